@@ -1,0 +1,83 @@
+"""What the caller asked for, and how a message spells an option."""
+
+import codecs
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from islay.errors import DataError, IslayWarning, OptionError, listing
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `read_table`; `file` is the source, quoted for messages."""
+
+    file: str
+    columns: Sequence[str]
+    text: Sequence[str]
+    numeric: Sequence[str]
+    others: bool
+    sep: str | None
+    decimal: str | None
+    thousands: str | None
+    skip: int | None
+    na: Sequence[str] | None
+    encoding: str | None
+    sheet: str | int | None
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "text", "numeric", "na"):
+            given = getattr(self, name)
+            if isinstance(given, str) or not all(isinstance(item, str) for item in given or ()):
+                raise OptionError(f"{name} must be a list of strings, not {given!r}.")
+        if both := sorted(set(self.text) & set(self.numeric)):
+            raise OptionError(f"{listing(both)} cannot be both text and numeric.")
+        if self.sep is not None and (
+            not isinstance(self.sep, str) or len(self.sep) != 1 or self.sep in '"\r\n'
+        ):
+            raise OptionError(f"sep must be one character, such as ';' or '\\t', not {self.sep!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.thousands not in (None, ".", ",", " ", "'"):
+            raise OptionError(
+                f"thousands must be '.', ',', a space or an apostrophe, not {self.thousands!r}."
+            )
+        if self.decimal and self.decimal == self.thousands:
+            raise OptionError(f"decimal and thousands cannot both be {self.decimal!r}.")
+        if self.skip is not None and (not isinstance(self.skip, int) or self.skip < 0):
+            raise OptionError(f"skip must be a number of lines, 0 or more, not {self.skip!r}.")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except (LookupError, TypeError, ValueError):
+            raise OptionError(f"encoding {self.encoding!r} is unknown; try 'utf-8' or 'cp1250'.") from None
+
+    @property
+    def named(self) -> set[str]:
+        """The names that the caller expects in the header."""
+        return {*self.columns, *self.text, *self.numeric}
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The decimal mark, if it was given or follows from the thousands mark."""
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
+
+    def choose(self, names: dict[str, str]) -> dict[str, str]:
+        """Keep the wanted ones of `names`, which maps each column's key to its name."""
+        wanted = {key: name for key, name in names.items() if self.others or name in self.columns}
+        if repeated := [name for name, count in Counter(wanted.values()).items() if count > 1]:
+            raise self.error(f"more than one column is named {listing(repeated)}. Give each its own name.")
+        return wanted
+
+    def error(self, message: str) -> DataError:
+        return DataError(f"{self.file}: {message}")
+
+    def warn(self, message: str) -> None:
+        warnings.warn(f"{self.file}: {message}", IslayWarning, stacklevel=2)
+
+
+def option(name: str, value: str | int | list[str]) -> str:
+    """Spell an option for both the command line and Python: --decimal , (decimal=',')."""
+    word = str(value[0] if isinstance(value, list) else value)
+    needs_no_quotes = word and all(character.isalnum() or character in "_.," for character in word)
+    return f"--{name} {word if needs_no_quotes else repr(word)} ({name}={value!r})"

@@ -1,0 +1,120 @@
+"""`read_table`: recognise the kind of file and hand it to its reader."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from islay.data.files.columns import type_columns
+from islay.data.files.delimited import delimited_grid
+from islay.data.files.excel import excel_grid
+from islay.data.files.grid import connect
+from islay.data.files.header import find_columns
+from islay.data.files.options import Options
+from islay.data.files.typed import read_example, read_parquet
+from islay.errors import InputTypeError
+
+EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")  # Not .xls: many programs give that name to plain text.
+
+
+def read_table(
+    source: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] = (),
+    text: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    others: bool = True,
+    sep: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    skip: int | None = None,
+    na: Sequence[str] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+) -> pd.DataFrame:
+    """Read a data file, refusing to guess where it has two readings.
+
+    Parameters
+    ----------
+    source : str or path
+        A local CSV, TSV (either may be gzipped), Excel or Parquet file, or ``"example:NAME"`` for
+        iris, wine, breast_cancer, digits or diabetes.
+    columns : sequence of str
+        Names expected in the header, which help to find it under a title. An absent one is not an error.
+    text, numeric : sequence of str
+        Columns whose type is given. Text comes back as written, without the spaces around it.
+    others : bool, default True
+        If False, only `columns` are typed and returned.
+    sep : str, optional
+        The field separator. By default a tab, semicolon, pipe or comma.
+    decimal, thousands : str, optional
+        The marks inside numbers. Needed only for values such as ``1,234``.
+    skip : int, optional
+        The number of lines above the header.
+    na : sequence of str, optional
+        The spellings of a missing value, in place of the usual ones. An empty cell is always missing.
+    encoding : str, optional
+        By default UTF-8, UTF-16 with a byte-order mark, or else Windows-1252 with a warning.
+    sheet : str or int, optional
+        An Excel sheet's name, or its position counted from 0. By default the first.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each data row, in int64, float64 and text columns; Parquet keeps its types.
+        An unnamed column of row names is left out.
+
+    Raises
+    ------
+    DataError
+        If the file cannot be read or has two readings. The message names the option that settles it.
+    OptionError
+        If an option has a value that it cannot take.
+
+    Examples
+    --------
+    >>> iris = read_table("example:iris", columns=["petal_length", "species"], others=False)
+    >>> iris.head(2)
+       petal_length species
+    0           1.4  setosa
+    1           1.4  setosa
+    """
+    if not isinstance(source, str | os.PathLike):
+        raise InputTypeError(f"source must be the name of a file, not a {type(source).__name__}.")
+    file = repr(os.fspath(source))
+    sep = "\t" if sep == r"\t" else sep  # A shell passes the backslash on.
+    options = Options(
+        file, columns, text, numeric, others, sep, decimal, thousands, skip, na, encoding, sheet
+    )
+    if isinstance(source, str) and source.startswith("example:"):
+        return read_example(source.removeprefix("example:"), options)
+
+    path = Path(source)
+    content = _content(path, options)
+    if content.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        return read_parquet(path, options)
+    is_excel = content.startswith(EXCEL_SIGNATURES) or path.suffix.lower() in EXCEL_SUFFIXES
+    with connect() as database:
+        grid = (excel_grid if is_excel else delimited_grid)(database, content, options)
+        rows, names = find_columns(grid, options)
+        return type_columns(rows, names, options)
+
+
+def _content(path: Path, options: Options) -> bytes:
+    try:
+        if path.is_dir():
+            raise options.error("this is a folder. Name a data file inside it.")
+        content = path.read_bytes()
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.decompress(content)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise options.error("the gzip file is damaged or cut short. Copy or compress it again.") from error
+    except OSError as error:
+        raise options.error(f"the file cannot be opened: {error.strerror}.") from error
+    if not content:
+        raise options.error("the file is empty.")
+    return content
