@@ -215,6 +215,11 @@ def test_a_short_header_over_named_rows_is_reported(read):
         assert values(read("x,y\nann,1,2\nbob,3,4\n")) == {"x": [1, 3], "y": [2, 4]}
 
 
+def test_a_total_is_kept_and_reported(read):
+    with pytest.warns(IslayWarning, match="line 4 looks like a total"):
+        assert read("name,x\nann,1\nbob,2\nTotal,3\n").x.tolist() == [1, 2, 3]
+
+
 def test_unused_columns_neither_stop_the_read_nor_change_the_rows(read):
     content = "x,bad,bad,\n1,1,a,\n,2,A,note\n3,oops,a,\n"
     assert values(read(content, columns=["x"], others=False)) == {"x": [1, None, 3]}

@@ -22,10 +22,16 @@ def find_columns(grid: Grid, options: Options) -> tuple[Grid, dict[str, str]]:
         raise options.error(f"there are no rows below the header on {grid.place(header)}.")
     if grid.separator:
         names = _match_fields(grid, header, names, options)
-    if is_one_column and grid.line(grid.value("max(rowid)")) - grid.line(header) > row_count:
+    last_row = grid.value("max(rowid)")
+    if is_one_column and grid.line(last_row) - grid.line(header) > row_count:
         options.warn("the blank lines in its one column were left out. Write NA where a value is missing.")
 
     in_use = [(key, name) for key, name in zip(grid.keys, names, strict=False) if name or _holds(grid, key)]
+    is_total = f"regexp_full_match({in_use[0][0]}, '(?i) *(grand )?(totals?|sum):? *')"
+    if grid.has(f"rowid = {last_row} AND {is_total}") and grid.count(is_total) == 1:
+        options.warn(
+            f"{grid.place(last_row)} looks like a total, but was read as data. If it is one, remove it."
+        )
     if in_use[0][1] in ("", "Unnamed: 0") and in_use[0][1] not in options.named:
         del in_use[0]  # Row names, from R or pandas.
     for key, name in in_use:
