@@ -32,6 +32,10 @@ class ModelFileError(IslayError, ValueError):
     """The file is not a whole islay model."""
 
 
+class WriteError(IslayError, ValueError, OSError):
+    """The file could not be written; whatever stood there is unchanged."""
+
+
 class IslayWarning(UserWarning):
     """The work went on, under an assumption that the user should know of."""
 

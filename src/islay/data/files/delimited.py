@@ -26,9 +26,7 @@ def delimited_grid(database: DuckDBPyConnection, content: bytes, options: Option
     skip = options.skip or 0
     *above, text = _decode(content, options).split("\n", min(skip, len(content)))
     if len(above) < skip or not text or text.isspace():
-        raise options.error(
-            f"nothing is left after {option('skip', skip)}." if skip else "the file is empty."
-        )
+        raise options.error(f"nothing is left after {option('skip', skip)}." if skip else "the file is empty.")
     text += f"\n{END_MARK}\n"
     head = "".join(line[0] for line in islice(re.finditer(".+\n", text), HEAD_ROWS))
     separator = options.sep or _separator(head)
@@ -60,9 +58,7 @@ def delimited_grid(database: DuckDBPyConnection, content: bytes, options: Option
     # When it pads lines, DuckDB drops without a word all that follows a quote left open.
     last_row = grid.count() - 1
     if not grid.has(f"rowid = {last_row} AND c0 = '{END_MARK}'"):
-        raise options.error(
-            f"a quote on or just after {grid.place(max(last_row, 0))} is never closed. Mend it."
-        )
+        raise options.error(f"a quote on or just after {grid.place(max(last_row, 0))} is never closed. Mend it.")
     return grid
 
 

@@ -24,9 +24,7 @@ def excel_grid(database: DuckDBPyConnection, content: bytes, options: Options) -
             sheet = _sheet_name(book.sheet_names, options)
             values = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
     except CalamineError as error:
-        raise options.error(
-            "this is not a whole Excel workbook, or it has a password. Save it again."
-        ) from error
+        raise options.error("this is not a whole Excel workbook, or it has a password. Save it again.") from error
     skip = options.skip or 0
     if len(values) <= skip:
         after = f" after {option('skip', skip)}" if skip else ""
@@ -38,8 +36,7 @@ def _sheet_name(names: list[str], options: Options) -> str:
     if options.sheet is None:
         if len(names) > 1:
             options.warn(
-                f"the first of the sheets {listing(names)} was read. "
-                f"Choose one with {option('sheet', names[1])}."
+                f"the first of the sheets {listing(names)} was read. Choose one with {option('sheet', names[1])}."
             )
         return names[0]
     # The command line gives a position as text, and a sheet with that very name comes first.
@@ -47,7 +44,5 @@ def _sheet_name(names: list[str], options: Options) -> str:
     if isinstance(options.sheet, int) and 0 <= options.sheet < len(names):
         return names[options.sheet]
     if str(options.sheet) not in known:
-        raise OptionError(
-            f"{options.file} has no sheet {options.sheet!r}. The sheets are {listing(names, 20)}."
-        )
+        raise OptionError(f"{options.file} has no sheet {options.sheet!r}. The sheets are {listing(names, 20)}.")
     return known[str(options.sheet)]

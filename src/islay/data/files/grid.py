@@ -95,10 +95,7 @@ def trimmed(key: str) -> str:
 def grid_of_values(database: DuckDBPyConnection, values: pd.DataFrame, decimal: str, first_row: int) -> Grid:
     """Write typed values as a CSV file would hold them."""
     cells = pd.DataFrame(
-        {
-            f"c{index}": [cell_text(value, decimal) for value in values[key]]
-            for index, key in enumerate(values)
-        }
+        {f"c{index}": [cell_text(value, decimal) for value in values[key]] for index, key in enumerate(values)}
     )
     database.from_df(cells).create("cells")
     return Grid(database, values.shape[1], lambda row: first_row + row)

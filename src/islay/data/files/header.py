@@ -29,9 +29,7 @@ def find_columns(grid: Grid, options: Options) -> tuple[Grid, dict[str, str]]:
     in_use = [(key, name) for key, name in zip(grid.keys, names, strict=False) if name or _holds(grid, key)]
     is_total = f"regexp_full_match({in_use[0][0]}, '(?i) *(grand )?(totals?|sum):? *')"
     if grid.has(f"rowid = {last_row} AND {is_total}") and grid.count(is_total) == 1:
-        options.warn(
-            f"{grid.place(last_row)} looks like a total, but was read as data. If it is one, remove it."
-        )
+        options.warn(f"{grid.place(last_row)} looks like a total, but was read as data. If it is one, remove it.")
     if in_use[0][1] in ("", "Unnamed: 0") and in_use[0][1] not in options.named:
         del in_use[0]  # Row names, from R or pandas.
     for key, name in in_use:
@@ -54,10 +52,7 @@ def _header(grid: Grid, head: list[tuple[Any, ...]], options: Options) -> tuple[
     margin = min(indices[0] for indices in used)
     width = median_high(len(indices) for indices in used)
     # A row that leaves only its first cell empty may be a header over row names.
-    wide = {
-        row: len(indices) + (indices[0] == margin + 1) > width / 2
-        for row, indices in zip(rows, used, strict=True)
-    }
+    wide = {row: len(indices) + (indices[0] == margin + 1) > width / 2 for row, indices in zip(rows, used, strict=True)}
     header = max(rows, key=lambda row: (len(options.named.intersection(rows[row])), wide[row]))
     names = rows[header]
     is_expected = not options.named.isdisjoint(names)
@@ -67,9 +62,7 @@ def _header(grid: Grid, head: list[tuple[Any, ...]], options: Options) -> tuple[
             f"Add a header, or give {option('skip', grid.line(header) - 1)} if these are the names."
         )
     above = [row for row in rows if row < header]
-    if any(wide[row] for row in above) or (
-        above and not is_expected and grid.line(header) - grid.line(above[-1]) == 1
-    ):
+    if any(wide[row] for row in above) or (above and not is_expected and grid.line(header) - grid.line(above[-1]) == 1):
         options.warn(
             f"{grid.place(header)} was taken as the header, and all above it left out. "
             f"Confirm that with {option('skip', grid.line(header) - 1)}, or give another number."
@@ -89,9 +82,7 @@ def _match_fields(grid: Grid, header: int, names: list[str], options: Options) -
     lacks_first_name = len(names) > 1 and all(names) and not grid.has(f"{extra[0]} IS NULL")
     if lacks_first_name and _holds(grid, extra[0]) and grid.value("count(DISTINCT c0) = count(*)"):
         if not grid.value(f"bool_and(c0 = (rowid - {header})::VARCHAR)"):
-            options.warn(
-                "every row has one field more than the header, so the first was taken as a row name."
-            )
+            options.warn("every row has one field more than the header, so the first was taken as a row name.")
         names, extra = ["", *names], extra[1:]
     last_named = max(index for index, name in enumerate(names) if name)
     for row, *padded in grid.head(f"c{last_named} IS NULL OR NOT ({_all_empty(extra)})", 1):

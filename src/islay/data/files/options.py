@@ -33,16 +33,12 @@ class Options:
                 raise OptionError(f"{name} must be a list of strings, not {given!r}.")
         if both := sorted(set(self.text) & set(self.numeric)):
             raise OptionError(f"{listing(both)} cannot be both text and numeric.")
-        if self.sep is not None and (
-            not isinstance(self.sep, str) or len(self.sep) != 1 or self.sep in '"\r\n'
-        ):
+        if self.sep is not None and (not isinstance(self.sep, str) or len(self.sep) != 1 or self.sep in '"\r\n'):
             raise OptionError(f"sep must be one character, such as ';' or '\\t', not {self.sep!r}.")
         if self.decimal not in (None, ".", ","):
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.thousands not in (None, ".", ",", " ", "'"):
-            raise OptionError(
-                f"thousands must be '.', ',', a space or an apostrophe, not {self.thousands!r}."
-            )
+            raise OptionError(f"thousands must be '.', ',', a space or an apostrophe, not {self.thousands!r}.")
         if self.decimal and self.decimal == self.thousands:
             raise OptionError(f"decimal and thousands cannot both be {self.decimal!r}.")
         if self.skip is not None and (not isinstance(self.skip, int) or self.skip < 0):

@@ -87,9 +87,7 @@ def read_table(
         raise InputTypeError(f"source must be the name of a file, not a {type(source).__name__}.")
     file = repr(os.fspath(source))
     sep = "\t" if sep == r"\t" else sep  # A shell passes the backslash on.
-    options = Options(
-        file, columns, text, numeric, others, sep, decimal, thousands, skip, na, encoding, sheet
-    )
+    options = Options(file, columns, text, numeric, others, sep, decimal, thousands, skip, na, encoding, sheet)
     if isinstance(source, str) and source.startswith("example:"):
         return read_example(source.removeprefix("example:"), options)
 

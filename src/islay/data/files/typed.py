@@ -61,9 +61,7 @@ def _with_given_types(table: pd.DataFrame, names: dict[str, str], options: Optio
     for key, name in options.choose(names).items():
         column = table[key]
         if name in options.text:
-            column = column.astype(object).map(
-                lambda value: cell_text(value).strip(SPACES), na_action="ignore"
-            )
+            column = column.astype(object).map(lambda value: cell_text(value).strip(SPACES), na_action="ignore")
         elif name in options.numeric and column.dtype.kind not in "iufb":
             with connect() as database:
                 grid = grid_of_values(database, column.to_frame(), options.decimal_mark or ".", 1)

@@ -1,0 +1,1 @@
+"""islay beside its peers: `python -m benchmarks FAMILY`."""

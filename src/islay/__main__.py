@@ -1,0 +1,4 @@
+from islay.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The estimator contract: options, input, results and files, once for every family."""

@@ -1,0 +1,228 @@
+"""The base of every estimator. It alone handles input; a family supplies the mathematics and the report."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator
+
+from islay.base import options
+from islay.base.options import Rule
+from islay.base.view import View
+from islay.data.columns import Matrix
+from islay.data.table import as_table
+from islay.design.design import Design
+from islay.design.training import RowCounts, Training, prepare
+from islay.errors import FormulaError, IslayError, OptionError, suggestion
+from islay.results.figures import Picture
+from islay.results.records import require
+from islay.results.summary import Summary
+from islay.results.text import Cell
+from islay.runtime.job import Job, start_job
+from islay.store import codec
+from islay.store.archive import write_archive
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class NotFittedError(IslayError, exceptions.NotFittedError):
+    """The estimator was used before `fit`."""
+
+
+class Solution(Protocol):
+    """What a family learns: a frozen record of arrays and numbers."""
+
+    def check(self, design: Design, counts: RowCounts) -> None: ...
+
+
+SolutionT = TypeVar("SolutionT", bound=Solution)
+
+
+@dataclass(frozen=True)
+class Fitted(Generic[SolutionT]):
+    """All of a fit. It is set in one step, so a fit that fails or is stopped leaves the last one whole."""
+
+    options: dict[str, Any]
+    design: Design
+    counts: RowCounts
+    solution: SolutionT
+
+
+class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
+    formula: str | None
+    missing: str
+    n_jobs: int | None
+
+    _classifies: ClassVar[bool]
+    _solution_type: ClassVar[type]
+    _rules: ClassVar[dict[str, Rule]] = {
+        "formula": Rule("text such as 'y ~ x1 + x2'", options.TEXT.accepts) | options.NONE,
+        "missing": options.one_of("raise", "drop"),
+        "n_jobs": options.JOBS,
+    }
+
+    def _keep_options(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if name not in ("self", "__class__"):
+                setattr(self, name, value)
+
+    @abstractmethod
+    def _solve(self, training: Training, job: Job) -> SolutionT: ...
+
+    @abstractmethod
+    def _report(self) -> Summary: ...
+
+    @abstractmethod
+    def _picture(self, X: Any, y: Any, axes: Any) -> Picture: ...
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : table, array or sparse matrix of shape (n_samples, n_features)
+            A formula picks its columns by name; without one, every column is a predictor.
+        y : array-like of shape (n_samples,), optional
+            The response, used as it is. Without it, the formula's left side gives the response.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts. A row of weight 0 is left out.
+        """
+        chosen = self._checked_options()
+        with start_job("Fitting", self.n_jobs) as job:
+            drop_missing = self.missing == "drop"
+            training = prepare(self.formula, X, y, sample_weight, classify=self._classifies, drop_missing=drop_missing)
+            if training.design.width == 0:
+                raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
+            solution = self._solve(training, job)
+        self._fit_ = Fitted(chosen, training.design, training.counts, solution)
+        return self
+
+    def summary(self) -> Summary:
+        """The fit in words and tables: text in a terminal, HTML in a notebook, `.to_dict()` for JSON."""
+        fitted, report = self._fitted, self._report()
+        facts: dict[str, Cell] = {
+            "Formula": fitted.options["formula"],
+            "Task": "classification" if self._classifies else "regression",
+            "Response": fitted.design.response.name,
+            "Rows": fitted.counts.used,
+            "Rows dropped as incomplete": fitted.counts.incomplete if fitted.options["missing"] == "drop" else None,
+            "Rows of weight 0": fitted.counts.weightless or None,
+            "Predictor columns": fitted.design.width,
+        }
+        return replace(report, facts=facts | report.facts)
+
+    def plot(self, X: Any = None, y: Any = None, *, axes: Any = None) -> "Figure":
+        """Draw the model, with the rows of `X` if they are given.
+
+        Parameters
+        ----------
+        X, y : as for `fit`, optional
+        axes : one or two column names or positions, optional
+            The predictors to draw against; the others are held at their means or commonest levels.
+        """
+        from islay.plots import draw
+
+        return draw(self._picture(X, y, axes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `islay.load` opens. The file is written whole or not at all."""
+        fitted = self._fitted
+        arrays: codec.Arrays = {}
+        parts = {
+            "options": {name: _storable(name, value) for name, value in fitted.options.items()},
+            "design": fitted.design,
+            "counts": fitted.counts,
+            "solution": fitted.solution,
+        }
+        write_archive(path, {"model": self._stored_name(), **codec.encode(parts, arrays)}, arrays)
+
+    @classmethod
+    def _stored_name(cls) -> str:
+        """A user's subclass is saved as the islay model that it extends."""
+        return next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("islay."))
+
+    @classmethod
+    def _restore(cls, content: dict[str, Any], arrays: codec.Arrays) -> Self:
+        def part(name: str, hint: Any) -> Any:
+            return codec.decode(content.get(name), hint, arrays, name)
+
+        stored = part("options", dict[str, _StoredOption])
+        estimator = cls().set_params(**{k: dict(v) if isinstance(v, tuple) else v for k, v in stored.items()})
+        design, counts = part("design", Design), part("counts", RowCounts)
+        solution = part("solution", cls._solution_type)
+        design.check()
+        counts.check()
+        require((design.response.classes is not None) == cls._classifies, "response")
+        solution.check(design, counts)
+        estimator._fit_ = Fitted(estimator._checked_options(), design, counts, solution)
+        return estimator
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params(deep=False)
+        for name in params:
+            if name.partition("__")[0] not in known:
+                raise OptionError(f"{type(self).__name__} has no option {name!r}. {suggestion(name, known, 'options')}")
+        return super().set_params(**params)
+
+    def _checked_options(self) -> dict[str, Any]:
+        chosen = self.get_params(deep=False)
+        for name in chosen.keys() & self._rules.keys():
+            self._rules[name].enforce(name, chosen[name])
+        return chosen
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fit_")
+
+    @property
+    def _fitted(self) -> Fitted[SolutionT]:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fit_
+
+    @property
+    def _solution(self) -> SolutionT:
+        return self._fitted.solution
+
+    def _encode(self, X: Any) -> Matrix:
+        design = self._fitted.design
+        return design.encode(design.inputs.read(as_table(X), type(self).__name__))
+
+    def _view(self, X: Any, y: Any, axes: Any) -> View:
+        fitted = self._fitted
+        return View.of(fitted.design, X, y, axes, fitted.options["missing"] == "drop", type(self).__name__)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.design.inputs.width
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The table's columns that the model reads; an array stands for them in this order."""
+        inputs = self._fitted.design.inputs
+        if not inputs.by_name:
+            raise AttributeError("feature_names_in_ exists only after a fit on a table with column names.")
+        return np.array(inputs.names, dtype=object)
+
+    @property
+    def design_names_(self) -> np.ndarray:
+        """The columns after encoding, as R names them; coefficients follow this order."""
+        return np.array(list(self._fitted.design.column_names()), dtype=object)
+
+
+_StoredOption = Cell | tuple[tuple[Cell, Cell], ...]
+
+
+def _storable(name: str, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return tuple(value.items())  # as pairs, since JSON's keys can only be text
+    if isinstance(value, np.random.RandomState):
+        return None
+    if callable(value):
+        raise OptionError(f"A model file holds no code, so it cannot hold the function given as {name}. Use pickle.")
+    return value

@@ -1,0 +1,63 @@
+"""What values an option may take."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from islay.errors import OptionError
+
+
+@dataclass(frozen=True)
+class Rule:
+    wanted: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(f"{self.wanted}, or {other.wanted}", lambda value: self.accepts(value) or other.accepts(value))
+
+    def enforce(self, name: str, value: Any) -> None:
+        if not self.accepts(value):
+            raise OptionError(f"{name} must be {self.wanted}, not {_brief(value)}.")
+
+
+def _brief(value: Any) -> str:
+    return repr(value) if len(repr(value)) < 60 else f"a {type(value).__name__}"
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and -math.inf < float(value) < math.inf
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(" or ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices)
+
+
+def whole_number(low: int, high: int) -> Rule:
+    return Rule(f"a whole number from {low:,} to {high:,}", lambda value: _is_whole(value) and low <= value <= high)
+
+
+NONE = Rule("None", lambda value: value is None)
+TEXT = Rule("text", lambda value: isinstance(value, str))
+FUNCTION = Rule("a function", callable)
+TRUTH = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+NUMBER = Rule("a finite number", _is_number)
+POSITIVE = Rule("a finite number above 0", lambda value: _is_number(value) and value > 0)
+NOT_NEGATIVE = Rule("a finite number from 0 up", lambda value: _is_number(value) and value >= 0)
+JOBS = Rule("a whole number other than 0", lambda value: _is_whole(value) and value != 0) | NONE
+SEED = whole_number(0, 2**32 - 1) | Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState)) | NONE
+CLASS_WEIGHT = (
+    Rule(
+        "a dict from class to a weight above 0",
+        lambda value: isinstance(value, Mapping) and all(map(POSITIVE.accepts, value.values())),
+    )
+    | one_of("balanced")
+    | NONE
+)

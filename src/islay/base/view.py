@@ -1,0 +1,127 @@
+"""A model seen along one or two predictors, with the others held at typical values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from islay.data.columns import Columns, Factor, Matrix
+from islay.data.table import as_table
+from islay.data.vectors import Vector
+from islay.design.design import Design
+from islay.errors import DataError, OptionError, listing, suggestion
+from islay.results.figures import Axis, Frame, Marks
+from islay.runtime.job import slices
+
+MOST_COLUMNS = 10_000
+_GRID_POINTS = 200
+_MOST_CANDIDATES = 200
+_PADDING = 0.04
+
+Evaluate = Callable[[Matrix], np.ndarray]
+"""Encoded rows to the model's values, of shape (rows, values)."""
+
+
+@dataclass(frozen=True)
+class Plane:
+    view: "View"
+    axes: tuple[Axis, ...]
+    values: np.ndarray
+
+    def frame(self, kind: str, marks: Marks | None) -> Frame:
+        view, inputs = self.view, self.view.design.inputs
+        shown = [axis.label for axis in self.axes]
+        held = [name for name in inputs.all_names if name not in shown]
+        if len(held) > 4:
+            note = f"The other {len(held):,} predictors are held at their means or commonest levels."
+        else:
+            note = "Held at " + ", ".join(f"{name} = {inputs.typical_text(name)}" for name in held) if held else ""
+        response = view.design.response.name
+        return Frame(f"{response}: {kind}", note, response, self.axes, view.outcomes, marks)
+
+
+@dataclass(frozen=True)
+class View:
+    design: Design
+    chosen: tuple[str, ...] | None
+    columns: Columns | None = None
+    outcomes: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, design: Design, X: Any, y: Any, axes: Any, may_drop: bool, model: str) -> "View":
+        if design.width > MOST_COLUMNS:
+            raise DataError(f"A model of {design.width:,} columns is too wide to draw; the limit is {MOST_COLUMNS:,}.")
+        chosen = None if axes is None else _axis_names(design, axes)
+        if X is None:
+            return cls(design, chosen)
+        columns, outcomes = design.observed(as_table(X), y, may_drop, model)
+        if not isinstance(outcomes, Factor):
+            return cls(design, chosen, columns, outcomes)
+        assert design.response.classes is not None
+        places = outcomes.places_in(design.response.classes.names)
+        if (places < 0).any():
+            unseen = outcomes[places < 0].without_unused().levels
+            raise DataError(f"The response has a class that the model has not seen: {listing(unseen)}.")
+        return cls(design, chosen, columns, places)
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return None if self.design.response.classes is None else self.outcomes
+
+    def plane(self, evaluate: Evaluate) -> Plane:
+        names = self.chosen or self._most_telling(evaluate)
+        try:
+            axes = tuple(self._axis(name, _GRID_POINTS, _PADDING) for name in names)
+            return Plane(self, axes, self._on_grid(axes, evaluate))
+        except DataError:  # the padding reached past where a term such as log(x) is defined
+            axes = tuple(self._axis(name, _GRID_POINTS, 0) for name in names)
+            return Plane(self, axes, self._on_grid(axes, evaluate))
+
+    def _most_telling(self, evaluate: Evaluate) -> tuple[str, ...]:
+        """The two predictors along which the model changes most; numbers before factors."""
+        inputs = self.design.inputs
+        names = [inputs.all_names[place] for place in range(min(len(inputs.all_names), _MOST_CANDIDATES))]
+        if len(names) <= 2:
+            return tuple(names)
+        change = {name: np.ptp(self._on_grid((self._axis(name, 7, 0),), evaluate), axis=0).sum() for name in names}
+        best = sorted(names, key=lambda name: (name in inputs.choices, -change[name]))[:2]
+        return tuple(name for name in names if name in best)
+
+    def _axis(self, name: str, count: int, padding: float) -> Axis:
+        inputs = self.design.inputs
+        points = None if self.columns is None else self.columns[name]
+        if name in inputs.choices:
+            levels = inputs.choices[name].levels
+            if points is not None:
+                points = (points if isinstance(points, Factor) else Vector(name, points).factor()).places_in(levels)
+            return Axis(name, np.linspace(-0.499, len(levels) - 0.501, count), levels, points)
+        assert not isinstance(points, Factor)
+        place = inputs.number_names.index(name)
+        low, high = (inputs.low[place], inputs.high[place]) if points is None else (points.min(), points.max())
+        room = padding * (high - low) if high > low else max(abs(low), 1) * _PADDING
+        return Axis(name, np.linspace(low - room, high + room, count), None, points)
+
+    def _on_grid(self, axes: tuple[Axis, ...], evaluate: Evaluate) -> np.ndarray:
+        design = self.design
+        mesh = np.meshgrid(*(axis.grid.round() if axis.levels else axis.grid for axis in axes), indexing="ij")
+        parts = []
+        for rows in slices(mesh[0].size, 4_000_000 // max(design.width, len(design.inputs.all_names))):
+            varied = {axis.label: grid.ravel()[rows] for axis, grid in zip(axes, mesh, strict=True)}
+            parts.append(evaluate(design.encode(design.inputs.typical_rows(varied))))
+        return np.concatenate(parts).reshape(*mesh[0].shape, -1)
+
+
+def _axis_names(design: Design, axes: Any) -> tuple[str, ...]:
+    known = design.inputs.all_names
+    names = []
+    for axis in axes if isinstance(axes, list | tuple | np.ndarray) else [axes]:
+        if isinstance(axis, Integral) and 0 <= int(axis) < len(known):
+            axis = known[int(axis)]
+        if not isinstance(axis, str) or axis not in known:
+            raise OptionError(f"The model has no predictor {axis!r}. {suggestion(str(axis), known, 'predictors')}")
+        names.append(str(axis))
+    if len(names) not in (1, 2) or len(set(names)) < len(names):
+        raise OptionError(f"axes must name one predictor or two different ones, not {listing(names) or 'none'}.")
+    return tuple(names)

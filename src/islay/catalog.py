@@ -1,0 +1,59 @@
+"""The one table of models by name, for `load` and the command line. It imports a family only when asked."""
+
+import os
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from islay.errors import InputTypeError, ModelFileError, OptionError, listing, suggestion
+
+ESTIMATORS = {
+    "MaximalMarginClassifier": "islay.svm.margin_classifiers",
+    "SupportVectorClassifier": "islay.svm.margin_classifiers",
+    "SVMClassifier": "islay.svm.kernel_machines",
+    "SVMRegressor": "islay.svm.kernel_machines",
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """The estimators that a short name stands for."""
+
+    classification: str | None
+    regression: str | None = None
+
+
+MODELS = {
+    "margin": Model("MaximalMarginClassifier"),
+    "svc": Model("SupportVectorClassifier"),
+    "svm": Model("SVMClassifier", "SVMRegressor"),
+}
+
+
+def estimator_class(name: str) -> Any:
+    return getattr(import_module(ESTIMATORS[name]), name)
+
+
+def model_named(name: str) -> Model:
+    if name not in MODELS:
+        raise OptionError(f"There is no model {name!r}. {suggestion(name, MODELS, 'models')}")
+    return MODELS[name]
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model that `save` wrote. The file is checked in full, and nothing in it is run.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is missing, damaged, not a model, or from a later version of islay.
+    """
+    from islay.store.archive import open_archive
+
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"load takes the path of a model file, not a {type(path).__name__}.")
+    with open_archive(path) as (content, arrays):
+        name = str(content.get("model"))
+        if name not in ESTIMATORS:
+            raise ModelFileError(f"it holds a model, {listing([name])}, that this version of islay does not have")
+        return estimator_class(name)._restore(content, arrays)

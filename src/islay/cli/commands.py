@@ -1,0 +1,110 @@
+"""The commands' interfaces. Each imports its work when it runs, so that --help stays quick."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Exit, Option, Typer
+
+import islay
+from islay.catalog import MODELS, load
+from islay.cli.arguments import Axes, Data, Json, ModelFile, OptionalData, Task, parse_settings, reads_data
+from islay.cli.terminal import print_summary, say
+
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"islay {islay.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """The methods of An Introduction to Statistical Learning, on your tables."""
+
+
+# Extra arguments let one --set take several settings.
+@app.command(context_settings={"allow_extra_args": True})
+@reads_data
+def fit(
+    context: Context,
+    data: Data,
+    formula: Annotated[str, Argument(metavar="FORMULA", help="In quotes, such as 'y ~ x1 + x2' or 'y ~ .'.")],
+    *,
+    model: Annotated[str, Option("--model", "-m", metavar="NAME", help=f"One of: {', '.join(MODELS)}.")],
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set options of the model, such as C=10.")
+    ] = None,
+    task: Annotated[Task | None, Option(help="By default it follows from the response.")] = None,
+    weights: Annotated[str | None, Option(metavar="NAME", help="The column of how many times each row counts.")] = None,
+    missing: Annotated[str | None, Option(metavar="raise|drop", help="What to do with incomplete rows.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the model to this PNG, SVG or PDF file.")] = None,
+    axes: Axes = None,
+    as_json: Json = False,
+    reading: dict[str, Any],
+) -> None:
+    """Fit a model to a table and print its summary."""
+    from islay.cli import fitting, writing
+
+    options = parse_settings([*(settings or []), *context.args]) | ({"missing": missing} if missing else {})
+    writing.check_outputs([data], model=output, figure=plot)
+    estimator, table = fitting.fit_file(fitting.Request(data, formula, model, options, task, weights), reading)
+    # The figure is drawn first, so that a mistake in it leaves both files as they were.
+    image = None if plot is None else writing.render(estimator.plot(table, axes=axes), plot)
+    if output is not None:
+        estimator.save(output)
+        say(f"Saved the model to {output}")
+    if plot is not None and image is not None:
+        writing.write(plot, image, "figure")
+    print_summary(estimator.summary(), as_json)
+
+
+@app.command()
+@reads_data
+def predict(
+    model: ModelFile,
+    data: Data,
+    *,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write to this CSV or TSV file.")] = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    as_json: Json = False,
+    reading: dict[str, Any],
+) -> None:
+    """Predict each row of a table, as CSV."""
+    from islay.cli import predicting, writing
+
+    writing.check_outputs([data, model], table=output)
+    predictions = predicting.predict_file(load(model), data, proba, reading)
+    writing.write_table(predictions, output, as_json)
+
+
+@app.command()
+def summary(model: ModelFile, as_json: Json = False) -> None:
+    """Print a saved model's summary."""
+    print_summary(load(model).summary(), as_json)
+
+
+@app.command()
+@reads_data
+def plot(
+    model: ModelFile,
+    data: OptionalData = None,
+    *,
+    output: Annotated[Path, Option("--output", "-o", help="The PNG, SVG or PDF file to write.")],
+    axes: Axes = None,
+    reading: dict[str, Any],
+) -> None:
+    """Draw a saved model, with a table's rows if one is given."""
+    from islay.cli import writing
+    from islay.cli.reading import read_observed
+
+    writing.check_outputs([model, *([data] if data else [])], figure=output)
+    estimator = load(model)
+    rows = read_observed(estimator._fitted.design, data, reading) if data else ()
+    writing.write(output, writing.render(estimator.plot(*rows, axes=axes), output), "figure")

@@ -1,0 +1,91 @@
+"""The files that commands write."""
+
+import io
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from islay.cli.terminal import say
+from islay.data.columns import level_text
+from islay.data.output import whole_file
+from islay.errors import OptionError
+from islay.results.text import printable
+
+_FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_OTHER_TABLE_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".islay")
+_PLAIN_NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
+
+
+def check_outputs(
+    inputs: Sequence[str | Path], model: Path | None = None, figure: Path | None = None, table: Path | None = None
+) -> None:
+    """Refuse a mistaken path before any work is spent on it."""
+    if figure is not None and figure.suffix.lower() not in _FIGURE_SUFFIXES:
+        raise OptionError(f"Cannot draw to {str(figure)!r}. End the name in {', '.join(_FIGURE_SUFFIXES)}.")
+    if table is not None and table.suffix.lower() in _OTHER_TABLE_SUFFIXES:
+        raise OptionError(f"Predictions are written as CSV, not {table.suffix}. End the name in .csv or .tsv.")
+    taken = [Path(path) for path in inputs]
+    for output in filter(None, (model, figure, table)):
+        try:
+            is_taken = any(_same_file(output, other) for other in taken)
+            is_writable = output.resolve().parent.is_dir() and not output.is_dir()
+        except (OSError, RuntimeError) as error:
+            raise OptionError(f"Cannot write {str(output)!r}: {error}.") from None
+        if is_taken:
+            raise OptionError(f"Writing {str(output)!r} would overwrite a file of this command. Choose another name.")
+        if not is_writable:
+            raise OptionError(f"Cannot write {str(output)!r}: it is a folder, or its folder does not exist.")
+        taken.append(output)
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+
+
+def render(figure: Any, path: Path) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format=path.suffix[1:].lower())
+    return image.getvalue()
+
+
+def write(path: Path, content: bytes, what: str) -> None:
+    with whole_file(path) as stream:
+        stream.write(content)
+    say(f"Saved the {what} to {path}")
+
+
+def write_table(columns: dict[str, np.ndarray], path: Path | None, as_json: bool) -> None:
+    if as_json:
+        text = json.dumps({name: values.tolist() for name, values in columns.items()}) + "\n"
+    else:
+        text = _delimited(columns, "\t" if path is not None and path.suffix.lower() == ".tsv" else ",")
+    if path is not None:
+        write(path, text.encode(), "predictions")
+    elif sys.stdout.isatty():
+        print("\n".join(map(printable, text.split("\n"))), end="")
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
+
+
+def _delimited(columns: dict[str, np.ndarray], separator: str) -> str:
+    cells: dict[str, Any] = {}
+    for name, values in columns.items():
+        if values.dtype.kind == "f" and (values % 1 != 0).any():
+            cells[name] = values
+        else:
+            codes, labels = pd.factorize(values)
+            cells[name] = np.array([_as_text(level_text(label)) for label in labels], dtype=object)[codes]
+    return pd.DataFrame(cells).to_csv(sep=separator, index=False, lineterminator="\n")
+
+
+def _as_text(label: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    is_formula = len(label) > 1 and label.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" + label if is_formula and not _PLAIN_NUMBER.fullmatch(label) else label

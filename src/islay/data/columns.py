@@ -1,0 +1,163 @@
+"""The columns that a model reads, in the two forms that islay computes with: numbers and factors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from islay.errors import DataError, counted
+
+Matrix = Any
+"""A float64 NumPy array or SciPy CSR array, one row an observation."""
+
+_TRUTH = ("FALSE", "TRUE")
+
+
+def level_text(label: object) -> str:
+    """One spelling for a label, so that 1, 1.0 and "1" are the same level whichever library held them."""
+    if isinstance(label, bool | np.bool_):
+        return "TRUE" if label else "FALSE"
+    if isinstance(label, float | np.floating) and label.is_integer():
+        return str(int(label))
+    return str(label)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Row i has the label `labels[codes[i]]`; a code of -1 is a missing value."""
+
+    codes: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def logical(cls, truth: np.ndarray) -> "Factor":
+        return cls(truth.astype(np.intp), np.array([False, True]))
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(map(level_text, self.labels))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray) -> "Factor":
+        return Factor(self.codes[rows], self.labels)
+
+    def places_in(self, levels: Sequence[str]) -> np.ndarray:
+        """Each row's place in `levels`, or -1. Files spell truth as TRUE, True or true, so those match."""
+        place = {level.upper(): i for i, level in enumerate(levels) if level.upper() in _TRUTH}
+        place |= {level: i for i, level in enumerate(levels)}
+        own = [place.get(x, place.get(x.upper(), -1) if x.upper() in _TRUTH else -1) for x in self.levels]
+        return np.array([*own, -1])[self.codes]
+
+    def without_unused(self) -> "Factor":
+        used = np.bincount(self.codes, minlength=len(self.labels)) > 0
+        return self if used.all() else Factor((np.cumsum(used) - 1)[self.codes], self.labels[used])
+
+
+Values = np.ndarray | Factor
+
+
+def is_missing(values: Values) -> np.ndarray:
+    return values.codes < 0 if isinstance(values, Factor) else np.isnan(values)
+
+
+def rows_text(positions: np.ndarray) -> str:
+    """Where a fault lies, for a message."""
+    return f"{'the first ' if len(positions) > 1 else ''}in row {positions[0] + 1:,} (counting from 1)"
+
+
+class PositionalNames(Sequence):
+    """x0, x1, ...: the names of an array's columns, which may be too many to list."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> str:
+        return f"x{range(self._count)[index]}"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Some rows of a table. `positions` are their places in it, for messages and for `support_`."""
+
+    numbers: Matrix
+    number_names: Sequence[str]
+    positions: np.ndarray
+    factors: dict[str, Factor] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @cached_property
+    def number_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.number_names)}
+
+    def __getitem__(self, name: str) -> Values:
+        if name in self.factors:
+            return self.factors[name]
+        place = self.number_places[name]
+        return self.numbers[:, [place]].toarray()[:, 0] if sparse.issparse(self.numbers) else self.numbers[:, place]
+
+    def take(self, keep: np.ndarray) -> "Columns":
+        """The rows where `keep` is true."""
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
+        factors = {name: factor[rows] for name, factor in self.factors.items()}
+        return replace(self, numbers=self.numbers[rows], positions=self.positions[rows], factors=factors)
+
+    def complete_rows(self) -> np.ndarray:
+        complete = np.ones(len(self), bool)
+        for _, rows in self._missing():
+            complete[rows] = False
+        return complete
+
+    def require_usable(self, remedy: str) -> None:
+        """Refuse missing and infinite values; `remedy` says what to do about missing ones."""
+        if self._all_finite and all(factor.codes.min() >= 0 for factor in self.factors.values()):
+            return
+        for name, rows in self._missing():
+            raise missing_error(f"Column {name!r}", self.positions[rows], remedy)
+        for name, rows in self._numbers_where(np.isinf):
+            raise infinite_error(f"Column {name!r}", self.positions[rows])
+
+    @cached_property
+    def _all_finite(self) -> bool:
+        return bool(np.isfinite(self.numbers.data if sparse.issparse(self.numbers) else self.numbers).all())
+
+    def _missing(self) -> Iterator[tuple[str, np.ndarray]]:
+        yield from self._numbers_where(np.isnan)
+        for name, factor in self.factors.items():
+            if len(rows := np.flatnonzero(factor.codes < 0)):
+                yield name, rows
+
+    def _numbers_where(self, test: np.ufunc) -> Iterator[tuple[str, np.ndarray]]:
+        if self._all_finite:
+            return
+        if sparse.issparse(self.numbers):
+            entries = self.numbers.tocoo()
+            rows, places = (index[test(entries.data)] for index in entries.coords)
+        else:
+            rows, places = np.nonzero(test(self.numbers))
+        for place in np.unique(places):
+            yield self.number_names[place], rows[places == place]
+
+
+def missing_error(subject: str, positions: np.ndarray, remedy: str) -> DataError:
+    return DataError(
+        f"{subject} has {counted(len(positions), 'missing value')} (NaN), {rows_text(positions)}. {remedy}"
+    )
+
+
+def infinite_error(subject: str, positions: np.ndarray) -> DataError:
+    return DataError(
+        f"{subject} has {counted(len(positions), 'infinite value')} (inf), {rows_text(positions)}. "
+        "Replace infinite values or remove their rows."
+    )

@@ -1,0 +1,146 @@
+"""Arrays, sparse matrices and data frames behind one face."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from islay.data.columns import Columns, Matrix, PositionalNames
+from islay.data.vectors import Vector
+from islay.errors import DataError, InputTypeError, listing
+
+
+class Table(ABC):
+    """`has_names` is false where the names are only x0, x1, ..."""
+
+    names: Sequence[str]
+    has_names: bool
+    n_rows: int
+
+    def rename(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    @abstractmethod
+    def vector(self, name: str) -> Vector: ...
+
+    @abstractmethod
+    def _numeric(self, names: Sequence[str]) -> Sequence[str]:
+        """Those of the names whose columns hold numbers."""
+
+    @abstractmethod
+    def _matrix(self, names: Sequence[str]) -> Matrix: ...
+
+    def read(self, numbers: Sequence[str], factors: Sequence[str]) -> Columns:
+        by_name = {name: self.vector(name).factor() for name in factors}
+        return Columns(self._matrix(numbers), numbers, np.arange(self.n_rows), by_name)
+
+    def read_as_typed(self, names: Sequence[str]) -> Columns:
+        """Each column as numbers if it holds numbers, and else as a factor."""
+        numbers = self._numeric(names)
+        return self.read(names, ()) if len(numbers) == len(names) else self.read(numbers, without(names, numbers))
+
+
+class ArrayTable(Table):
+    """A dense or sparse array of numbers, whose columns are known by their places."""
+
+    has_names = False
+
+    def __init__(self, X: Any) -> None:
+        self.matrix = _as_matrix(X)
+        self.n_rows = self.matrix.shape[0]
+        self.names = PositionalNames(self.matrix.shape[1])
+
+    def vector(self, name: str) -> Vector:
+        return Vector(f"Column {name!r}", self.matrix[:, self.names.index(name)])
+
+    def _numeric(self, names: Sequence[str]) -> Sequence[str]:
+        return names
+
+    def _matrix(self, names: Sequence[str]) -> Matrix:
+        if names is self.names:
+            return self.matrix
+        places = {name: place for place, name in enumerate(self.names)}
+        return self.matrix[:, [places[name] for name in names]]
+
+
+class FrameTable(Table):
+    """A pandas, Polars or Arrow table."""
+
+    def __init__(self, frame: nw.DataFrame) -> None:
+        self.frame = frame
+        self.n_rows = len(frame)
+        keys = frame.columns
+        self.has_names = any(isinstance(key, str) for key in keys)
+        self.names = [str(key) for key in keys] if self.has_names else PositionalNames(len(keys))
+        self._keys = dict(zip(self.names, keys, strict=True))
+
+    def rename(self, names: Sequence[str]) -> None:
+        self._keys = dict(zip(names, self._keys.values(), strict=True))
+        self.names = names
+
+    def vector(self, name: str) -> Vector:
+        return Vector.of_series(f"Column {name!r}", self.frame.get_column(self._keys[name]))
+
+    def _numeric(self, names: Sequence[str]) -> Sequence[str]:
+        schema = self.frame.schema
+        return [name for name in names if schema[self._keys[name]].is_numeric() or self.vector(name).is_numeric]
+
+    def _matrix(self, names: Sequence[str]) -> Matrix:
+        matrix = np.empty((self.n_rows, len(names)), order="F")
+        for place, name in enumerate(names):
+            matrix[:, place] = self.vector(name).numbers()
+        return matrix
+
+
+def without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:
+    skipped = set(unwanted)
+    return [name for name in names if name not in skipped]
+
+
+def as_table(X: Any) -> Table:
+    if isinstance(X, np.ndarray):
+        return ArrayTable(X)
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        repeated = [name for name, count in Counter(getattr(X, "column_names", X)).items() if count > 1]
+        raise DataError(f"More than one column is called {listing(repeated)}. Rename them.") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise InputTypeError("The table is lazy. Collect or compute it first.")
+    if isinstance(X, str | dict) or hasattr(X, "__fspath__"):
+        raise InputTypeError(
+            f"X must be a table or an array, not a {type(X).__name__}. "
+            "islay.read_table reads a file, and pandas.DataFrame takes a dict."
+        )
+    if not isinstance(frame, nw.DataFrame):
+        return ArrayTable(X)
+    if len(frame) == 0:
+        raise DataError("The table has no rows.")
+    return FrameTable(frame)
+
+
+def _as_matrix(X: Any) -> Matrix:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype == float and X.size:
+        return X
+    if np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
+    if getattr(X, "shape", (1,))[:1] == (0,):
+        raise DataError("The array has no rows (0 samples).")
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        raise DataError("The array holds dates or times. Turn them into numbers, such as days.")
+    try:
+        matrix = check_array(X, accept_sparse="csr", dtype=float, ensure_all_finite=False, input_name="X")
+    except TypeError as error:
+        raise InputTypeError(f"X must be a table, or an array of numbers: {error}") from None
+    except ValueError as error:
+        raise DataError(f"X must be a table, or a 2D array of numbers: {error}") from None
+    if not sparse.issparse(matrix):
+        return matrix
+    matrix = sparse.csr_array(matrix, copy=True)
+    matrix.sum_duplicates()
+    return matrix

@@ -1,0 +1,111 @@
+"""One column, from any library, as numbers or as a factor."""
+
+import warnings
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from islay.data.columns import Factor, rows_text
+from islay.errors import DataError, InputTypeError
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
+_LABEL_TYPES = {"integer": np.int64, "floating": np.float64, "mixed-integer-float": np.float64, "boolean": bool}
+
+
+class Vector:
+    """A column's raw values, and a categorical's own order of levels. `subject` names it in messages."""
+
+    def __init__(self, subject: str, raw: np.ndarray, categories: list[Any] | None = None) -> None:
+        self.subject = subject
+        self.raw = raw
+        self.categories = categories
+        self._content = pd.api.types.infer_dtype(raw, skipna=True)
+
+    @classmethod
+    def of(cls, subject: str, values: Any) -> "Vector":
+        """Take a series, a list, or an array or table of one column."""
+        if isinstance(values, pd.Categorical):
+            values = pd.Series(values)
+        values = nw.from_native(values, allow_series=True, pass_through=True)
+        if isinstance(values, nw.DataFrame) and values.shape[1] == 1:
+            values = values.get_column(values.columns[0])
+        if isinstance(values, nw.Series):
+            return cls.of_series(subject, values)
+        if sparse.issparse(values):
+            raise InputTypeError(f"{subject} is sparse. Pass it as a dense array with one value a row.")
+        # NumPy would turn a NaN among strings into the label "nan".
+        raw = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        if raw.ndim == 2 and raw.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            raw = raw[:, 0]
+        if raw.ndim != 1:
+            raise DataError(f"{subject} should be a 1d array with one value a row, but has shape {raw.shape}.")
+        return cls(subject, np.where(np.ma.getmask(values), np.array(None), raw) if np.ma.is_masked(values) else raw)
+
+    @classmethod
+    def of_series(cls, subject: str, series: nw.Series) -> "Vector":
+        # A Polars Categorical has no order of its own; its Enum has.
+        ordered = series.dtype == nw.Enum or (series.dtype == nw.Categorical and not series.implementation.is_polars())
+        return cls(subject, series.to_numpy(), series.cat.get_categories().to_list() if ordered else None)
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.categories is None and self._content in _NUMBERS
+
+    def numbers(self) -> np.ndarray:
+        self._refuse_other_content()
+        if self.raw.dtype.kind in "biuf":
+            return self.raw.astype(float, copy=False)
+        missing = pd.isna(self.raw)
+        try:
+            return np.where(missing, np.nan, self.raw.astype(object)).astype(float)
+        except (ValueError, TypeError, OverflowError):
+            rows = np.flatnonzero(pd.isna(pd.to_numeric(self.raw.astype(str), errors="coerce")) & ~missing)
+            example = f" such as {str(self.raw[rows[0]])!r}, {rows_text(rows)}" if len(rows) else ""
+            raise DataError(f"{self.subject} must hold numbers, but holds text{example}.") from None
+
+    def factor(self) -> Factor:
+        """Levels are sorted, unless a categorical gives their order."""
+        self._refuse_other_content()
+        try:
+            codes, labels = pd.factorize(self.raw)
+        except TypeError:
+            raise InputTypeError(f"{self.subject} holds lists or other objects. Use numbers or text.") from None
+        if labels.dtype == object or self.raw.dtype.kind in "SU":
+            labels = self._typed(labels)
+        if self.categories is None:
+            order = np.argsort(labels)
+        else:
+            place = {category: place for place, category in enumerate(self.categories)}
+            order = np.argsort([place[label] for label in labels.tolist()])
+        return Factor(np.append(np.argsort(order), -1)[codes], labels[order])
+
+    def _typed(self, labels: np.ndarray) -> np.ndarray:
+        content = pd.api.types.infer_dtype(labels)
+        if content in ("string", "empty"):
+            return labels.astype(self.raw.dtype)
+        if content in _LABEL_TYPES:
+            return labels.astype(_LABEL_TYPES[content])
+        if content == "interval":  # what pandas.cut makes
+            self.categories = [str(category) for category in self.categories or sorted(labels)]
+            return labels.astype(str).astype(object)
+        kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
+        raise DataError(f"{self.subject} holds values of type {kinds}. Make them all text or all numbers.")
+
+    def _refuse_other_content(self) -> None:
+        if self._content in _DATES:
+            raise DataError(
+                f"{self.subject} holds dates or times. Turn it into a number, such as days or the year, "
+                "or leave it out."
+            )
+        if self._content == "complex":
+            raise DataError(f"Complex data not supported: {self.subject} holds complex numbers.")

@@ -1,0 +1,48 @@
+"""A design: everything that was learned in order to turn a table into a matrix and a response."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from islay.data.columns import Columns, Matrix, Values
+from islay.data.table import Table
+from islay.design.encoding import Encoding
+from islay.design.inputs import Inputs
+from islay.design.response import Outcome, Response
+
+_REMEDY = "Each row needs a result, so fill in those values or remove their rows first."
+
+
+@dataclass(frozen=True)
+class Design:
+    inputs: Inputs
+    encoding: Encoding | None  # None where the numeric columns are used as they are
+    response: Response
+
+    def check(self) -> None:
+        self.inputs.check()
+        self.response.check()
+        if self.encoding is not None:
+            self.encoding.check(self.inputs.all_names)
+
+    @property
+    def width(self) -> int:
+        return len(self.inputs.number_names) if self.encoding is None else self.encoding.width
+
+    def column_names(self) -> Sequence[str]:
+        return self.inputs.number_names if self.encoding is None else self.encoding.column_names()
+
+    def encode(self, columns: Columns) -> Matrix:
+        columns.require_usable(_REMEDY)
+        return columns.numbers if self.encoding is None else self.encoding.matrix(columns)
+
+    def observed(self, table: Table, y: Any, may_drop: bool, model: str) -> tuple[Columns, Values]:
+        """The predictors and the response of a table that a fitted model is judged or drawn against."""
+        outcome = Outcome(self.response.node, table, y, self.response.classes is not None)
+        columns = self.inputs.read(table, model)
+        keep = columns.complete_rows() & outcome.complete_rows() if may_drop else np.ones(len(columns), bool)
+        columns = columns.take(keep)
+        columns.require_usable(_REMEDY)
+        return columns, outcome.take(keep, _REMEDY, self.response.constants)

@@ -1,0 +1,185 @@
+"""Terms to a matrix: numbers as they are, factors in R's treatment coding, interactions as products."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from islay.data.columns import Columns, Factor, Matrix, Values, rows_text
+from islay.design.expressions import Constants, Scope, check_stored, evaluate
+from islay.errors import DataError, listing
+from islay.formula import syntax
+from islay.formula.grammar import parse_expression
+from islay.formula.syntax import Node
+from islay.formula.terms import Terms
+from islay.results.records import require
+
+MOST_COLUMNS = 100_000
+MOST_VALUES = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An expression that terms are made of; a factor has levels, the first of which is the baseline."""
+
+    expression: str
+    levels: tuple[str, ...] | None
+
+    @cached_property
+    def node(self) -> Node:
+        return parse_expression(self.expression)
+
+    def width(self, all_levels: bool) -> int:
+        return 1 if self.levels is None else len(self.levels) - (not all_levels)
+
+    def suffixes(self, all_levels: bool) -> Sequence[str]:
+        return [""] if self.levels is None else self.levels[not all_levels :]
+
+    def coded(self, values: Values, positions: np.ndarray) -> np.ndarray:
+        """Numbers, or each row's place among the levels."""
+        if isinstance(values, Factor) != (self.levels is not None):
+            raise DataError(f"{self.node.label!r} is not of the type that it had when the model was fitted.")
+        if not isinstance(values, Factor):
+            return values
+        places = values.places_in(self.levels or ())
+        if len(rows := np.flatnonzero(places < 0)):
+            unseen = dict.fromkeys(np.array(values.levels)[values.codes[rows]])
+            raise DataError(
+                f"Column {self.node.label!r} has a level that the model has not seen: {listing(unseen)}, "
+                f"{rows_text(positions[rows])}. The known levels are {listing(self.levels or ())}. "
+                "Correct the value, or fit again on rows that include it."
+            )
+        return places
+
+
+@dataclass(frozen=True)
+class Term:
+    """A product of variables. A factor keeps all its levels where no earlier term covers its baseline."""
+
+    variables: tuple[int, ...]
+    all_levels: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    variables: tuple[Variable, ...]
+    terms: tuple[Term, ...]
+    intercept: bool
+    constants: Constants
+
+    def check(self, input_names: Sequence[str]) -> None:
+        known = set(input_names)
+        for variable in self.variables:
+            require(known.issuperset(variable.node.names()) and variable.levels != (), "formula")
+            check_stored(variable.node, self.constants)
+        for term in self.terms:
+            require(0 < len(term.variables) == len(term.all_levels), "list of terms")
+            require(all(0 <= place < len(self.variables) for place in term.variables), "list of terms")
+        require(self.width <= MOST_COLUMNS + len(known), "list of terms")
+
+    def _parts(self, term: Term) -> list[tuple[Variable, bool]]:
+        return [(self.variables[place], every) for place, every in zip(term.variables, term.all_levels, strict=True)]
+
+    @cached_property
+    def term_widths(self) -> list[int]:
+        return [math.prod(variable.width(every) for variable, every in self._parts(term)) for term in self.terms]
+
+    @property
+    def width(self) -> int:
+        return sum(self.term_widths)
+
+    def column_names(self) -> list[str]:
+        """As R names them, with a term's first variable varying fastest."""
+        names = []
+        for term in self.terms:
+            parts = [[v.node.label + suffix for suffix in v.suffixes(every)] for v, every in self._parts(term)]
+            names += [":".join(reversed(combination)) for combination in product(*reversed(parts))]
+        return names
+
+    def matrix(self, columns: Columns) -> Matrix:
+        if len(columns) * self.width > MOST_VALUES:
+            raise self._too_large(f"{len(columns):,} rows of {self.width:,} columns", f"{MOST_VALUES:,} values")
+        scope = Scope(columns, self.constants)
+        coded = [variable.coded(evaluate(variable.node, scope), columns.positions) for variable in self.variables]
+        matrix = np.zeros((len(columns), self.width), order="F")
+        start = 0
+        for term, width in zip(self.terms, self.term_widths, strict=True):
+            self._fill(matrix[:, start : start + width], term, coded)
+            start += width
+        return matrix
+
+    def _fill(self, block: np.ndarray, term: Term, coded: list[np.ndarray]) -> None:
+        """A row has at most one non-zero value in a term: the product of its numbers, at its levels' column."""
+        value: np.ndarray | float = 1.0
+        places, widths = [], []
+        for index, (variable, all_levels) in zip(term.variables, self._parts(term), strict=True):
+            if variable.levels is None:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    value = value * coded[index]
+            else:
+                places.append(coded[index] - (not all_levels))
+                widths.append(variable.width(all_levels))
+        if len(term.variables) > 1 and not np.isfinite(value).all():
+            raise DataError(f"The product {self._label(term)!r} is too large for a number. Use larger units.")
+        if not places:
+            block[:, 0] = value
+        elif block.size:
+            rows = np.flatnonzero(np.min(places, axis=0) >= 0)
+            column = np.ravel_multi_index([place[rows] for place in places], widths, order="F")
+            block[rows, column] = np.broadcast_to(value, len(block))[rows]
+
+    def _label(self, term: Term) -> str:
+        return ":".join(variable.node.label for variable, _ in self._parts(term))
+
+    def _too_large(self, size: str, limit: str) -> DataError:
+        widest = self.terms[self.term_widths.index(max(self.term_widths))]
+        return DataError(
+            f"The formula expands to {size}, and the limit is {limit}. "
+            f"Its widest term is {self._label(widest)!r}: leave it out, or merge its levels."
+        )
+
+
+def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray) -> Encoding:
+    scope = Scope(columns, {}, weights)
+    places = {node: i for i, node in enumerate(dict.fromkeys(node for term in terms.terms for node in term))}
+    variables = tuple(_learn_variable(node, scope) for node in places)
+    coded = _code_factors([tuple(places[node] for node in term) for term in terms.terms], variables, terms.intercept)
+    encoding = Encoding(variables, coded, terms.intercept, scope.constants)
+    if encoding.width > MOST_COLUMNS + len(columns.number_names):
+        raise encoding._too_large(f"{encoding.width:,} columns", f"{MOST_COLUMNS:,} beyond the table's own")
+    return encoding
+
+
+def _learn_variable(node: Node, scope: Scope) -> Variable:
+    values = evaluate(node, scope)
+    if not isinstance(values, Factor):
+        return Variable(node.text, None)
+    # As in R, truth has both its levels even where the rows show only one.
+    return Variable(node.text, ("FALSE", "TRUE") if values.labels.dtype == bool else values.without_unused().levels)
+
+
+def _code_factors(terms: list[tuple[int, ...]], variables: tuple[Variable, ...], intercept: bool) -> tuple[Term, ...]:
+    """R's rule: a factor drops its baseline if the term without it lies within an earlier term."""
+    earlier_terms_with: dict[int, set[int]] = defaultdict(set)
+    constant_is_covered = intercept
+    coded = []
+    for number, term in enumerate(terms):
+        all_levels = []
+        for place in term:
+            others = [earlier_terms_with[other] for other in term if other != place]
+            is_factor = variables[place].levels is not None
+            covered = not is_factor or (constant_is_covered and (not others or set.intersection(*others)))
+            all_levels.append(not covered)
+            constant_is_covered |= is_factor
+        for place in term:
+            earlier_terms_with[place].add(number)
+        coded.append(Term(term, tuple(all_levels)))
+    return tuple(coded)
+
+
+def main_effects(names: Sequence[str]) -> Terms:
+    return Terms(tuple((syntax.name(name),) for name in names), intercept=True)

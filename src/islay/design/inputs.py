@@ -1,0 +1,113 @@
+"""The columns that a model reads from a table, with enough about each to draw the model without its rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from islay.data.columns import Columns, Factor, PositionalNames
+from islay.data.table import Table, without
+from islay.data.vectors import Vector
+from islay.design.scaling import column_means, column_ranges
+from islay.errors import DataError, IslayError, counted, listing, suggestion
+from islay.results.records import Floats, require
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The values of a column that is text, or is used as a factor."""
+
+    levels: tuple[str, ...]
+    commonest: str
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`low`, `high` and `mean` describe the numeric columns, in order."""
+
+    width: int  # of the array or table that stands for these columns by position
+    names: tuple[str, ...] | None  # None where the columns had no names and all are used
+    by_name: bool
+    factor_names: tuple[str, ...]
+    choices: dict[str, Choices]
+    low: Floats
+    high: Floats
+    mean: Floats
+
+    def check(self) -> None:
+        require(self.names is not None or not (self.by_name or self.choices), "list of columns")
+        require(self.low.shape == self.high.shape == self.mean.shape == (len(self.number_names),), "column ranges")
+        require(len(self.number_names) + len(self.factor_names) == len(self.all_names) <= self.width, "columns")
+        require(set(self.factor_names) <= set(self.choices) <= set(self.names or ()), "list of factors")
+        require(all(choices.commonest in choices.levels for choices in self.choices.values()), "list of levels")
+
+    @cached_property
+    def all_names(self) -> Sequence[str]:
+        return PositionalNames(self.width) if self.names is None else self.names
+
+    @cached_property
+    def number_names(self) -> Sequence[str]:
+        return without(self.all_names, self.factor_names) if self.factor_names else self.all_names
+
+    def read(self, table: Table, model: str) -> Columns:
+        """Pick the columns by name where both sides have names, and else by position."""
+        if self.by_name and table.has_names:
+            require_columns(self.all_names, table, DataError, "The model needs")
+        elif len(table.names) != self.width:
+            raise DataError(
+                f"X has {len(table.names)} features, but {model} is expecting {self.width} features as input."
+            )
+        else:
+            table.rename(self.all_names if self.by_name or self.names is None else PositionalNames(self.width))
+        return table.read(self.number_names, self.factor_names)
+
+    def typical_text(self, name: str) -> str:
+        if name in self.choices:
+            return self.choices[name].commonest
+        return f"{self.mean[self.number_names.index(name)]:.4g}"
+
+    def typical_rows(self, varied: dict[str, np.ndarray]) -> Columns:
+        """Rows at the means and commonest levels, but for the `varied` columns; choices vary by place."""
+        count = len(next(iter(varied.values())))
+        columns = Columns(np.tile(self.mean, (count, 1)), self.number_names, np.arange(count), {})
+        for name, choices in self.choices.items():
+            places = varied.get(name, np.full(count, choices.levels.index(choices.commonest))).astype(np.intp)
+            if name in self.factor_names:
+                columns.factors[name] = Factor(places, np.array(choices.levels, dtype=object))
+            else:
+                columns.numbers[:, columns.number_places[name]] = np.array(choices.levels, float)[places]
+        for name in varied.keys() - self.choices.keys():
+            columns.numbers[:, columns.number_places[name]] = varied[name]
+        return columns
+
+
+def require_columns(names: Sequence[str], table: Table, error: type[IslayError], who: str) -> None:
+    present = set(table.names)
+    if absent := [name for name in names if name not in present]:
+        what = "a column" if len(absent) == 1 else counted(len(absent), "column")
+        raise error(
+            f"{who} {what} that the table lacks: {listing(absent)}. {suggestion(absent[0], table.names, 'columns')}"
+        )
+
+
+def learn_inputs(
+    table: Table, names: Sequence[str], columns: Columns, weights: np.ndarray, as_factors: Collection[str]
+) -> Inputs:
+    """`as_factors` are numeric columns that the formula treats as levels."""
+    factors = columns.factors | {name: Vector(name, np.asarray(columns[name])).factor() for name in as_factors}
+    choices = {}
+    for name, factor in factors.items():
+        used = factor.without_unused()
+        choices[name] = Choices(used.levels, used.levels[np.bincount(used.codes, weights).argmax()])
+    low, high = column_ranges(columns.numbers)
+    return Inputs(
+        width=len(names) if table.has_names else len(table.names),
+        names=None if isinstance(names, PositionalNames) and not factors else tuple(names),
+        by_name=table.has_names,
+        factor_names=tuple(columns.factors),
+        choices=choices,
+        low=low,
+        high=high,
+        mean=column_means(columns.numbers, weights),
+    )

@@ -1,0 +1,150 @@
+"""The response: where it comes from and, for a classifier, its classes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from islay.data.columns import Columns, Factor, Values, infinite_error, is_missing, level_text, missing_error
+from islay.data.table import Table
+from islay.data.vectors import Vector
+from islay.design.expressions import Constants, Scope, check_stored, evaluate
+from islay.design.inputs import require_columns
+from islay.errors import DataError, FormulaError, listing
+from islay.formula.grammar import parse_expression
+from islay.formula.syntax import Node
+from islay.results.records import require
+
+MOST_CLASSES = 1_000
+_LABEL_DTYPES = {"str": str} | {
+    np.dtype(code).name: np.dtype(code) for code in "?O" + np.typecodes["AllInteger"] + "efd"
+}
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The labels, sorted; `display_order` follows a categorical's own order."""
+
+    labels: tuple[str | bool | int | float, ...]
+    dtype: str
+    display_order: tuple[int, ...]
+
+    def check(self) -> None:
+        require(self.dtype in _LABEL_DTYPES and self.array.tolist() == list(self.labels), "type of label")
+        require(2 <= len(set(self.labels)) == len(self) <= MOST_CLASSES, "list of classes")
+        require(sorted(self.display_order) == list(range(len(self))), "order of classes")
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        return np.array(self.labels, dtype=_LABEL_DTYPES[self.dtype])
+
+    @property
+    def names(self) -> list[str]:
+        return [level_text(label) for label in self.labels]
+
+
+@dataclass(frozen=True)
+class Response:
+    name: str
+    expression: str | None
+    constants: Constants
+    classes: Classes | None
+
+    def check(self) -> None:
+        if self.node is not None:
+            check_stored(self.node, self.constants)
+        if self.classes is not None:
+            self.classes.check()
+
+    @cached_property
+    def node(self) -> Node | None:
+        return None if self.expression is None else parse_expression(self.expression)
+
+
+class Outcome:
+    """The response's raw values in a table, or in `y`, before any rows are left out."""
+
+    def __init__(self, node: Node | None, table: Table, y: Any, classify: bool) -> None:
+        self.classify = classify
+        self.node = node if y is None else None
+        self.vector: Vector | None = None
+        if y is not None:
+            self.vector = Vector.of("y", y)
+            if len(self.vector) != table.n_rows:
+                raise DataError(f"X has {table.n_rows:,} rows, but y has {len(self.vector):,}. They must match.")
+        elif node is None:
+            raise DataError(
+                "This model requires y to be passed, but the target y is None. "
+                "Pass y, or give a formula with the response on its left, as in 'y ~ .'."
+            )
+        else:
+            require_columns(node.names(), table, FormulaError, "The response uses")
+            if node.kind == "name":
+                self.vector = table.vector(node.label)
+        if self.vector is not None:
+            self.values: Values = self.vector.factor() if classify else self._numbers(self.vector)
+        elif node is not None:
+            self.columns = table.read_as_typed(node.names())
+
+    @staticmethod
+    def _numbers(vector: Vector) -> np.ndarray:
+        try:
+            return vector.numbers()
+        except DataError as error:
+            raise DataError(f"{error} A regression needs a numeric response; classes need a classifier.") from None
+
+    def complete_rows(self) -> np.ndarray:
+        return self.columns.complete_rows() if self.vector is None else ~is_missing(self.values)
+
+    def take(self, keep: np.ndarray, remedy: str, constants: Constants, weights: np.ndarray | None = None) -> Values:
+        """The response on the kept rows; `weights` are given when those are the training rows."""
+        if self.vector is None:
+            return self._evaluated(self.columns.take(keep), remedy, constants, weights)
+        rows = np.flatnonzero(keep)
+        values = self.values[rows]
+        if (missing := is_missing(values)).any():
+            raise missing_error(self.vector.subject, rows[missing], remedy)
+        numbers = values.labels[values.codes] if isinstance(values, Factor) else values
+        if numbers.dtype.kind == "f" and np.isinf(numbers).any():
+            raise infinite_error(self.vector.subject, rows[np.isinf(numbers)])
+        return values
+
+    def _evaluated(self, columns: Columns, remedy: str, constants: Constants, weights: np.ndarray | None) -> Values:
+        assert self.node is not None
+        columns.require_usable(remedy)
+        values = evaluate(self.node, Scope(columns, constants, weights))
+        if isinstance(values, Factor) == self.classify:
+            return values
+        if isinstance(values, Factor):
+            return self._numbers(Vector(repr(self.node.text), values.labels[values.codes]))
+        return Vector(repr(self.node.text), values).factor()
+
+    def learn_classes(self, factor: Factor, name: str) -> tuple[Classes, np.ndarray]:
+        """The classes, and each row's place among them."""
+        factor = factor.without_unused()
+        labels = factor.labels
+        is_declared = self.vector.categories is not None if self.vector else self.node and self.node.value == "factor"
+        if labels.dtype.kind == "f" and (labels % 1 != 0).any() and not is_declared:
+            raise DataError(
+                f"Unknown label type: {name!r} is continuous, with values such as {labels[labels % 1 != 0][0]:g}. "
+                "Use a regressor, or wrap the response in factor() if the values are classes."
+            )
+        if len(labels) == 1:
+            raise DataError(
+                f"The response {name!r} has one class only, {listing(factor.levels)}, in the rows used. "
+                "A classifier needs rows of at least two classes."
+            )
+        if len(labels) > MOST_CLASSES:
+            raise DataError(
+                f"The response {name!r} has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. "
+                "If it is a quantity, use a regressor."
+            )
+        order = np.argsort(labels)
+        places = np.argsort(order)
+        dtype = "str" if labels.dtype.kind in "UT" else labels.dtype.name
+        values = (label.item() if isinstance(label, np.generic) else label for label in labels[order])
+        return Classes(tuple(values), dtype, tuple(places.tolist())), places[factor.codes]

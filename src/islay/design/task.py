@@ -1,0 +1,27 @@
+"""Whether a response calls for classification or for regression."""
+
+import numpy as np
+
+from islay.data.columns import Factor
+from islay.data.table import Table
+from islay.design.expressions import Scope, evaluate
+from islay.design.inputs import require_columns
+from islay.errors import DataError, FormulaError
+from islay.formula.syntax import Node
+
+
+def infer_task(response: Node, table: Table) -> tuple[str, str]:
+    """The task, and the reason for it. Two whole numbers, such as 0 and 1, are classes."""
+    names = response.names()
+    require_columns(names, table, FormulaError, "The response uses")
+    columns = table.read_as_typed(names)
+    columns = columns.take(columns.complete_rows())
+    if not len(columns):
+        raise DataError(f"The response {response.label!r} is missing in every row.")
+    values = evaluate(response, Scope(columns, {}, np.ones(len(columns))))
+    if isinstance(values, Factor):
+        return "classification", "is categorical"
+    distinct = np.unique(values)
+    if len(distinct) <= 2 and np.isfinite(distinct).all() and (distinct % 1 == 0).all():
+        return "classification", "takes only the whole numbers " + " and ".join(f"{value:.0f}" for value in distinct)
+    return "regression", f"is numeric, with {len(distinct):,} different values"

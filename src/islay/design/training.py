@@ -1,0 +1,150 @@
+"""From what a user passes to `fit`, to a design and the arrays that the mathematics takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from islay.data.columns import Columns, Factor, Matrix, rows_text
+from islay.data.table import ArrayTable, Table, as_table, without
+from islay.data.vectors import Vector
+from islay.design.design import Design
+from islay.design.encoding import learn_encoding, main_effects
+from islay.design.expressions import Constants
+from islay.design.inputs import learn_inputs, require_columns
+from islay.design.response import Classes, Outcome, Response
+from islay.errors import DataError, FormulaError
+from islay.formula import syntax
+from islay.formula.grammar import Formula, parse_formula
+from islay.formula.terms import Terms, expand
+from islay.results.records import require
+
+_REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
+_FEWEST_ROWS_TO_TELL_AN_ID = 20
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    given: int
+    weightless: int
+    incomplete: int
+
+    def check(self) -> None:
+        require(min(self.weightless, self.incomplete) >= 0 and self.used > 0, "count of rows")
+
+    @property
+    def used(self) -> int:
+        return self.given - self.weightless - self.incomplete
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows that are used. `y` holds numbers or places among the classes; every weight is positive."""
+
+    design: Design
+    X: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+    positions: np.ndarray
+    counts: RowCounts
+
+    @property
+    def classes(self) -> Classes:
+        assert self.design.response.classes is not None
+        return self.design.response.classes
+
+
+def prepare(
+    formula_text: str | None, X: Any, y: Any, sample_weight: Any, *, classify: bool, drop_missing: bool
+) -> Training:
+    formula = None if formula_text is None else parse_formula(formula_text)
+    table = as_table(X)
+    if formula is not None and isinstance(table, ArrayTable) and sparse.issparse(table.matrix):
+        raise FormulaError("A formula would make sparse input dense. Pass the matrix and y without a formula.")
+    response_node = formula.response if formula else None
+    outcome = Outcome(response_node, table, y, classify)
+    terms, names = _choose_predictors(formula, table)
+    columns = table.read_as_typed(names)
+
+    weights = read_weights(sample_weight, table.n_rows)
+    keep = weights > 0
+    weightless = table.n_rows - int(keep.sum())
+    if drop_missing:
+        keep &= columns.complete_rows() & outcome.complete_rows()
+        if not keep.any():
+            columns.require_usable("With missing='drop' no row is left. Leave out the emptiest columns.")
+            raise DataError("No row is left: the response is missing in every one.")
+    columns, weights = columns.take(keep), weights[keep]
+    columns.require_usable(_REMEDY)
+
+    constants: Constants = {}
+    values = outcome.take(keep, _REMEDY, constants, weights)
+    name = response_node.label if response_node else _series_name(y) or "y"
+    classes, target = outcome.learn_classes(values, name) if isinstance(values, Factor) else (None, values)
+    response = Response(name, response_node.text if response_node else None, constants, classes)
+
+    _refuse_identifiers(columns, formula)
+    if terms is None and columns.factors:
+        terms = main_effects(names)
+    is_plain = terms is None or (not columns.factors and terms == main_effects(names))
+    encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights)
+    inputs = learn_inputs(table, names, columns, weights, _numbers_used_as_factors(terms, columns))
+    design = Design(inputs, encoding, response)
+    counts = RowCounts(table.n_rows, weightless, table.n_rows - weightless - len(columns))
+    return Training(design, design.encode(columns), target, weights, columns.positions, counts)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = Vector.of("sample_weight", sample_weight).numbers()
+    if len(weights) != n_rows:
+        raise DataError(f"X has {n_rows:,} rows, but sample_weight has {len(weights):,}. They must match.")
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise DataError(
+            f"sample_weight must be finite and not negative, but is {weights[bad[0]]:g} {rows_text(bad[:1])}."
+        )
+    if not weights.any():
+        raise DataError("Every sample_weight is zero, which leaves no rows. Give some a positive weight.")
+    return weights
+
+
+def _series_name(y: Any) -> str | None:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) else None
+
+
+def _choose_predictors(formula: Formula | None, table: Table) -> tuple[Terms | None, Sequence[str]]:
+    """The terms, if there is a formula, and the columns that they read, in the table's order."""
+    if formula is None:
+        return None, table.names
+    require_columns(formula.predictors.names(), table, FormulaError, "The formula uses")
+    terms = expand(formula.predictors, without(table.names, formula.response.names() if formula.response else []))
+    variables = {node for term in terms.terms for node in term}
+    if formula.response in variables:
+        raise FormulaError(f"{formula.response.text!r} is the response, so it cannot be a predictor too.")
+    used = {name for node in variables for name in node.names()}
+    return terms, [name for name in table.names if name in used]
+
+
+def _numbers_used_as_factors(terms: Terms | None, columns: Columns) -> list[str]:
+    variables = dict.fromkeys(node for term in (terms.terms if terms else ()) for node in term)
+    names = (name for node in variables if node.kind == "call" and node.value == "factor" for name in node.names())
+    return [name for name in dict.fromkeys(names) if name not in columns.factors]
+
+
+def _refuse_identifiers(columns: Columns, formula: Formula | None) -> None:
+    """Text that is new in nearly every row can predict nothing, so it must be asked for by name."""
+    named = set(formula.predictors.names()) if formula else set()
+    for name, factor in columns.factors.items():
+        distinct = len(factor.without_unused().labels)
+        if name not in named and len(factor) >= _FEWEST_ROWS_TO_TELL_AN_ID and distinct > 0.9 * len(factor):
+            text = syntax.name(name).text
+            raise DataError(
+                f"Column {name!r} is text with {distinct:,} different values in {len(factor):,} rows, like an "
+                f"id or a date. Leave it out with {'. - ' + text!r} in the formula, or name it there to keep it."
+            )

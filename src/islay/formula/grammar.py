@@ -1,0 +1,151 @@
+"""Text to syntax, with R's precedence. The text is never evaluated as Python."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+
+from islay.errors import FormulaError
+from islay.formula import syntax
+from islay.formula.syntax import Node
+
+MOST_CHARACTERS = 200_000
+
+_GRAMMAR = rf"""
+formula: [either] "~" either
+expression: either
+
+?either: both (OR both)*
+?both: negated (AND negated)*
+?negated: NOT negated -> prefix
+        | comparison
+?comparison: sum (COMPARE sum)?
+?sum: product ((PLUS | MINUS) product)*
+?product: special ((TIMES | DIVIDE) special)*
+?special: interaction (PERCENT interaction)*
+?interaction: signed (COLON signed)*
+?signed: (PLUS | MINUS) signed -> prefix
+       | power
+?power: atom (POWER signed)?
+?atom: NAME -> name
+     | QUOTED_NAME -> quoted_name
+     | NUMBER -> number
+     | STRING -> string
+     | "." -> dot
+     | "(" either ")" -> group
+     | NAME "(" (argument ("," argument)*)? ")" -> call
+     | "[" (either ("," either)*)? "]" -> vector
+?argument: either
+         | NAME "=" either -> keyword
+
+OR: "|"
+AND: "&"
+NOT: "!"
+COMPARE.2: "==" | "!=" | "<=" | ">=" | "<" | ">"
+PLUS: "+"
+MINUS: "-"
+TIMES: "*"
+DIVIDE: "/"
+PERCENT: "%in%" | "%%" | "%/%"
+COLON: ":"
+POWER.2: "^" | "**"
+NAME: /{syntax.NAME}/
+NUMBER: /([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?/
+QUOTED_NAME: /`([^`\\]|\\.)*`/s
+STRING: /"([^"\\]|\\.)*"/s | /'([^'\\]|\\.)*'/s
+%ignore /\s+/
+"""
+
+
+@dataclass(frozen=True)
+class Formula:
+    response: Node | None
+    predictors: Node
+
+
+def _unquoted(token: Token) -> str:
+    return re.sub(r"\\([\\`'\"])", r"\1", token[1:-1])
+
+
+@v_args(inline=True)
+class _Builder(Transformer):
+    formula = Formula
+
+    def expression(self, node: Node) -> Node:
+        return node
+
+    def name(self, token: Token) -> Node:
+        return syntax.literal(syntax.LOGICALS[token]) if token in syntax.LOGICALS else syntax.name(str(token))
+
+    def quoted_name(self, token: Token) -> Node:
+        return syntax.name(_unquoted(token))
+
+    def number(self, token: Token) -> Node:
+        if math.isinf(float(token)):
+            raise FormulaError(f"The number {token[:20]} in the formula is too large.")
+        return syntax.literal(float(token))
+
+    def string(self, token: Token) -> Node:
+        return syntax.literal(_unquoted(token))
+
+    def dot(self) -> Node:
+        return Node(".", "dot")
+
+    def group(self, inner: Node) -> Node:
+        return syntax.compound(f"({inner.text})", "group", None, inner)
+
+    def call(self, function: Token, *arguments: Node) -> Node:
+        return syntax.call(str(function), *arguments)
+
+    def vector(self, *items: Node) -> Node:
+        return syntax.call("c", *items)
+
+    def keyword(self, key: Token, value: Node) -> Node:
+        return syntax.compound(f"{key} = {value.text}", "keyword", str(key), value)
+
+    def prefix(self, operator: Token, operand: Node) -> Node:
+        return syntax.compound(operator + operand.text, "prefix", str(operator), operand)
+
+    def _chain(self, *parts: Node) -> Node:
+        return syntax.chain(tuple(str(operator).replace("**", "^") for operator in parts[1::2]), parts[::2])
+
+    either = both = comparison = sum = product = special = interaction = power = _chain
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", start=["formula", "expression"], transformer=_Builder())
+
+
+def _parse(text: str, start: str) -> object:
+    if len(text) > MOST_CHARACTERS:
+        raise FormulaError(
+            f"The formula has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. "
+            "Write '.' for all other columns."
+        )
+    try:
+        return _parser().parse(text, start=start)
+    except UnexpectedInput as error:
+        if getattr(error, "token", None) is not None and error.token.type == "$END":  # type: ignore[attr-defined]
+            problem = "ends too soon" if "~" in text else "has no '~'"
+        else:
+            position = error.pos_in_stream or 0
+            problem = f"cannot be read from character {position + 1}, at {text[position : position + 20]!r}"
+        raise FormulaError(
+            f"The formula {problem}. Write it like 'y ~ x1 + x2', "
+            "with backticks around a name that has spaces or signs, as in `unit price`."
+        ) from None
+
+
+def parse_formula(text: str) -> Formula:
+    formula = _parse(text, "formula")
+    assert isinstance(formula, Formula)
+    return formula
+
+
+def parse_expression(text: str) -> Node:
+    node = _parse(text, "expression")
+    assert isinstance(node, Node)
+    return node

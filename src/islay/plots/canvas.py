@@ -1,0 +1,90 @@
+"""What every figure shares: its frame, its points and its legend."""
+
+import io
+import textwrap
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis as TickAxis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from islay.results.figures import Axis, Frame
+from islay.results.text import printable
+
+INK = "#222222"
+_MOST_TICKS = 30
+
+
+class _NotebookFigure(Figure):
+    """Shows itself in a notebook although pyplot, which would keep it alive, knows nothing of it."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def text(label: str, width: int = 40) -> str:
+    label = printable(label)
+    return label if len(label) <= width else label[: width - 1] + "…"
+
+
+def new_axes(frame: Frame) -> tuple[Figure, Axes]:
+    figure = _NotebookFigure(figsize=(7.5, 5), dpi=120, layout="constrained")
+    axes = figure.add_subplot()
+    axes.set_title(text(frame.title, 70), loc="left")
+    if frame.note:
+        figure.supxlabel(textwrap.fill(text(frame.note, 300), 110), fontsize="small", color="#555555")
+    for axis, ticks, limits in zip(frame.axes, (axes.xaxis, axes.yaxis), ("xlim", "ylim"), strict=False):
+        label_axis(ticks, axis.label, axis.levels)
+        axes.set(**{limits: (axis.grid[0], axis.grid[-1])})
+    return figure, axes
+
+
+def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None) -> None:
+    ticks.set_label_text(text(label, 60))
+    if levels is not None:
+        places = range(0, len(levels), -(-len(levels) // _MOST_TICKS))
+        names = [text(levels[place], 20) for place in places]
+        is_crowded = ticks.axis_name == "x" and max(map(len, names)) * len(names) > 60  # type: ignore[attr-defined]
+        ticks.set_ticks(places, names, rotation=90 if is_crowded else 0, parse_math=False)
+
+
+def positions(axis: Axis) -> np.ndarray:
+    assert axis.points is not None
+    return axis.points if axis.levels is None else jittered(axis.points, seed=len(axis.label))
+
+
+def jittered(places: np.ndarray, seed: int) -> np.ndarray:
+    """Rows of one level would hide each other."""
+    return places + np.random.default_rng(seed).uniform(-0.25, 0.25, len(places))
+
+
+def draw_points(axes: Axes, frame: Frame, x: np.ndarray, y: np.ndarray, **style: Any) -> dict[str, Line2D]:
+    """Draw the rows and ring the marked ones. Returns the legend's entry for the rings."""
+    size = float(np.clip(6000 / len(x), 3, 24))
+    is_many = len(x) > 5000
+    style.setdefault("linewidths", 0)
+    axes.scatter(x, y, s=size, zorder=2, rasterized=is_many, **style)
+    if frame.marks is None or not frame.marks.is_marked.any():
+        return {}
+    marked = frame.marks.is_marked
+    ring: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": min(size / 25, 0.8)}
+    axes.scatter(x[marked], y[marked], s=3.2 * size, zorder=2.1, rasterized=is_many, **ring)
+    return {frame.marks.label: Line2D([], [], linestyle="", marker="o", color=INK, markerfacecolor="none")}
+
+
+def line_entry(style: Literal["-", "--"]) -> Line2D:
+    return Line2D([], [], color=INK, linestyle=style, linewidth=1.2)
+
+
+def add_legend(figure: Figure, entries: Sequence[tuple[str, Any]]) -> None:
+    if entries:
+        labels, handles = zip(*entries, strict=True)
+        columns = -(-len(entries) // 20)
+        figure.legend(
+            handles, [text(label, 24) for label in labels], loc="outside right center", ncols=columns, frameon=False
+        )

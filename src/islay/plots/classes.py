@@ -1,0 +1,65 @@
+"""Decision regions."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from islay.plots import canvas
+from islay.results.figures import Regions
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
+_MOST_IN_LEGEND = 37
+
+
+def draw_regions(picture: Regions) -> Figure:
+    frame, count = picture.frame, len(picture.class_names)
+    figure, axes = canvas.new_axes(frame)
+    rank = np.argsort(picture.display_order)
+    palette = to_rgba_array(_COLOURS) if count <= len(_COLOURS) else colormaps["turbo"](np.linspace(0.05, 0.95, count))
+    colours = palette[rank]
+    scores, margin = picture.scores, picture.margin
+    if len(frame.axes) == 2:
+        heights = frame.axes[1].grid
+    else:  # one predictor: the classes stand up the side, and the regions are bands
+        heights = np.array([-0.5, count - 0.5])
+        scores = np.repeat(scores[:, None], 2, axis=1)
+        margin = None if margin is None else np.repeat(margin[:, None], 2, axis=1)
+        canvas.label_axis(axes.yaxis, frame.response, [picture.class_names[k] for k in picture.display_order])
+        axes.set_ylim(*heights)
+
+    entries = [
+        (picture.class_names[k], Line2D([], [], linestyle="", marker="o", color=colours[k]))
+        for k in picture.display_order[:_MOST_IN_LEGEND]
+    ]
+    if _fill(axes, frame.axes[0].grid, heights, scores, colours):
+        entries.append(("boundary", canvas.line_entry("-")))
+    if margin is not None and (levels := [level for level in (-1, 1) if _crosses(margin, level)]):
+        axes.contour(frame.axes[0].grid, heights, margin.T, levels, colors=canvas.INK, linestyles="--", linewidths=1)
+        entries.append(("margin", canvas.line_entry("--")))
+    if frame.outcomes is not None:
+        up = canvas.positions(frame.axes[1]) if len(frame.axes) == 2 else canvas.jittered(rank[frame.outcomes], seed=0)
+        entries += canvas.draw_points(
+            axes, frame, canvas.positions(frame.axes[0]), up, c=colours[frame.outcomes]
+        ).items()
+    canvas.add_legend(figure, entries)
+    return figure
+
+
+def _crosses(values: np.ndarray, level: float) -> bool:
+    return values.min() < level - 1e-6 and values.max() > level + 1e-6
+
+
+def _fill(axes: Axes, x: np.ndarray, y: np.ndarray, scores: np.ndarray, colours: np.ndarray) -> bool:
+    """Shade and outline each class's region; say whether there is more than one."""
+    winners = np.unique(scores.argmax(axis=-1))
+    runner_up, best = np.moveaxis(np.sort(scores, axis=-1)[..., -2:], -1, 0)
+    for k in winners:
+        lead = (scores[..., k] - np.where(scores[..., k] == best, runner_up, best)).T
+        axes.contourf(x, y, lead, [-1e-300, np.inf], colors=[colours[k]], alpha=0.14)
+        if len(winners) > 1:
+            axes.contour(x, y, lead, [0], colors=canvas.INK, linewidths=1.2)
+    return len(winners) > 1

@@ -1,0 +1,61 @@
+"""What `plot()` draws, as plain data. Grids have the first axis's values along their first dimension."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A predictor. A factor's levels stand at 0, 1, 2, ..."""
+
+    label: str
+    grid: np.ndarray
+    levels: Sequence[str] | None
+    points: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Marks:
+    label: str
+    is_marked: np.ndarray
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What every picture has. `outcomes` are the points' responses, or their places among the classes."""
+
+    title: str
+    note: str
+    response: str
+    axes: tuple[Axis, ...]
+    outcomes: np.ndarray | None
+    marks: Marks | None
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Each class's score along the last dimension; `margin` is dashed where it is -1 or 1."""
+
+    frame: Frame
+    scores: np.ndarray
+    class_names: Sequence[str]
+    display_order: Sequence[int]
+    margin: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Curve:
+    frame: Frame
+    fit: np.ndarray
+    tube: float
+
+
+@dataclass(frozen=True)
+class Surface:
+    frame: Frame
+    fit: np.ndarray
+
+
+Picture = Regions | Curve | Surface

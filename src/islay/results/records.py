@@ -1,0 +1,20 @@
+"""The vocabulary of the frozen records that make up a fitted model, and so a model file."""
+
+from typing import Annotated
+
+import numpy as np
+
+from islay.errors import ModelFileError
+
+Floats = Annotated[np.ndarray, np.float64]
+Integers = Annotated[np.ndarray, np.int64]
+
+
+def require(holds: object, part: str) -> None:
+    """Used by each record's `check`, which runs on a loaded model before anything computes with it."""
+    if not holds:
+        raise ModelFileError(f"its {part} does not fit the rest")
+
+
+def are_indices(values: np.ndarray, limit: int) -> bool:
+    return values.ndim == 1 and bool(((values >= 0) & (values < limit)).all())

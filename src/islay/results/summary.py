@@ -1,0 +1,90 @@
+"""What `summary()` returns: text in a terminal, HTML in a notebook, plain data for programs."""
+
+import re
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from rich.cells import cell_len
+
+from islay.results.text import Cell, printable, shown
+
+MOST_ROWS_SHOWN = 50
+
+
+def _key(label: str) -> str:
+    return re.sub(r"\W+", "_", label.lower()).strip("_")
+
+
+def _aligned(rows: list[list[str]], to_right: list[bool]) -> str:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def pad(text: str, width: int, right: bool) -> str:
+        spaces = " " * (width - cell_len(text))
+        return spaces + text if right else text + spaces
+
+    return "\n".join("  ".join(map(pad, row, widths, to_right)).rstrip() for row in rows)
+
+
+def _html_row(cells: list[str], tag: str) -> str:
+    return "<tr>" + "".join(f"<{tag}>{_html(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _html(text: str) -> str:
+    # Notebooks typeset what stands between two dollar signs, unless an element parts them.
+    return escape(text).replace("$", "<span>$</span>")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: tuple[str, ...]
+    rows: list[tuple[Cell, ...]]
+
+    def _shown_rows(self) -> list[list[str]]:
+        return [[shown(cell) for cell in row] for row in self.rows[:MOST_ROWS_SHOWN]]
+
+    def _caption(self) -> str:
+        cut = len(self.rows) > MOST_ROWS_SHOWN
+        return self.title + (f" (the first {MOST_ROWS_SHOWN} of {len(self.rows):,})" if cut else "")
+
+    def __str__(self) -> str:
+        numeric = [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
+        return f"{self._caption()}\n{_aligned([list(self.columns), *self._shown_rows()], numeric)}"
+
+    def _repr_html_(self) -> str:
+        body = "".join(_html_row(row, "td") for row in self._shown_rows())
+        head = _html_row(list(self.columns), "th")
+        return f"<h4>{_html(self._caption())}</h4><table><thead>{head}</thead><tbody>{body}</tbody></table>"
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A fitted model's facts, tables and notes. Long tables are cut when shown, never in `to_dict`."""
+
+    title: str
+    facts: dict[str, Cell]
+    tables: tuple[Table, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as JSON-ready data; keys are the labels in snake case, tables are lists of rows."""
+        tables = {
+            _key(table.title): [dict(zip(map(_key, table.columns), row, strict=True)) for row in table.rows]
+            for table in self.tables
+        }
+        facts = {_key(label): value for label, value in self.facts.items()}
+        return {"title": self.title, **facts, "tables": tables, "notes": list(self.notes)}
+
+    def _shown_facts(self) -> list[list[str]]:
+        return [[label, shown(value)] for label, value in self.facts.items() if value is not None]
+
+    def __repr__(self) -> str:
+        facts = _aligned(self._shown_facts(), [False, False])
+        return "\n\n".join([self.title, facts, *map(str, self.tables), *map(printable, self.notes)])
+
+    def _repr_html_(self) -> str:
+        facts = "".join(_html_row(row, "td") for row in self._shown_facts())
+        tables = "".join(table._repr_html_() for table in self.tables)
+        notes = "".join(f"<p>{_html(printable(note))}</p>" for note in self.notes)
+        return f"<div><h3>{_html(self.title)}</h3><table>{facts}</table>{tables}{notes}</div>"

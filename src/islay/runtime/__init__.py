@@ -1,0 +1,1 @@
+"""Compiling, threads, interrupts and progress."""

@@ -1,0 +1,75 @@
+"""The one way that islay compiles a hot loop.
+
+Keep a kernel and its helpers in one file: Numba's cache notices edits to the kernel's file only.
+"""
+
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from pickle import UnpicklingError
+from types import FunctionType
+from typing import Any
+
+import numba
+from numba.core import event
+
+# Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
+FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy"}
+_compiling = threading.Lock()
+
+helper: Callable[[Callable[..., Any]], Any] = numba.njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
+)
+"""Decorates a function that only kernels call."""
+
+
+@cache
+def _announce() -> None:
+    print("islay: compiling for this machine, which takes a few seconds once.", file=sys.stderr)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        _announce()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+class kernel:
+    """Decorates a function of arrays and numbers: compiled on first call, cached, run without the GIL.
+
+    It is compiled once for each dtype of its first argument, which fixes the types of the others. Each
+    version has a cache file of its own, since Numba lets two signatures race for a shared one.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._versions: dict[Any, Callable[..., Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        dtype = arguments[0].dtype
+        if dtype not in self._versions:
+            with _compiling, event.install_listener("numba:compile", _Announcer()):
+                if dtype not in self._versions:
+                    self._versions[dtype] = self._compile(dtype.name, tuple(map(numba.typeof, arguments)))
+        return self._versions[dtype](*arguments)
+
+    def _compile(self, suffix: str, signature: tuple[Any, ...]) -> Callable[..., Any]:
+        function = FunctionType(self._function.__code__, self._function.__globals__)
+        function.__qualname__ = f"{self._function.__qualname__}_{suffix}"
+        options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
+        try:
+            dispatcher = numba.njit(function, cache=True, **options)
+            try:
+                dispatcher.compile(signature)
+            except (UnpicklingError, EOFError):
+                dispatcher.recompile()  # empties the damaged cache
+                dispatcher.compile(signature)
+        except (RuntimeError, OSError):  # no folder can hold the cache
+            dispatcher = numba.njit(function, **options)
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher

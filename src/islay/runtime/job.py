@@ -1,0 +1,112 @@
+"""A fit or a prediction in progress: its threads, its progress, and the way to stop it."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar
+
+from islay.runtime.cores import borrow_cores
+from islay.runtime.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # Threads start on demand; each job's `spare` is what limits them.
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="islay")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child has none of the threads
+
+
+@dataclass
+class _Team:
+    threads: int
+    progress: Progress
+    spare: threading.Semaphore
+    failures: list[BaseException] = field(default_factory=list)
+
+
+class Job:
+    """A share of the work. Long loops call `report` often, which is also where they are stopped."""
+
+    def __init__(self, team: _Team, share: float = 1.0) -> None:
+        self._team = team
+        self._share = share
+        self._done = 0.0
+
+    @property
+    def threads(self) -> int:
+        return self._team.threads
+
+    def part(self, share: float) -> "Job":
+        """A job for that share of this one."""
+        return Job(self._team, self._share * share)
+
+    def report(self, done: float = 0.0) -> None:
+        """Note the share that is done, and raise if another thread has failed or met Ctrl-C."""
+        if self._team.failures:
+            raise CancelledError
+        gain = max(min(done, 1.0) - self._done, 0.0)
+        self._done += gain
+        self._team.progress.advance(self._share * gain)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], most: int = 1024) -> list[Result]:
+        """Apply a function on this thread and on spare ones, `most` at once. Calls may nest; order is kept."""
+        team = self._team
+        results: list[Any] = [None] * len(items)
+        waiting = list(enumerate(items))[::-1]
+
+        def work() -> None:
+            try:
+                while not team.failures:
+                    try:
+                        index, item = waiting.pop()
+                    except IndexError:
+                        return
+                    results[index] = function(item)
+            except BaseException as failure:
+                team.failures.append(failure)
+            finally:
+                team.spare.release()
+
+        helpers: list[Future[None]] = []
+        while len(helpers) < min(len(items), team.threads, most) - 1 and team.spare.acquire(blocking=False):
+            helpers.append(_pool().submit(work))
+        if not helpers:
+            for index, item in enumerate(items):
+                self.report()
+                results[index] = function(item)
+            return results
+        work()  # lends this thread's core to nested calls while it waits
+        try:
+            wait(helpers)
+        except BaseException as interrupt:
+            team.failures.append(interrupt)
+        if team.failures:
+            raise team.failures[0]
+        team.spare.acquire()
+        return results
+
+
+@contextmanager
+def start_job(description: str, n_jobs: int | None) -> Iterator[Job]:
+    progress = Progress(description)
+    try:
+        with borrow_cores(n_jobs) as threads:
+            yield Job(_Team(threads, progress, threading.Semaphore(threads - 1)))
+    finally:
+        progress.close()
+
+
+def slices(length: int, size: int) -> list[slice]:
+    """Cut a range into near-equal pieces of at most `size`."""
+    count = -(-length // max(size, 1))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

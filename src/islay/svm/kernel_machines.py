@@ -1,0 +1,254 @@
+"""SVMClassifier and SVMRegressor (sections 9.3 and 9.4)."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from islay.base import options
+from islay.base.estimator import Estimator
+from islay.base.options import Rule
+from islay.base.tasks import Regressor, weights_with_classes
+from islay.data.columns import Matrix
+from islay.design.training import Training
+from islay.errors import DataError, OptionError, listing
+from islay.results.figures import Picture
+from islay.results.summary import Summary
+from islay.runtime.job import Job
+from islay.svm import calibration, picture, report
+from islay.svm.fitting import Machines, Trainer, fit_classifier, fit_regressor
+from islay.svm.multiclass import Scheme
+from islay.svm.problem import CACHE_MEGABYTES, Limits, default_steps
+from islay.svm.shared import MachineClassifier, MachineModel
+from islay.svm.space import KERNELS, MOST_DEGREE, Kernel
+
+# scikit-learn's names for the same kernels.
+_ALIASES = {"rbf": "radial", "poly": "polynomial"}
+# Up to here a solution to full precision takes about as long as checking the input does.
+_FEW_ROWS = 200
+
+
+class _KernelMachine(MachineModel[Machines]):
+    kernel: str | Callable[[Any, Any], Any]
+    C: float
+    gamma: float | None
+    degree: int
+    coef0: float
+    tol: float
+    cache_size: float
+    max_iter: int | None
+
+    _solution_type = Machines
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "kernel": Rule(options.one_of(*KERNELS).wanted, options.one_of(*KERNELS, *_ALIASES).accepts) | options.FUNCTION,
+        "C": options.POSITIVE,
+        "gamma": options.POSITIVE | options.NONE,
+        "degree": options.whole_number(1, MOST_DEGREE),
+        "coef0": options.NUMBER,
+        "tol": Rule("above 0 and below 1", lambda value: options.POSITIVE.accepts(value) and value < 1),
+        "standardize": options.TRUTH,
+        "cache_size": options.POSITIVE,
+        "max_iter": options.whole_number(1, 10**18) | options.NONE,
+    }
+
+    def _kernel(self) -> Kernel:
+        if callable(self.kernel):
+            return Kernel("function", function=self.kernel)
+        name = _ALIASES.get(self.kernel, self.kernel)
+        gamma = None if self.gamma is None else float(self.gamma)
+        if name == "precomputed" and self.formula is not None:
+            raise OptionError("A precomputed kernel takes the matrix itself, so it cannot have a formula.")
+        if name == "polynomial":
+            return Kernel(name, gamma, int(self.degree), float(self.coef0))
+        return Kernel(name, gamma if name == "radial" else None)
+
+    def _trainer(self, training: Training, job: Job) -> Trainer:
+        rows, tolerance = len(training.y), float(self.tol)
+        aim = min(tolerance, 1e-10) if rows <= _FEW_ROWS else tolerance
+        steps = default_steps(rows) if self.max_iter is None else int(self.max_iter)
+        limits = Limits(tolerance, aim, steps, int(min(self.cache_size, 2**40) * 2**20))
+        return Trainer(training, self._kernel(), bool(self.standardize), limits, job)
+
+    def _report(self) -> Summary:
+        return report.machine_summary(self._fitted, self._coefficients())
+
+    @property
+    def gamma_(self) -> float:
+        """The gamma that the radial or polynomial kernel used."""
+        kernel = self._expansion.space.kernel
+        if kernel.name not in ("radial", "polynomial") or kernel.gamma is None:
+            raise AttributeError("Only the radial and polynomial kernels have a gamma.")
+        return kernel.gamma
+
+
+def _has_probabilities(model: "SVMClassifier") -> bool:
+    if not (model._machines.sigmoids is not None if model.__sklearn_is_fitted__() else model.probability):
+        raise AttributeError("Probabilities need a fit with probability=True.")
+    return True
+
+
+class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
+    """A support vector machine for two or more classes (sections 9.3 and 9.4).
+
+    Each machine minimises ``|w|^2 / 2 + C * sum(max(0, 1 - y f(x)))``, with
+    ``f(x) = b + sum(alpha_i K(x, x_i))``. Unlike scikit-learn's, it standardises as R's e1071 does, and its
+    polynomial kernel is the book's ``(1 + <x, z>)^degree``.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"y ~ x1 + log(x2)"``. Without one, every column is a predictor.
+    kernel : "radial", "polynomial", "linear", "precomputed" or callable, default "radial"
+        A callable takes two matrices of (standardised) rows and returns the matrix of their kernel values.
+    C : float, default 1
+        The cost of a unit of slack. It is not the book's budget, which `SupportVectorClassifier` takes.
+    gamma : float, optional
+        In ``exp(-gamma |x - z|^2)``, where it defaults to 1 / p, and in
+        ``(coef0 + gamma <x, z>)^degree``, where it defaults to 1.
+    degree : int, default 3
+    coef0 : float, default 1
+    tol : float, default 1e-3
+        The largest violation of the optimality conditions to accept, on the scale of f.
+    standardize : bool, default True
+        Whether to give each column mean 0 and standard deviation 1 first.
+    multiclass : "ovo" or "ova", default "ovo"
+        One machine for each pair of classes, or for each class against all others.
+    probability : bool, default False
+        Whether to calibrate probabilities by five-fold cross-validation. Labels and scores then follow them.
+    class_weight : dict or "balanced", optional
+        Multiplies `C` for each class's rows.
+    missing : "raise" or "drop", default "raise"
+    cache_size : float, default 512
+        The most megabytes of kernel values to cache, over all threads.
+    max_iter : int, optional
+        The most solver steps for a machine; by default 50 million, or 1,000 a row if that is more.
+    n_jobs : int, optional
+        Threads; by default every usable core. The result does not depend on it.
+    random_state : int, RandomState or None, default 0
+        Draws the folds for `probability`.
+
+    Examples
+    --------
+    >>> import islay
+    >>> iris = islay.read_table("example:iris")
+    >>> svm = islay.SVMClassifier("species ~ .").fit(iris)
+    >>> svm.predict(iris[49:51]).tolist()
+    ['setosa', 'versicolor']
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = _KernelMachine._rules | {
+        "multiclass": options.one_of("ovo", "ova"),
+        "probability": options.TRUTH,
+        "class_weight": options.CLASS_WEIGHT,
+        "random_state": options.SEED,
+    }
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        kernel: str | Callable[[Any, Any], Any] = "radial",
+        C: float = 1.0,
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        tol: float = 1e-3,
+        standardize: bool = True,
+        multiclass: str = "ovo",
+        probability: bool = False,
+        class_weight: Mapping[Any, float] | str | None = None,
+        missing: str = "raise",
+        cache_size: float = CACHE_MEGABYTES,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self._keep_options(locals())
+
+    multiclass: str
+    probability: bool
+    class_weight: Mapping[Any, float] | str | None
+    random_state: int | np.random.RandomState | None
+
+    def _solve(self, training: Training, job: Job) -> Machines:
+        classes = training.classes
+        folds = None
+        if self.probability:
+            if lone := [name for name, rows in zip(classes.names, np.bincount(training.y), strict=True) if rows < 2]:
+                raise DataError(
+                    f"Probabilities cannot be calibrated on one example, and class {listing(lone)} has only one row. "
+                    "Add rows, or use probability=False."
+                )
+            folds = calibration.assign_folds(training.y, check_random_state(self.random_state))
+        costs = float(self.C) * weights_with_classes(training, self.class_weight)
+        scheme = Scheme(len(classes), self.multiclass == "ovo")
+        machines = fit_classifier(self._trainer(training, job), costs, scheme, folds)
+        self._warn_unless_converged(machines)
+        return machines
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, in the order of `classes_`."""
+        link = expit if len(self._classes) == 2 else np.exp
+        return self._mapped(X, lambda values: link(self._scores(values)).T)
+
+
+class SVMRegressor(Regressor[Machines], _KernelMachine):
+    """Support vector regression.
+
+    Minimises ``|w|^2 / 2 + C * sum(max(0, |y - f(x)| - epsilon))``. As in R's e1071, `standardize` covers the
+    response too, so that `C` and `epsilon` are in its standard deviations.
+
+    Parameters
+    ----------
+    epsilon : float, default 0.1
+        Half the width of the tube within which a residual costs nothing.
+    formula, kernel, C, gamma, degree, coef0, tol, standardize, missing, cache_size, max_iter, n_jobs
+        As for `SVMClassifier`. `tol` is always in standard deviations of the response.
+
+    Examples
+    --------
+    >>> import islay
+    >>> diabetes = islay.read_table("example:diabetes")
+    >>> round(islay.SVMRegressor("progression ~ .").fit(diabetes).score(diabetes), 2)
+    0.65
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = _KernelMachine._rules | {"epsilon": options.NOT_NEGATIVE}
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        kernel: str | Callable[[Any, Any], Any] = "radial",
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        tol: float = 1e-3,
+        standardize: bool = True,
+        missing: str = "raise",
+        cache_size: float = CACHE_MEGABYTES,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_options(locals())
+
+    epsilon: float
+
+    def _solve(self, training: Training, job: Job) -> Machines:
+        trainer = self._trainer(training, job)
+        machines = fit_regressor(trainer, float(self.C), float(self.epsilon), bool(self.standardize))
+        self._warn_unless_converged(machines)
+        return machines
+
+    def _predict(self, X: Matrix, job: Job) -> np.ndarray:
+        return self._expansion.evaluator.map(X, lambda values: values[0], job)
+
+    def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
+        with self._job() as job:
+            return picture.fit(self._view(X, y, axes), self._machines, job)

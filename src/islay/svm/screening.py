@@ -1,0 +1,83 @@
+"""An exact solution on many rows from a small problem, after Portnoy and Koenker (1997).
+
+A sample's fit tells which hinges lie well inside or well outside the margin. Each such group is pooled into
+its mean, whose hinge never exceeds the sum of theirs and equals it if they all stay on their side. So a
+solution that leaves them there solves the whole problem, and finding it takes time linear in the rows.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from islay.runtime.job import Job
+from islay.svm.interior import MOST_STEPS, Hinges, Optimum, minimise
+from islay.svm.points import squared_norms
+
+_SAMPLE_TOLERANCE = 1e-3
+_STRAY = 1e-9
+
+
+def minimise_many(
+    hinges: Hinges, upper: np.ndarray, job: Job, most_steps: int = MOST_STEPS, guess: np.ndarray | None = None
+) -> Optimum:
+    """`upper` tells the hinges that push the intercept up from those that push it down."""
+    count, columns = hinges.Z.shape
+    size = int(max(0.7 * (count**2 * columns) ** (1 / 3), 20 * columns, 1000))
+    if 3 * size > count:
+        return minimise(hinges, job, most_steps)
+    theta = _sample_fit(hinges, upper, size, job, most_steps) if guess is None else guess
+    reach = np.sqrt(squared_norms(hinges.Z))  # how far a change of theta can move a hinge
+    residual, steps = hinges.residual(theta), 0
+    chosen = _nearest(residual / reach, size)
+    for attempt in range(1, 100):
+        job.report(1 - 0.5**attempt)
+        group = 2 * (residual > 0) + upper
+        found = _minimise_pooled(hinges, chosen, group, job, most_steps)
+        steps += found.steps
+        after = hinges.residual(found.theta)
+        inside_wrongly = (after > _STRAY) & (found.share < 1 - _STRAY)
+        strays = ~chosen & (inside_wrongly | ((after < -_STRAY) & (found.share > _STRAY * found.share.max())))
+        if not strays.any() or found.steps >= most_steps:
+            break
+        if strays.sum() < size / 2 and attempt % 4:
+            chosen |= strays
+            residual = after
+        else:  # the band was too narrow to hold the solution
+            size *= 2
+            if hinges.objective(found.theta) < hinges.objective(theta):
+                theta = found.theta
+            residual = hinges.residual(theta)
+            chosen = _nearest(residual / reach, size)
+    return Optimum(found.theta, found.share, steps)
+
+
+def _nearest(distance: np.ndarray, size: int) -> np.ndarray:
+    chosen = np.zeros(len(distance), bool)
+    chosen[np.argpartition(np.abs(distance), min(size, len(distance) - 1))[:size]] = True
+    return chosen
+
+
+def _sample_fit(hinges: Hinges, upper: np.ndarray, size: int, job: Job, most_steps: int) -> np.ndarray:
+    """Half the sample comes from each side, so that a rare class is not missed. The seed changes only the time."""
+    chance = np.minimum(hinges.cost * size / 2 / np.bincount(upper, hinges.cost)[upper.astype(np.intp)], 1)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(hinges)) < chance)
+    sample = Hinges(hinges.Z[rows], hinges.target[rows], hinges.cost[rows] / chance[rows], hinges.penalty)
+    return minimise(sample, job, most_steps, _SAMPLE_TOLERANCE).theta
+
+
+def _minimise_pooled(hinges: Hinges, chosen: np.ndarray, group: np.ndarray, job: Job, most_steps: int) -> Optimum:
+    rows = np.flatnonzero(chosen)
+    pooled_cost = np.where(chosen, 0, hinges.cost)
+    totals = np.bincount(group, pooled_cost, 4)
+    groups = np.flatnonzero(totals)
+    means = (group == groups[:, None]) * pooled_cost / totals[groups, None]
+    if sparse.issparse(hinges.Z):
+        Z = sparse.vstack([hinges.Z[rows], sparse.csr_array(means @ hinges.Z)], format="csr")
+    else:
+        Z = np.vstack([hinges.Z[rows], means @ hinges.Z])
+    target, cost = np.r_[hinges.target[rows], means @ hinges.target], np.r_[hinges.cost[rows], totals[groups]]
+    found = minimise(Hinges(Z, target, cost, hinges.penalty), job, most_steps)
+    by_group = np.zeros(4)
+    by_group[groups] = found.share[len(rows) :]
+    share = by_group[group]
+    share[rows] = found.share[: len(rows)]
+    return Optimum(found.theta, share, found.steps)

@@ -1,0 +1,125 @@
+"""Which method solves a machine, and in what precision.
+
+Working sets are quickest on well-conditioned problems, and crawl on the others. Those have a kernel matrix of
+low rank, where an interior-point method is quick. So working sets get about the time that the other method
+would take; if that is not enough, it takes over and they finish from its answer.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from islay.data.columns import Matrix
+from islay.runtime.job import Job
+from islay.svm import low_rank
+from islay.svm.decomposition import Descent, State
+from islay.svm.points import Embedded, Points
+from islay.svm.primal import Primal
+from islay.svm.problem import Limits, Machine, Problem
+
+# Steps for each row, and the rank that is worth trying once they are spent.
+_PATIENCE = ((40, 400), (400, 2500))
+_FINEST_SINGLE_TOLERANCE = 1e-4
+_SAMPLED_ROWS = 24
+
+
+def solve_linear(points: Embedded, problem: Problem, limits: Limits, job: Job) -> Machine:
+    """For a linear kernel, whose machine also has its normal vector."""
+    X: Matrix = points.coordinates
+    rows, columns = X.shape
+    if columns <= 1000 and ((rows >= 2000 and rows >= 4 * columns) or limits.aim < limits.tolerance):
+        return Primal(X, problem, job, limits.steps).solve()
+    machine = solve(points, problem, limits, job)
+    return replace(machine, normal=X.T @ machine.alpha)
+
+
+def solve(points: Points, problem: Problem, limits: Limits, job: Job) -> Machine:
+    state = State(problem, np.zeros(len(problem)), problem.target.copy())
+    descent = Descent(job, min(_PATIENCE[0][0] * len(problem), limits.steps))
+    if limits.aim > 1e-9:
+        _descend_in_single(descent, points, state, limits)
+    for steps_per_row, rank in _PATIENCE:
+        descent.allowance = min(steps_per_row * len(problem), limits.steps)
+        descent.run(points, state, _reachable(points, state, limits.aim), limits.memory)
+        if state.violation <= limits.tolerance or descent.steps >= limits.steps:
+            break
+        if (restart := _interior_start(points, problem, limits, rank, job)) is not None:
+            state = max(state, restart, key=lambda candidate: candidate.objectives()[0])
+            break
+    descent.allowance = limits.steps
+    reachable = _reachable(points, state, limits.tolerance)
+    descent.run(points, state, reachable, limits.memory)
+    converged = max(state.violation, reachable) <= limits.tolerance
+    intercept = state.intercept()
+    objective, gap = problem.objectives(state.alpha, state.gradient, intercept)
+    return Machine(state.alpha, intercept, objective, gap, max(descent.steps, 1), bool(converged))
+
+
+def _reachable(points: Points, state: State, tolerance: float) -> float:
+    """The tolerance, unless it lies under the rounding error of the gradient."""
+    support = np.flatnonzero(state.alpha)
+    if not len(support):
+        return tolerance
+    vectors = points.take(support)
+    return max(tolerance, float(np.median(vectors.rounding(vectors, state.alpha[None, support]))) / 30)
+
+
+def _descend_in_single(descent: Descent, points: Points, state: State, limits: Limits) -> None:
+    """Do the bulk of the work in float32, then correct the gradient wherever its error could matter."""
+    single, problem = points.single(), state.problem
+    if single is None:
+        return
+    cost = max(problem.high.max(), -problem.low.min())
+    some = single.take(slice(0, 64))
+    if not 1e-12 < cost < 1e12 or np.median(some.rounding(some, np.full((1, len(some)), cost))) > 5:
+        return
+    descent.run(single, state, max(limits.aim, _FINEST_SINGLE_TOLERANCE), limits.memory)
+    support = np.flatnonzero(state.alpha)
+    if not len(support):
+        return
+    error = single.rounding(single.take(support), state.alpha[None, support])
+    doubtful = np.flatnonzero(state.rows_in_play(2 * error) & (error > limits.aim / 4))
+    # The bound lets every error have one sign, which is rare; a sample shows whether they do here.
+    worst_first = doubtful[np.argsort(-error[doubtful])]
+    sample = np.union1d(worst_first[: _SAMPLED_ROWS // 3], worst_first[:: len(doubtful) // _SAMPLED_ROWS + 1])
+    if _refresh(points, state, sample, descent.job) > limits.aim / 10:
+        _refresh(points, state, np.flatnonzero(error > limits.aim / 4), descent.job)
+
+
+def _refresh(points: Points, state: State, rows: np.ndarray, job: Job) -> float:
+    """Compute some rows' gradient afresh, and return the largest change."""
+    if not len(rows):
+        return 0.0
+    support = np.flatnonzero(state.alpha)
+    fresh = (
+        state.problem.target[rows] - points.take(rows).sums(points.take(support), state.alpha[None, support], job)[0]
+    )
+    change = np.abs(fresh - state.gradient[rows]).max()
+    state.gradient[rows] = fresh
+    state.survey()
+    return float(change)
+
+
+def _interior_start(points: Points, problem: Problem, limits: Limits, rank: int, job: Job) -> State | None:
+    rows = len(problem)
+    # The factor, its signed copy and a scaled copy of that are all held at once.
+    most_columns = min(rank, rows, max(limits.memory // (32 * rows), 8))
+    residual_limit = limits.tolerance / ((problem.high - problem.low).max() * np.sqrt(rows))
+    features = low_rank.factor(points, residual_limit, most_columns, job)
+    if features is None:
+        return None
+    alpha = _balanced(Primal(features - features.mean(axis=0), problem, job.part(0)).solve().alpha, problem)
+    state = State(problem, alpha, problem.target.copy())
+    _refresh(points, state, np.arange(rows), job)
+    return state
+
+
+def _balanced(alpha: np.ndarray, problem: Problem) -> np.ndarray:
+    """Make the multipliers sum to 0, as working sets assume, by shrinking those on the heavier side."""
+    excess = alpha.sum()
+    heavy = alpha * excess > 0
+    free = heavy & (alpha > problem.low) & (alpha < problem.high)
+    rows = free if abs(alpha[free].sum()) > abs(excess) else heavy
+    if rows.any():
+        alpha[rows] *= 1 - excess / alpha[rows].sum()
+    return np.clip(alpha, problem.low, problem.high)

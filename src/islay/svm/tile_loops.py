@@ -1,0 +1,152 @@
+"""Kernel values a cache-sized tile at a time: a matrix product, then a vectorised exponential or power."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from islay.runtime.jit import FAST_MATH, helper, kernel
+
+RADIAL = 0
+"""The `degree` that stands for 2 ** v in place of v ** degree."""
+
+TILE_POINTS = 256
+TILE_OTHERS = 192
+
+
+def _exp2(v: Any) -> Any:
+    """2 ** min(v, 0). np.exp stays scalar in Numba, so the compiled version is plain arithmetic."""
+    return 2.0 ** min(v, 0)
+
+
+@overload(_exp2, jit_options={"fastmath": FAST_MATH, "forceinline": True})
+def _compiled_exp2(v: Any) -> Any:
+    # The floor keeps products clear of denormal numbers, which are slow.
+    real: Any
+    whole: Any
+    real, whole, fraction_bits, terms, floor = (
+        (np.float32, np.int32, 23, 7, -80) if v == types.float32 else (np.float64, np.int64, 52, 13, -900)
+    )
+    series = tuple(real(math.log(2) ** n / math.factorial(n)) for n in reversed(range(terms)))
+    first, rest = series[0], series[1:]
+
+    def exp2(v: Any) -> Any:
+        v = real(floor) if v < real(floor) else v
+        v = real(0) if v > real(0) else v
+        power = np.rint(v)
+        remainder = v - power
+        value = first
+        for coefficient in rest:
+            value = value * remainder + coefficient
+        return whole(real(value).view(whole) + (whole(np.int32(power)) << fraction_bits)).view(real)
+
+    return exp2
+
+
+@helper
+def _finish(tile: np.ndarray, other_offsets: np.ndarray, offsets: np.ndarray, degree: int) -> None:
+    """Turn inner products into kernel values, in place."""
+    for j in range(tile.shape[0]):
+        own = other_offsets[j]
+        if degree == RADIAL:
+            for i in range(tile.shape[1]):
+                tile[j, i] = _exp2(tile[j, i] + offsets[i] + own)
+        elif degree <= 4:
+            one = tile.dtype.type(1)
+            for i in range(tile.shape[1]):
+                base = tile[j, i] + offsets[i] + own
+                square = base * base
+                even = square * square if degree == 4 else square if degree > 1 else one
+                tile[j, i] = even * (base if degree & 1 else one)
+        else:
+            for i in range(tile.shape[1]):
+                tile[j, i] = (tile[j, i] + offsets[i] + own) ** degree
+
+
+@helper
+def _add_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """out += weights @ matrix[rows]. Only four terms are summed before the total goes to float64."""
+    whole = len(weights) // 4 * 4
+    for j in range(0, whole, 4):
+        a, b, c, d = matrix[rows[j]], matrix[rows[j + 1]], matrix[rows[j + 2]], matrix[rows[j + 3]]
+        wa, wb, wc, wd = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        for i in range(len(out)):
+            out[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+    for j in range(whole, len(weights)):
+        a, wa = matrix[rows[j]], weights[j]
+        for i in range(len(out)):
+            out[i] += wa * a[i]
+
+
+@kernel
+def add_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    _add_rows(matrix, rows, weights, out)
+
+
+@kernel
+def gather(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(rows)):
+        row = matrix[rows[j]]
+        for i in range(len(columns)):
+            out[j, i] = row[np.uint64(columns[i])]
+
+
+@kernel
+def sweep(
+    points: np.ndarray,
+    offsets: np.ndarray,
+    others: np.ndarray,
+    other_offsets: np.ndarray,
+    degree: int,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    kept: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """For points start to stop: sums += weights @ K(others, points), and K goes into `kept` if that has rows."""
+    machines = len(weights)
+    buffer = np.empty(TILE_OTHERS * TILE_POINTS, points.dtype)
+    in_order = np.empty(TILE_OTHERS, np.int64)
+    for j in range(TILE_OTHERS):
+        in_order[j] = j
+    for left in range(start, stop, TILE_POINTS):
+        right = min(left + TILE_POINTS, stop)
+        width = right - left
+        for top in range(0, len(others), TILE_OTHERS):
+            bottom = min(top + TILE_OTHERS, len(others))
+            height = bottom - top
+            tile = buffer[: height * width].reshape(height, width)
+            np.dot(others[top:bottom], points[left:right].T, tile)
+            _finish(tile, other_offsets[top:bottom], offsets[left:right], degree)
+            if len(kept):
+                for j in range(height):
+                    row = kept[top + j, left:right]
+                    for i in range(width):
+                        row[i] = tile[j, i]
+            for machine in range(machines):
+                _add_rows(tile, in_order, weights[machine, top:bottom], sums[machine, left:right])
+
+
+@kernel
+def sparse_tile(
+    tile: np.ndarray,
+    values: np.ndarray,
+    columns: np.ndarray,
+    row_starts: np.ndarray,
+    offsets: np.ndarray,
+    other_values: np.ndarray,
+    other_rows: np.ndarray,
+    column_starts: np.ndarray,
+    other_offsets: np.ndarray,
+    degree: int,
+) -> None:
+    """Fill a tile of zeros with K(points, others), from points stored by row and others stored by column."""
+    for i in range(len(tile)):
+        for entry in range(row_starts[i], row_starts[i + 1]):
+            column, value = np.int64(columns[entry]), values[entry]
+            for other in range(column_starts[column], column_starts[column + 1]):
+                tile[i, other_rows[other]] += value * other_values[other]
+    _finish(tile, offsets, other_offsets, degree)
