@@ -103,7 +103,7 @@ def without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:
 
 
 def as_table(X: Any) -> Table:
-    if isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
         return ArrayTable(X)
     try:
         frame = nw.from_native(X, pass_through=True)

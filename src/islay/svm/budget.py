@@ -7,16 +7,15 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import optimize
 
 from islay.errors import NotSeparableError, OptionError
 from islay.runtime.job import Job
 from islay.svm.points import Embedded, squared_norms
-from islay.svm.primal import Primal
+from islay.svm.primal import Primal, has_primal
 from islay.svm.problem import Limits, Machine, Problem
-from islay.svm.solver import solve
+from islay.svm.solver import solve_linear_dual
 
-MOST_PRIMAL_COLUMNS = 2000
 _COST_STEP = 30.0
 _MOST_COST_STEPS = 40
 _SLACK_TOLERANCE = 1e-9
@@ -28,15 +27,13 @@ class CostPath:
     def __init__(self, points: Embedded, problem: Problem, limits: Limits, job: Job) -> None:
         self._points, self._problem, self._limits, self._job = points, problem, limits, job
         X = points.coordinates
-        columns = X.shape[1] if sparse.issparse(X) else min(X.shape)
-        self._primal = Primal(X, problem, job) if columns <= MOST_PRIMAL_COLUMNS else None
+        self._primal = Primal(X, problem, job) if has_primal(X) else None
         self._natural_cost = 1 / (float(squared_norms(X).mean()) or 1.0)
 
     def at_cost(self, cost: float) -> Machine:
         if self._primal is not None:
             return self._primal.solve(cost)
-        machine = solve(self._points, self._problem.at_cost(cost), self._limits, self._job)
-        return replace(machine, normal=self._points.coordinates.T @ machine.alpha)
+        return solve_linear_dual(self._points, self._problem.at_cost(cost), self._limits, self._job)
 
     def total_slack(self, machine: Machine) -> float:
         fit = self._points.coordinates @ machine.normal + machine.intercept

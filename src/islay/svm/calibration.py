@@ -18,9 +18,13 @@ def assign_folds(y: np.ndarray, generator: np.random.RandomState) -> np.ndarray:
     return folds
 
 
-def fit_sigmoid(values: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The slope and intercept of the log odds. The slope is positive: probability must rise with the value."""
-    positives, negatives = weights[positive].sum(), weights[~positive].sum()
+def fit_sigmoid(values: np.ndarray, positive: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The slope and intercept of the log odds. The slope is positive: probability must rise with the value.
+
+    `counts` say how much evidence a row is, and `weights` how much it matters.
+    """
+    positives, negatives = counts[positive].sum(), counts[~positive].sum()
+    weights = weights / weights.mean()
     # Platt's targets stop short of 0 and 1, which keeps the fit finite when the values separate the classes.
     target = np.where(positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     center = np.average(values, weights=weights)

@@ -146,8 +146,9 @@ def fit_classifier(trainer: Trainer, costs: np.ndarray, scheme: Scheme, folds: n
     for machine in range(len(scheme)):
         rows, positive = machine_rows[machine]
         by_fold = np.argsort(folds[rows], kind="stable")
+        rows, positive = rows[by_fold], positive[by_fold]
         values = np.hstack(results[machine * rounds + 1 : (machine + 1) * rounds])  # type: ignore[arg-type]
-        sigmoids[machine] = calibration.fit_sigmoid(values, positive[by_fold], trainer.training.weights[rows[by_fold]])
+        sigmoids[machine] = calibration.fit_sigmoid(values, positive, trainer.training.weights[rows], costs[rows])
     return replace(machines, sigmoids=sigmoids)
 
 

@@ -2,12 +2,12 @@
 
     minimise  theta' P theta / 2 + sum of cost * max(0, target - Z theta)
 
-P is diagonal, and 0 for the intercept. A step costs O(n p^2), and a few dozen do whatever the cost and units.
+P is diagonal, and 0 for the intercept, which comes last. A step costs O(n p^2), and a few dozen do whatever the cost and units.
 Each hinge has a share u in [0, 1] of its cost as its multiplier. The barrier is weighted by cost, so a
 weight acts as repeated rows all along the path.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
@@ -17,6 +17,7 @@ from islay.runtime.job import Job, slices
 
 MOST_STEPS = 200
 ON_MARGIN = 1e-6
+_OUTGROWN = 12
 _BLOCK_PRODUCTS = 20_000_000
 
 
@@ -36,6 +37,16 @@ class Hinges:
     def objective(self, theta: np.ndarray) -> float:
         return float(self.penalty @ theta**2 / 2 + self.cost @ np.maximum(self.residual(theta), 0))
 
+    def imbalance(self, theta: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """The hinges' pull on theta, less the penalty's."""
+        return self.Z.T @ (self.cost * share) - self.penalty * theta
+
+    def gap(self, found: "Optimum") -> float:
+        """The duality gap, as parts that each vanish at the optimum, so that no cancellation hides it."""
+        residual, imbalance = self.residual(found.theta), self.imbalance(found.theta, found.share)
+        unmet = self.cost @ (np.maximum(residual, 0) - found.share * residual)
+        return float(unmet + imbalance[:-1] ** 2 @ (0.5 / self.penalty[:-1]) + abs(imbalance[-1]))
+
 
 @dataclass(frozen=True)
 class Optimum:
@@ -48,10 +59,8 @@ def minimise(hinges: Hinges, job: Job, most_steps: int = MOST_STEPS, tolerance: 
     """Mehrotra's predictor and corrector, until the complementarity is `tolerance` of the objective."""
     Z, target, cost, penalty = hinges.Z, hinges.target, hinges.cost, hinges.penalty
     theta = np.zeros(Z.shape[1])
-    # The complementary pairs: u with the surplus over the target, and 1 - u with the slack under it.
-    shares = np.full((2, len(hinges)), 0.5)
-    gaps = np.maximum([-target, target], 0) + 1
-    steps = 0
+    room, steps = 1.0, 0
+    shares, gaps = _start(target, room)
     while steps < most_steps:
         job.report()
         residual = hinges.residual(theta)
@@ -59,12 +68,17 @@ def minimise(hinges: Hinges, job: Job, most_steps: int = MOST_STEPS, tolerance: 
         complementarity = ((shares * gaps) @ cost).sum()
         if complementarity <= tolerance * objective or objective == 0:
             break
+        if cost @ np.abs(residual) > _OUTGROWN * room * cost.sum():
+            # The path crawls towards a solution much larger than its start, as with a narrow margin.
+            room *= 1000
+            shares, gaps = _start(residual, room)
+            complementarity = ((shares * gaps) @ cost).sum()
         newton = _Newton(hinges, theta, shares, gaps, residual, job)
         _, share_step, gap_step = newton.direction(np.zeros((2, 1)))
         length = _longest_step(shares, share_step, gaps, gap_step)
         reached = (((shares + length * share_step) * (gaps + length * gap_step)) @ cost).sum()
         barrier = (reached / complementarity) ** 3 * complementarity / (2 * cost.sum())
-        theta_step, share_step, gap_step = newton.direction(barrier - length * share_step * gap_step)
+        theta_step, share_step, gap_step = newton.direction(barrier - share_step * gap_step)
         length = 0.995 * _longest_step(shares, share_step, gaps, gap_step)
         if not length > 1e-10 or not np.isfinite(theta_step).all():
             break
@@ -73,6 +87,11 @@ def minimise(hinges: Hinges, job: Job, most_steps: int = MOST_STEPS, tolerance: 
         gaps += length * gap_step
         steps += 1
     return Optimum(theta, shares[0], steps)
+
+
+def _start(residual: np.ndarray, room: float) -> tuple[np.ndarray, np.ndarray]:
+    """The complementary pairs: u with the surplus over the target, and 1 - u with the slack under it."""
+    return np.full((2, len(residual)), 0.5), np.maximum([-residual, residual], 0) + room
 
 
 class _Newton:
@@ -143,23 +162,25 @@ def sharpen(hinges: Hinges, near: Optimum, job: Job) -> Optimum:
     residual, penalty = hinges.residual(near.theta), hinges.penalty
     free = np.flatnonzero(np.abs(residual) <= ON_MARGIN)
     share = (residual > ON_MARGIN).astype(float)
-    force = hinges.Z.T @ (hinges.cost * share)
+    share[free] = near.share[free]
     Z, cost = hinges.Z[free], hinges.cost[free]
-    spectrum, basis = np.linalg.eigh(weighted_gram(Z, cost, job))
-    is_held = spectrum > 1e-13 * spectrum[-1] * len(spectrum)
-    held, loose = basis[:, is_held], basis[:, ~is_held]
+    # A column that its penalty pins near 0 must not lend its stiffness to the others.
+    unit = 1 / np.sqrt(1 + penalty / max(hinges.cost @ near.share, np.finfo(float).tiny ** 0.25))
+    spectrum, basis = np.linalg.eigh(weighted_gram(Z, cost, job) * unit * unit[:, None])
+    is_held = spectrum > 1e-14 * spectrum[-1] * len(spectrum)
+    held, loose = (unit[:, None] * basis[:, part] for part in (is_held, ~is_held))
 
     def solve_held(right: np.ndarray) -> np.ndarray:
         return held @ (held.T @ right / spectrum[is_held])
 
     theta = near.theta + solve_held(Z.T @ (cost * residual[free]))
     curvature = loose.T @ (penalty[:, None] * loose)
-    slope = loose.T @ (force - penalty * theta)
-    theta += loose @ np.linalg.lstsq(curvature, slope, rcond=1e-13)[0]
-    if not hinges.objective(theta) <= hinges.objective(near.theta) * (1 + 1e-13):
-        theta = near.theta
-    share[free] = near.share[free]
-    share[free] += Z @ solve_held(penalty * theta - hinges.Z.T @ (hinges.cost * share))
-    share[share < 1e-10 * share.max()] = 0
-    share[share > 1 - 1e-10] = 1
-    return Optimum(theta, share, near.steps)
+    theta += loose @ np.linalg.lstsq(curvature, loose.T @ hinges.imbalance(theta, share), rcond=1e-13)[0]
+    share[free] -= Z @ solve_held(hinges.imbalance(theta, share))
+    sharp, blunt = Optimum(theta, _snapped(share), near.steps), replace(near, share=_snapped(near.share))
+    is_better = hinges.gap(sharp) <= hinges.gap(blunt) + 1e-13 * hinges.objective(near.theta)
+    return sharp if is_better else blunt
+
+
+def _snapped(share: np.ndarray) -> np.ndarray:
+    return np.where(share < 1e-10 * share.max(), 0, np.where(share > 1 - 1e-10, 1, share))

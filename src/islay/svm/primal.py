@@ -9,14 +9,20 @@ from islay.svm.interior import MOST_STEPS, Hinges, sharpen
 from islay.svm.problem import Machine, Problem
 from islay.svm.screening import minimise_many
 
-_GAP_TOLERANCE = 1e-7
+_GAP_TOLERANCE = 1e-6
+_MOST_COLUMNS = 2000
+
+
+def has_primal(X: Matrix) -> bool:
+    """Whether the p x p systems are affordable. Few dense rows need only as many columns."""
+    return (X.shape[1] if sparse.issparse(X) else min(X.shape)) <= _MOST_COLUMNS
 
 
 class Primal:
     """A problem on the rows of X as hinges, one for each side on which a row can cost something."""
 
     def __init__(self, X: Matrix, problem: Problem, job: Job, most_steps: int = MOST_STEPS) -> None:
-        self._X, self._problem, self._job = X, problem, job
+        self._problem, self._job = problem, job
         self._most_steps = min(most_steps, MOST_STEPS)
         above, below = np.flatnonzero(problem.high), np.flatnonzero(problem.low)
         self._rows = np.r_[above, below]
@@ -27,8 +33,9 @@ class Primal:
         self._basis = None
         if not sparse.issparse(X) and X.shape[1] > X.shape[0]:
             # The normal lies in the span of the rows, so few rows need few columns.
-            self._basis, triangle = np.linalg.qr(X.T)
-            X = triangle.T
+            basis, spread, _ = np.linalg.svd(X.T, full_matrices=False)
+            self._basis = basis[:, spread >= 1e-13 * spread[0]]
+            X = X @ self._basis
         self._unit = _column_units(X)
         self._Z = self._signed_rows(X)
         self._last: np.ndarray | None = None
@@ -59,12 +66,11 @@ class Primal:
         if self._basis is not None:
             normal = self._basis @ normal
         alpha = np.bincount(self._rows, self._sign * forces, len(self._problem))
-        # The gap as a sum of parts that each vanish at the optimum, which no cancellation can hide.
-        residual, imbalance = hinges.residual(theta), normal - self._X.T @ alpha
-        gap = float(hinges.cost @ np.maximum(residual, 0) - forces @ residual + imbalance @ imbalance / 2)
-        primal = hinges.objective(theta)
-        converged = gap <= _GAP_TOLERANCE * primal + np.finfo(float).eps * forces.sum() or primal == 0
-        return Machine(alpha, intercept, primal - gap, max(gap, 0.0), max(found.steps, 1), bool(converged), normal)
+        primal, gap = hinges.objective(found.theta), hinges.gap(found)
+        # A hinge on the margin is off it by rounding, and that counts in full at a high cost.
+        rounding = 1e-14 * np.abs(theta).sum() * hinges.cost[found.share > 0].sum()
+        converged = gap <= _GAP_TOLERANCE * primal + rounding or primal == 0
+        return Machine(alpha, intercept, max(primal - gap, 0.0), gap, max(found.steps, 1), bool(converged), normal)
 
     def _to_middle(self, residual: np.ndarray, share: np.ndarray) -> float:
         """With no free multiplier a range of intercepts is optimal; how far off its middle is."""

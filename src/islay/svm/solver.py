@@ -14,23 +14,35 @@ from islay.runtime.job import Job
 from islay.svm import low_rank
 from islay.svm.decomposition import Descent, State
 from islay.svm.points import Embedded, Points
-from islay.svm.primal import Primal
+from islay.svm.primal import Primal, has_primal
 from islay.svm.problem import Limits, Machine, Problem
 
 # Steps for each row, and the rank that is worth trying once they are spent.
 _PATIENCE = ((40, 400), (400, 2500))
 _FINEST_SINGLE_TOLERANCE = 1e-4
 _SAMPLED_ROWS = 24
+# From this shape on, the interior-point method wins on a linear kernel without a trial.
+_TALL_ROWS, _TALL_COLUMNS = 1000, 1000
 
 
 def solve_linear(points: Embedded, problem: Problem, limits: Limits, job: Job) -> Machine:
-    """For a linear kernel, whose machine also has its normal vector."""
+    """For a linear kernel, whose machine also has its normal vector. Its factor is the rows themselves."""
     X: Matrix = points.coordinates
     rows, columns = X.shape
-    if columns <= 1000 and ((rows >= 2000 and rows >= 4 * columns) or limits.aim < limits.tolerance):
-        return Primal(X, problem, job, limits.steps).solve()
+    if not has_primal(X):
+        return solve_linear_dual(points, problem, limits, job)
+    is_tall = rows >= max(_TALL_ROWS, 4 * columns) and columns <= _TALL_COLUMNS
+    if not is_tall and limits.aim == limits.tolerance:
+        trial = replace(limits, steps=min(_PATIENCE[columns > _TALL_COLUMNS][0] * rows, limits.steps))
+        machine = solve_linear_dual(points, problem, trial, job)
+        if machine.converged or trial.steps == limits.steps:
+            return machine
+    return Primal(X, problem, job, limits.steps).solve()
+
+
+def solve_linear_dual(points: Embedded, problem: Problem, limits: Limits, job: Job) -> Machine:
     machine = solve(points, problem, limits, job)
-    return replace(machine, normal=X.T @ machine.alpha)
+    return replace(machine, normal=points.coordinates.T @ machine.alpha)
 
 
 def solve(points: Points, problem: Problem, limits: Limits, job: Job) -> Machine:
