@@ -13,6 +13,7 @@ from islay.svm.row_cache import RowCache
 
 # A working set grows with the number of free multipliers, which have to be balanced against each other.
 _SMALLEST_SET, _LARGEST_SET, _LARGEST_COSTLY_SET = 384, 1024, 512
+_WHOLE_ROWS = 1536
 _ROWS_PER_FREE_ROW = 2.5
 _SET_REDUCTION = 0.1  # of the violation, before a new set is chosen
 _STEPS_PER_SET_ROW = 10
@@ -50,6 +51,11 @@ class State:
         free = up[up == down]
         return float(free.sum() / len(free)) if len(free) else (self.top + self.bottom) / 2
 
+    def likely_support(self) -> int:
+        """How many rows have a multiplier or are asking for one."""
+        (up, down), level = self.values, self.intercept()
+        return int(np.count_nonzero((up > level) | (down < level) | (self.alpha != 0)))
+
     def objectives(self) -> tuple[float, float]:
         return self.problem.objectives(self.alpha, self.gradient, self.intercept())
 
@@ -66,13 +72,15 @@ class Descent:
     def run(self, points: Points, state: State, tolerance: float, memory: int, is_part: bool = False) -> None:
         cache, kept, rounds = None, np.empty(0, np.int64), 0
         while self._goes_on(state, tolerance):
-            if len(points) <= 1.5 * self.set_size:
+            if len(points) <= (1.5 * self.set_size if is_part else _WHOLE_ROWS):
                 self._run_whole(points, state, tolerance)
                 return
             cache = cache or RowCache(points, memory, self.job)
             if state.in_play < len(points) * (_SHRINK_CACHED_BELOW if cache.is_serving else _SHRINK_BELOW):
                 self._run_shrunk(cache, state, tolerance, memory)
             else:
+                if cache.may_fill and state.likely_support() > 0.6 * len(points):
+                    cache.fill()
                 kept = self._run_set(cache, state, tolerance, kept)
             rounds += 1
             if not is_part and rounds % 16 == 0:
@@ -101,7 +109,7 @@ class Descent:
         return free[np.arange(count) * len(free) // max(count, 1)]
 
     def _run_whole(self, points: Points, state: State, tolerance: float) -> None:
-        block, rows = points.square(), np.arange(len(points))
+        block, rows = points.square(self.job), np.arange(len(points))
         while self._goes_on(state, tolerance):
             moved, change = self._optimise(block, rows, state, 0.9 * tolerance, _STEPS_BETWEEN_REPORTS)
             tile_loops.add_rows(block, moved, (-change).astype(block.dtype), state.gradient)

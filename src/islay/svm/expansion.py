@@ -130,7 +130,7 @@ class Evaluator:
         if single is None or in_doubt is None:
             return self._sums(points, job)
         values = self._sums(single, job)
-        errors = [single.rounding(group.single or group.vectors, group.weights) for group in self._groups]
+        errors = [single.rounding(group.weights, group.vectors) for group in self._groups]
         # A machine draws on two groups at most.
         error = errors[0] if len(errors) == 1 else 2 * np.max(errors, axis=0)
         if len(rows := np.flatnonzero(in_doubt(values, error))):

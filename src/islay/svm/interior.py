@@ -34,8 +34,9 @@ class Hinges:
     def residual(self, theta: np.ndarray) -> np.ndarray:
         return self.target - self.Z @ theta
 
-    def objective(self, theta: np.ndarray) -> float:
-        return float(self.penalty @ theta**2 / 2 + self.cost @ np.maximum(self.residual(theta), 0))
+    def objective(self, theta: np.ndarray, residual: np.ndarray | None = None) -> float:
+        residual = self.residual(theta) if residual is None else residual
+        return float(self.penalty @ theta**2 / 2 + self.cost @ np.maximum(residual, 0))
 
     def imbalance(self, theta: np.ndarray, share: np.ndarray) -> np.ndarray:
         """The hinges' pull on theta, less the penalty's."""
@@ -57,14 +58,13 @@ class Optimum:
 
 def minimise(hinges: Hinges, job: Job, most_steps: int = MOST_STEPS, tolerance: float = 1e-14) -> Optimum:
     """Mehrotra's predictor and corrector, until the complementarity is `tolerance` of the objective."""
-    Z, target, cost, penalty = hinges.Z, hinges.target, hinges.cost, hinges.penalty
-    theta = np.zeros(Z.shape[1])
+    theta, cost = np.zeros(hinges.Z.shape[1]), hinges.cost
     room, steps = 1.0, 0
-    shares, gaps = _start(target, room)
+    shares, gaps = _start(hinges.target, room)
     while steps < most_steps:
         job.report()
         residual = hinges.residual(theta)
-        objective = penalty @ theta**2 / 2 + cost @ np.maximum(residual, 0)
+        objective = hinges.objective(theta, residual)
         complementarity = ((shares * gaps) @ cost).sum()
         if complementarity <= tolerance * objective or objective == 0:
             break

@@ -1,5 +1,6 @@
 """Rows in the form that gives their kernel values: dense, sparse, by a function, or looked up."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from islay.data.columns import Matrix
 from islay.errors import DataError
 from islay.runtime.job import Job, slices
 from islay.svm import tile_loops
-from islay.svm.tile_loops import RADIAL, TILE_POINTS
+from islay.svm.tile_loops import RADIAL, SQUARE_TILE, TILE_POINTS
 
 # Work is cut by size alone, never by the number of threads, so that results do not depend on n_jobs.
 _PIECE_NANOSECONDS = 150_000
@@ -40,16 +41,19 @@ class Points(ABC):
         """The same points in float32, where that is quicker and can hold them."""
         return None
 
-    def rounding(self, others: Self, weights: np.ndarray) -> np.ndarray:
-        """A bound on the rounding error of `sums`, for each point and the worst machine."""
+    def rounding(self, weights: np.ndarray, others: Self | None = None) -> np.ndarray:
+        """A bound on the rounding error of `sums`, for each point and the worst machine; by default over these."""
         return np.zeros(len(self))
 
-    def square(self) -> np.ndarray:
+    def square(self, job: Job) -> np.ndarray:
         """K(self, self)."""
-        return np.ascontiguousarray(self.cross(self))
+        block = np.empty((len(self), len(self)), self.dtype)
+        self.sums(self, np.empty((0, len(self))), job, block)
+        return block
 
     def diagonal(self) -> np.ndarray:
-        return np.concatenate([self.take(rows).square().diagonal().copy() for rows in slices(len(self), 64)])
+        parts = map(self.take, slices(len(self), 64))
+        return np.concatenate([part.cross(part).diagonal().copy() for part in parts])
 
     def sums(self, others: Self, weights: np.ndarray, job: Job, kept: np.ndarray | None = None) -> np.ndarray:
         """weights @ K(others, self), with a row for each machine. K itself goes into `kept`, if given."""
@@ -83,28 +87,29 @@ class Embedded(Points):
 
     coordinates: Matrix
     offsets: np.ndarray
+    sizes: np.ndarray  # of the terms that make up a point's kernel values, which rounding errors scale with
     degree: int
+
+    @classmethod
+    def of(cls, coordinates: Matrix, offsets: np.ndarray, degree: int) -> Self:
+        if degree == RADIAL:
+            return cls(coordinates, offsets, 1 - 2 * offsets, degree)
+        with np.errstate(over="ignore"):
+            return cls(coordinates, offsets, (squared_norms(coordinates) + 2 * np.abs(offsets)) ** (degree / 2), degree)
 
     def __len__(self) -> int:
         return len(self.offsets)
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.coordinates[rows], self.offsets[rows], self.degree)
+        return type(self)(self.coordinates[rows], self.offsets[rows], self.sizes[rows], self.degree)
 
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """What rounding errors scale with: the size of the terms that make up a point's kernel values."""
-        if self.degree == RADIAL:
-            return 1 + 2 * np.abs(self.offsets, dtype=float)
-        with np.errstate(over="ignore"):
-            return (squared_norms(self.coordinates) + 2 * np.abs(self.offsets)).astype(float) ** (self.degree / 2)
-
-    def rounding(self, others: Self, weights: np.ndarray) -> np.ndarray:
+    def rounding(self, weights: np.ndarray, others: Self | None = None) -> np.ndarray:
         # Errors of a sum over p columns grow as sqrt(p); those of different points may all agree in sign.
-        unit = np.finfo(self.dtype).eps * (2 + np.sqrt(self._terms) / 4)
-        spread = (np.abs(weights) @ others.sizes).max()
+        unit = float(np.finfo(self.dtype).eps) * (2 + math.sqrt(self._terms) / 4)
+        weights = np.abs(weights)
+        spread = (weights @ (others or self).sizes).max()
         if self.degree == RADIAL:
-            return unit / 2 * (spread + self.sizes * np.abs(weights).sum(axis=1).max())
+            return unit / 2 * (spread + self.sizes * weights.sum(axis=-1).max())
         return unit * self.degree * self.sizes * spread
 
     @property
@@ -130,18 +135,29 @@ class DensePoints(Embedded):
         largest = self.sizes.max()
         if not (largest < 1e5 if self.degree == RADIAL else 1e-8 < largest < 1e8):
             return None
-        return type(self)(self.coordinates.astype(np.float32), self.offsets.astype(np.float32), self.degree)
+        return type(self)(self.coordinates.astype(np.float32), self.offsets.astype(np.float32), self.sizes, self.degree)
 
     def cross(self, others: Self) -> np.ndarray:
         block = np.empty((len(others), len(self)), self.dtype)
         self._sweep(others, np.empty((0, 0), self.dtype), np.empty((0, 0)), block, 0, len(self))
         return block
 
+    def square(self, job: Job) -> np.ndarray:
+        count, rows = len(self), (self.coordinates, self.offsets)
+        block, nothing = np.empty((count, count), self.dtype), (np.empty((0, 0), self.dtype), np.empty((0, 0)))
+        size = SQUARE_TILE if count**2 * self.cost > 4 * _PIECE_NANOSECONDS else count
+
+        def fill(start: int) -> None:
+            tile_loops.sweep(*rows, *rows, self.degree, *nothing, block, start, min(start + size, count), True)
+
+        job.map(fill, range(0, count, size)[::-1])  # the longest strips first
+        return block
+
     def _sweep(
         self, others: Self, weights: np.ndarray, sums: np.ndarray, kept: np.ndarray, start: int, stop: int
     ) -> None:
         mine, theirs = (self.coordinates, self.offsets), (others.coordinates, others.offsets)
-        tile_loops.sweep(*mine, *theirs, self.degree, weights, sums, kept, start, stop)
+        tile_loops.sweep(*mine, *theirs, self.degree, weights, sums, kept, start, stop, False)
 
 
 class SparsePoints(Embedded):

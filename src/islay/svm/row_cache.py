@@ -36,13 +36,26 @@ class RowCache:
         """Whether most rows that are asked for again are still here."""
         return 0 < self._filled == self._next
 
+    @property
+    def may_fill(self) -> bool:
+        """Whether rows are costly, all of them would fit, and enough are here to judge how many will be needed."""
+        count = len(self.points)
+        return self.points.cost > _COSTLY and self._capacity == count and count / 12 < self._filled < count / 4
+
+    def fill(self) -> None:
+        """Compute every row, which symmetry makes half as costly as computing them as they are asked for."""
+        self.clear()
+        self._rows = self.points.square(self._job)
+        self._slot_of, self._owner = np.arange(self._capacity), np.arange(self._capacity)
+        self._next = self._filled = self._capacity
+
     def block(self, rows: np.ndarray) -> np.ndarray:
         """K(rows, rows)."""
         if self._filled and (slots := self._slot_of[rows]).min() >= 0:
             block = np.empty((len(rows), len(rows)), self.points.dtype)
             tile_loops.gather(self._rows, slots, rows, block)
             return block
-        return self.points.take(rows).square()
+        return self.points.take(rows).square(self._job)
 
     def times(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """weights @ K(rows, all points)."""

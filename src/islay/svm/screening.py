@@ -5,14 +5,17 @@ its mean, whose hinge never exceeds the sum of theirs and equals it if they all 
 solution that leaves them there solves the whole problem, and finding it takes time linear in the rows.
 """
 
+import itertools
+
 import numpy as np
 from scipy import sparse
 
 from islay.runtime.job import Job
-from islay.svm.interior import MOST_STEPS, Hinges, Optimum, minimise
+from islay.svm.interior import MOST_STEPS, Hinges, Optimum, minimise, weighted_gram
 from islay.svm.points import squared_norms
 
 _SAMPLE_TOLERANCE = 1e-3
+_POOLED_STEPS = 70
 _STRAY = 1e-9
 
 
@@ -21,33 +24,55 @@ def minimise_many(
 ) -> Optimum:
     """`upper` tells the hinges that push the intercept up from those that push it down."""
     count, columns = hinges.Z.shape
-    size = int(max(0.7 * (count**2 * columns) ** (1 / 3), 20 * columns, 1000))
+    size = int(max(0.3 * (count**2 * columns) ** (1 / 3), 20 * columns, 1000))
     if 3 * size > count:
         return minimise(hinges, job, most_steps)
     theta = _sample_fit(hinges, upper, size, job, most_steps) if guess is None else guess
+    theta = _improved(hinges, theta, size, job)
     reach = np.sqrt(squared_norms(hinges.Z))  # how far a change of theta can move a hinge
     residual, steps = hinges.residual(theta), 0
     chosen = _nearest(residual / reach, size)
-    for attempt in range(1, 100):
+    for attempt in itertools.count(1):
         job.report(1 - 0.5**attempt)
-        group = 2 * (residual > 0) + upper
-        found = _minimise_pooled(hinges, chosen, group, job, most_steps)
+        # A band that is too narrow lets the solution run away, which shows as a long path.
+        patience = most_steps if chosen.all() else min(most_steps, _POOLED_STEPS)
+        found = _minimise_pooled(hinges, chosen, 2 * (residual > 0) + upper, job, patience)
         steps += found.steps
         after = hinges.residual(found.theta)
         inside_wrongly = (after > _STRAY) & (found.share < 1 - _STRAY)
         strays = ~chosen & (inside_wrongly | ((after < -_STRAY) & (found.share > _STRAY * found.share.max())))
-        if not strays.any() or found.steps >= most_steps:
+        if chosen.all() or (found.steps < patience and not strays.any()):
             break
-        if strays.sum() < size / 2 and attempt % 4:
+        if 0 < strays.sum() < size / 2 and attempt % 4:
             chosen |= strays
             residual = after
-        else:  # the band was too narrow to hold the solution
-            size *= 2
-            if hinges.objective(found.theta) < hinges.objective(theta):
-                theta = found.theta
+        else:
+            size *= 3
+            theta = min(theta, found.theta, key=hinges.objective)
             residual = hinges.residual(theta)
             chosen = _nearest(residual / reach, size)
     return Optimum(found.theta, found.share, steps)
+
+
+def _improved(hinges: Hinges, theta: np.ndarray, size: int, job: Job) -> np.ndarray:
+    """Newton steps on all rows, with the hinge's corner rounded off over an ever narrower band of them."""
+    residual, band = hinges.residual(theta), len(hinges) / 3
+    while band > size / 4:
+        job.report()
+        rows = np.flatnonzero(_nearest(residual, int(band)))
+        width = np.abs(residual[rows]).max()
+        if not width > _STRAY:
+            break
+        curvature = weighted_gram(hinges.Z[rows], hinges.cost[rows] / (2 * width), job) + np.diag(hinges.penalty)
+        pull = hinges.imbalance(theta, np.clip(0.5 + residual / (2 * width), 0, 1))
+        step = np.linalg.lstsq(curvature, pull, rcond=1e-12)[0]
+        change, before = hinges.Z @ step, hinges.objective(theta, residual)
+        for length in (1, 0.5, 0.2, 0.05):
+            if hinges.objective(theta + length * step, moved := residual - length * change) < before:
+                theta, residual = theta + length * step, moved
+                break
+        band /= 2
+    return theta
 
 
 def _nearest(distance: np.ndarray, size: int) -> np.ndarray:

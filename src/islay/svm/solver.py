@@ -20,7 +20,8 @@ from islay.svm.problem import Limits, Machine, Problem
 # Steps for each row, and the rank that is worth trying once they are spent.
 _PATIENCE = ((40, 400), (400, 2500))
 _FINEST_SINGLE_TOLERANCE = 1e-4
-_SAMPLED_ROWS = 24
+_HOPELESS_ERROR = 0.05  # for each multiplier at its bound
+_WORST_ROWS, _OTHER_ROWS = 8, 24
 # From this shape on, the interior-point method wins on a linear kernel without a trial.
 _TALL_ROWS, _TALL_COLUMNS = 1000, 1000
 
@@ -48,60 +49,56 @@ def solve_linear_dual(points: Embedded, problem: Problem, limits: Limits, job: J
 def solve(points: Points, problem: Problem, limits: Limits, job: Job) -> Machine:
     state = State(problem, np.zeros(len(problem)), problem.target.copy())
     descent = Descent(job, min(_PATIENCE[0][0] * len(problem), limits.steps))
-    if limits.aim > 1e-9:
-        _descend_in_single(descent, points, state, limits)
-    for steps_per_row, rank in _PATIENCE:
-        descent.allowance = min(steps_per_row * len(problem), limits.steps)
-        descent.run(points, state, _reachable(points, state, limits.aim), limits.memory)
-        if state.violation <= limits.tolerance or descent.steps >= limits.steps:
-            break
-        if (restart := _interior_start(points, problem, limits, rank, job)) is not None:
-            state = max(state, restart, key=lambda candidate: candidate.objectives()[0])
-            break
-    descent.allowance = limits.steps
-    reachable = _reachable(points, state, limits.tolerance)
-    descent.run(points, state, reachable, limits.memory)
-    converged = max(state.violation, reachable) <= limits.tolerance
+    converged = limits.aim > 1e-9 and _descend_in_single(descent, points, state, limits)
+    if not converged:
+        state = _descend_in_double(descent, points, state, limits)
+        converged = max(state.violation, _noise(points, state)) <= limits.tolerance
     intercept = state.intercept()
     objective, gap = problem.objectives(state.alpha, state.gradient, intercept)
     return Machine(state.alpha, intercept, objective, gap, max(descent.steps, 1), bool(converged))
 
 
-def _reachable(points: Points, state: State, tolerance: float) -> float:
-    """The tolerance, unless it lies under the rounding error of the gradient."""
-    support = np.flatnonzero(state.alpha)
-    if not len(support):
-        return tolerance
-    vectors = points.take(support)
-    return max(tolerance, float(np.median(vectors.rounding(vectors, state.alpha[None, support]))) / 30)
+def _descend_in_double(descent: Descent, points: Points, state: State, limits: Limits) -> State:
+    for steps_per_row, rank in _PATIENCE:
+        descent.allowance = min(steps_per_row * len(points), limits.steps)
+        descent.run(points, state, max(limits.aim, _noise(points, state)), limits.memory)
+        if state.violation <= limits.tolerance or descent.steps >= limits.steps:
+            return state
+        if (restart := _interior_start(points, state.problem, limits, rank, descent.job)) is not None:
+            state = max(state, restart, key=lambda candidate: candidate.objectives()[0])
+            break
+    descent.allowance = limits.steps
+    descent.run(points, state, max(limits.tolerance, _noise(points, state)), limits.memory)
+    return state
 
 
-def _descend_in_single(descent: Descent, points: Points, state: State, limits: Limits) -> None:
-    """Do the bulk of the work in float32, then correct the gradient wherever its error could matter."""
+def _noise(points: Points, state: State) -> float:
+    """The usual rounding error of the gradient, under which no violation means anything."""
+    return float(np.median(points.rounding(state.alpha))) / 30
+
+
+def _descend_in_single(descent: Descent, points: Points, state: State, limits: Limits) -> bool:
+    """Work in float32, then correct the gradient wherever its error could matter. Says whether that was enough."""
     single, problem = points.single(), state.problem
     if single is None:
-        return
-    cost = max(problem.high.max(), -problem.low.min())
-    some = single.take(slice(0, 64))
-    if not 1e-12 < cost < 1e12 or np.median(some.rounding(some, np.full((1, len(some)), cost))) > 5:
-        return
+        return False
+    costs = problem.high - problem.low
+    if not 1e-12 < costs.max() < 1e12 or single.rounding(costs).min() > _HOPELESS_ERROR * len(costs):
+        return False
     descent.run(single, state, max(limits.aim, _FINEST_SINGLE_TOLERANCE), limits.memory)
-    support = np.flatnonzero(state.alpha)
-    if not len(support):
-        return
-    error = single.rounding(single.take(support), state.alpha[None, support])
-    doubtful = np.flatnonzero(state.rows_in_play(2 * error) & (error > limits.aim / 4))
-    # The bound lets every error have one sign, which is rare; a sample shows whether they do here.
-    worst_first = doubtful[np.argsort(-error[doubtful])]
-    sample = np.union1d(worst_first[: _SAMPLED_ROWS // 3], worst_first[:: len(doubtful) // _SAMPLED_ROWS + 1])
-    if _refresh(points, state, sample, descent.job) > limits.aim / 10:
-        _refresh(points, state, np.flatnonzero(error > limits.aim / 4), descent.job)
+    error = single.rounding(state.alpha)
+    is_rough = error > limits.aim / 2
+    if len(doubtful := np.flatnonzero(is_rough & state.rows_in_play(2 * error))):
+        # The bound lets every error have one sign, which is rare; a sample shows whether they do here.
+        worst_first = doubtful[np.argsort(-error[doubtful])]
+        sample = np.append(worst_first[:_WORST_ROWS], worst_first[_WORST_ROWS :: len(doubtful) // _OTHER_ROWS + 1])
+        if _refresh(points, state, sample, descent.job) > limits.aim / 10:
+            _refresh(points, state, np.flatnonzero(is_rough), descent.job)
+    return state.violation <= limits.aim
 
 
 def _refresh(points: Points, state: State, rows: np.ndarray, job: Job) -> float:
     """Compute some rows' gradient afresh, and return the largest change."""
-    if not len(rows):
-        return 0.0
     support = np.flatnonzero(state.alpha)
     fresh = (
         state.problem.target[rows] - points.take(rows).sums(points.take(support), state.alpha[None, support], job)[0]

@@ -82,13 +82,13 @@ class Space:
             return FunctionPoints(coordinates, function or _radial_by_differences)
         kind = SparsePoints if self.is_sparse else DensePoints
         if name == "radial":
-            return kind(coordinates, -squared_norms(coordinates) / 2, RADIAL)
+            return kind.of(coordinates, -squared_norms(coordinates) / 2, RADIAL)
         offsets = np.full(X.shape[0], self.kernel.coef0 / 2)
         if name == "polynomial" and self.is_sparse:
             # The centring that was not applied to the rows comes in through the offsets.
             rest = (self.scaling.center - self.shift) * self._stretch
             offsets += rest @ rest / 2 - coordinates @ rest
-        return kind(coordinates, offsets, self.kernel.degree)
+        return kind.of(coordinates, offsets, self.kernel.degree)
 
 
 def learn_space(X: Matrix, weights: np.ndarray, kernel: Kernel, standardize: bool) -> tuple[Space, Points]:

@@ -14,6 +14,7 @@ RADIAL = 0
 
 TILE_POINTS = 256
 TILE_OTHERS = 192
+SQUARE_TILE = 144
 
 
 def _exp2(v: Any) -> Any:
@@ -105,18 +106,22 @@ def sweep(
     kept: np.ndarray,
     start: int,
     stop: int,
+    is_square: bool,
 ) -> None:
-    """For points start to stop: sums += weights @ K(others, points), and K goes into `kept` if that has rows."""
-    machines = len(weights)
-    buffer = np.empty(TILE_OTHERS * TILE_POINTS, points.dtype)
-    in_order = np.empty(TILE_OTHERS, np.int64)
-    for j in range(TILE_OTHERS):
+    """For points start to stop: sums += weights @ K(others, points), and K goes into `kept` if that has rows.
+
+    With `is_square` the others are the points, so tiles past the diagonal are mirrored, not computed.
+    """
+    most_width, most_height = (SQUARE_TILE, SQUARE_TILE) if is_square else (TILE_POINTS, TILE_OTHERS)
+    buffer = np.empty(most_width * most_height, points.dtype)
+    in_order = np.empty(most_height, np.int64)
+    for j in range(most_height):
         in_order[j] = j
-    for left in range(start, stop, TILE_POINTS):
-        right = min(left + TILE_POINTS, stop)
+    for left in range(start, stop, most_width):
+        right = min(left + most_width, stop)
         width = right - left
-        for top in range(0, len(others), TILE_OTHERS):
-            bottom = min(top + TILE_OTHERS, len(others))
+        for top in range(0, right if is_square else len(others), most_height):
+            bottom = min(top + most_height, len(others))
             height = bottom - top
             tile = buffer[: height * width].reshape(height, width)
             np.dot(others[top:bottom], points[left:right].T, tile)
@@ -126,7 +131,12 @@ def sweep(
                     row = kept[top + j, left:right]
                     for i in range(width):
                         row[i] = tile[j, i]
-            for machine in range(machines):
+            if is_square and top < left:
+                for i in range(width):
+                    row = kept[left + i, top:bottom]
+                    for j in range(height):
+                        row[j] = tile[j, i]
+            for machine in range(len(weights)):
                 _add_rows(tile, in_order, weights[machine, top:bottom], sums[machine, left:right])
 
 
