@@ -1,40 +1,29 @@
 """The methods of An Introduction to Statistical Learning: R's answers behind scikit-learn's interface."""
 
-from importlib import import_module
+# Names load on first use, so that `import islay` is instant. __init__.pyi lists them for editors and type checkers.
+from importlib import import_module as _import
 
-from islay.catalog import ESTIMATORS
 
-# Names load on first use, so that `import islay` and `islay --help` stay quick. __init__.pyi lists them for tools.
-_HOMES = {
-    **ESTIMATORS,
-    "load": "islay.catalog",
-    "read_table": "islay.data.files",
-    **dict.fromkeys(
-        [
-            "ConvergenceWarning",
-            "DataError",
-            "FormulaError",
-            "InputTypeError",
-            "IslayError",
-            "IslayWarning",
-            "ModelFileError",
-            "NotSeparableError",
-            "OptionError",
-            "WriteError",
-        ],
-        "islay.errors",
-    ),
-}
-__all__ = sorted(_HOMES)
+def _homes() -> dict[str, str]:
+    errors = vars(_import("islay.errors"))
+    return {
+        **_import("islay.catalog").ESTIMATORS,
+        **{name: "islay.errors" for name in errors if name.endswith(("Error", "Warning"))},
+        "load": "islay.catalog",
+        "read_table": "islay.data.files",
+    }
 
 
 def __getattr__(name: str) -> object:
     if name == "__version__":
-        return import_module("importlib.metadata").version("islay")
-    if name not in _HOMES:
+        return _import("importlib.metadata").version("islay")
+    if name == "__all__":
+        return sorted(_homes())
+    if name not in _homes():
         raise AttributeError(f"module 'islay' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    globals()[name] = getattr(_import(_homes()[name]), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_homes(), "__version__"]

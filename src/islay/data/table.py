@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import narwhals as nw
@@ -13,6 +14,8 @@ from sklearn.utils import check_array
 from islay.data.columns import Columns, Matrix, PositionalNames
 from islay.data.vectors import Vector
 from islay.errors import DataError, InputTypeError, listing
+
+_FEW_CELLS = 20_000
 
 
 class Table(ABC):
@@ -91,10 +94,23 @@ class FrameTable(Table):
         return [name for name in names if schema[self._keys[name]].is_numeric() or self.vector(name).is_numeric]
 
     def _matrix(self, names: Sequence[str]) -> Matrix:
+        # A library takes longer to hand over one column than a short table takes to predict.
+        if (block := self._block([self._keys[name] for name in names])) is not None and block.dtype.kind in "biufO":
+            with suppress(ValueError, TypeError, OverflowError):  # reading by column names the cause
+                return block.astype(float, copy=False)
         matrix = np.empty((self.n_rows, len(names)), order="F")
         for place, name in enumerate(names):
             matrix[:, place] = self.vector(name).numbers()
         return matrix
+
+    def _block(self, keys: list[Any]) -> np.ndarray | None:
+        if self.frame.implementation.is_pandas():
+            if self.n_rows * len(self._keys) > _FEW_CELLS:
+                return None
+            places = {key: place for place, key in enumerate(self._keys.values())}
+            return self.frame.to_native().to_numpy()[:, [places[key] for key in keys]]
+        schema = self.frame.schema
+        return self.frame[:, keys].to_numpy() if keys and all(schema[key].is_numeric() for key in keys) else None
 
 
 def without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:

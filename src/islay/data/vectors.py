@@ -50,9 +50,7 @@ class Vector:
 
     @classmethod
     def of_series(cls, subject: str, series: nw.Series) -> "Vector":
-        # A Polars Categorical has no order of its own; its Enum has.
-        ordered = series.dtype == nw.Enum or (series.dtype == nw.Categorical and not series.implementation.is_polars())
-        return cls(subject, series.to_numpy(), series.cat.get_categories().to_list() if ordered else None)
+        return cls(subject, series.to_numpy(), _categories(series))
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -109,3 +107,16 @@ class Vector:
             )
         if self._content == "complex":
             raise DataError(f"Complex data not supported: {self.subject} holds complex numbers.")
+
+
+def _categories(series: nw.Series) -> list[Any] | None:
+    """A categorical's own order of levels. Narwhals gives it for an Enum only, and a Polars Categorical has none."""
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        return list(dtype.categories)
+    if not isinstance(dtype, nw.Categorical) or series.implementation.is_polars():
+        return None
+    native = series.to_native()
+    if isinstance(getattr(native, "dtype", None), pd.CategoricalDtype):
+        return native.cat.categories.tolist()
+    return series.to_arrow().dictionary.to_pylist()

@@ -11,6 +11,7 @@ from islay.results.records import Floats, require
 from islay.runtime.job import slices
 
 _BLOCK_VALUES = 1 << 16
+_FOLDED_WIDTH = 512
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Scaling:
 def column_ranges(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(X):
         return X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
+    fold = _FOLDED_WIDTH // max(X.shape[1], 1)
+    if X.flags.c_contiguous and X.size > _BLOCK_VALUES and fold > 1:
+        # NumPy is slow down short rows, so lay several side by side.
+        folded, rest = X[: len(X) // fold * fold].reshape(-1, fold * X.shape[1]), X[-fold:]
+        X = np.vstack([folded.min(axis=0).reshape(fold, -1), folded.max(axis=0).reshape(fold, -1), rest])
     return X.min(axis=0), X.max(axis=0)
 
 

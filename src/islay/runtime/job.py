@@ -42,10 +42,6 @@ class Job:
         self._share = share
         self._done = 0.0
 
-    @property
-    def threads(self) -> int:
-        return self._team.threads
-
     def part(self, share: float) -> "Job":
         """A job for that share of this one."""
         return Job(self._team, self._share * share)
@@ -94,6 +90,13 @@ class Job:
             raise team.failures[0]
         team.spare.acquire()
         return results
+
+    def total(self, function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
+        """The sum of the results, added in order. Only a few of them exist at once."""
+        total = 0
+        for some in slices(len(items), 4 * self._team.threads):
+            total = sum(self.map(function, items[some]), total)
+        return total
 
 
 @contextmanager

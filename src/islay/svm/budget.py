@@ -11,7 +11,7 @@ from scipy import optimize
 
 from islay.errors import NotSeparableError, OptionError
 from islay.runtime.job import Job
-from islay.svm.points import Embedded, squared_norms
+from islay.svm.embedded import Embedded, squared_norms
 from islay.svm.primal import Primal, has_primal
 from islay.svm.problem import Limits, Machine, Problem
 from islay.svm.solver import solve_linear_dual

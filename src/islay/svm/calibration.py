@@ -1,7 +1,8 @@
-"""Probabilities from a machine's values: a sigmoid fitted out of fold (Platt 1999), coupled across pairs."""
+"""Probabilities from a machine's values: fitted out of fold (after Platt 1999), and coupled across pairs."""
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
+from scipy import optimize
+from scipy.special import expit, log_softmax
 
 from islay.svm.multiclass import Scheme
 
@@ -18,49 +19,40 @@ def assign_folds(y: np.ndarray, generator: np.random.RandomState) -> np.ndarray:
     return folds
 
 
-def fit_sigmoid(values: np.ndarray, positive: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The slope and intercept of the log odds. The slope is positive: probability must rise with the value.
+def fit_lines(values: np.ndarray, y: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A slope and an intercept for each machine, so that a softmax of the lines fits the classes.
 
+    `values` is machines x rows. Machine k speaks for class k; a lone machine is set against a class 1 whose
+    line is 0, which is Platt's sigmoid. Slopes are positive, since probability must rise with the value.
     `counts` say how much evidence a row is, and `weights` how much it matters.
     """
-    positives, negatives = counts[positive].sum(), counts[~positive].sum()
-    weights = weights / weights.mean()
+    machines, classes = len(values), max(len(values), 2)
     # Platt's targets stop short of 0 and 1, which keeps the fit finite when the values separate the classes.
-    target = np.where(positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    center = np.average(values, weights=weights)
-    spread = np.sqrt(np.average((values - center) ** 2, weights=weights))
-    base_rate = np.average(target, weights=weights)
-    line = np.array([0.0, np.log(base_rate / (1 - base_rate))])
-    if spread > 1e-12 * abs(center) and weights @ ((values - center) * target) > 0:
-        line = _newton(np.column_stack([(values - center) / spread, np.ones(len(values))]), target, weights, line)
-        line[0] /= spread
-    slope = max(line[0], _FLATTEST_SLOPE)
-    return np.array([slope, line[1] - slope * center])
+    doubt = 1 / (np.bincount(y, counts)[y] + 2)
+    target = np.where(y == np.arange(classes)[:, None], 1 - doubt, doubt / (classes - 1))
+    weights = weights / weights.sum()
+    center = values @ weights
+    spread = np.sqrt((values - center[:, None]) ** 2 @ weights)
+    spread = np.where(spread > 1e-9 * np.abs(center), spread, 1.0)
+    scaled = (values - center[:, None]) / spread[:, None]
+
+    def loss_and_slope(lines: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = np.zeros_like(target)
+        scores[:machines] = lines[:machines, None] * scaled + lines[machines:, None]
+        log_chance = log_softmax(scores, axis=0)
+        excess = (np.exp(log_chance) - target)[:machines]
+        return -(target * log_chance).sum(axis=0) @ weights, np.r_[(excess * scaled) @ weights, excess @ weights]
+
+    bounds = [(_FLATTEST_SLOPE, None)] * machines + [(None, None)] * machines
+    start, precision = np.repeat([1.0, 0.0], machines), {"ftol": 1e-15, "gtol": 1e-9}
+    lines = optimize.minimize(loss_and_slope, start, jac=True, bounds=bounds, method="L-BFGS-B", options=precision).x
+    slopes = lines[:machines] / spread
+    return np.column_stack([slopes, lines[machines:] - slopes * center])
 
 
-def _newton(design: np.ndarray, target: np.ndarray, weights: np.ndarray, line: np.ndarray) -> np.ndarray:
-    def loss(line: np.ndarray) -> float:
-        log_odds = design @ line
-        return -weights @ (log_expit(log_odds) - (1 - target) * log_odds)
-
-    for _ in range(100):
-        chance = expit(design @ line)
-        curvature = design.T @ (design * (weights * chance * (1 - chance))[:, None])
-        step = np.linalg.lstsq(curvature, design.T @ (weights * (target - chance)))[0]
-        before = loss(line)
-        while loss(line + step) > before and np.abs(step).max() > 1e-10:
-            step /= 2
-        line = line + step
-        if np.abs(step).max() <= 1e-10:
-            break
-    return line
-
-
-def log_probabilities(log_odds: np.ndarray, scheme: Scheme) -> np.ndarray:
-    """Classes x rows, from machines x rows."""
-    if scheme.is_pairwise:
-        return np.log(_couple(expit(log_odds), scheme))
-    return log_softmax(log_expit(scheme.scores(log_odds)), axis=0)
+def log_probabilities(lines: np.ndarray, scheme: Scheme) -> np.ndarray:
+    """Classes x rows, from the calibrated values of more than two classes' machines."""
+    return np.log(_couple(expit(lines), scheme)) if scheme.is_pairwise else log_softmax(lines, axis=0)
 
 
 def _couple(pairwise: np.ndarray, scheme: Scheme) -> np.ndarray:

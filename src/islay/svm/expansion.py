@@ -16,6 +16,7 @@ from islay.svm.points import Points, TabledPoints
 from islay.svm.space import Space
 
 _CHUNK_VALUES = 1 << 20
+_FEW_ROWS = 8
 _SINGLE_FROM_NANOSECONDS = 200_000
 
 
@@ -73,21 +74,22 @@ class Evaluator:
 
     def __init__(self, expansion: Expansion) -> None:
         self._expansion = expansion
-        self._groups = [] if expansion.normals is not None else self._grouped()
+        self._groups: list[_Group] = []
+        if expansion.normals is None:
+            self._vectors: Points = TabledPoints(None, expansion.support, expansion.support)
+            if expansion.vectors is not None:
+                self._vectors = expansion.space.points(expansion.vectors)
+            self._groups = self._grouped()
         self._nanoseconds_per_row = sum(len(group.vectors) * group.vectors.cost for group in self._groups)
 
     def _grouped(self) -> list[_Group]:
         expansion = self._expansion
-        if expansion.vectors is None:
-            vectors: Points = TabledPoints(None, expansion.support, expansion.support)
-        else:
-            vectors = expansion.space.points(expansion.vectors)
         by_vector, groups = expansion.dual.T.tocsr(), []
         # Where machines outnumber the classes they are pairs, and a class serves only a few of them.
         labels = expansion.groups * (len(expansion.intercepts) > expansion.groups.max(initial=0) + 1)
         for group in np.unique(labels):
             members = np.flatnonzero(labels == group)
-            dual, own = by_vector[members], vectors.take(members)
+            dual, own = by_vector[members], self._vectors.take(members)
             machines = np.unique(dual.indices)
             if len(machines):
                 groups.append(_Group(machines, dual[:, machines].T.toarray(order="C"), own, own.single()))
@@ -125,6 +127,8 @@ class Evaluator:
         if expansion.normals is not None:
             return (expansion.space.coordinates(X) @ expansion.normals.T + expansion.intercepts).T
         points = expansion.space.points(X)
+        if len(points) <= _FEW_ROWS and self._groups:
+            return expansion.dual @ points.cross(self._vectors) + expansion.intercepts[:, None]
         is_long = len(points) * self._nanoseconds_per_row > _SINGLE_FROM_NANOSECONDS
         single = points.single() if in_doubt and is_long and all(group.single for group in self._groups) else None
         if single is None or in_doubt is None:

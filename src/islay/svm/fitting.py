@@ -13,9 +13,10 @@ from islay.design.training import RowCounts, Training
 from islay.results.records import Floats, Integers, require
 from islay.runtime.job import Job
 from islay.svm import calibration
+from islay.svm.embedded import Embedded
 from islay.svm.expansion import Expansion
 from islay.svm.multiclass import MachineRows, Scheme
-from islay.svm.points import Embedded, Points
+from islay.svm.points import Points
 from islay.svm.problem import Limits, Machine, Problem
 from islay.svm.solver import solve, solve_linear
 from islay.svm.space import Kernel, Space, learn_space, training_table
@@ -35,7 +36,7 @@ class Machines:
     gaps: Floats
     steps: Integers
     unconverged: int
-    sigmoids: Floats | None = None  # slope and intercept of the log odds
+    lines: Floats | None = None  # the slope and intercept that calibrate each machine
     tube: float = 0.0  # epsilon in the response's units
 
     def check(self, design: Design, counts: RowCounts) -> None:
@@ -45,7 +46,7 @@ class Machines:
         count = 1 if self.scheme is None else len(self.scheme)
         self.expansion.check(count, max(classes, 1), counts.given, design.width)
         require(self.objectives.shape == self.gaps.shape == self.steps.shape == (count,), "list of machines")
-        require(self.sigmoids is None or self.sigmoids.shape == (count, 2), "calibration")
+        require(self.lines is None or self.lines.shape == (count, 2), "calibration")
 
 
 @dataclass(frozen=True)
@@ -123,33 +124,43 @@ class Trainer:
 
 
 def fit_classifier(trainer: Trainer, costs: np.ndarray, scheme: Scheme, folds: np.ndarray | None) -> Machines:
-    """With `folds`, each machine is also fitted without each fold, to calibrate it on rows that it has not seen."""
+    """With `folds`, the machines are calibrated on values for rows that they were fitted without."""
     machine_rows = MachineRows(scheme, trainer.training.y)
-    rounds = 1 if folds is None else 1 + calibration.FOLDS
 
-    def fit(index: int, limits: Limits, job: Job) -> Found | np.ndarray:
-        machine, fold = divmod(index, rounds)
+    def fit(machine: int, limits: Limits, job: Job) -> Found:
         rows, positive = machine_rows[machine]
-        if folds is None or fold == 0:
-            return trainer.solve(rows, Problem.classification(positive, costs[rows]), limits, job)
-        seen = folds[rows] != fold - 1
-        if seen.all():
-            return np.empty(0)
-        found = trainer.solve(rows[seen], Problem.classification(positive[seen], costs[rows[seen]]), limits, job)
-        return _values(trainer.points, found, rows[~seen], job)
+        return trainer.solve(rows, Problem.classification(positive, costs[rows]), limits, job)
 
-    results = trainer.each(np.repeat(machine_rows.sizes(), rounds).tolist(), fit, trainer.job)
-    machines = trainer.record([result for result in results if isinstance(result, Found)], scheme)
+    share = 1.0 if folds is None else 0.25
+    machines = trainer.record(trainer.each(machine_rows.sizes().tolist(), fit, trainer.job.part(share)), scheme)
     if folds is None:
         return machines
-    sigmoids = np.empty((len(scheme), 2))
-    for machine in range(len(scheme)):
+    values = _out_of_fold(trainer, machine_rows, costs, folds, trainer.job.part(1 - share))
+    counts = trainer.training.weights
+    if scheme.classes > 2 and not scheme.one_versus_one:
+        return replace(machines, lines=calibration.fit_lines(np.array(values), trainer.training.y, counts, costs))
+    lines = []
+    for machine, own in enumerate(values):
         rows, positive = machine_rows[machine]
-        by_fold = np.argsort(folds[rows], kind="stable")
-        rows, positive = rows[by_fold], positive[by_fold]
-        values = np.hstack(results[machine * rounds + 1 : (machine + 1) * rounds])  # type: ignore[arg-type]
-        sigmoids[machine] = calibration.fit_sigmoid(values, positive, trainer.training.weights[rows], costs[rows])
-    return replace(machines, sigmoids=sigmoids)
+        lines.append(calibration.fit_lines(own[None], (~positive).astype(np.intp), counts[rows], costs[rows]))
+    return replace(machines, lines=np.vstack(lines))
+
+
+def _out_of_fold(
+    trainer: Trainer, machine_rows: MachineRows, costs: np.ndarray, folds: np.ndarray, job: Job
+) -> list[np.ndarray]:
+    """For each machine, its rows' values under a fit that left their fold out."""
+    values = [np.empty(size) for size in machine_rows.sizes()]
+
+    def fit(index: int, limits: Limits, job: Job) -> None:
+        machine, fold = divmod(index, calibration.FOLDS)
+        rows, positive = machine_rows[machine]
+        if not (seen := folds[rows] != fold).all():
+            found = trainer.solve(rows[seen], Problem.classification(positive[seen], costs[rows[seen]]), limits, job)
+            values[machine][~seen] = _values(trainer.points, found, rows[~seen], job)
+
+    trainer.each(np.repeat(machine_rows.sizes(), calibration.FOLDS).tolist(), fit, job)
+    return values
 
 
 def _values(points: Points, found: Found, rows: np.ndarray, job: Job) -> np.ndarray:

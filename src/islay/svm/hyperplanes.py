@@ -10,9 +10,9 @@ from islay.errors import listing
 from islay.results.records import Floats, Integers, are_indices, require
 from islay.runtime.job import Job
 from islay.svm.budget import CostPath
+from islay.svm.embedded import Embedded, squared_norms
 from islay.svm.fitting import Found, Machines, Trainer
 from islay.svm.multiclass import MachineRows, Scheme
-from islay.svm.points import Embedded, squared_norms
 from islay.svm.problem import Limits, Machine, Problem
 
 ON_MARGIN = 1e-8
@@ -32,7 +32,7 @@ class Hyperplanes:
     def check(self, design: Design, counts: RowCounts) -> None:
         expansion = self.machines.expansion
         self.machines.check(design, counts)
-        require(expansion.normals is not None and self.machines.sigmoids is None, "kernel")
+        require(expansion.normals is not None and self.machines.lines is None, "kernel")
         require(self.costs.shape == self.budgets.shape == expansion.intercepts.shape, "list of machines")
         require(self.slacks.shape == expansion.support.shape, "list of slacks")
         require(are_indices(self.left_out, counts.given), "list of rows left out")

@@ -2,9 +2,9 @@
 
     minimise  theta' P theta / 2 + sum of cost * max(0, target - Z theta)
 
-P is diagonal, and 0 for the intercept, which comes last. A step costs O(n p^2), and a few dozen do whatever the cost and units.
-Each hinge has a share u in [0, 1] of its cost as its multiplier. The barrier is weighted by cost, so a
-weight acts as repeated rows all along the path.
+P is diagonal, and 0 for the intercept, which comes last. A step costs O(n p^2), and a few dozen suffice
+whatever the cost and units. Each hinge has a share u in [0, 1] of its cost as its multiplier. The barrier is
+weighted by cost, so a weight acts as repeated rows all along the path.
 """
 
 from dataclasses import dataclass, replace
@@ -145,12 +145,7 @@ def weighted_gram(Z: Matrix, weights: np.ndarray, job: Job) -> np.ndarray:
 
     columns = Z.shape[1]
     blocks = slices(len(Z), min(max(_BLOCK_PRODUCTS // columns**2, 2 * columns), 4096))
-    # In rounds, so that only a few p x p products exist at once; the order of the sum stays fixed.
-    total = np.zeros((columns, columns))
-    for some in slices(len(blocks), max(job.threads, _BLOCK_PRODUCTS // 4 // columns**2)):
-        for part in job.map(product, blocks[some]):
-            total += part
-    return total
+    return np.zeros((columns, columns)) + job.total(product, blocks)
 
 
 def sharpen(hinges: Hinges, near: Optimum, job: Job) -> Optimum:

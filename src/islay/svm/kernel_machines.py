@@ -85,7 +85,7 @@ class _KernelMachine(MachineModel[Machines]):
 
 
 def _has_probabilities(model: "SVMClassifier") -> bool:
-    if not (model._machines.sigmoids is not None if model.__sklearn_is_fitted__() else model.probability):
+    if not (model._machines.lines is not None if model.__sklearn_is_fitted__() else model.probability):
         raise AttributeError("Probabilities need a fit with probability=True.")
     return True
 

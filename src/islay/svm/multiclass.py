@@ -56,7 +56,8 @@ class Scheme:
     def untied(self, scores: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
         """Where top scores are exactly equal, raise that of the largest class among them by the least step."""
         is_top = scores == scores.max(axis=0)
-        if len(rows := np.flatnonzero(is_top.sum(axis=0) > 1)):
+        if np.count_nonzero(is_top) > scores.shape[1]:
+            rows = np.flatnonzero(is_top.sum(axis=0) > 1)
             winners = (is_top[:, rows] * class_totals[:, None]).argmax(axis=0)
             tied = scores[winners, rows]
             scores[winners, rows] = tied + np.maximum(np.spacing(np.abs(tied)), 1e-300)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from islay.data.columns import Matrix
-from islay.runtime.job import Job
+from islay.runtime.job import Job, slices
 from islay.svm.interior import MOST_STEPS, Hinges, sharpen
 from islay.svm.problem import Machine, Problem
 from islay.svm.screening import minimise_many
@@ -44,9 +44,13 @@ class Primal:
         if sparse.issparse(X):
             Z = sparse.hstack([X[self._rows] @ sparse.diags_array(1 / self._unit), np.ones((len(self._rows), 1))])
             return sparse.csr_array(sparse.diags_array(self._sign) @ Z)
-        Z = np.ones((len(self._rows), X.shape[1] + 1))
-        np.divide(X[self._rows], self._unit, out=Z[:, :-1])
-        Z[~self._upper] *= -1
+        Z = np.empty((len(self._rows), X.shape[1] + 1))
+
+        def fill(part: slice) -> None:
+            Z[part, :-1] = X.take(self._rows[part], axis=0) * (self._sign[part, None] / self._unit)
+            Z[part, -1] = self._sign[part]
+
+        self._job.map(fill, slices(len(Z), 100_000 // Z.shape[1]))
         return Z
 
     def least_loss(self) -> float:

@@ -46,7 +46,7 @@ def machine_summary(fitted: Fitted[Machines], coefficients: Coefficients | None)
     if machines.scheme is None:
         facts |= {"Epsilon": float(options["epsilon"]), "Tube half-width": machines.tube}
     else:
-        facts["Probabilities"] = machines.sigmoids is not None
+        facts["Probabilities"] = machines.lines is not None
     return _summary("Support vector machine", fitted, machines, facts, {}, coefficients)
 
 

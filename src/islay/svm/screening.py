@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from islay.runtime.job import Job
+from islay.svm.embedded import squared_norms
 from islay.svm.interior import MOST_STEPS, Hinges, Optimum, minimise, weighted_gram
-from islay.svm.points import squared_norms
 
 _SAMPLE_TOLERANCE = 1e-3
 _POOLED_STEPS = 70

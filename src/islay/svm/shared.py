@@ -175,13 +175,15 @@ class MachineClassifier(Classifier[SolutionT], MachineModel[SolutionT]):
     def _scores(self, values: np.ndarray) -> np.ndarray:
         """Classes x rows."""
         machines, scheme = self._machines, self._scheme
-        if machines.sigmoids is not None:
-            log_odds = values * machines.sigmoids[:, :1] + machines.sigmoids[:, 1:]
-            return scheme.scores(log_odds) if scheme.classes == 2 else calibration.log_probabilities(log_odds, scheme)
+        if machines.lines is not None:
+            calibrated = values * machines.lines[:, :1] + machines.lines[:, 1:]
+            return (
+                scheme.scores(calibrated) if scheme.classes == 2 else calibration.log_probabilities(calibrated, scheme)
+            )
         return scheme.untied(scheme.scores(values / self._coefficient_unit[:, None]), machines.class_totals)
 
     def _predict(self, X: Matrix, job: Job) -> np.ndarray:
-        in_doubt = self._scheme.in_doubt if self._machines.sigmoids is None else None
+        in_doubt = self._scheme.in_doubt if self._machines.lines is None else None
         return self._expansion.evaluator.map(X, lambda values: self._scores(values).argmax(axis=0), job, in_doubt)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:

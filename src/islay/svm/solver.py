@@ -13,7 +13,8 @@ from islay.data.columns import Matrix
 from islay.runtime.job import Job
 from islay.svm import low_rank
 from islay.svm.decomposition import Descent, State
-from islay.svm.points import Embedded, Points
+from islay.svm.embedded import Embedded
+from islay.svm.points import Points
 from islay.svm.primal import Primal, has_primal
 from islay.svm.problem import Limits, Machine, Problem
 

@@ -15,7 +15,8 @@ from islay.design.scaling import Scaling, column_means, column_ranges, learn_sca
 from islay.errors import DataError
 from islay.results.records import Floats, require
 from islay.runtime.job import slices
-from islay.svm.points import DensePoints, FunctionPoints, Points, SparsePoints, TabledPoints, squared_norms
+from islay.svm.embedded import DensePoints, SparsePoints, squared_norms
+from islay.svm.points import FunctionPoints, Points, TabledPoints
 from islay.svm.tile_loops import RADIAL
 
 MOST_DEGREE = 50

@@ -141,22 +141,38 @@ def sweep(
 
 
 @kernel
-def sparse_tile(
-    tile: np.ndarray,
-    values: np.ndarray,
-    columns: np.ndarray,
-    row_starts: np.ndarray,
+def sparse_sweep(
     offsets: np.ndarray,
-    other_values: np.ndarray,
-    other_rows: np.ndarray,
-    column_starts: np.ndarray,
+    by_column: tuple[np.ndarray, np.ndarray, np.ndarray],
     other_offsets: np.ndarray,
+    others_by_row: tuple[np.ndarray, np.ndarray, np.ndarray],
     degree: int,
-) -> None:
-    """Fill a tile of zeros with K(points, others), from points stored by row and others stored by column."""
-    for i in range(len(tile)):
-        for entry in range(row_starts[i], row_starts[i + 1]):
-            column, value = np.int64(columns[entry]), values[entry]
-            for other in range(column_starts[column], column_starts[column + 1]):
-                tile[i, other_rows[other]] += value * other_values[other]
-    _finish(tile, offsets, other_offsets, degree)
+    weights: np.ndarray,
+    kept: np.ndarray,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    """weights @ K(others, points) over the others from start to stop; K goes into `kept` if that has rows.
+
+    The matrices come as SciPy's (data, indices, indptr).
+    """
+    values, points, column_starts = by_column
+    other_values, other_columns, row_starts = others_by_row
+    sums = np.zeros((len(weights), len(offsets)))
+    buffer = np.empty((4, len(offsets)), offsets.dtype)
+    in_order = np.arange(4)
+    for top in range(start, stop, 4):
+        bottom = min(top + 4, stop)
+        tile = kept[top:bottom] if len(kept) else buffer[: bottom - top]
+        for j in range(bottom - top):
+            row = tile[j]
+            for i in range(len(row)):
+                row[i] = 0
+            for entry in range(row_starts[top + j], row_starts[top + j + 1]):
+                column, value = np.int64(other_columns[entry]), other_values[entry]
+                for place in range(column_starts[column], column_starts[column + 1]):
+                    row[points[place]] += value * values[place]
+        _finish(tile, other_offsets[top:bottom], offsets, degree)
+        for machine in range(len(weights)):
+            _add_rows(tile, in_order, weights[machine, top:bottom], sums[machine])
+    return sums

@@ -1,0 +1,32 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import islay
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def iris():
+    return islay.read_table("example:iris")
+
+
+@pytest.fixture
+def mixed(rng):
+    """A table with every usual kind of column; `y` is a class and `z` a quantity."""
+    rows = 120
+    table = pd.DataFrame(
+        {
+            "a": rng.normal(size=rows),
+            "b": rng.uniform(1, 9, rows),
+            "k": rng.integers(1, 4, rows),
+            "g": rng.choice(["u", "v", "w"], rows),
+            "flag": rng.random(rows) < 0.4,
+        }
+    )
+    z = table.a + np.log(table.b) + (table.g == "v") + 0.3 * rng.normal(size=rows)
+    return table.assign(z=z, y=np.where(z > z.median(), "Yes", "No"))

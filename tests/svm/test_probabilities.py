@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+import islay
+from islay.svm import calibration
+from islay.svm.multiclass import Scheme
+
+
+def normal_classes(rng, rows, priors):
+    """Rows, labels, and the true probabilities."""
+    means = 1.3 * np.eye(len(priors))
+    y = rng.choice(len(priors), rows, p=priors)
+    X = means[y] + rng.normal(size=(rows, len(priors)))
+    return X, y, softmax(X @ means.T + np.log(priors), axis=1)
+
+
+@pytest.mark.parametrize(
+    ("priors", "multiclass"), [([0.7, 0.3], "ovo"), ([0.5, 0.3, 0.2], "ovo"), ([0.4, 0.3, 0.3], "ova")]
+)
+def test_probabilities_are_near_the_truth_and_decide_the_labels(rng, priors, multiclass):
+    X, y, _ = normal_classes(rng, 2500, priors)
+    new, _, truth = normal_classes(rng, 2000, priors)
+    model = islay.SVMClassifier(kernel="linear", probability=True, multiclass=multiclass).fit(X, y)
+    chances, scores = model.predict_proba(new), model.decision_function(new)
+
+    assert np.abs(chances - truth).mean() < 0.03
+    assert_allclose(chances.sum(axis=1), 1)
+    assert_array_equal(model.predict(new), chances.argmax(axis=1))
+    assert_allclose(scores, np.log(chances[:, 1] / chances[:, 0]) if len(priors) == 2 else np.log(chances), atol=1e-9)
+    raw = islay.SVMClassifier(kernel="linear", multiclass=multiclass).fit(X, y)
+    assert_allclose(model.margins(new), raw.margins(new))
+
+
+def test_a_machine_that_memorises_noise_is_not_sure_of_itself(rng):
+    X, y = rng.normal(size=(400, 10)), rng.random(400) < 0.5
+    model = islay.SVMClassifier(C=100, probability=True).fit(X, y)
+    assert np.mean((model.margins(X)[:, 0] > 0) == y) == 1
+    assert np.abs(model.predict_proba(X) - 0.5).max() < 0.25
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_probability_rises_with_the_value_on_the_smallest_tables(seed):
+    rng = np.random.default_rng(seed)
+    model = islay.SVMClassifier(probability=True).fit(rng.normal(size=(7, 1)), [0, 0, 0, 0, 0, 1, 1])
+    grid = np.linspace(-3, 3, 50)[:, None]
+    chances = model.predict_proba(grid)
+    assert (np.diff(chances[np.argsort(model.margins(grid)[:, 0]), 1]) >= 0).all()
+    assert_array_equal(model.predict(grid), chances.argmax(axis=1))
+
+
+def test_class_weights_still_move_the_labels(rng):
+    X, y, _ = normal_classes(rng, 1500, [0.93, 0.07])
+    model = islay.SVMClassifier(probability=True, class_weight="balanced").fit(X, y)
+    assert model.predict(X[y == 1]).mean() > 0.7
+
+
+def test_the_sigmoid_is_logistic_regression_on_platts_targets(rng):
+    values, weights = rng.normal(3, 2, 300), rng.integers(1, 4, 300).astype(float)
+    positive = values + rng.logistic(size=300) > 3.5
+    sure = (weights[positive].sum() + 1) / (weights[positive].sum() + 2)
+    target = np.where(positive, sure, 1 / (weights[~positive].sum() + 2))
+    peer = LogisticRegression(C=1e12, tol=1e-12).fit(
+        np.tile(values, 2)[:, None], np.repeat([1, 0], 300), np.r_[weights * target, weights * (1 - target)]
+    )
+    found = calibration.fit_lines(values[None], 1 - positive, weights, weights)[0]
+    assert_allclose(found, [peer.coef_[0, 0], peer.intercept_[0]], rtol=1e-5)
+
+
+def test_coupling_recovers_probabilities_that_agree_in_pairs(rng):
+    truth, scheme = rng.dirichlet(np.ones(5), 20).T, Scheme(5, one_versus_one=True)
+    log_odds = np.array([np.log(truth[first] / truth[second]) for first, second in scheme.sides])
+    assert_allclose(np.exp(calibration.log_probabilities(log_odds, scheme)), truth, rtol=1e-8)
+
+
+def test_there_are_no_probabilities_unless_they_were_fitted(iris):
+    assert not hasattr(islay.SVMClassifier(), "predict_proba")
+    assert not hasattr(islay.SVMClassifier("species ~ .").fit(iris).set_params(probability=True), "predict_proba")

@@ -1,0 +1,167 @@
+"""Bad input gets an IslayError that names the cause."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+import islay
+
+FORMULA = "y ~ a + b + g"
+
+
+def spoiled(table, column, value, row=4):
+    table = table.astype({column: object if isinstance(value, str | list) else table[column].dtype})
+    table.at[row, column] = value
+    return table
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t[:0], "no rows"),
+        (lambda t: t[t.y == "No"], "one class only, 'No'"),
+        (lambda t: spoiled(t, "a", np.nan), r"'a' has 1 missing value \(NaN\), in row 5 .*missing='drop'"),
+        (lambda t: spoiled(t, "g", None), "'g' has 1 missing value"),
+        (lambda t: spoiled(t, "y", None), "'y' has 1 missing value"),
+        (lambda t: spoiled(t.convert_dtypes(), "b", pd.NA), "'b' has 1 missing value"),
+        (lambda t: pl.from_pandas(spoiled(t, "a", np.nan), nan_to_null=False), "'a' has 1 missing value"),
+        (lambda t: pl.from_pandas(spoiled(t, "g", None)), "'g' has 1 missing value"),
+        (lambda t: spoiled(t, "b", -np.inf), "'b' has 1 infinite value"),
+        (lambda t: spoiled(t, "b", "ten"), "'b' holds values of type float and str"),
+        (lambda t: spoiled(t, "g", [1]), "'g' holds lists"),
+        (lambda t: t.assign(b=pd.Timestamp("2020-01-01")), "'b' holds dates"),
+        (lambda t: t.assign(b=1j), "Complex"),
+        (lambda t: t.assign(y=t.z), "'y' is continuous"),
+        (lambda t: t.assign(a=t.a * 1e305), "cannot be added up"),
+        (lambda t: t.drop(columns="g"), "lacks: 'g'"),
+        (lambda t: t.rename(columns={"k": "a"}), "More than one column is called 'a'"),
+        (lambda t: pl.from_pandas(t).lazy(), "lazy"),
+        (lambda t: "table.csv", "read_table"),
+    ],
+)
+def test_fit(mixed, spoil, message):
+    with pytest.raises(islay.IslayError, match=message) as raised:
+        islay.SVMClassifier(FORMULA).fit(spoil(mixed))
+    assert isinstance(raised.value, ValueError | TypeError)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t[:0], "no rows"),
+        (lambda t: spoiled(t, "a", np.nan, row=1), "'a' has 1 missing value .*in row 2"),
+        (lambda t: spoiled(t, "a", np.inf), "'a' has 1 infinite value"),
+        (lambda t: spoiled(t, "g", "new"), "'g' has a level that the model has not seen: 'new', in row 5"),
+        (lambda t: spoiled(t, "b", "ten"), "'b' must hold numbers, but holds text such as 'ten', in row 5"),
+        (lambda t: t.assign(b=pd.Timestamp("2020-01-01")), "'b' holds dates"),
+        (lambda t: t.drop(columns="b"), "lacks: 'b'"),
+        (lambda t: np.ones((2, 7)), "7 features, but SVMClassifier is expecting 3"),
+    ],
+)
+def test_predict_never_drops_or_guesses(mixed, spoil, message):
+    model = islay.SVMClassifier(FORMULA, missing="drop").fit(mixed)
+    with pytest.raises(islay.DataError, match=message):
+        model.predict(spoil(mixed))
+
+
+X, Y = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((X[:0], []), "no rows"),
+        ((X[:, 0], Y), "2D array"),
+        ((X,), "y is None"),
+        ((X, Y[:3]), "4 rows, but y has 3"),
+        ((X, ["a", "b", np.nan, "a"]), "y has 1 missing value"),
+        ((X, [0, "a", 0, 1]), "all text or all numbers"),
+        ((X, X), "1d array"),
+        ((np.ma.masked_equal(X, 3), Y), "'x1' has 1 missing value"),
+        ((sparse.csr_array(np.where(X == 5, np.nan, X)), Y), "'x1' has 1 missing value .*in row 3"),
+        ((X, Y, [1, 1, -1, 1]), "not negative, but is -1 in row 3"),
+        ((X, Y, [1, 1]), "sample_weight has 2"),
+        ((X, Y, [0, 0, 0, 0]), "zero"),
+        ((X, Y, [1, 0, 1, 0]), "one class"),
+        ((X, Y, [0.25] * 4), "no degrees of freedom"),
+        ((np.ones((1100, 1)), np.arange(1100)), "1,100 classes, and the limit is 1,000"),
+    ],
+)
+def test_arrays(arguments, message):
+    with pytest.raises(islay.IslayError, match=message):
+        islay.SVMClassifier().fit(*arguments)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"C": 0},
+        {"C": "1"},
+        {"C": np.inf},
+        {"gamma": "scale"},
+        {"kernel": "cubic"},
+        {"degree": 2.5},
+        {"n_jobs": 0},
+        {"missing": "omit"},
+        {"formula": 3},
+        {"class_weight": {0: -1}},
+        {"multiclass": "ovr"},
+        {"tol": 2},
+    ],
+    ids=str,
+)
+def test_option_values(option):
+    with pytest.raises(islay.OptionError, match=f"^{next(iter(option))} must be"):
+        islay.SVMClassifier(**option).fit(X, Y)
+
+
+def test_an_unknown_option_gets_a_suggestion():
+    with pytest.raises(islay.OptionError, match=r"no option 'gama'\. Did you mean 'gamma'"):
+        islay.SVMClassifier().set_params(gama=1)
+
+
+def test_text_cannot_be_a_regressions_response(mixed):
+    with pytest.raises(islay.DataError, match="classes need a classifier"):
+        islay.SVMRegressor("y ~ a").fit(mixed)
+
+
+def test_an_id_is_not_swept_in(mixed):
+    table = mixed.assign(**{"row id": [f"r{i}" for i in range(len(mixed))]})
+    with pytest.raises(islay.DataError, match=r"like an id.*\. - `row id`"):
+        islay.SVMClassifier("y ~ .").fit(table)
+    assert "row id" not in islay.SVMClassifier("y ~ . - `row id`").fit(table).feature_names_in_
+
+
+def test_a_design_past_the_limit_is_refused_before_it_is_built():
+    codes = np.arange(1000).astype(str)
+    with pytest.raises(islay.DataError, match=r"1,000,000 columns.*'f:g'"):
+        islay.SVMRegressor("y ~ f:g").fit(pd.DataFrame({"y": 1.0, "f": codes, "g": codes}))
+
+
+@pytest.mark.parametrize("kernel", ["radial", "polynomial"])
+def test_values_that_overflow_the_kernel(kernel):
+    with pytest.raises(islay.DataError, match="too large"):
+        islay.SVMClassifier(kernel=kernel, standardize=False).fit(X * 1e200, Y)
+    with pytest.raises(islay.DataError, match="too large for the kernel, in row 2"):
+        islay.SVMClassifier(kernel=kernel, gamma=50).fit(X, Y).predict([[1, 1], [1e308, -1e308]])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["b", "a"], [True, False], [2**62 + 1, 2**62], np.array([3, 1], np.uint8), np.array(["007", "7"]), [2.0, -1.0]],
+    ids=str,
+)
+def test_labels_come_back_as_they_were_given(labels):
+    y = np.repeat(labels, 2)
+    predicted = islay.SVMClassifier(C=10).fit(X, y).predict(X)
+    assert predicted.tolist() == y.tolist()
+    assert predicted.dtype == y.dtype
+
+
+def test_a_categoricals_order_sets_only_the_display():
+    model = islay.SVMClassifier().fit(X, pd.Categorical(["low", "low", "high", "high"], ["low", "mid", "high"]))
+    assert model.classes_.tolist() == ["high", "low"]
+    assert model.decision_function(X)[0] > 0
+    assert [row["class"] for row in model.summary().to_dict()["tables"]["classes"]] == ["low", "high"]

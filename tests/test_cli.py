@@ -1,0 +1,178 @@
+"""The command, called as a shell would call it."""
+
+import io
+import json
+import os
+import pty
+import shlex
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import islay
+from islay.cli import main
+
+
+@pytest.fixture
+def run(mixed, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    mixed.to_csv("data.csv", index=False)
+
+    def run(command, status=0):
+        monkeypatch.setattr(sys, "argv", ["islay", *shlex.split(command)])
+        with warnings.catch_warnings(action="default"), pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return SimpleNamespace(out=printed.out, err=printed.err)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("t.csv", lambda table, name: table.to_csv(name)),
+        ("t.tsv", lambda table, name: table.to_csv(name, sep="\t", index=False)),
+        ("t.xlsx", lambda table, name: table.to_excel(name, index=False)),
+        ("t.parquet", lambda table, name: table.to_parquet(name)),
+    ],
+)
+def test_every_format_gives_the_librarys_answers(run, mixed, name, write):
+    write(mixed, name)
+    fitted = run(f"fit {name} 'y ~ . - z' --model svm --set C=10 probability=true --set gamma=0.1 -o m.islay")
+    expected = islay.SVMClassifier("y ~ . - z", C=10, gamma=0.1, probability=True).fit(mixed)
+
+    assert "Task: classification" in fitted.err
+    assert "g (3 levels)" in fitted.err
+    assert run("summary m.islay").out == fitted.out
+    for data in (name, "data.csv"):
+        predictions = pd.read_csv(io.StringIO(run(f"predict m.islay {data} --proba").out))
+        assert list(predictions) == ["prediction", "probability_No", "probability_Yes"]
+        assert predictions.prediction.tolist() == expected.predict(mixed).tolist()
+        assert_allclose(predictions.iloc[:, 1:], expected.predict_proba(mixed), atol=1e-6)
+    run(f"plot m.islay {name} -o m.png --axis a --axis g")
+    assert Path("m.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "task"),
+    [
+        ("'z ~ a'", "regression"),
+        ("'y01 ~ a'", "classification"),
+        ("'y01 ~ a' --task regression", "regression"),
+        ("'k ~ a'", "regression"),
+        ("'factor(k) ~ a'", "classification"),
+        ("'I(z > 1) ~ a'", "classification"),
+    ],
+)
+def test_the_task_is_printed(run, mixed, arguments, task):
+    mixed.assign(y01=(mixed.y == "Yes").astype(int)).to_csv("data.csv", index=False)
+    result = run(f"fit data.csv {arguments} --model svm --json")
+    assert f"Task: {task}" in result.err
+    assert json.loads(result.out)["task"] == task
+
+
+def test_regression_predictions_are_written_in_full(run, mixed):
+    run("fit data.csv 'z ~ . - y' -m svm --weights k -o m.islay --plot m.svg")
+    assert run("predict m.islay data.csv -o out.csv").out == ""
+    expected = islay.SVMRegressor("z ~ . - y - k").fit(mixed, sample_weight=mixed.k).predict(mixed).tolist()
+    assert_allclose(pd.read_csv("out.csv").prediction, expected, rtol=1e-12)
+    assert_allclose(json.loads(run("predict m.islay data.csv --json").out)["prediction"], expected, rtol=1e-12)
+
+
+def test_the_books_classifiers(run):
+    summary = json.loads(run("fit data.csv 'y ~ a + log(b)' -m svc --set budget=60 --json").out)
+    assert summary["budget"] == pytest.approx(60)
+    assert sum(side["rows"] for side in summary["tables"]["sides"]) == 120
+    assert "Margin" in run("fit example:wine 'cultivar ~ .' -m margin").out
+
+
+def test_a_file_is_read_with_the_models_types(run):
+    Path("train.csv").write_text("code,y\n" + "007,-1\n7,=1+1\nA,007\n8,-\n" * 3)
+    Path("new.csv").write_text("note,code\n1,7\n1.5,8\nbad,007\n")
+    run("fit train.csv 'y ~ code' -m svm --text code --text y --set C=100 -o m.islay")
+    assert run("predict m.islay new.csv").out == "prediction\n'=1+1\n-\n-1\n"
+
+
+def test_a_model_of_arrays_takes_columns_by_position(run, mixed):
+    model = islay.SVMClassifier().fit(mixed[["a", "b"]].to_numpy(), mixed.y)
+    model.save("m.islay")
+    mixed[["a", "b"]].to_csv("two.csv", index=False)
+    assert run("predict m.islay two.csv").out.split()[1:] == model.predict(mixed[["a", "b"]]).tolist()
+
+
+def test_warnings_are_one_line(run):
+    assert "\nWarning: The solver did not converge" in run("fit data.csv 'y ~ a' -m svm --set max_iter=1").err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit absent.csv 'y ~ a' -m svm -o m.islay", "absent.csv"),
+        ("fit empty.csv 'y ~ a' -m svm -o m.islay", "no rows"),
+        ("fit one.csv 'y ~ a' -m svm -o m.islay", "one class"),
+        ("fit gap.csv 'y ~ a' -m svm -o m.islay", "--missing drop"),
+        ("fit data.csv 'y ~ aa' -m svm -o m.islay", "lacks: 'aa'"),
+        ("fit data.csv 'p ~ q' -m svm -o m.islay", "'flag'"),
+        ("fit data.csv '~ a' -m svm -o m.islay", "needs the response"),
+        ("fit data.csv y '~' a -m svm -o m.islay", "needs quotes"),
+        ("fit data.csv 'y ~ a' -m svn -o m.islay", "no model 'svn'"),
+        ("fit data.csv 'y ~ a' -m svm --set cost=1 -o m.islay", "no option 'cost'"),
+        ("fit data.csv 'y ~ a' -m svm --set C=high -o m.islay", "C must be"),
+        ("fit data.csv 'y ~ a' -m svm --colour -o m.islay", "--colour"),
+        ("fit data.csv 'y ~ a' -m svm --weights w -o m.islay", "lacks: 'w'"),
+        ("fit data.csv 'y ~ a' -m margin -o m.islay", "--model svc"),
+        ("fit data.csv 'z ~ a' -m svc --task regression -o m.islay", "classification only"),
+        ("fit data.csv 'y ~ b' -m svm -o m.islay --plot m.png --axis q", "no predictor 'q'"),
+        ("fit data.csv 'y ~ b' -m svm -o m.islay --plot m.txt", "End the name in .png"),
+        ("fit data.csv 'y ~ a' -m svm -o ./data.csv", "would overwrite"),
+        ("fit data.csv 'y ~ a' -m svm -o no/m.islay", "folder does not exist"),
+        ("predict m.islay data.csv -o m.islay", "written as CSV"),
+        ("predict m.islay data.csv -o link.csv", "would overwrite"),
+        ("predict m.islay data.csv --proba -o one.csv", "probability=True"),
+        ("predict m.islay level.csv -o one.csv", "not seen: 'q'"),
+        ("predict m.islay gap.csv -o one.csv", "lacks: 'g'"),
+        ("predict data.csv data.csv", "not an islay model"),
+        ("plot m.islay level.csv -o m.png", "lacks: 'y'"),
+        ("summary absent.islay", "No such file"),
+    ],
+)
+def test_a_mistake_is_one_message_and_harms_no_file(run, command, message):
+    texts = {"empty": "y,a\n", "one": "y,a\nu,1\nu,2\n", "gap": "y,a\nu,1\nv,\n", "level": "a,g\n1,q\n"}
+    for name, text in texts.items():
+        Path(f"{name}.csv").write_text(text)
+    Path("link.csv").symlink_to("data.csv")
+    run("fit data.csv 'y ~ a + g' -m svm -o m.islay")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+
+    result = run(command, status=2)
+    assert result.out == ""
+    assert message in result.err.split("Error: ")[-1]
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_in_a_terminal_only(is_terminal, tmp_path):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 2)), columns=["x", "y"]).to_csv(tmp_path / "t.csv")
+    code = "import islay.cli, islay.runtime.progress as p; p.SECONDS_BEFORE_SHOWING = 0; islay.cli.main()"
+    reader, writer = pty.openpty() if is_terminal else os.pipe()
+    command = [sys.executable, "-c", code, "fit", tmp_path / "t.csv", "y ~ x", "-m", "svm"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=writer, env=os.environ | {"TERM": "xterm"}) as fit:
+        os.close(writer)
+        shown = b""
+        try:
+            while chunk := os.read(reader, 4096):
+                shown += chunk
+        except OSError:  # how a terminal says that its writer has gone
+            pass
+    os.close(reader)
+    assert fit.returncode == 0
+    assert (b"Fitting" in shown, b"\x1b" in shown) == (is_terminal, is_terminal)

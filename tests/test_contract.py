@@ -1,0 +1,163 @@
+"""What every estimator owes scikit-learn and its users."""
+
+import ast
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import islay
+from islay.catalog import ESTIMATORS, estimator_class
+
+VARIANTS = [
+    islay.SVMClassifier(kernel="linear"),
+    islay.SVMClassifier(kernel="polynomial", multiclass="ova"),
+    islay.SVMClassifier(kernel="precomputed"),
+    islay.SVMClassifier(probability=True),
+    islay.SVMRegressor(kernel="linear"),
+]
+
+
+def why_it_cannot_apply(estimator, result):
+    error, check = result["exception"], result["check_name"]
+    if isinstance(error, islay.NotSeparableError) or isinstance(
+        error.__cause__ or error.__context__, islay.NotSeparableError
+    ):
+        return "The check's classes overlap, and a maximal margin exists only for separable ones."
+    if getattr(estimator, "probability", False) and check.startswith("check_sample_weight_equivalence"):
+        return "Calibration folds hold whole rows, so they differ between a weighted row and its repeats."
+    if getattr(estimator, "kernel", None) == "precomputed" and "features" in str(error.__cause__):
+        return "The check predicts from a matrix of the wrong width, which is refused before its NaN is seen."
+    return None
+
+
+@pytest.mark.parametrize("estimator", [estimator_class(name)() for name in ESTIMATORS] + VARIANTS, ids=repr)
+def test_scikit_learns_checks(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    failed = [result for result in results if result["status"] == "failed"]
+    assert {r["check_name"]: r["exception"] for r in failed if not why_it_cannot_apply(estimator, r)} == {}
+    assert len(results) - len(failed) > 25
+
+
+@pytest.fixture(params=ESTIMATORS)
+def model(request):
+    estimator = estimator_class(request.param)()
+    return estimator.set_params(formula=("y" if is_classifier(estimator) else "z") + " ~ a + log(b) + g + flag")
+
+
+@pytest.fixture
+def table(mixed):
+    """With classes that a hyperplane separates, so that every estimator can fit it."""
+    return mixed.assign(y=np.where(mixed.a + (mixed.g == "v") > 0.5, "Yes", "No"))
+
+
+def values(model, table):
+    return model.decision_function(table) if is_classifier(model) else model.predict(table)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.from_pandas,
+        pa.table,
+        pd.DataFrame.convert_dtypes,
+        lambda table: table.convert_dtypes(dtype_backend="pyarrow"),
+        lambda table: table.astype(object),
+        lambda table: table.astype({"g": "category", "y": "category"}),
+        lambda table: pl.from_pandas(table).cast({"g": pl.Categorical}),
+        lambda table: table[table.columns[::-1]].set_index(table.index[::-1]),
+    ],
+)
+def test_every_kind_of_table_gives_the_same_model(model, table, convert):
+    expected = values(clone(model).fit(table), table)
+    assert_allclose(values(model.fit(convert(table)), table), expected, atol=1e-8)
+    assert_allclose(values(model.fit(table), convert(table)), expected, atol=1e-8)
+    assert_allclose(values(model, convert(pd.concat([table] * 30)))[:120], expected, atol=1e-8)
+
+
+def test_a_formula_equals_its_matrix(model, table):
+    X = np.c_[table.a, np.log(table.b), table.g == "v", table.g == "w", table.flag]
+    X.flags.writeable = False
+    by_array = clone(model).set_params(formula=None).fit(X, table[model.formula[0]])
+    assert_allclose(values(model.fit(table), table), values(by_array, X), atol=1e-8)
+    assert model.design_names_.tolist() == ["a", "log(b)", "gv", "gw", "flagTRUE"]
+    assert model.feature_names_in_.tolist() == ["a", "b", "g", "flag"]
+
+
+def test_weights_are_repeated_rows(model, table, rng):
+    model.set_params(formula=model.formula + " + I(scale(b)^2)")
+    weights = rng.integers(0, 3, len(table))
+    repeated = clone(model).fit(table.loc[table.index.repeat(weights)])
+    assert_allclose(values(model.fit(table, sample_weight=weights), table), values(repeated, table), atol=1e-7)
+
+
+def test_grid_search_and_pipeline(model, table):
+    y = table[model.formula[0]]
+    with_y = GridSearchCV(model, {"standardize": [True, False]}, cv=3, error_score="raise").fit(table, y)
+    assert with_y.best_score_ > 0.7
+    without_y = GridSearchCV(model, {"standardize": [True, False]}, cv=3, error_score="raise").fit(table)
+    assert without_y.best_score_ > 0.7
+    X = table[["a"]].assign(v=table.g == "v")
+    assert make_pipeline(MinMaxScaler(), clone(model).set_params(formula=None)).fit(X, y).score(X, y) > 0.6
+
+
+def test_pickle_and_memory_mapping(model, table, tmp_path):
+    expected = values(model.fit(table), table)
+    assert_array_equal(values(pickle.loads(pickle.dumps(model)), table), expected)
+    joblib.dump(model, tmp_path / "model")
+    assert_array_equal(values(joblib.load(tmp_path / "model", mmap_mode="r"), table), expected)
+
+
+def test_the_summary_is_text_html_and_json(model, table):
+    table.loc[:2, "a"] = np.nan
+    table["g"] = table.g.replace("v", "<script>$v$\x1b[31m")
+    table["y"] = table.y.replace("Yes", "<script>\x1b[31m")
+    summary = model.set_params(missing="drop").fit(table).summary()
+
+    data = json.loads(json.dumps(summary.to_dict(), allow_nan=False))
+    assert (data["rows"], data["rows_dropped_as_incomplete"], data["converged"]) == (117, 3, True)
+    assert "Duality gap" in str(summary)
+    assert "\x1b" not in str(summary)
+    assert "<script>" not in summary._repr_html_()
+    assert model.score(table) == model.score(table.dropna())
+
+
+def test_a_failed_fit_leaves_the_last_one_whole(model, table):
+    expected = values(model.fit(table), table)
+    with pytest.raises(islay.IslayError):
+        model.set_params(standardize="maybe").fit(table[:50])
+    assert_array_equal(values(model, table), expected)
+
+
+@pytest.mark.parametrize(
+    "use", [lambda m: m.predict([[1]]), lambda m: m.summary(), lambda m: m.plot(), lambda m: m.support_]
+)
+def test_an_unfitted_estimator_says_so(model, use):
+    with pytest.raises(NotFittedError, match="not fitted") as raised:
+        use(model)
+    assert isinstance(raised.value, islay.IslayError)
+
+
+def test_the_stub_lists_every_public_name():
+    stub = ast.parse(Path(islay.__file__).with_suffix(".pyi").read_text())
+    assert sorted(node.names[0].name for node in stub.body if isinstance(node, ast.ImportFrom)) == islay.__all__
+
+
+def test_the_package_and_the_command_load_no_heavy_library():
+    code = "import sys, islay.cli; print({'numpy', 'sklearn', 'pandas', 'numba', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,206 @@
+"""Model files: whole after a round trip, open in later releases, and refused when damaged."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import islay
+from islay.store.archive import FORMAT_VERSION
+
+KEPT = Path(__file__).with_name("models")
+FORMULA = " ~ scale(a) * g + log(b) + factor(k) + flag"
+MODELS = {
+    "radial": islay.SVMClassifier("y" + FORMULA, probability=True, class_weight={"No": np.float32(2)}, C=np.int64(3)),
+    "pairs": islay.SVMClassifier("k ~ a + z + g", kernel="poly", degree=2, probability=True, class_weight={1: 2}),
+    "regression": islay.SVMRegressor("exp(z / 3)" + FORMULA, kernel="linear"),
+    "margin": islay.MaximalMarginClassifier("I(a > 0) ~ I(a^3) + b"),
+    "budget": islay.SupportVectorClassifier("y" + FORMULA, budget=50, missing="drop"),
+}
+
+
+def outputs(model, X):
+    methods = [name for name in ("predict", "decision_function", "predict_proba", "margins") if hasattr(model, name)]
+    return {name: getattr(model, name)(X).tolist() for name in methods}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_is_the_saved_one(name, mixed, tmp_path):
+    model = MODELS[name].fit(mixed)
+    model.save(tmp_path / "m.islay")
+    loaded = islay.load(tmp_path / "m.islay")
+
+    assert type(loaded) is type(model)
+    assert loaded.get_params() == model.get_params()
+    assert outputs(loaded, mixed) == outputs(model, mixed)
+    assert loaded.summary().to_dict() == model.summary().to_dict()
+    for attribute in (name for name in dir(type(model)) if name.endswith("_") and not name.startswith("_")):
+        assert_array_equal(getattr(loaded, attribute, None), getattr(model, attribute, None))
+    loaded.save(tmp_path / "again.islay")
+    assert (tmp_path / "again.islay").read_bytes() == (tmp_path / "m.islay").read_bytes()
+
+
+@pytest.mark.parametrize("form", ["fortran", "sparse", "precomputed"])
+def test_models_of_arrays(form, rng, tmp_path):
+    X, y = rng.normal(size=(40, 3)), rng.integers(0, 3, 40).astype(np.int16)
+    X = {"fortran": np.asfortranarray(X), "sparse": sparse.csr_array(X * (X > 0)), "precomputed": X @ X.T}[form]
+    model = islay.SVMClassifier(kernel=form if form == "precomputed" else "radial").fit(X, y)
+    model.save(tmp_path / "m")
+    assert outputs(islay.load(tmp_path / "m"), X) == outputs(model, X)
+    assert islay.load(tmp_path / "m").classes_.dtype == np.int16
+
+
+def test_a_new_process_needs_no_training_rows(mixed, tmp_path):
+    model = MODELS["regression"].fit(mixed)
+    model.save(tmp_path / "m")
+    code = (
+        "import islay, pandas, sys; row = dict(a=[0.5], g=['w'], b=[2], k=[3], flag=[True]);"
+        "print(islay.load(sys.argv[1]).predict(pandas.DataFrame(row))[0])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "m"], text=True)
+    assert float(printed) == model.predict(pd.DataFrame({"a": [0.5], "g": "w", "b": 2, "k": 3, "flag": True}))[0]
+
+
+@pytest.mark.parametrize("path", sorted(KEPT.glob("v*/*.islay")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_files_of_every_format_version_still_open(path):
+    """These files are never rewritten. A new format version adds a folder."""
+    kept = json.loads(path.with_suffix(".json").read_text())
+    model, X = islay.load(path), pd.DataFrame(kept["X"])
+    found = outputs(model, X)
+    assert found.keys() == kept["outputs"].keys()
+    for name, expected in kept["outputs"].items():
+        (assert_allclose if isinstance(np.ravel(expected)[0], float) else assert_array_equal)(found[name], expected)
+    assert model.summary().to_dict()["rows"] == kept["rows"]
+
+
+def test_the_current_format_has_kept_files():
+    assert list(KEPT.glob(f"v{FORMAT_VERSION}/*.islay"))
+
+
+@pytest.fixture
+def saved(mixed, tmp_path):
+    MODELS["pairs"].fit(mixed).save(tmp_path / "m.islay")
+    return tmp_path / "m.islay"
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewrite(path, content, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, data in content.items():
+            archive.writestr(name, data)
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: {"model.json": m["model.json"].replace(b'"version": 1', b'"version": 99')}, "version 99.*Upgrade"),
+        (lambda m: {"model.json": m["model.json"].replace(b"SVMClassifier", b"os.system")}, "'os.system'"),
+        (lambda m: {"model.json": b"[" * 100_000}, "damaged"),
+        (lambda m: {"0.npy": npy(np.array([print], dtype=object))}, "not what its header says"),
+        (lambda m: {"0.npy": m["0.npy"].replace(b"(2,), }          ", b"(99999999999,), }")}, "not what its header"),
+        (lambda m: {"0.npy": npy(np.array([np.nan, 1]))}, "not finite"),
+        (lambda m: {"big.npy": bytes(200_000_000)}, "unpacks to more"),
+    ],
+)
+def test_altered_files(saved, change, message):
+    content = members(saved)
+    rewrite(saved, content | change(content), zipfile.ZIP_DEFLATED)
+    with pytest.raises(islay.ModelFileError, match=message):
+        islay.load(saved)
+
+
+def test_files_that_are_not_models(saved, tmp_path):
+    with pytest.raises(islay.ModelFileError, match="No such file"):
+        islay.load(tmp_path / "absent")
+    for content in (b"", b"y,x\n1,2\n", saved.read_bytes()[:-30]):
+        saved.write_bytes(content)
+        with pytest.raises(islay.ModelFileError, match=r"m\.islay.* is damaged or is not an islay model"):
+            islay.load(saved)
+
+
+def test_a_flipped_bit_is_caught_or_harmless(saved, mixed, rng):
+    whole, expected, caught = saved.read_bytes(), outputs(islay.load(saved), mixed[:5]), 0
+    for place in rng.choice(len(whole), 400):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << rng.integers(8)]) + whole[place + 1 :])
+        try:
+            assert outputs(islay.load(saved), mixed[:5]) == expected
+        except islay.ModelFileError:
+            caught += 1
+    assert caught > 300
+
+
+def slots(data):
+    for key in list(data) if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ():
+        yield data, key
+        yield from slots(data[key])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", MODELS)
+def test_edited_content_works_or_is_refused(name, mixed, rng, tmp_path):
+    """The checksum cannot catch these, so every index and shape has to be checked."""
+    path = tmp_path / "m"
+    MODELS[name].fit(mixed).save(path)
+    whole, refused = members(path), 0
+    for _ in range(300):
+        content, manifest = dict(whole), json.loads(whole["model.json"])
+        if rng.random() < 0.6:
+            everywhere = list(slots(manifest))
+            holder, key = everywhere[rng.integers(len(everywhere))]
+            holder[key] = [None, -1, 0, 7, 10**12, -2.5, "x", "log(", True, [], {}, {"array": "1.npy"}][
+                rng.integers(12)
+            ]
+            content["model.json"] = json.dumps(manifest)
+        else:
+            member = rng.choice([member for member in whole if member.endswith(".npy")])
+            array = np.load(io.BytesIO(whole[member]))
+            changes = [array[1:], array + 10**6, -array, array[None], array * 0, array[::-1], np.array(1, array.dtype)]
+            content[member] = npy(changes[rng.integers(len(changes))])
+        rewrite(path, content)
+        try:
+            model = islay.load(path)
+            assert len(outputs(model, mixed)["predict"]) == len(mixed)
+            assert str(model.summary())
+        except islay.IslayError:
+            refused += 1
+    assert refused > 150
+
+
+def test_a_failed_save_harms_nothing(saved, mixed, monkeypatch):
+    before = saved.read_bytes()
+    with pytest.raises(islay.OptionError, match="cannot hold the function given as kernel"):
+        islay.SVMClassifier("y ~ a", kernel=lambda A, B: A @ B.T).fit(mixed).save(saved)
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(islay.WriteError, match="No space left"):
+        MODELS["radial"].fit(mixed).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_saving_again_keeps_a_private_file_private(saved):
+    saved.chmod(0o600)
+    islay.load(saved).save(saved)
+    assert saved.stat().st_mode & 0o777 == 0o600
