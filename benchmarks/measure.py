@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass
 from time import perf_counter
 
-import numpy as np
+import joblib
 
 SECONDS_OF_REPEATS = 2.0
 MOST_REPEATS = 20
@@ -35,7 +35,7 @@ def _warm_up(estimator, data):
 
 
 def measure(make, workload, data_file):
-    data = dict(np.load(data_file))
+    data = joblib.load(data_file)
     estimator = make(workload, data["X"].shape[1])
     warnings.filterwarnings("ignore", module="sklearn")
     _warm_up(estimator, data)
@@ -47,7 +47,7 @@ def measure(make, workload, data_file):
 
 def first_use(make, workload, data_file):
     """Seconds that a first fit and prediction take beyond a second one."""
-    data = dict(np.load(data_file))
+    data = joblib.load(data_file)
     estimator = make(workload, data["X"].shape[1])
     times = []
     for _ in range(2):

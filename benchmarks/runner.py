@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
-import numpy as np
+import joblib
 
 from benchmarks.families import FAMILIES
 from benchmarks.measure import first_use, measure
@@ -26,7 +26,7 @@ def in_new_process(function, *arguments):
 
 def save_split(workload, data_file):
     data = workload.split()
-    np.savez(data_file, **data)
+    joblib.dump(data, data_file)
     return data["X"].shape
 
 
@@ -83,7 +83,7 @@ def main():
     print("|---|---|---|--:|--:|--:|--:|--:|--:|")
     with TemporaryDirectory() as folder:
         os.environ["NUMBA_CACHE_DIR"] = folder
-        data_file = Path(folder) / "data.npz"
+        data_file = Path(folder) / "data"
         if "islay" in contenders:
             in_new_process(save_split, workloads[0], data_file)
             compiling = in_new_process(first_use, family.contenders["islay"], workloads[0], data_file)

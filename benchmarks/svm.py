@@ -21,7 +21,8 @@ def _islay(workload, columns):
     import islay
 
     estimator = islay.SVMRegressor if workload.regression else islay.SVMClassifier
-    return estimator(**_settings(workload, columns))
+    # Dense tables arrive standardised, and islay pays for doing it again, as it does by default.
+    return estimator(standardize=workload.name != "sparse", **_settings(workload, columns))
 
 
 def _peer(module, workload, columns):
@@ -56,6 +57,8 @@ KERNEL = Family(
         _clusters("narrow", 20_000, 3, RADIAL),
         _clusters("wide", 6_000, 500, RADIAL),
         _clusters("30-classes", 15_000, 40, RADIAL, classes=30),
+        Workload("30-easy-classes", partial(tables.blobs, 6_000, 10, 30), 3_000, RADIAL),
+        Workload("sparse", partial(tables.words, 10_000, 50_000), 5_000, RADIAL | {"gamma": 1.0}),
         _clusters("imbalanced", 30_000, 20, RADIAL, shares=[0.97]),
         _clusters("high-cost", 10_000, 10, RADIAL | {"C": 100.0}),
         _clusters("large", 100_000, 20, RADIAL, left_out=("libsvm",)),
@@ -63,6 +66,7 @@ KERNEL = Family(
         Workload("digits-cubic", tables.digits, 1_300, CUBIC),
         Workload("flights-quadratic", tables.late_flights, 20_000, QUADRATIC),
         _clusters("medium-cubic", 20_000, 20, CUBIC),
+        Workload("spam7-book-quadratic", tables.spam7, 3_000, QUADRATIC | {"gamma": 1.0}),
         _clusters("wide-quadratic", 5_000, 200, QUADRATIC),
         Workload("diamond-price", tables.diamond_price, 20_000, RADIAL, regression=True),
         Workload("friedman", partial(tables.friedman, 20_000, 10), 10_000, RADIAL, regression=True),
@@ -75,7 +79,8 @@ LINEAR_KERNEL = Family(
         Workload("caravan", tables.caravan, 4_000, LINEAR),
         Workload("digits", tables.digits, 1_300, LINEAR),
         Workload("flights", tables.late_flights, 20_000, LINEAR),
-        _clusters("wide", 3_000, 500, LINEAR),
+        _clusters("wide", 1_500, 500, LINEAR),
+        Workload("30-easy-classes", partial(tables.blobs, 6_000, 10, 30), 3_000, LINEAR),
         _clusters("20k", 20_000, 20, LINEAR),
         _clusters("100k", 100_000, 20, LINEAR, left_out=("libsvm",)),
         _clusters("300k", 300_000, 20, LINEAR, left_out=("libsvm", "oneDAL")),

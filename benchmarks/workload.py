@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -18,14 +19,15 @@ class Workload:
     left_out: tuple[str, ...] = ()  # contenders that would need hours
 
     def split(self):
-        """Shuffled training and test rows, standardised so that every contender solves one problem."""
+        """Shuffled training and test rows, standardised if dense, so that every contender solves one problem."""
         X, y = self.table()
         if not self.regression:
             y = np.unique(y, return_inverse=True)[1]
         order = np.random.default_rng(0).permutation(len(y))
         train, test = order[: self.train_rows], order[self.train_rows :][:20_000]
-        X = X[:, np.ptp(X[train], axis=0) > 0]
-        X = (X - X[train].mean(axis=0)) / X[train].std(axis=0, ddof=1)
+        if not sparse.issparse(X):
+            X = X[:, np.ptp(X[train], axis=0) > 0]
+            X = (X - X[train].mean(axis=0)) / X[train].std(axis=0, ddof=1)
         return {"X": X[train], "y": y[train], "X_test": X[test], "y_test": y[test]}
 
     def loss(self, truth, prediction):

@@ -7,9 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
 from sklearn.svm import SVR
 
 import islay
+from islay.svm.embedded import DensePoints
+from islay.svm.tile_loops import RADIAL
 
 
 def kernel_matrix(model, A, B):
@@ -50,7 +53,8 @@ def assert_optimal(model, X, target, low, high, epsilon=0.0, unit=1.0):
 
 ROUTES = {
     "few rows": (60, 3, {}),
-    "one block": (700, 5, {}),
+    "in one call": (300, 3, {}),
+    "one block": (1200, 25, {}),
     "working sets": (3000, 6, {}),
     "fine tolerance": (2000, 4, {"tol": 1e-7}),
     "high cost, by low rank": (2000, 2, {"C": 1e4}),
@@ -99,11 +103,36 @@ def test_many_equal_rows_with_clashing_labels(rng, kernel):
     assert_optimal(model, X, 2.0 * y - 1, -10.0 * ~y, 10.0 * y)
 
 
+@pytest.mark.parametrize("kernel", ["radial", "linear", "polynomial"])
+@pytest.mark.parametrize("spread", [1, 8])
+def test_every_pair_of_many_classes(kernel, spread):
+    X, y = make_blobs([20, 300] * 5, 6, cluster_std=spread, random_state=0)
+    model = islay.SVMClassifier(kernel=kernel, gamma=0.3).fit(X, y)
+    values = kernel_matrix(model, X, X[model.support_]) @ model.dual_coef_.T + model.intercept_
+    assert_allclose(model.margins(X), values, atol=1e-7)
+    for machine, (positive, negative) in enumerate(model.machines_):
+        sign, alpha = 1.0 * (y == positive) - (y == negative), np.zeros(len(y))
+        alpha[model.support_] = model.dual_coef_[machine]
+        assert not alpha[sign == 0].any()
+        assert alpha.sum() == pytest.approx(0, abs=1e-8)
+        force, reach = (sign * alpha)[sign != 0], (sign * values[:, machine])[sign != 0]
+        assert ((force >= 0) & (force <= 1)).all()
+        assert (reach[force < 1] > 1 - 1.2e-3).all()
+        assert (reach[force > 0] < 1 + 1.2e-3).all()
+
+
 def test_a_rare_class_that_no_hyperplane_can_help(rng):
     X, y = rng.normal(size=(9000, 3)), rng.random(9000) < 0.02
     model = islay.SVMClassifier(kernel="linear").fit(X, y)
     assert_allclose([*model.coef_[0], *model.intercept_], [0, 0, 0, -1], atol=1e-9)
     assert_optimal(model, X, 2.0 * y - 1, -1.0 * ~y, 1.0 * y)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 3e-7), (np.float64, 1e-15)])
+def test_the_vectorised_exponential(dtype, error):
+    powers = np.linspace(-70, 0, 100_001, dtype=dtype)
+    points = DensePoints.of(np.zeros((len(powers), 1), dtype), powers, RADIAL)
+    assert_allclose(points.cross(points.take(slice(-1, None)))[0], np.exp2(powers, dtype=float), rtol=error)
 
 
 def test_distances_keep_their_digits_on_huge_columns(rng):

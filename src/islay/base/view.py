@@ -1,7 +1,7 @@
 """A model seen along one or two predictors, with the others held at typical values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -85,9 +85,19 @@ class View:
         names = [inputs.all_names[place] for place in range(min(len(inputs.all_names), _MOST_CANDIDATES))]
         if len(names) <= 2:
             return tuple(names)
-        change = {name: np.ptp(self._on_grid((self._axis(name, 7, 0),), evaluate), axis=0).sum() for name in names}
+        change = {name: np.ptp(self._on_grid((self._probe(name),), evaluate), axis=0).sum() for name in names}
         best = sorted(names, key=lambda name: (name in inputs.choices, -change[name]))[:2]
         return tuple(name for name in names if name in best)
+
+    def _probe(self, name: str) -> Axis:
+        """A few values either side of the mean; a long tail on one side must not make a column look telling."""
+        axis, inputs = self._axis(name, 7, 0), self.design.inputs
+        if axis.levels:
+            return axis
+        place = inputs.number_names.index(name)
+        mean = inputs.mean[place]
+        reach = 0.999 * min(mean - inputs.low[place], inputs.high[place] - mean)
+        return replace(axis, grid=np.linspace(mean - reach, mean + reach, 7))
 
     def _axis(self, name: str, count: int, padding: float) -> Axis:
         inputs = self.design.inputs

@@ -19,8 +19,7 @@ def draw_regions(picture: Regions) -> Figure:
     frame, count = picture.frame, len(picture.class_names)
     figure, axes = canvas.new_axes(frame)
     rank = np.argsort(picture.display_order)
-    palette = to_rgba_array(_COLOURS) if count <= len(_COLOURS) else colormaps["turbo"](np.linspace(0.05, 0.95, count))
-    colours = palette[rank]
+    colours = _palette(count)[rank]
     scores, margin = picture.scores, picture.margin
     if len(frame.axes) == 2:
         heights = frame.axes[1].grid
@@ -47,6 +46,12 @@ def draw_regions(picture: Regions) -> Figure:
         ).items()
     canvas.add_legend(figure, entries)
     return figure
+
+
+def _palette(count: int) -> np.ndarray:
+    if count <= len(_COLOURS):
+        return to_rgba_array(_COLOURS)
+    return colormaps["tab10"](np.arange(10)) if count <= 10 else colormaps["turbo"](np.linspace(0.05, 0.95, count))
 
 
 def _crosses(values: np.ndarray, level: float) -> bool:

@@ -1,18 +1,18 @@
-"""The one way that islay compiles a hot loop.
-
-Keep a kernel and its helpers in one file: Numba's cache notices edits to the kernel's file only.
-"""
+"""The one way that islay compiles a hot loop."""
 
 import sys
 import threading
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from pickle import UnpicklingError
 from types import FunctionType
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.extending import is_jitted
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -38,6 +38,13 @@ class _Announcer(event.Listener):
         pass
 
 
+def _helpers_digest(function: FunctionType) -> int:
+    """Numba's cache notices edits to a kernel's own file only, so its helpers' files go into its name."""
+    names = function.__globals__.values()
+    files = {value.py_func.__code__.co_filename for value in names if is_jitted(value)}
+    return zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
+
+
 class kernel:
     """Decorates a function of arrays and numbers: compiled on first call, cached, run without the GIL.
 
@@ -59,7 +66,7 @@ class kernel:
 
     def _compile(self, suffix: str, signature: tuple[Any, ...]) -> Callable[..., Any]:
         function = FunctionType(self._function.__code__, self._function.__globals__)
-        function.__qualname__ = f"{self._function.__qualname__}_{suffix}"
+        function.__qualname__ = f"{self._function.__qualname__}_{suffix}_{_helpers_digest(function):08x}"
         options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
         try:
             dispatcher = numba.njit(function, cache=True, **options)

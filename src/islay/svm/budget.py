@@ -4,7 +4,6 @@ The total slack falls continuously as the cost rises, so each is the usual probl
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
@@ -36,8 +35,7 @@ class CostPath:
         return solve_linear_dual(self._points, self._problem.at_cost(cost), self._limits, self._job)
 
     def total_slack(self, machine: Machine) -> float:
-        fit = self._points.coordinates @ machine.normal + machine.intercept
-        return self._problem.loss(self._problem.target - fit)
+        return float(self._problem.losses(self._problem.target - machine.values).sum())
 
     def least_slack(self) -> float:
         """Without the primal there is no linear programme; a very large cost stands in for an infinite one."""
@@ -107,4 +105,4 @@ class CostPath:
             if is_within:
                 return machine, cost
             cost *= _COST_STEP
-        return replace(machine, converged=False), cost / _COST_STEP
+        return machine._replace(converged=False), cost / _COST_STEP

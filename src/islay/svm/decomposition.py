@@ -34,9 +34,8 @@ class State:
 
     def survey(self) -> None:
         """Call after any change."""
-        problem = self.problem
-        self.top, self.bottom, self.in_play = smo_loops.survey(
-            self.alpha, self.gradient, problem.low, problem.high, problem.epsilon, self.values
+        self.top, self.bottom, self.intercept, self.in_play = smo_loops.survey(
+            self.alpha, self.gradient, self.problem.bounds, self.values
         )
         self.violation = self.top - self.bottom
 
@@ -45,19 +44,15 @@ class State:
         up, down = self.values
         return (up >= self.bottom - reach) | (down <= self.top + reach)
 
-    def intercept(self) -> float:
-        """Free multipliers fix it. Without any, every value between two rows is optimal: take the middle."""
-        up, down = self.values
-        free = up[up == down]
-        return float(free.sum() / len(free)) if len(free) else (self.top + self.bottom) / 2
-
     def likely_support(self) -> int:
         """How many rows have a multiplier or are asking for one."""
-        (up, down), level = self.values, self.intercept()
+        (up, down), level = self.values, self.intercept
         return int(np.count_nonzero((up > level) | (down < level) | (self.alpha != 0)))
 
     def objectives(self) -> tuple[float, float]:
-        return self.problem.objectives(self.alpha, self.gradient, self.intercept())
+        """The dual objective and the duality gap."""
+        dual, gap = self.problem.objective_terms(self.alpha, self.gradient, self.intercept).sum(axis=1)
+        return float(dual), float(gap)
 
 
 @dataclass
@@ -136,10 +131,9 @@ class Descent:
     def _optimise(
         self, block: np.ndarray, rows: np.ndarray, state: State, tolerance: float, most_steps: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        problem, left = state.problem, self.allowance - self.steps
-        bounds = problem.low, problem.high, problem.epsilon
+        bounds, left = state.problem.bounds, self.allowance - self.steps
         moved, change, steps = smo_loops.optimise(
-            block, rows, state.alpha, state.gradient, *bounds, state.top, tolerance, min(most_steps, left)
+            block, rows, state.alpha, state.gradient, bounds, state.top, tolerance, min(most_steps, left)
         )
         self.steps += steps
         if not len(moved):  # rounding has taken over, and the same round would repeat for ever

@@ -17,7 +17,7 @@ from islay.svm.space import Space
 
 _CHUNK_VALUES = 1 << 20
 _FEW_ROWS = 8
-_SINGLE_FROM_NANOSECONDS = 200_000
+_CHUNK_NANOSECONDS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Evaluator:
         """
         expansion = self._expansion
         width = X.nnz // X.shape[0] if sparse.issparse(X) and expansion.space.is_sparse else X.shape[1]
-        most_rows = 1024 if self._groups else 8192
+        most_rows = int(min(max(_CHUNK_NANOSECONDS / (self._nanoseconds_per_row + 1), 1024), 16_384))
         chunks = slices(X.shape[0], min(_CHUNK_VALUES // max(width, 2 * len(expansion.intercepts)), most_rows))
 
         def chunk(rows: slice) -> np.ndarray:
@@ -129,7 +129,8 @@ class Evaluator:
         points = expansion.space.points(X)
         if len(points) <= _FEW_ROWS and self._groups:
             return expansion.dual @ points.cross(self._vectors) + expansion.intercepts[:, None]
-        is_long = len(points) * self._nanoseconds_per_row > _SINGLE_FROM_NANOSECONDS
+        # Screening has its own costs, for the call and for each row.
+        is_long = len(points) * (self._nanoseconds_per_row - 400) > 200_000
         single = points.single() if in_doubt and is_long and all(group.single for group in self._groups) else None
         if single is None or in_doubt is None:
             return self._sums(points, job)

@@ -1,6 +1,6 @@
 """The book's linear classifiers: exact hyperplanes, with their margins and each row's slack."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from islay.results.records import Floats, Integers, are_indices, require
 from islay.runtime.job import Job
 from islay.svm.budget import CostPath
 from islay.svm.embedded import Embedded, squared_norms
-from islay.svm.fitting import Found, Machines, Trainer
+from islay.svm.fitting import Machines, record
 from islay.svm.multiclass import MachineRows, Scheme
 from islay.svm.problem import Limits, Machine, Problem
+from islay.svm.trainer import Found, Trainer
 
 ON_MARGIN = 1e-8
 SIDES = ("outside margin", "on margin", "inside margin", "wrong side")
@@ -62,7 +63,7 @@ def fit_hyperplanes(trainer: Trainer, weights: np.ndarray, scheme: Scheme, goal:
     names = training.classes.names
 
     def fit(index: int, limits: Limits, job: Job) -> tuple[Found, np.ndarray, float, float]:
-        rows, positive = machine_rows[index]
+        rows, positive, _ = machine_rows.of([index])
         points, problem = trainer.subset(rows), Problem.classification(positive, weights[rows])
         assert isinstance(points, Embedded)
         path = CostPath(points, problem, limits, job)
@@ -73,15 +74,21 @@ def fit_hyperplanes(trainer: Trainer, weights: np.ndarray, scheme: Scheme, goal:
             machine, cost = path.for_budget(goal.budget, classes)
         else:
             machine, cost = path.hard_margin(classes)
-        slack = 1 - problem.target * (points.coordinates @ machine.normal + machine.intercept)
+        slack = 1 - problem.target * machine.values
         is_support = (slack >= -ON_MARGIN) | (machine.alpha != 0)
         slack[slack <= ON_MARGIN] = 0
-        return Found.of(rows, machine, is_support), slack[is_support], cost, float(weights[rows] @ slack)
+        return (
+            Found(rows[is_support], machine._replace(alpha=machine.alpha[is_support], values=np.empty(0))),
+            slack[is_support],
+            cost,
+            float(weights[rows] @ slack),
+        )
 
-    found, slacks, costs, budgets = zip(*trainer.each(machine_rows.sizes().tolist(), fit, trainer.job), strict=True)
-    machines = trainer.record(list(found), scheme)
+    found, slacks, costs, budgets = zip(*trainer.each(machine_rows.sizes.tolist(), fit, trainer.job), strict=True)
+    machines = record(trainer, list(found), scheme)
     worst = np.zeros(len(machines.expansion.support))
-    np.maximum.at(worst, machines.expansion.dual.indices, np.concatenate(slacks))
+    positions = training.positions[np.concatenate([each.rows for each in found])]
+    np.maximum.at(worst, np.searchsorted(machines.expansion.support, positions), np.concatenate(slacks))
     left_out = np.setdiff1d(np.arange(training.counts.given), training.positions, assume_unique=True)
     return Hyperplanes(machines, np.array(costs), np.array(budgets), worst, left_out)
 
@@ -90,7 +97,7 @@ def _without_noise(machine: Machine, points: Embedded) -> Machine:
     """Where the rows' pulls cancel, the normal is 0; what rounding leaves of it must not pass for a direction."""
     assert machine.normal is not None
     pulls = np.abs(machine.alpha) @ np.sqrt(squared_norms(points.coordinates))
-    is_flat = np.ptp(points.coordinates @ machine.normal) <= ON_MARGIN
+    is_flat = np.ptp(machine.values) <= ON_MARGIN
     if is_flat and np.linalg.norm(machine.normal) <= 1e-9 * pulls:
-        return replace(machine, normal=np.zeros_like(machine.normal))
+        return machine._replace(normal=np.zeros_like(machine.normal))
     return machine

@@ -19,11 +19,12 @@ from islay.results.figures import Picture
 from islay.results.summary import Summary
 from islay.runtime.job import Job
 from islay.svm import calibration, picture, report
-from islay.svm.fitting import Machines, Trainer, fit_classifier, fit_regressor
+from islay.svm.fitting import Machines, fit_classifier, fit_regressor
 from islay.svm.multiclass import Scheme
 from islay.svm.problem import CACHE_MEGABYTES, Limits, default_steps
 from islay.svm.shared import MachineClassifier, MachineModel
 from islay.svm.space import KERNELS, MOST_DEGREE, Kernel
+from islay.svm.trainer import Trainer
 
 # scikit-learn's names for the same kernels.
 _ALIASES = {"rbf": "radial", "poly": "polynomial"}
@@ -67,7 +68,7 @@ class _KernelMachine(MachineModel[Machines]):
 
     def _trainer(self, training: Training, job: Job) -> Trainer:
         rows, tolerance = len(training.y), float(self.tol)
-        aim = min(tolerance, 1e-10) if rows <= _FEW_ROWS else tolerance
+        aim = min(tolerance, 1e-11) if rows <= _FEW_ROWS else tolerance
         steps = default_steps(rows) if self.max_iter is None else int(self.max_iter)
         limits = Limits(tolerance, aim, steps, int(min(self.cache_size, 2**40) * 2**20))
         return Trainer(training, self._kernel(), bool(self.standardize), limits, job)
@@ -251,4 +252,4 @@ class SVMRegressor(Regressor[Machines], _KernelMachine):
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         with self._job() as job:
-            return picture.fit(self._view(X, y, axes), self._machines, job)
+            return picture.fit(self._view(X, y, axes), self._machines, self._kind, job)

@@ -14,12 +14,13 @@ from islay.errors import OptionError
 from islay.results.summary import Summary
 from islay.runtime.job import Job
 from islay.svm import report
-from islay.svm.fitting import Machines, Trainer
+from islay.svm.fitting import Machines
 from islay.svm.hyperplanes import SIDES, Goal, Hyperplanes, fit_hyperplanes
 from islay.svm.multiclass import Scheme
 from islay.svm.problem import CACHE_MEGABYTES, Limits, default_steps
 from islay.svm.shared import MachineClassifier, one_or_each
 from islay.svm.space import Kernel
+from islay.svm.trainer import Trainer
 
 _TOLERANCE = 1e-9
 
@@ -90,6 +91,8 @@ class MaximalMarginClassifier(_HyperplaneClassifier):
     ) -> None:
         self._keep_options(locals())
 
+    _kind = "maximal margin"
+
     def _solve(self, training: Training, job: Job) -> Hyperplanes:
         return self._fit_hyperplanes(training, np.ones(len(training.y)), Goal(), job)
 
@@ -149,6 +152,7 @@ class SupportVectorClassifier(_HyperplaneClassifier):
     ) -> None:
         self._keep_options(locals())
 
+    _kind = "soft margin"
     C: float | None
     budget: float | None
     class_weight: Mapping[Any, float] | str | None

@@ -1,5 +1,6 @@
 """Which rows each machine sees, and how the machines' values become one score a class (section 9.4)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -74,22 +75,26 @@ class Scheme:
 
 
 class MachineRows:
-    """The rows of each machine, in order, and which of them are positive."""
+    """The rows that each machine is fitted to."""
 
     def __init__(self, scheme: Scheme, y: np.ndarray) -> None:
         self._scheme, self._y = scheme, y
-        self.class_sizes = np.bincount(y, minlength=scheme.classes)
-        self._members = np.split(np.argsort(y, kind="stable"), np.cumsum(self.class_sizes)[:-1])
+        self._class_sizes = np.bincount(y, minlength=scheme.classes)
+        self._members = np.split(np.argsort(y, kind="stable"), np.cumsum(self._class_sizes)[:-1])
 
-    def __getitem__(self, machine: int) -> tuple[np.ndarray, np.ndarray]:
-        positive, negative = self._scheme.sides[machine]
+    def of(self, machines: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Some machines' rows end to end, which of them are positive, and where each machine's rows start."""
+        sides = [self._scheme.sides[machine] for machine in machines]
         if self._scheme.is_pairwise:
-            rows = np.sort(np.concatenate([self._members[positive], self._members[negative]]), kind="stable")
+            rows = np.concatenate([self._members[side] for pair in sides for side in pair])
         else:
-            rows = np.arange(len(self._y))
-        return rows, self._y[rows] == positive
+            rows = np.tile(np.arange(len(self._y)), len(sides))
+        sizes = self.sizes[machines]
+        positive = self._y[rows] == np.repeat([positive for positive, _ in sides], sizes)
+        return rows, positive, np.concatenate([[0], np.cumsum(sizes)])
 
+    @cached_property
     def sizes(self) -> np.ndarray:
         if self._scheme.is_pairwise:
-            return self.class_sizes[np.array(self._scheme.sides)].sum(axis=1)
+            return self._class_sizes[np.array(self._scheme.sides)].sum(axis=1)
         return np.full(len(self._scheme), len(self._y))

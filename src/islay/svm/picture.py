@@ -14,17 +14,29 @@ from islay.svm.expansion import Expansion
 from islay.svm.fitting import Machines
 
 
-def regions(view: View, machines: Machines, scores: Callable[[np.ndarray], np.ndarray], job: Job) -> Regions:
+def regions(
+    view: View, machines: Machines, scores: Callable[[np.ndarray], np.ndarray], title: str, job: Job
+) -> Regions:
     """Decision regions and their boundary; for two classes, the margins at f = -1 and 1 too."""
     expansion, classes = _drawable(machines), view.design.response.classes
     assert classes is not None
 
     def evaluate(X: Matrix) -> np.ndarray:
-        return expansion.evaluator.map(X, lambda values: np.vstack([values[:1], scores(values)]).T, job)
+        return expansion.evaluator.map(X, lambda values: np.vstack([values[:1], smooth_scores(values)]).T, job)
+
+    def smooth_scores(values: np.ndarray) -> np.ndarray:
+        """Votes jump, which would draw a ragged boundary; the winner's closest contest falls to 0 there."""
+        scheme, own = machines.scheme, scores(values)
+        if scheme is None or not scheme.is_pairwise or machines.lines is not None:
+            return own
+        winners = own.argmax(axis=0)
+        takes_part = (np.array(scheme.sides)[:, :, None] == winners).any(axis=1)
+        closest = np.where(takes_part, np.abs(values), np.inf).min(axis=0)
+        return (np.arange(len(own))[:, None] == winners) * (closest + 1e-12)
 
     plane = view.plane(evaluate)
     return Regions(
-        frame=plane.frame(_title(expansion), _marks(view, expansion)),
+        frame=plane.frame(title, _marks(view, expansion)),
         scores=plane.values[..., 1:],
         class_names=classes.names,
         display_order=classes.display_order,
@@ -32,11 +44,11 @@ def regions(view: View, machines: Machines, scores: Callable[[np.ndarray], np.nd
     )
 
 
-def fit(view: View, machines: Machines, job: Job) -> Curve | Surface:
+def fit(view: View, machines: Machines, title: str, job: Job) -> Curve | Surface:
     """A regression's curve and tube, or its surface."""
     expansion = _drawable(machines)
     plane = view.plane(lambda X: expansion.evaluator.map(X, np.transpose, job))
-    frame = plane.frame(_title(expansion), _marks(view, expansion))
+    frame = plane.frame(title, _marks(view, expansion))
     if len(frame.axes) == 2:
         return Surface(frame, plane.values[..., 0])
     return Curve(frame, plane.values[:, 0], machines.tube)
@@ -46,11 +58,6 @@ def _drawable(machines: Machines) -> Expansion:
     if machines.expansion.vectors is None:
         raise OptionError("A precomputed kernel has no predictors to draw against. Fit with a named kernel to plot.")
     return machines.expansion
-
-
-def _title(expansion: Expansion) -> str:
-    name = expansion.space.kernel.name
-    return "custom kernel" if name == "function" else f"{name} kernel"
 
 
 def _marks(view: View, expansion: Expansion) -> Marks | None:

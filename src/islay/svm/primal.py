@@ -22,7 +22,7 @@ class Primal:
     """A problem on the rows of X as hinges, one for each side on which a row can cost something."""
 
     def __init__(self, X: Matrix, problem: Problem, job: Job, most_steps: int = MOST_STEPS) -> None:
-        self._problem, self._job = problem, job
+        self._X, self._problem, self._job = X, problem, job
         self._most_steps = min(most_steps, MOST_STEPS)
         above, below = np.flatnonzero(problem.high), np.flatnonzero(problem.low)
         self._rows = np.r_[above, below]
@@ -74,7 +74,8 @@ class Primal:
         # A hinge on the margin is off it by rounding, and that counts in full at a high cost.
         rounding = 1e-14 * np.abs(theta).sum() * hinges.cost[found.share > 0].sum()
         converged = gap <= _GAP_TOLERANCE * primal + rounding or primal == 0
-        return Machine(alpha, intercept, max(primal - gap, 0.0), gap, max(found.steps, 1), bool(converged), normal)
+        values, steps = self._X @ normal + intercept, max(found.steps, 1)
+        return Machine(alpha, values, intercept, max(primal - gap, 0.0), gap, steps, bool(converged), normal)
 
     def _to_middle(self, residual: np.ndarray, share: np.ndarray) -> float:
         """With no free multiplier a range of intercepts is optimal; how far off its middle is."""

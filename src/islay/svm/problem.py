@@ -10,6 +10,7 @@ and the dual, over signed multipliers with f(x) = b + sum of alpha_i K(x, x_i), 
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,28 +35,31 @@ class Problem:
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, rows: np.ndarray) -> "Problem":
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray, float]:
+        return self.low, self.high, self.epsilon
+
+    def take(self, rows: np.ndarray | slice) -> "Problem":
         return Problem(self.target[rows], self.low[rows], self.high[rows], self.epsilon)
 
     def at_cost(self, factor: float) -> "Problem":
         return replace(self, low=self.low * factor, high=self.high * factor)
 
-    def loss(self, residual: np.ndarray) -> float:
-        above, below = np.maximum(residual - self.epsilon, 0), np.maximum(-residual - self.epsilon, 0)
-        return float(self.high @ above - self.low @ below)
+    def losses(self, residual: np.ndarray) -> np.ndarray:
+        return self.high * np.maximum(residual - self.epsilon, 0) - self.low * np.maximum(-residual - self.epsilon, 0)
 
-    def objectives(self, alpha: np.ndarray, gradient: np.ndarray, intercept: float) -> tuple[float, float]:
-        """The dual objective and the duality gap, given gradient = target - K alpha."""
-        tube, residual = self.epsilon * np.abs(alpha).sum(), gradient - intercept
-        dual = float(alpha @ (self.target + gradient) / 2 - tube)
-        return dual, max(self.loss(residual) - float(alpha @ residual - tube), 0.0)
+    def objective_terms(self, alpha: np.ndarray, gradient: np.ndarray, intercept: np.ndarray | float) -> np.ndarray:
+        """Each row's part of the dual objective and of the duality gap, given gradient = target - K alpha."""
+        tube, residual = self.epsilon * np.abs(alpha), gradient - intercept
+        gap = np.maximum(self.losses(residual) - alpha * residual + tube, 0)
+        return np.array([alpha * (self.target + gradient) / 2 - tube, gap])
 
 
-@dataclass(frozen=True)
-class Machine:
-    """A solved problem. `normal` is w itself, where the solver found it directly."""
+class Machine(NamedTuple):
+    """A solved problem, with its `values` f on its rows. `normal` is w itself, for a linear kernel."""
 
     alpha: np.ndarray
+    values: np.ndarray
     intercept: float
     objective: float
     gap: float

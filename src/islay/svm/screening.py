@@ -90,19 +90,22 @@ def _sample_fit(hinges: Hinges, upper: np.ndarray, size: int, job: Job, most_ste
 
 
 def _minimise_pooled(hinges: Hinges, chosen: np.ndarray, group: np.ndarray, job: Job, most_steps: int) -> Optimum:
+    """Groups 0 and 1 lie outside the margin, and 2 and 3 inside."""
     rows = np.flatnonzero(chosen)
     pooled_cost = np.where(chosen, 0, hinges.cost)
     totals = np.bincount(group, pooled_cost, 4)
-    groups = np.flatnonzero(totals)
+    # Hinges outside can be asked to bear no more than those inside; more weight would only lengthen the path.
+    weights = np.minimum(totals, totals[2:].sum())
+    groups = np.flatnonzero(weights)
     means = (group == groups[:, None]) * pooled_cost / totals[groups, None]
     if sparse.issparse(hinges.Z):
         Z = sparse.vstack([hinges.Z[rows], sparse.csr_array(means @ hinges.Z)], format="csr")
     else:
         Z = np.vstack([hinges.Z[rows], means @ hinges.Z])
-    target, cost = np.r_[hinges.target[rows], means @ hinges.target], np.r_[hinges.cost[rows], totals[groups]]
+    target, cost = np.r_[hinges.target[rows], means @ hinges.target], np.r_[hinges.cost[rows], weights[groups]]
     found = minimise(Hinges(Z, target, cost, hinges.penalty), job, most_steps)
     by_group = np.zeros(4)
-    by_group[groups] = found.share[len(rows) :]
+    by_group[groups] = found.share[len(rows) :] * weights[groups] / totals[groups]
     share = by_group[group]
     share[rows] = found.share[: len(rows)]
     return Optimum(found.theta, share, found.steps)

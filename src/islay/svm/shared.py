@@ -35,6 +35,12 @@ class MachineModel(Estimator[SolutionT]):
     def _expansion(self) -> Expansion:
         return self._machines.expansion
 
+    @property
+    def _kind(self) -> str:
+        """For a figure's title."""
+        name = self._expansion.space.kernel.name
+        return "custom kernel" if name == "function" else f"{name} kernel"
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -188,4 +194,4 @@ class MachineClassifier(Classifier[SolutionT], MachineModel[SolutionT]):
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         with self._job() as job:
-            return picture.regions(self._view(X, y, axes), self._machines, self._scores, job)
+            return picture.regions(self._view(X, y, axes), self._machines, self._scores, self._kind, job)

@@ -13,7 +13,10 @@ from islay.runtime.jit import helper, kernel
 BLOCKED = 1e30
 """Shifts the value of a move that a bound forbids out of reach."""
 
-_INDEX_BITS = 11
+SLOPE, UP, DOWN, DIAGONAL = range(4)
+"""The rows of `work`: the gradient, what makes it `up` and `down`, and the kernel's diagonal."""
+
+_INDEX_BITS = 12
 MOST_ROWS = 1 << _INDEX_BITS
 _INDEX_MASK = MOST_ROWS - 1
 _BINS = 1024
@@ -37,30 +40,45 @@ def _key(value: Any, index: int) -> Any:
     return np.int32((ordered & ~_INDEX_MASK) | index)
 
 
+@helper
+def extremes(up: np.ndarray, down: np.ndarray) -> tuple[float, float, float]:
+    """The highest up, the lowest down, and the intercept.
+
+    Free multipliers fix the intercept. Without any, every value between two rows is optimal: take the middle.
+    """
+    top, bottom, total, free = -BLOCKED, BLOCKED, 0.0, 0
+    for t in range(len(up)):
+        top = up[t] if up[t] > top else top
+        bottom = down[t] if down[t] < bottom else bottom
+        if up[t] == down[t]:
+            total, free = total + up[t], free + 1
+    return top, bottom, total / free if free else (top + bottom) / 2
+
+
 @kernel
 def survey(
-    alpha: np.ndarray, gradient: np.ndarray, low: np.ndarray, high: np.ndarray, epsilon: float, values: np.ndarray
-) -> tuple[float, float, int]:
-    """Fill `values` with up and down. Return the highest up, the lowest down, and how many rows lie between."""
+    alpha: np.ndarray, gradient: np.ndarray, bounds: tuple[np.ndarray, np.ndarray, float], values: np.ndarray
+) -> tuple[float, float, float, int]:
+    """Fill `values` with up and down. Return their `extremes`, and how many rows lie between those."""
+    low, high, epsilon = bounds
     up, down = values[0], values[1]
-    top, bottom = -BLOCKED, BLOCKED
     for t in range(len(alpha)):
         up[t] = gradient[t] + _up_shift(alpha[t], high[t], epsilon)
         down[t] = gradient[t] + _down_shift(alpha[t], low[t], epsilon)
-    for t in range(len(alpha)):
-        top = up[t] if up[t] > top else top
-        bottom = down[t] if down[t] < bottom else bottom
+    top, bottom, intercept = extremes(up, down)
     in_play = 0
     for t in range(len(alpha)):
         in_play += (up[t] >= bottom) | (down[t] <= top)
-    return top, bottom, in_play
+    return top, bottom, intercept, in_play
 
 
 @helper
 def _mark_largest(values: np.ndarray, origin: float, scale: float, count: int, chosen: np.ndarray) -> None:
     """Mark about the `count` largest of (values - origin) * scale, which are at most 1, by a histogram."""
     bins = np.empty(len(values), np.uint16)
-    histogram = np.zeros(_BINS + 2, np.int64)
+    histogram = np.empty(_BINS + 2, np.int64)
+    for t in range(len(histogram)):  # np.zeros takes longer to compile than this whole function
+        histogram[t] = 0
     for t in range(len(values)):
         place = (values[t] - origin) * scale * _BINS + 1
         bins[t] = np.int32(place if place > 0 else 0)
@@ -79,7 +97,9 @@ def _mark_largest(values: np.ndarray, origin: float, scale: float, count: int, c
 @kernel
 def choose(values: np.ndarray, top: float, bottom: float, kept: np.ndarray, size: int) -> np.ndarray:
     """The `kept` rows and the worst violators from both ends: at most `size` rows, in order."""
-    chosen = np.zeros(values.shape[1], np.uint8)
+    chosen = np.empty(values.shape[1], np.uint16)
+    for t in range(len(chosen)):
+        chosen[t] = 0
     for t in kept:
         chosen[t] = 1
     for end in range(2):
@@ -93,76 +113,104 @@ def choose(values: np.ndarray, top: float, bottom: float, kept: np.ndarray, size
     return rows[:count]
 
 
+@helper
+def set_shifts(work: np.ndarray, place: Any, alpha: float, low: float, high: float, epsilon: float) -> None:
+    work[UP, place] = _up_shift(alpha, high, epsilon)
+    work[DOWN, place] = _down_shift(alpha, low, epsilon)
+
+
+@helper
+def update_and_lead(work: np.ndarray, first: np.ndarray, second: np.ndarray, move: Any, level: Any) -> Any:
+    """Apply the last step, given its two kernel rows, and find the row that most wants to rise."""
+    slope, up_shift = work[SLOPE], work[UP]
+    highest = np.int32(-(2**31))
+    for t in range(len(slope)):
+        slope[t] -= move * (first[t] - second[t])
+        highest = max(highest, _key(slope[t] + up_shift[t] - level, t))
+    return np.int64(highest & _INDEX_MASK)
+
+
+@helper
+def _curvature(work: np.ndarray, row: np.ndarray, own: Any, t: Any) -> Any:
+    real = row.dtype.type
+    flat = real(abs(own) * (1e-7 if row.itemsize == 4 else 2e-16) + 1e-30)
+    curvature = own + work[DIAGONAL, t] - real(2) * row[t]
+    return curvature if curvature > flat else flat
+
+
+@helper
+def partner(work: np.ndarray, i: Any, row: np.ndarray, tolerance: float) -> Any:
+    """The row whose fall gains most with i's rise (Fan, Chen and Lin 2005), or -1 if all is within tolerance."""
+    slope, down_shift = work[SLOPE], work[DOWN]
+    level, own = slope[i] + work[UP, i], work[DIAGONAL, i]
+    widest = best = np.int32(0)
+    for t in range(len(slope)):
+        gap = level - (slope[t] + down_shift[t])
+        gap = gap if gap > 0 else row.dtype.type(0)
+        gain = gap * gap / _curvature(work, row, own, t)
+        widest = max(widest, np.int32((np.float32(gap).view(np.int32) & ~_INDEX_MASK) | t))
+        best = max(best, np.int32((np.float32(gain).view(np.int32) & ~_INDEX_MASK) | t))
+    j = np.int64(widest & _INDEX_MASK)
+    if not level - (slope[j] + down_shift[j]) > tolerance:
+        return -1
+    return np.int64(best & _INDEX_MASK) if best > _INDEX_MASK else j  # else every gain has underflowed
+
+
+@helper
+def take_step(
+    work: np.ndarray, i: Any, j: Any, row: np.ndarray, alpha: np.ndarray, bounds: Any, first: Any, second: Any
+) -> Any:
+    """Raise i and lower j, which are `first` and `second` in `alpha`. Returns by how much."""
+    low, high, epsilon = bounds
+    # A step ends at a bound or at zero, where the slope changes in regression.
+    ceiling = high[first] if alpha[first] >= 0 else 0.0
+    floor = low[second] if alpha[second] <= 0 else 0.0
+    room_up, room_down = ceiling - alpha[first], alpha[second] - floor
+    gap = np.float64(work[SLOPE, i] + work[UP, i] - (work[SLOPE, j] + work[DOWN, j]))
+    step = min(gap / _curvature(work, row, work[DIAGONAL, i], j), min(room_up, room_down))
+    # Snapping keeps rounding from leaving a multiplier a hair inside its bound.
+    alpha[first] = ceiling if step >= room_up * (1 - 1e-12) else alpha[first] + step
+    alpha[second] = floor if step >= room_down * (1 - 1e-12) else alpha[second] - step
+    set_shifts(work, i, alpha[first], low[first], high[first], epsilon)
+    set_shifts(work, j, alpha[second], low[second], high[second], epsilon)
+    return row.dtype.type(step)
+
+
 @kernel
 def optimise(
     block: np.ndarray,
     rows: np.ndarray,
     alpha: np.ndarray,
     gradient: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    epsilon: float,
+    bounds: tuple[np.ndarray, np.ndarray, float],
     top: float,
     tolerance: float,
     most_steps: int,
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Move pairs of `rows`, chosen by second-order gain (Fan, Chen and Lin 2005), until within tolerance.
+    """Move pairs of `rows`, whose kernel matrix is `block`, until within tolerance.
 
-    `block` is their kernel matrix. Updates `alpha`; returns the rows that moved, by how much, and the steps.
+    Updates `alpha`, and returns the rows that moved, by how much, and the steps taken.
     """
-    real = block.dtype.type
+    low, high, epsilon = bounds
     size = len(rows)
     work = np.empty((4, size), block.dtype)
-    slope, up_shift, down_shift, diagonal = work[0], work[1], work[2], work[3]
     change = np.empty(size)
     for t in range(size):
         row = rows[t]
-        slope[t] = gradient[row] - top  # centred, so that float32 resolves the violation however small
-        up_shift[t] = _up_shift(alpha[row], high[row], epsilon)
-        down_shift[t] = _down_shift(alpha[row], low[row], epsilon)
-        diagonal[t] = block[t, t]
+        work[SLOPE, t] = gradient[row] - top  # centred, so that float32 resolves the violation however small
+        work[DIAGONAL, t] = block[t, t]
+        set_shifts(work, t, alpha[row], low[row], high[row], epsilon)
         change[t] = alpha[row]
 
-    i = j = np.uint64(0)
-    steps = 0
-    move = level = real(0)
+    i = j = steps = np.int64(0)
+    move = level = block.dtype.type(0)
     while steps < most_steps:
-        highest = np.int32(-(2**31))
-        for t in range(size):
-            slope[t] -= move * (block[i, t] - block[j, t])
-            highest = max(highest, _key(slope[t] + up_shift[t] - level, t))
-        i = np.uint64(highest & _INDEX_MASK)
-        level, own = slope[i] + up_shift[i], diagonal[i]
-        flat = real(abs(own) * np.finfo(block.dtype).eps + 1e-30)
-
-        widest = best = np.int32(0)
-        for t in range(size):
-            gap = level - (slope[t] + down_shift[t])
-            gap = gap if gap > 0 else real(0)
-            curvature = own + diagonal[t] - real(2) * block[i, t]
-            gain = gap * gap / (curvature if curvature > flat else flat)
-            widest = max(widest, np.int32((np.float32(gap).view(np.int32) & ~_INDEX_MASK) | t))
-            best = max(best, np.int32((np.float32(gain).view(np.int32) & ~_INDEX_MASK) | t))
-        j = np.uint64(widest & _INDEX_MASK)
-        if not level - (slope[j] + down_shift[j]) > tolerance:
+        i = update_and_lead(work, block[i], block[j], move, level)
+        level = work[SLOPE, i] + work[UP, i]
+        j = partner(work, i, block[i], tolerance)
+        if j < 0:
             break
-        if best > _INDEX_MASK:  # else every gain has underflowed
-            j = np.uint64(best & _INDEX_MASK)
-
-        # A step ends at a bound or at zero, where the slope changes in regression.
-        first, second = rows[i], rows[j]
-        ceiling = high[first] if alpha[first] >= 0 else 0.0
-        floor = low[second] if alpha[second] <= 0 else 0.0
-        room_up, room_down = ceiling - alpha[first], alpha[second] - floor
-        curvature = max(own + diagonal[j] - real(2) * block[i, j], flat)
-        step = min(np.float64(level - (slope[j] + down_shift[j])) / curvature, min(room_up, room_down))
-        # Snapping keeps rounding from leaving a multiplier a hair inside its bound.
-        alpha[first] = ceiling if step >= room_up * (1 - 1e-12) else alpha[first] + step
-        alpha[second] = floor if step >= room_down * (1 - 1e-12) else alpha[second] - step
-        for place, row in ((i, first), (j, second)):
-            up_shift[place] = _up_shift(alpha[row], high[row], epsilon)
-            down_shift[place] = _down_shift(alpha[row], low[row], epsilon)
-        move = real(step)
+        move = take_step(work, i, j, block[i], alpha, bounds, rows[i], rows[j])
         steps += 1
 
     moved = np.empty(size, np.int64)
@@ -171,4 +219,4 @@ def optimise(
         moved[count] = rows[t]
         change[count] = alpha[rows[t]] - change[t]
         count += change[count] != 0
-    return moved[:count], change[:count], steps
+    return moved[:count], change[:count], int(steps)

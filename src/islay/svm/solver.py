@@ -23,8 +23,8 @@ _PATIENCE = ((40, 400), (400, 2500))
 _FINEST_SINGLE_TOLERANCE = 1e-4
 _HOPELESS_ERROR = 0.05  # for each multiplier at its bound
 _WORST_ROWS, _OTHER_ROWS = 8, 24
-# From this shape on, the interior-point method wins on a linear kernel without a trial.
-_TALL_ROWS, _TALL_COLUMNS = 1000, 1000
+# On a tall table a linear kernel's working sets win only if few rows are support vectors, which soon shows.
+_TALL_ROWS, _TALL_STEPS = 1000, 400
 
 
 def solve_linear(points: Embedded, problem: Problem, limits: Limits, job: Job) -> Machine:
@@ -33,9 +33,11 @@ def solve_linear(points: Embedded, problem: Problem, limits: Limits, job: Job) -
     rows, columns = X.shape
     if not has_primal(X):
         return solve_linear_dual(points, problem, limits, job)
-    is_tall = rows >= max(_TALL_ROWS, 4 * columns) and columns <= _TALL_COLUMNS
-    if not is_tall and limits.aim == limits.tolerance:
-        trial = replace(limits, steps=min(_PATIENCE[columns > _TALL_COLUMNS][0] * rows, limits.steps))
+    if limits.aim == limits.tolerance:
+        # About as many steps as the interior-point method would take in time.
+        is_tall = rows >= max(_TALL_ROWS, 4 * columns)
+        steps = _TALL_STEPS + columns**2 // 100 if is_tall else _PATIENCE[min(rows, columns) > 1000][0] * rows
+        trial = replace(limits, steps=min(steps, limits.steps))
         machine = solve_linear_dual(points, problem, trial, job)
         if machine.converged or trial.steps == limits.steps:
             return machine
@@ -44,7 +46,7 @@ def solve_linear(points: Embedded, problem: Problem, limits: Limits, job: Job) -
 
 def solve_linear_dual(points: Embedded, problem: Problem, limits: Limits, job: Job) -> Machine:
     machine = solve(points, problem, limits, job)
-    return replace(machine, normal=points.coordinates.T @ machine.alpha)
+    return machine._replace(normal=points.coordinates.T @ machine.alpha)
 
 
 def solve(points: Points, problem: Problem, limits: Limits, job: Job) -> Machine:
@@ -54,9 +56,9 @@ def solve(points: Points, problem: Problem, limits: Limits, job: Job) -> Machine
     if not converged:
         state = _descend_in_double(descent, points, state, limits)
         converged = max(state.violation, _noise(points, state)) <= limits.tolerance
-    intercept = state.intercept()
-    objective, gap = problem.objectives(state.alpha, state.gradient, intercept)
-    return Machine(state.alpha, intercept, objective, gap, max(descent.steps, 1), bool(converged))
+    intercept = state.intercept
+    values = problem.target - state.gradient + intercept
+    return Machine(state.alpha, values, intercept, *state.objectives(), max(descent.steps, 1), bool(converged))
 
 
 def _descend_in_double(descent: Descent, points: Points, state: State, limits: Limits) -> State:

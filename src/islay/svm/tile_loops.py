@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.extending import overload
+from numpy.polynomial import Chebyshev, Polynomial
 
 from islay.runtime.jit import FAST_MATH, helper, kernel
 
@@ -27,27 +28,31 @@ def _compiled_exp2(v: Any) -> Any:
     # The floor keeps products clear of denormal numbers, which are slow.
     real: Any
     whole: Any
-    real, whole, fraction_bits, terms, floor = (
-        (np.float32, np.int32, 23, 7, -80) if v == types.float32 else (np.float64, np.int64, 52, 13, -900)
+    real, whole, fraction_bits, degree, floor = (
+        (np.float32, np.int32, 23, 5, -80) if v == types.float32 else (np.float64, np.int64, 52, 11, -900)
     )
-    series = tuple(real(math.log(2) ** n / math.factorial(n)) for n in reversed(range(terms)))
-    first, rest = series[0], series[1:]
+    # Taylor's series on [-1/2, 1/2], economised. Odd and even terms are two chains that run side by side.
+    taylor = Polynomial([math.log(2) ** n / math.factorial(n) for n in range(20)])
+    series = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).cutdeg(degree).convert(kind=Polynomial).coef
+    first, *others = ((real(even), real(odd)) for even, odd in series.reshape(-1, 2)[::-1])
+    rest = tuple(others)
 
     def exp2(v: Any) -> Any:
         v = real(floor) if v < real(floor) else v
         v = real(0) if v > real(0) else v
         power = np.rint(v)
         remainder = v - power
-        value = first
-        for coefficient in rest:
-            value = value * remainder + coefficient
+        square, (even, odd) = remainder * remainder, first
+        for pair in rest:
+            even, odd = even * square + pair[0], odd * square + pair[1]
+        value = even + odd * remainder
         return whole(real(value).view(whole) + (whole(np.int32(power)) << fraction_bits)).view(real)
 
     return exp2
 
 
 @helper
-def _finish(tile: np.ndarray, other_offsets: np.ndarray, offsets: np.ndarray, degree: int) -> None:
+def to_kernel_values(tile: np.ndarray, other_offsets: np.ndarray, offsets: np.ndarray, degree: int) -> None:
     """Turn inner products into kernel values, in place."""
     for j in range(tile.shape[0]):
         own = other_offsets[j]
@@ -67,7 +72,7 @@ def _finish(tile: np.ndarray, other_offsets: np.ndarray, offsets: np.ndarray, de
 
 
 @helper
-def _add_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def add_weighted_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """out += weights @ matrix[rows]. Only four terms are summed before the total goes to float64."""
     whole = len(weights) // 4 * 4
     for j in range(0, whole, 4):
@@ -83,7 +88,7 @@ def _add_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np
 
 @kernel
 def add_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    _add_rows(matrix, rows, weights, out)
+    add_weighted_rows(matrix, rows, weights, out)
 
 
 @kernel
@@ -125,7 +130,7 @@ def sweep(
             height = bottom - top
             tile = buffer[: height * width].reshape(height, width)
             np.dot(others[top:bottom], points[left:right].T, tile)
-            _finish(tile, other_offsets[top:bottom], offsets[left:right], degree)
+            to_kernel_values(tile, other_offsets[top:bottom], offsets[left:right], degree)
             if len(kept):
                 for j in range(height):
                     row = kept[top + j, left:right]
@@ -137,7 +142,7 @@ def sweep(
                     for j in range(height):
                         row[j] = tile[j, i]
             for machine in range(len(weights)):
-                _add_rows(tile, in_order, weights[machine, top:bottom], sums[machine, left:right])
+                add_weighted_rows(tile, in_order, weights[machine, top:bottom], sums[machine, left:right])
 
 
 @kernel
@@ -172,7 +177,7 @@ def sparse_sweep(
                 column, value = np.int64(other_columns[entry]), other_values[entry]
                 for place in range(column_starts[column], column_starts[column + 1]):
                     row[points[place]] += value * values[place]
-        _finish(tile, other_offsets[top:bottom], offsets, degree)
+        to_kernel_values(tile, other_offsets[top:bottom], offsets, degree)
         for machine in range(len(weights)):
-            _add_rows(tile, in_order, weights[machine, top:bottom], sums[machine])
+            add_weighted_rows(tile, in_order, weights[machine, top:bottom], sums[machine])
     return sums
