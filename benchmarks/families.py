@@ -1,5 +1,5 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import svm
+from benchmarks import classical, knn, svm
 
-FAMILIES = {"svm": svm.KERNEL, "linear-svm": svm.LINEAR_KERNEL}
+FAMILIES = {"svm": svm.KERNEL, "linear-svm": svm.LINEAR_KERNEL, "classical": classical.FAMILY, "knn": knn.FAMILY}

@@ -9,6 +9,7 @@ from time import perf_counter
 import joblib
 
 SECONDS_OF_REPEATS = 2.0
+SLOW_SECONDS = 8.0
 MOST_REPEATS = 20
 
 
@@ -18,31 +19,44 @@ class Measurement:
     predict: float
     loss: float
     peak_mb: float
+    added_mb: float
 
 
 def _best_time(call):
-    """The quickest of as many calls as fit in the allowance; a slow call runs once."""
+    """The quickest of as many calls as fit in the allowance. A second call is spared only after a very slow first."""
     times = []
-    while sum(times) < SECONDS_OF_REPEATS and len(times) < MOST_REPEATS:
+    while sum(times) < (SECONDS_OF_REPEATS if len(times) > 1 else SLOW_SECONDS) and len(times) < MOST_REPEATS:
         start = perf_counter()
         result = call()
         times.append(perf_counter() - start)
     return min(times), result
 
 
+def _peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
 def _warm_up(estimator, data):
-    return estimator.fit(data["X"][:1200], data["y"][:1200]).predict(data["X_test"][:1200])
+    rows = slice(max(3000, len(data["y"]) // 50))
+    return estimator.fit(data["X"][rows], data["y"][rows]).predict(data["X_test"][:1200])
 
 
-def measure(make, workload, data_file):
+def measure(make, workload, data_file, is_lazy):
     data = joblib.load(data_file)
     estimator = make(workload, data["X"].shape[1])
-    warnings.filterwarnings("ignore", module="sklearn")
+    warnings.simplefilter("ignore", FutureWarning)
     _warm_up(estimator, data)
-    fit, _ = _best_time(lambda: estimator.fit(data["X"], data["y"]))
+    before = _peak_megabytes()
+
+    def fit_once():
+        estimator.fit(data["X"], data["y"])
+        if is_lazy:
+            estimator.predict(data["X_test"])
+
+    fit, _ = _best_time(fit_once)
     predict, prediction = _best_time(lambda: estimator.predict(data["X_test"]))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return Measurement(fit, predict, workload.loss(data["y_test"], prediction), peak)
+    peak = _peak_megabytes()
+    return Measurement(fit, predict, workload.loss(data["y_test"], prediction), peak, peak - before)
 
 
 def first_use(make, workload, data_file):

@@ -11,6 +11,7 @@ from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 import joblib
+import numpy as np
 
 from benchmarks.families import FAMILIES
 from benchmarks.measure import first_use, measure
@@ -42,9 +43,11 @@ def run_workload(family, workload, contenders, data_file):
     for name in contenders:
         if name not in workload.left_out:
             try:
-                results[name] = in_new_process(measure, family.contenders[name], workload, data_file)
+                results[name] = in_new_process(measure, family.contenders[name], workload, data_file, family.is_lazy)
             except ModuleNotFoundError as error:
                 print(f"| {workload.name} | | {name} | left out: {error.name} is not installed |")
+            except (ValueError, np.linalg.LinAlgError) as error:
+                print(f"| {workload.name} | | {name} | failed: {str(error)[:60]!r} |")
     peers = [result for name, result in results.items() if name not in ("islay", *family.not_compared)]
     ratios = None
     if peers and "islay" in results:
@@ -54,7 +57,7 @@ def run_workload(family, workload, contenders, data_file):
         fit, predict = (f"{r:.1f}x" for r in ratios) if ratios and name == "islay" else ("", "")
         print(
             f"| {workload.name} | {rows:,} x {columns} | {name} | {result.fit:.4f} | {fit} "
-            f"| {result.predict:.4f} | {predict} | {result.loss:.4f} | {result.peak_mb:,.0f} |",
+            f"| {result.predict:.4f} | {predict} | {result.loss:.4f} | {result.peak_mb:,.0f} | {result.added_mb:,.0f} |",
             flush=True,
         )
     return ratios
@@ -76,11 +79,11 @@ def main():
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     installed = {package.name: package.version for package in metadata.distributions()}
-    shown = ("islay", "numpy", "numba", "scikit-learn", "scikit-learn-intelex")
+    shown = ("islay", "numpy", "numba", "scikit-learn", "scikit-learn-intelex", "glum", "faiss-cpu")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},", end=" ")
     print(", ".join(f"{name} {installed[name]}" for name in shown if name in installed), end="\n\n")
-    print("| Workload | Size | Contender | Fit, s | Ratio | Predict, s | Ratio | Test loss | Peak MB |")
-    print("|---|---|---|--:|--:|--:|--:|--:|--:|")
+    print("| Workload | Size | Contender | Fit, s | Ratio | Predict, s | Ratio | Test loss | Peak MB | Added MB |")
+    print("|---|---|---|--:|--:|--:|--:|--:|--:|--:|")
     with TemporaryDirectory() as folder:
         os.environ["NUMBA_CACHE_DIR"] = folder
         data_file = Path(folder) / "data"

@@ -16,7 +16,8 @@ class Workload:
     train_rows: int
     settings: dict = field(default_factory=dict)
     regression: bool = False
-    left_out: tuple[str, ...] = ()  # contenders that would need hours
+    left_out: tuple[str, ...] = ()  # contenders that would need hours, or lack the method
+    test_rows: int = 20_000
 
     def split(self):
         """Shuffled training and test rows, standardised if dense, so that every contender solves one problem."""
@@ -24,7 +25,7 @@ class Workload:
         if not self.regression:
             y = np.unique(y, return_inverse=True)[1]
         order = np.random.default_rng(0).permutation(len(y))
-        train, test = order[: self.train_rows], order[self.train_rows :][:20_000]
+        train, test = order[: self.train_rows], order[self.train_rows :][: self.test_rows]
         if not sparse.issparse(X):
             X = X[:, np.ptp(X[train], axis=0) > 0]
             X = (X - X[train].mean(axis=0)) / X[train].std(axis=0, ddof=1)
@@ -42,3 +43,4 @@ class Family:
     workloads: list[Workload]
     contenders: dict[str, Callable]
     not_compared: tuple[str, ...] = ()  # shown, but they solve another problem
+    is_lazy: bool = False  # the work may fall in either call, so "fit" is timed with the prediction

@@ -17,6 +17,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import islay
+from islay.catalog import MODELS, estimator_class
 from islay.cli import main
 
 
@@ -95,6 +96,32 @@ def test_the_books_classifiers(run):
     assert "Margin" in run("fit example:wine 'cultivar ~ .' -m margin").out
 
 
+@pytest.mark.parametrize(
+    ("name", "response"), [("linear", "z"), ("logistic", "y"), ("lda", "g"), ("qda", "y"), ("knn", "y"), ("knn", "z")]
+)
+def test_every_model_fits_predicts_and_draws(run, mixed, name, response):
+    formula = f"{response} ~ ns(a, df=2) + b"
+    fitted = run(f"fit data.csv '{formula}' -m {name} -o m.islay --plot fit.png --json")
+    estimator = estimator_class(vars(MODELS[name])[json.loads(fitted.out)["task"]])(formula).fit(mixed)
+    predicted = json.loads(run("predict m.islay data.csv --json").out)["prediction"]
+    assert predicted == pytest.approx(estimator.predict(mixed).tolist())
+    run("plot m.islay -o bare.png --axis a --axis b")
+    assert Path("fit.png").read_bytes() != Path("bare.png").read_bytes()
+
+
+def test_intervals_residuals_and_anova(run, mixed):
+    run("fit data.csv 'z ~ a' -m linear -o small.islay")
+    run("fit data.csv 'z ~ a + g' -m linear -o large.islay")
+    small, large = (islay.LinearRegression(formula).fit(mixed) for formula in ("z ~ a", "z ~ a + g"))
+    for option, kind in [("--interval", "confidence"), ("--prediction", "prediction")]:
+        written = pd.read_csv(io.StringIO(run(f"predict large.islay data.csv {option} --level 0.9").out))
+        assert list(written) == ["prediction", "lower", "upper", "link_se"]
+        assert_allclose(written, large.predict_interval(mixed, 0.9, kind).drop(columns="link"))
+    tested = json.loads(run("anova large.islay small.islay --json").out)["tables"]["models"][1]
+    assert tested["p_value"] == pytest.approx(islay.anova(small, large).p_value[1])
+    assert "Saved the figure" in run("plot large.islay data.csv --residuals -o r.png").err
+
+
 def test_a_file_is_read_with_the_models_types(run):
     Path("train.csv").write_text("code,y\n" + "007,-1\n7,=1+1\nA,007\n8,-\n" * 3)
     Path("new.csv").write_text("note,code\n1,7\n1.5,8\nbad,007\n")
@@ -142,6 +169,8 @@ def test_warnings_are_one_line(run):
         ("predict m.islay gap.csv -o one.csv", "lacks: 'g'"),
         ("predict data.csv data.csv", "not an islay model"),
         ("plot m.islay level.csv -o m.png", "lacks: 'y'"),
+        ("predict m.islay data.csv --interval", "gives no intervals"),
+        ("anova m.islay m.islay", "all LinearRegression"),
         ("summary absent.islay", "No such file"),
     ],
 )

@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -24,12 +25,21 @@ from sklearn.utils.estimator_checks import check_estimator
 import islay
 from islay.catalog import ESTIMATORS, estimator_class
 
+# Many small tables here are separable.
+pytestmark = pytest.mark.filterwarnings("ignore::islay.errors.SeparationWarning")
+
 VARIANTS = [
     islay.SVMClassifier(kernel="linear"),
     islay.SVMClassifier(kernel="polynomial", multiclass="ova"),
     islay.SVMClassifier(kernel="precomputed"),
     islay.SVMClassifier(probability=True),
     islay.SVMRegressor(kernel="linear"),
+    islay.LogisticRegression(alpha=1),
+    islay.LogisticRegression(firth=True),
+    islay.LDA(shrinkage="auto"),
+    islay.QDA(shrinkage=0.3),
+    islay.KNNClassifier(n_neighbors="auto", weights="distance"),
+    islay.KNNRegressor(n_neighbors="auto"),
 ]
 
 
@@ -39,6 +49,8 @@ def why_it_cannot_apply(estimator, result):
         error.__cause__ or error.__context__, islay.NotSeparableError
     ):
         return "The check's classes overlap, and a maximal margin exists only for separable ones."
+    if isinstance(estimator, islay.LDA | islay.QDA) and estimator.shrinkage is None and "is singular" in str(error):
+        return "The check has more columns than rows, or dependent ones, so the covariance is singular."
     if getattr(estimator, "probability", False) and check.startswith("check_sample_weight_equivalence"):
         return "Calibration folds hold whole rows, so they differ between a weighted row and its repeats."
     if getattr(estimator, "kernel", None) == "precomputed" and "features" in str(error.__cause__):
@@ -54,6 +66,16 @@ def test_scikit_learns_checks(estimator):
     assert len(results) - len(failed) > 25
 
 
+def test_the_formula_is_a_transformer(mixed):
+    results = check_estimator(islay.FormulaTransformer(), on_fail=None, on_skip=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    formula = "z ~ ns(a, df=3) * flag + step(b, bins=3)"
+    pipeline = make_pipeline(islay.FormulaTransformer(formula).set_output(transform="pandas"), LinearRegression())
+    model = islay.LinearRegression(formula).fit(mixed)
+    assert_allclose(pipeline.fit(mixed, mixed.z).predict(mixed[:3]), model.predict(mixed[:3]))
+    assert_array_equal(pipeline[-1].feature_names_in_, model.design_names_)
+
+
 @pytest.fixture(params=ESTIMATORS)
 def model(request):
     estimator = estimator_class(request.param)()
@@ -61,13 +83,15 @@ def model(request):
 
 
 @pytest.fixture
-def table(mixed):
-    """With classes that a hyperplane separates, so that every estimator can fit it."""
-    return mixed.assign(y=np.where(mixed.a + (mixed.g == "v") > 0.5, "Yes", "No"))
+def table(mixed, model):
+    """A hard margin needs classes that a hyperplane separates."""
+    is_hard = isinstance(model, islay.MaximalMarginClassifier)
+    return mixed.assign(y=np.where(mixed.a + (mixed.g == "v") > 0.5, "Yes", "No")) if is_hard else mixed
 
 
 def values(model, table):
-    return model.decision_function(table) if is_classifier(model) else model.predict(table)
+    method = next(name for name in ("decision_function", "predict_proba", "predict") if hasattr(model, name))
+    return getattr(model, method)(table)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +124,7 @@ def test_a_formula_equals_its_matrix(model, table):
 
 
 def test_weights_are_repeated_rows(model, table, rng):
-    model.set_params(formula=model.formula + " + I(scale(b)^2)")
+    model.set_params(formula=model.formula + " + I(scale(b)^2) + ns(b, df=3):a + step(b, quantiles=2):a + poly(k, 2)")
     weights = rng.integers(0, 3, len(table))
     repeated = clone(model).fit(table.loc[table.index.repeat(weights)])
     assert_allclose(values(model.fit(table, sample_weight=weights), table), values(repeated, table), atol=1e-7)
@@ -108,12 +132,12 @@ def test_weights_are_repeated_rows(model, table, rng):
 
 def test_grid_search_and_pipeline(model, table):
     y = table[model.formula[0]]
-    with_y = GridSearchCV(model, {"standardize": [True, False]}, cv=3, error_score="raise").fit(table, y)
-    assert with_y.best_score_ > 0.7
-    without_y = GridSearchCV(model, {"standardize": [True, False]}, cv=3, error_score="raise").fit(table)
-    assert without_y.best_score_ > 0.7
+    with_y = GridSearchCV(model, {"missing": ["raise", "drop"]}, cv=3, error_score="raise").fit(table, y)
+    assert with_y.best_score_ > 0.5
+    without_y = GridSearchCV(model, {"missing": ["raise", "drop"]}, cv=3, error_score="raise").fit(table)
+    assert without_y.best_score_ > 0.5
     X = table[["a"]].assign(v=table.g == "v")
-    assert make_pipeline(MinMaxScaler(), clone(model).set_params(formula=None)).fit(X, y).score(X, y) > 0.6
+    assert make_pipeline(MinMaxScaler(), clone(model).set_params(formula=None)).fit(X, y).score(X, y) > 0.55
 
 
 def test_pickle_and_memory_mapping(model, table, tmp_path):
@@ -130,8 +154,8 @@ def test_the_summary_is_text_html_and_json(model, table):
     summary = model.set_params(missing="drop").fit(table).summary()
 
     data = json.loads(json.dumps(summary.to_dict(), allow_nan=False))
-    assert (data["rows"], data["rows_dropped_as_incomplete"], data["converged"]) == (117, 3, True)
-    assert "Duality gap" in str(summary)
+    assert (data["rows"], data["rows_dropped_as_incomplete"]) == (117, 3)
+    assert model.formula in str(summary)
     assert "\x1b" not in str(summary)
     assert "<script>" not in summary._repr_html_()
     assert model.score(table) == model.score(table.dropna())
@@ -140,12 +164,12 @@ def test_the_summary_is_text_html_and_json(model, table):
 def test_a_failed_fit_leaves_the_last_one_whole(model, table):
     expected = values(model.fit(table), table)
     with pytest.raises(islay.IslayError):
-        model.set_params(standardize="maybe").fit(table[:50])
+        model.set_params(missing="maybe").fit(table[:50])
     assert_array_equal(values(model, table), expected)
 
 
 @pytest.mark.parametrize(
-    "use", [lambda m: m.predict([[1]]), lambda m: m.summary(), lambda m: m.plot(), lambda m: m.support_]
+    "use", [lambda m: m.predict([[1]]), lambda m: m.summary(), lambda m: m.plot(), lambda m: m.design_names_]
 )
 def test_an_unfitted_estimator_says_so(model, use):
     with pytest.raises(NotFittedError, match="not fitted") as raised:

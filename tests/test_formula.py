@@ -9,6 +9,7 @@ import islay
 from islay.data.table import as_table
 from islay.design.training import prepare
 from islay.formula.grammar import parse_expression
+from islay.runtime.job import start_job
 
 TABLE = pd.DataFrame(
     {
@@ -23,7 +24,10 @@ X, Z = TABLE.x.to_numpy(float), TABLE.z.to_numpy()
 
 
 def learn(formula, table=TABLE, classify=False):
-    return prepare(formula, table, None, None, classify=classify, drop_missing=False)
+    with start_job("Testing", 1) as job:
+        training = prepare(formula, table, None, None, job, classify=classify, drop_missing=False)
+    assert len(training.X) == len(table)
+    return training
 
 
 def encode(design, table):
@@ -173,10 +177,21 @@ def test_thousands_of_terms():
 
 
 def test_random_formulas_give_a_design_or_a_clear_error(rng):
-    atoms = ["x", "z", "f", "g", ".", "1", "0", "2.5", "'a'", "TRUE", "c(1, 2)", "[]"]
+    atoms = ["x", "z", "f", "g", ".", "1", "0", "2.5", "3", "Inf", "'a'", "TRUE", "c(1, 2)", "[]"]
     shapes = [f"{{}} {operator} {{}}" for operator in ["+", "+", "-", "*", ":", "^", "/", "==", "<", "&", "%in%"]]
     shapes += [f"{function}({{}})" for function in ["I", "I", "I", "log", "factor", "scale", "", "c"]]
-    shapes += ["-{}", "!{}", "log({}, base = {})", "I(x = {})"]
+    shapes += [
+        "-{}",
+        "!{}",
+        "log({}, base = {})",
+        "bs({}, {})",
+        "poly({}, 2)",
+        "ns({}, knots = {})",
+        "cut({}, {})",
+        "step({}, {})",
+        "piecewise({}, {}, 1)",
+        "I(x = {})",
+    ]
 
     def expression(depth):
         return (

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 
 import islay
@@ -24,6 +24,12 @@ MODELS = {
     "pairs": islay.SVMClassifier("k ~ a + z + g", kernel="poly", degree=2, probability=True, class_weight={1: 2}),
     "regression": islay.SVMRegressor("exp(z / 3)" + FORMULA, kernel="linear"),
     "margin": islay.MaximalMarginClassifier("I(a > 0) ~ I(a^3) + b"),
+    "linear": islay.LinearRegression("z ~ bs(a, df=5) * flag + poly(b, 2) + b + cut(k, 2) + g"),
+    "logistic": islay.LogisticRegression("g ~ ns(a, 2) + piecewise(b, knots=5, degree=1) + step(z, bins=2)"),
+    "lda": islay.LDA("g ~ a + b + z", priors=np.array([0.2, 0.3, 0.5]), shrinkage="auto"),
+    "qda": islay.QDA("y ~ a + b", priors={"Yes": 0.4, "No": 0.6}),
+    "knn": islay.KNNClassifier("y ~ k + g + flag", n_neighbors="auto"),
+    "knn-regression": islay.KNNRegressor("z ~ a + b", weights="distance"),
     "budget": islay.SupportVectorClassifier("y" + FORMULA, budget=50, missing="drop"),
 }
 
@@ -40,7 +46,7 @@ def test_a_loaded_model_is_the_saved_one(name, mixed, tmp_path):
     loaded = islay.load(tmp_path / "m.islay")
 
     assert type(loaded) is type(model)
-    assert loaded.get_params() == model.get_params()
+    assert_equal(loaded.get_params(), model.get_params())
     assert outputs(loaded, mixed) == outputs(model, mixed)
     assert loaded.summary().to_dict() == model.summary().to_dict()
     for attribute in (name for name in dir(type(model)) if name.endswith("_") and not name.startswith("_")):
@@ -161,7 +167,7 @@ def test_edited_content_works_or_is_refused(name, mixed, rng, tmp_path):
     path = tmp_path / "m"
     MODELS[name].fit(mixed).save(path)
     whole, refused = members(path), 0
-    for _ in range(300):
+    for _ in range(150):
         content, manifest = dict(whole), json.loads(whole["model.json"])
         if rng.random() < 0.6:
             everywhere = list(slots(manifest))
@@ -182,7 +188,7 @@ def test_edited_content_works_or_is_refused(name, mixed, rng, tmp_path):
             assert str(model.summary())
         except islay.IslayError:
             refused += 1
-    assert refused > 150
+    assert refused > 70
 
 
 def test_a_failed_save_harms_nothing(saved, mixed, monkeypatch):

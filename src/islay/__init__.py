@@ -9,6 +9,8 @@ def _homes() -> dict[str, str]:
     return {
         **_import("islay.catalog").ESTIMATORS,
         **{name: "islay.errors" for name in errors if name.endswith(("Error", "Warning"))},
+        "FormulaTransformer": "islay.base.transformer",
+        "anova": "islay.linear.anova",
         "load": "islay.catalog",
         "read_table": "islay.data.files",
     }

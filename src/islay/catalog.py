@@ -8,6 +8,12 @@ from typing import Any
 from islay.errors import InputTypeError, ModelFileError, OptionError, listing, suggestion
 
 ESTIMATORS = {
+    "LinearRegression": "islay.linear.regression",
+    "LogisticRegression": "islay.linear.logistic",
+    "LDA": "islay.discriminant.estimators",
+    "QDA": "islay.discriminant.estimators",
+    "KNNClassifier": "islay.neighbors.estimators",
+    "KNNRegressor": "islay.neighbors.estimators",
     "MaximalMarginClassifier": "islay.svm.margin_classifiers",
     "SupportVectorClassifier": "islay.svm.margin_classifiers",
     "SVMClassifier": "islay.svm.kernel_machines",
@@ -24,6 +30,11 @@ class Model:
 
 
 MODELS = {
+    "linear": Model(None, "LinearRegression"),
+    "logistic": Model("LogisticRegression"),
+    "lda": Model("LDA"),
+    "qda": Model("QDA"),
+    "knn": Model("KNNClassifier", "KNNRegressor"),
     "margin": Model("MaximalMarginClassifier"),
     "svc": Model("SupportVectorClassifier"),
     "svm": Model("SVMClassifier", "SVMRegressor"),

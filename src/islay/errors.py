@@ -44,6 +44,10 @@ class ConvergenceWarning(IslayWarning):
     """A solver stopped before it reached its tolerance."""
 
 
+class SeparationWarning(IslayWarning):
+    """Some predictors tell classes apart without error, so their coefficients have no finite estimate."""
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote a few names for a message; `repr` keeps control characters out of the terminal."""
     quoted = [repr(str(name)) for name in names]

@@ -26,7 +26,14 @@ class Case:
         record = _cases()[name]
         self.values = record["values"]
         self.table = r_table(**record["dataset"])
-        self._tolerance = record["tolerance"]
+        self._tolerance, self._levels = record["tolerance"], record["levels"]
+
+    def in_level_order(self):
+        """The table, with factors' labels changed so that they sort in R's order."""
+        numbered = {
+            name: {level: f"{i} {level}" for i, level in enumerate(levels)} for name, levels in self._levels.items()
+        }
+        return self.table.replace(numbered)
 
     def check(self, values=None, **found):
         """Compare each keyword with R's value of that name, within the case's own tolerance."""

@@ -201,9 +201,11 @@ def test_a_very_wide_sparse_matrix_is_never_made_dense(rng):
     y = np.arange(1700) % 2
     X[np.flatnonzero(y), 7] = 3
     models = [islay.SVMClassifier(kernel=kernel, standardize=False, gamma=0.1) for kernel in ("linear", "radial")]
+    models.append(islay.MaximalMarginClassifier())
+    scores = [model.fit(X, y).score(X, y) for model in models]  # compiling is slow while memory is traced
     tracemalloc.start()
-    scores = [model.fit(X, y).score(X, y) for model in [*models, islay.MaximalMarginClassifier()]]
+    scores += [model.fit(X, y).score(X, y) for model in models]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert scores == [1, 1, 1]
+    assert scores == [1] * 6
     assert peak < 300e6

@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -13,16 +14,17 @@ from sklearn.base import BaseEstimator
 from islay.base import options
 from islay.base.options import Rule
 from islay.base.view import View
-from islay.data.columns import Matrix
+from islay.data.columns import Columns, Values
 from islay.data.table import as_table
 from islay.design.design import Design
+from islay.design.rows import block_rows
 from islay.design.training import RowCounts, Training, prepare
-from islay.errors import FormulaError, IslayError, OptionError, suggestion
+from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
 from islay.results.figures import Picture
 from islay.results.records import require
 from islay.results.summary import Summary
 from islay.results.text import Cell
-from islay.runtime.job import Job, start_job
+from islay.runtime.job import Job, slices, start_job
 from islay.store import codec
 from islay.store.archive import write_archive
 
@@ -60,6 +62,8 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
 
     _classifies: ClassVar[bool]
     _solution_type: ClassVar[type]
+    _fits_a_constant: ClassVar[bool] = False
+    _most_columns: ClassVar[float] = np.inf
     _rules: ClassVar[dict[str, Rule]] = {
         "formula": Rule("text such as 'y ~ x1 + x2'", options.TEXT.accepts) | options.NONE,
         "missing": options.one_of("raise", "drop"),
@@ -96,9 +100,16 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         chosen = self._checked_options()
         with start_job("Fitting", self.n_jobs) as job:
             drop_missing = self.missing == "drop"
-            training = prepare(self.formula, X, y, sample_weight, classify=self._classifies, drop_missing=drop_missing)
-            if training.design.width == 0:
+            training = prepare(
+                self.formula, X, y, sample_weight, job, classify=self._classifies, drop_missing=drop_missing
+            )
+            if training.design.width == 0 and not (self._fits_a_constant and training.design.has_intercept):
                 raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
+            if training.design.width > self._most_columns:
+                raise DataError(
+                    f"There are {training.design.width:,} predictor columns, and {type(self).__name__} takes at most "
+                    f"{self._most_columns:,}. Leave some out."
+                )
             solution = self._solve(training, job)
         self._fit_ = Fitted(chosen, training.design, training.counts, solution)
         return self
@@ -153,7 +164,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
             return codec.decode(content.get(name), hint, arrays, name)
 
         stored = part("options", dict[str, _StoredOption])
-        estimator = cls().set_params(**{k: dict(v) if isinstance(v, tuple) else v for k, v in stored.items()})
+        estimator = cls().set_params(**{name: _restored(value) for name, value in stored.items()})
         design, counts = part("design", Design), part("counts", RowCounts)
         solution = part("solution", cls._solution_type)
         design.check()
@@ -176,6 +187,11 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
             self._rules[name].enforce(name, chosen[name])
         return chosen
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit_")
 
@@ -189,13 +205,39 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     def _solution(self) -> SolutionT:
         return self._fitted.solution
 
-    def _encode(self, X: Any) -> Matrix:
+    def _columns(self, X: Any) -> Columns:
+        return self._fitted.design.inputs.read(as_table(X), type(self).__name__)
+
+    def _observed(self, X: Any, y: Any) -> tuple[Columns, Values]:
+        """A table's predictors and response. Incomplete rows are treated as in `fit`."""
+        fitted = self._fitted
+        return fitted.design.observed(as_table(X), y, fitted.options["missing"] == "drop", type(self).__name__)
+
+    def _job(self) -> AbstractContextManager[Job]:
+        self._rules["n_jobs"].enforce("n_jobs", self.n_jobs)
+        return start_job("Predicting", self.n_jobs)
+
+    def _by_block(self, columns: Columns, function: Callable[[np.ndarray], np.ndarray], cost: int = 0) -> np.ndarray:
+        """Apply a function to blocks of encoded rows, and join the results. `cost` is its scratch values a row."""
         design = self._fitted.design
-        return design.encode(design.inputs.read(as_table(X), type(self).__name__))
+        blocks = slices(len(columns), block_rows(max(design.width, cost)))
+
+        def apply(rows: slice) -> np.ndarray:
+            with np.errstate(over="ignore", invalid="ignore"):
+                result = function(design.encode(columns.window(rows)))
+            job.part(1 / len(blocks)).report(1)
+            return result
+
+        try:
+            with self._job() as job:
+                results = job.map(apply, blocks)
+        except DataError:
+            design.require_usable(columns)  # counts the fault in the whole table, and not in one block
+            raise
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _view(self, X: Any, y: Any, axes: Any) -> View:
-        fitted = self._fitted
-        return View.of(fitted.design, X, y, axes, fitted.options["missing"] == "drop", type(self).__name__)
+        return View.of(self._fitted.design, axes, None if X is None else self._observed(X, y))
 
     @property
     def n_features_in_(self) -> int:
@@ -215,12 +257,20 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         return np.array(list(self._fitted.design.column_names()), dtype=object)
 
 
-_StoredOption = Cell | tuple[tuple[Cell, Cell], ...]
+_StoredOption = Cell | tuple[tuple[Cell, Cell], ...] | tuple[float, ...]
+
+
+def _restored(value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    return list(value) if value and isinstance(value[0], float) else dict(value)
 
 
 def _storable(name: str, value: Any) -> Any:
     if isinstance(value, Mapping):
         return tuple(value.items())  # as pairs, since JSON's keys can only be text
+    if np.ndim(value) == 1:
+        return tuple(map(float, value))
     if isinstance(value, np.random.RandomState):
         return None
     if callable(value):

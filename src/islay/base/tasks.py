@@ -1,41 +1,34 @@
 """What every classifier, and every regressor, has in common."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from islay.base.estimator import Estimator, SolutionT
-from islay.data.columns import Factor, Matrix, Values, level_text
+from islay.base.view import View
+from islay.data.columns import Columns, Factor, Values
 from islay.data.table import as_table
 from islay.design.response import Classes
 from islay.design.training import Training, read_weights
-from islay.errors import OptionError, listing
-from islay.runtime.job import Job, start_job
+from islay.errors import DataError, OptionError, listing
+from islay.results.figures import Regions
 
 
 class _Predictor(Estimator[SolutionT]):
     @abstractmethod
-    def _predict(self, X: Matrix, job: Job) -> np.ndarray:
+    def _predict(self, columns: Columns) -> np.ndarray:
         """Numbers, or places among the classes."""
 
-    def _job(self) -> Any:
-        self._rules["n_jobs"].enforce("n_jobs", self.n_jobs)
-        return start_job("Predicting", self.n_jobs)
-
-    def _predicted(self, X: Matrix) -> np.ndarray:
-        with self._job() as job:
-            return self._predict(X, job)
-
     def _judged(self, X: Any, y: Any, sample_weight: Any) -> tuple[Values, np.ndarray, np.ndarray]:
-        """The truth, the predictions and the weights. Incomplete rows are treated as in `fit`."""
-        fitted, table = self._fitted, as_table(X)
-        columns, truth = fitted.design.observed(table, y, fitted.options["missing"] == "drop", type(self).__name__)
-        weights = read_weights(sample_weight, table.n_rows)[columns.positions]
-        return truth, self._predicted(fitted.design.encode(columns)), weights
+        """The truth, the predictions and the weights."""
+        columns, truth = self._observed(X, y)
+        return truth, self._predict(columns), read_weights(sample_weight, as_table(X).n_rows)[columns.positions]
 
 
 class Classifier(ClassifierMixin, _Predictor[SolutionT]):
@@ -54,7 +47,7 @@ class Classifier(ClassifierMixin, _Predictor[SolutionT]):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of a table or array."""
-        return self.classes_[self._predicted(self._encode(X))]
+        return self.classes_[self._predict(self._columns(X))]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows classified rightly. Without `y`, the formula gives the response."""
@@ -63,12 +56,58 @@ class Classifier(ClassifierMixin, _Predictor[SolutionT]):
         return float(np.average(truth.places_in(self._classes.names) == predicted, weights=weights))
 
 
+class ScoringClassifier(Classifier[SolutionT]):
+    """A classifier whose scores are log probabilities, up to a constant for each row."""
+
+    @abstractmethod
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        """Rows x classes, or with two classes the log odds of the second, from a block of encoded rows."""
+
+    @property
+    def _scratch(self) -> int:
+        return len(self._classes)
+
+    def _scored(self, columns: Columns, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return self._by_block(columns, lambda X: finish(finite_results(self._scores(X))), self._scratch)
+
+    def _predict(self, columns: Columns) -> np.ndarray:
+        return self._scored(
+            columns, lambda scores: (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)
+        )
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """With two classes, the log odds of `classes_[1]`; with more, a score for each class."""
+        return self._scored(self._columns(X), lambda scores: scores)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, in the order of `classes_`."""
+        return self._scored(self._columns(X), probabilities)
+
+    def _regions(self, view: View, kind: str) -> Regions:
+        def evaluate(X: np.ndarray) -> np.ndarray:
+            scores = self._scores(X)
+            return scores if scores.ndim > 1 else np.column_stack([-scores, scores])
+
+        plane, classes = view.plane(evaluate), self._classes
+        return Regions(plane.frame(kind, None), plane.values, classes.names, classes.display_order, None)
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    return softmax(scores, axis=1) if scores.ndim > 1 else expit(np.column_stack([-scores, scores]))
+
+
+def finite_results(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise DataError("Some values are too large to compute with. Check their units.")
+    return values
+
+
 class Regressor(RegressorMixin, _Predictor[SolutionT]):
     _classifies = False
 
     def predict(self, X: Any) -> np.ndarray:
         """The predicted response of each row, on the scale of the formula's left side."""
-        return self._predicted(self._encode(X))
+        return self._predict(self._columns(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R squared. Without `y`, the formula gives the response."""
@@ -84,13 +123,11 @@ def weights_with_classes(training: Training, class_weight: Mapping[Any, float] |
     if isinstance(class_weight, str):
         totals = np.bincount(training.y, training.weights)
         return training.weights * (totals.mean() / totals)[training.y]
-    named = Factor(np.arange(len(class_weight)), np.array([level_text(key) for key in class_weight], dtype=object))
-    places = named.places_in(classes.names)
+    places = classes.places_of_keys(class_weight)
     # A fold may lack a class, so an unknown key is a slip only if some class is left without a weight.
     if (places < 0).any() and (places >= 0).sum() < len(classes):
-        raise OptionError(
-            f"class_weight names {listing(named.labels[places < 0])}, but the classes are {listing(classes.names)}."
-        )
+        unknown = listing(compress(class_weight, places < 0))
+        raise OptionError(f"class_weight names {unknown}, but the classes are {listing(classes.names)}.")
     by_class = np.ones(len(classes))
     by_class[places[places >= 0]] = np.array(list(class_weight.values()), float)[places >= 0]
     return training.weights * by_class[training.y]

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from islay.data.columns import Columns, Factor, Matrix
-from islay.data.table import as_table
+from islay.data.columns import Columns, Factor, Matrix, Values
 from islay.data.vectors import Vector
 from islay.design.design import Design
 from islay.errors import DataError, OptionError, listing, suggestion
@@ -18,6 +17,7 @@ from islay.runtime.job import slices
 MOST_COLUMNS = 10_000
 _GRID_POINTS = 200
 _MOST_CANDIDATES = 200
+_MOST_PANELS = 9
 _PADDING = 0.04
 
 Evaluate = Callable[[Matrix], np.ndarray]
@@ -50,43 +50,44 @@ class View:
     outcomes: np.ndarray | None = None
 
     @classmethod
-    def of(cls, design: Design, X: Any, y: Any, axes: Any, may_drop: bool, model: str) -> "View":
+    def of(cls, design: Design, axes: Any, observed: tuple[Columns, Values] | None) -> "View":
         if design.width > MOST_COLUMNS:
             raise DataError(f"A model of {design.width:,} columns is too wide to draw; the limit is {MOST_COLUMNS:,}.")
         chosen = None if axes is None else _axis_names(design, axes)
-        if X is None:
+        if observed is None:
             return cls(design, chosen)
-        columns, outcomes = design.observed(as_table(X), y, may_drop, model)
-        if not isinstance(outcomes, Factor):
-            return cls(design, chosen, columns, outcomes)
-        assert design.response.classes is not None
-        places = outcomes.places_in(design.response.classes.names)
-        if (places < 0).any():
-            unseen = outcomes[places < 0].without_unused().levels
-            raise DataError(f"The response has a class that the model has not seen: {listing(unseen)}.")
-        return cls(design, chosen, columns, places)
+        columns, outcomes = observed
+        classes = design.response.classes
+        return cls(design, chosen, columns, np.asarray(outcomes) if classes is None else classes.places(outcomes))
 
     @property
     def classes(self) -> np.ndarray | None:
         return None if self.design.response.classes is None else self.outcomes
 
+    def lines(self, evaluate: Evaluate) -> list[Plane]:
+        """A plane of one axis for each predictor, or for those that matter most."""
+        names = self.chosen or self._most_telling(lambda X: evaluate(X)[:, :1], _MOST_PANELS)
+        return [replace(self, chosen=(name,)).plane(evaluate) for name in names]
+
     def plane(self, evaluate: Evaluate) -> Plane:
-        names = self.chosen or self._most_telling(evaluate)
+        names = self.chosen or self._most_telling(evaluate, 2)
         try:
-            axes = tuple(self._axis(name, _GRID_POINTS, _PADDING) for name in names)
+            axes = tuple(self._axis(name, _GRID_POINTS * (4 if len(names) == 1 else 1), _PADDING) for name in names)
             return Plane(self, axes, self._on_grid(axes, evaluate))
         except DataError:  # the padding reached past where a term such as log(x) is defined
             axes = tuple(self._axis(name, _GRID_POINTS, 0) for name in names)
             return Plane(self, axes, self._on_grid(axes, evaluate))
 
-    def _most_telling(self, evaluate: Evaluate) -> tuple[str, ...]:
-        """The two predictors along which the model changes most; numbers before factors."""
+    def _most_telling(self, evaluate: Evaluate, count: int) -> tuple[str, ...]:
+        """The predictors along which the model changes most; numbers before factors."""
         inputs = self.design.inputs
         names = [inputs.all_names[place] for place in range(min(len(inputs.all_names), _MOST_CANDIDATES))]
-        if len(names) <= 2:
+        if not names:
+            raise DataError("The model has no predictor to draw against.")
+        if len(names) <= count:
             return tuple(names)
         change = {name: np.ptp(self._on_grid((self._probe(name),), evaluate), axis=0).sum() for name in names}
-        best = sorted(names, key=lambda name: (name in inputs.choices, -change[name]))[:2]
+        best = sorted(names, key=lambda name: (name in inputs.choices, -change[name]))[:count]
         return tuple(name for name in names if name in best)
 
     def _probe(self, name: str) -> Axis:

@@ -9,6 +9,7 @@ import islay
 from islay.catalog import MODELS, load
 from islay.cli.arguments import Axes, Data, Json, ModelFile, OptionalData, Task, parse_settings, reads_data
 from islay.cli.terminal import print_summary, say
+from islay.errors import OptionError
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -73,6 +74,9 @@ def predict(
     *,
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this CSV or TSV file.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    interval: Annotated[bool, Option("--interval", help="Add a confidence interval.")] = False,
+    prediction: Annotated[bool, Option("--prediction", help="Add an interval for a new response instead.")] = False,
+    level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
     as_json: Json = False,
     reading: dict[str, Any],
 ) -> None:
@@ -80,7 +84,8 @@ def predict(
     from islay.cli import predicting, writing
 
     writing.check_outputs([data, model], table=output)
-    predictions = predicting.predict_file(load(model), data, proba, reading)
+    bounds: dict[str, Any] = {"level": level} | ({"kind": "prediction"} if prediction else {})
+    predictions = predicting.predict_file(load(model), data, proba, bounds if interval or prediction else None, reading)
     writing.write_table(predictions, output, as_json)
 
 
@@ -98,6 +103,7 @@ def plot(
     *,
     output: Annotated[Path, Option("--output", "-o", help="The PNG, SVG or PDF file to write.")],
     axes: Axes = None,
+    residuals: Annotated[bool, Option("--residuals", help="Draw a regression's residual plots of DATA.")] = False,
     reading: dict[str, Any],
 ) -> None:
     """Draw a saved model, with a table's rows if one is given."""
@@ -107,4 +113,20 @@ def plot(
     writing.check_outputs([model, *([data] if data else [])], figure=output)
     estimator = load(model)
     rows = read_observed(estimator._fitted.design, data, reading) if data else ()
-    writing.write(output, writing.render(estimator.plot(*rows, axes=axes), output), "figure")
+    if residuals and not (rows and hasattr(estimator, "plot_diagnostics")):
+        raise OptionError("--residuals needs a linear or logistic model, and DATA.")
+    figure = estimator.plot_diagnostics(*rows) if residuals else estimator.plot(*rows, axes=axes)
+    writing.write(output, writing.render(figure, output), "figure")
+
+
+@app.command()
+def anova(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more saved linear or logistic models.")],
+    as_json: Json = False,
+) -> None:
+    """Test nested models against each other."""
+    from islay.results.summary import Summary, Table, number
+
+    table = islay.anova(*map(load, models))
+    rows = [(name, *(number(figure, whole=True) for figure in figures)) for name, *figures in table.to_numpy()]
+    print_summary(Summary("Analysis of variance", {}, (Table("Models", tuple(table.columns), rows),)), as_json)

@@ -7,15 +7,26 @@ from islay.design.design import Design
 from islay.errors import OptionError
 
 
-def predict_file(estimator: Any, data: str, proba: bool, reading: dict[str, Any]) -> dict[str, Any]:
-    """The result's columns by name."""
+def predict_file(
+    estimator: Any, data: str, proba: bool, interval: dict[str, Any] | None, reading: dict[str, Any]
+) -> dict[str, Any]:
+    """The result's columns by name. `interval` holds the arguments of `predict_interval`."""
     design: Design = estimator._fitted.design
     if proba and not hasattr(estimator, "predict_proba"):
         remedy = " Fit it with --set probability=True." if "probability" in estimator.get_params() else ""
         raise OptionError(f"This {type(estimator).__name__} gives no probabilities.{remedy}")
+    if interval is not None and not hasattr(estimator, "predict_interval"):
+        raise OptionError(f"A {type(estimator).__name__} gives no intervals. The linear and logistic models do.")
+    if interval is not None and "kind" in interval and design.response.classes is not None:
+        raise OptionError("--prediction is for a regression. A class has an interval for its probability only.")
     table = read_for(design, data, reading)
     columns = {"prediction": estimator.predict(table)}
     if proba and design.response.classes is not None:
         chances, classes = estimator.predict_proba(table), design.response.classes
         columns |= {f"probability_{classes.names[k]}": chances[:, k] for k in classes.display_order}
+    if interval is not None:
+        bounds = estimator.predict_interval(table, **interval)
+        # A regression's fit is its prediction, and its link is too.
+        repeated = ["fit", "link"] if design.response.classes is None else []
+        columns |= {name: values.to_numpy() for name, values in bounds.drop(columns=repeated).items()}
     return columns

@@ -15,6 +15,7 @@ from islay.cli.terminal import say
 from islay.data.columns import level_text
 from islay.data.output import whole_file
 from islay.errors import OptionError
+from islay.results.summary import number
 from islay.results.text import printable
 
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -62,7 +63,11 @@ def write(path: Path, content: bytes, what: str) -> None:
 
 def write_table(columns: dict[str, np.ndarray], path: Path | None, as_json: bool) -> None:
     if as_json:
-        text = json.dumps({name: values.tolist() for name, values in columns.items()}) + "\n"
+        plain = {
+            name: [number(v) if isinstance(v, float) else v for v in values.tolist()]
+            for name, values in columns.items()
+        }
+        text = json.dumps(plain) + "\n"
     else:
         text = _delimited(columns, "\t" if path is not None and path.suffix.lower() == ".tsv" else ",")
     if path is not None:
@@ -77,7 +82,7 @@ def write_table(columns: dict[str, np.ndarray], path: Path | None, as_json: bool
 def _delimited(columns: dict[str, np.ndarray], separator: str) -> str:
     cells: dict[str, Any] = {}
     for name, values in columns.items():
-        if values.dtype.kind == "f" and (values % 1 != 0).any():
+        if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values == values.round()).all()):
             cells[name] = values
         else:
             codes, labels = pd.factorize(values)

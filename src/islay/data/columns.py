@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from islay.data.stack import ColumnStack
 from islay.errors import DataError, counted
 
 Matrix = Any
@@ -43,7 +44,7 @@ class Factor:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: np.ndarray) -> "Factor":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Factor":
         return Factor(self.codes[rows], self.labels)
 
     def places_in(self, levels: Sequence[str]) -> np.ndarray:
@@ -87,7 +88,7 @@ class PositionalNames(Sequence):
 class Columns:
     """Some rows of a table. `positions` are their places in it, for messages and for `support_`."""
 
-    numbers: Matrix
+    numbers: Matrix  # or a ColumnStack
     number_names: Sequence[str]
     positions: np.ndarray
     factors: dict[str, Factor] = field(default_factory=dict)
@@ -103,15 +104,24 @@ class Columns:
         if name in self.factors:
             return self.factors[name]
         place = self.number_places[name]
-        return self.numbers[:, [place]].toarray()[:, 0] if sparse.issparse(self.numbers) else self.numbers[:, place]
+        return self.matrix[:, [place]].toarray()[:, 0] if sparse.issparse(self.numbers) else self.numbers[:, place]
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.numbers[:] if isinstance(self.numbers, ColumnStack) else self.numbers
+
+    def window(self, rows: slice | np.ndarray) -> "Columns":
+        """Few enough rows to hold as a dense array."""
+        part = self._rows(rows)
+        return replace(part, numbers=part.numbers.toarray() if sparse.issparse(part.numbers) else part.matrix)
+
+    def _rows(self, rows: slice | np.ndarray) -> "Columns":
+        factors = {name: factor[rows] for name, factor in self.factors.items()}
+        return Columns(self.numbers[rows], self.number_names, self.positions[rows], factors)
 
     def take(self, keep: np.ndarray) -> "Columns":
         """The rows where `keep` is true."""
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
-        factors = {name: factor[rows] for name, factor in self.factors.items()}
-        return replace(self, numbers=self.numbers[rows], positions=self.positions[rows], factors=factors)
+        return self if keep.all() else self._rows(np.flatnonzero(keep))
 
     def complete_rows(self) -> np.ndarray:
         complete = np.ones(len(self), bool)
@@ -130,7 +140,7 @@ class Columns:
 
     @cached_property
     def _all_finite(self) -> bool:
-        return bool(np.isfinite(self.numbers.data if sparse.issparse(self.numbers) else self.numbers).all())
+        return bool(np.isfinite(self.numbers.data if sparse.issparse(self.numbers) else self.matrix).all())
 
     def _missing(self) -> Iterator[tuple[str, np.ndarray]]:
         yield from self._numbers_where(np.isnan)
@@ -145,7 +155,7 @@ class Columns:
             entries = self.numbers.tocoo()
             rows, places = (index[test(entries.data)] for index in entries.coords)
         else:
-            rows, places = np.nonzero(test(self.numbers))
+            rows, places = np.nonzero(test(self.matrix))
         for place in np.unique(places):
             yield self.number_names[place], rows[places == place]
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from islay.data.columns import Columns, Matrix, PositionalNames
+from islay.data.stack import ColumnStack
 from islay.data.vectors import Vector
 from islay.errors import DataError, InputTypeError, listing
 
@@ -98,15 +99,15 @@ class FrameTable(Table):
         if (block := self._block([self._keys[name] for name in names])) is not None and block.dtype.kind in "biufO":
             with suppress(ValueError, TypeError, OverflowError):  # reading by column names the cause
                 return block.astype(float, copy=False)
-        matrix = np.empty((self.n_rows, len(names)), order="F")
-        for place, name in enumerate(names):
-            matrix[:, place] = self.vector(name).numbers()
-        return matrix
+        columns = [
+            vector.raw if vector.raw.dtype.kind in "biuf" else vector.numbers() for vector in map(self.vector, names)
+        ]
+        return ColumnStack(columns) if columns else np.empty((self.n_rows, 0))
 
     def _block(self, keys: list[Any]) -> np.ndarray | None:
+        if self.n_rows * len(self._keys) > _FEW_CELLS:
+            return None
         if self.frame.implementation.is_pandas():
-            if self.n_rows * len(self._keys) > _FEW_CELLS:
-                return None
             places = {key: place for place, key in enumerate(self._keys.values())}
             return self.frame.to_native().to_numpy()[:, [places[key] for key in keys]]
         schema = self.frame.schema

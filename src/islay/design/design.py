@@ -25,7 +25,7 @@ class Design:
         self.inputs.check()
         self.response.check()
         if self.encoding is not None:
-            self.encoding.check(self.inputs.all_names)
+            self.encoding.check(self.inputs.all_names, self.inputs.typical_rows({}))
 
     @property
     def width(self) -> int:
@@ -35,8 +35,25 @@ class Design:
         return self.inputs.number_names if self.encoding is None else self.encoding.column_names()
 
     def encode(self, columns: Columns) -> Matrix:
+        self.require_usable(columns)
+        return self.matrix(columns)
+
+    @staticmethod
+    def require_usable(columns: Columns) -> None:
         columns.require_usable(_REMEDY)
-        return columns.numbers if self.encoding is None else self.encoding.matrix(columns)
+
+    def matrix(self, columns: Columns) -> Matrix:
+        """`encode`, for rows that are known to be usable."""
+        return columns.matrix if self.encoding is None else self.encoding.matrix(columns)
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.encoding is None or self.encoding.intercept
+
+    def term_columns(self) -> list[tuple[str, slice, tuple[str, ...] | None]]:
+        if self.encoding is not None:
+            return self.encoding.term_columns()
+        return [(name, slice(place, place + 1), None) for place, name in enumerate(self.column_names())]
 
     def observed(self, table: Table, y: Any, may_drop: bool, model: str) -> tuple[Columns, Values]:
         """The predictors and the response of a table that a fitted model is judged or drawn against."""

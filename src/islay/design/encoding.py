@@ -3,14 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, pairwise, product
 
 import numpy as np
 
 from islay.data.columns import Columns, Factor, Matrix, Values, rows_text
-from islay.design.expressions import Constants, Scope, check_stored, evaluate
+from islay.design.basis_terms import WITH_KNOTS
+from islay.design.call import Constants, Scope
+from islay.design.expressions import evaluate
 from islay.errors import DataError, listing
 from islay.formula import syntax
 from islay.formula.grammar import parse_expression
@@ -28,20 +31,26 @@ class Variable:
 
     expression: str
     levels: tuple[str, ...] | None
+    basis: int | None = None  # how many columns a term such as bs(x) has
 
     @cached_property
     def node(self) -> Node:
         return parse_expression(self.expression)
 
     def width(self, all_levels: bool) -> int:
+        if self.basis is not None:
+            return self.basis
         return 1 if self.levels is None else len(self.levels) - (not all_levels)
 
     def suffixes(self, all_levels: bool) -> Sequence[str]:
+        if self.basis is not None and self.basis != 1:
+            return [str(place + 1) for place in range(self.basis)]
         return [""] if self.levels is None else self.levels[not all_levels :]
 
     def coded(self, values: Values, positions: np.ndarray) -> np.ndarray:
         """Numbers, or each row's place among the levels."""
-        if isinstance(values, Factor) != (self.levels is not None):
+        basis = values.shape[1] if isinstance(values, np.ndarray) and values.ndim > 1 else None
+        if isinstance(values, Factor) != (self.levels is not None) or basis != self.basis:
             raise DataError(f"{self.node.label!r} is not of the type that it had when the model was fitted.")
         if not isinstance(values, Factor):
             return values
@@ -71,11 +80,14 @@ class Encoding:
     intercept: bool
     constants: Constants
 
-    def check(self, input_names: Sequence[str]) -> None:
+    def check(self, input_names: Sequence[str], trial: Columns) -> None:
+        """Evaluating a row finds an unknown function, or constants that do not fit theirs."""
         known = set(input_names)
         for variable in self.variables:
             require(known.issuperset(variable.node.names()) and variable.levels != (), "formula")
-            check_stored(variable.node, self.constants)
+            require(variable.basis is None or (variable.levels is None and variable.basis >= 0), "formula")
+            with suppress(DataError):  # the row is only typical, and a term may be undefined there
+                evaluate(variable.node, Scope(trial, self.constants))
         for term in self.terms:
             require(0 < len(term.variables) == len(term.all_levels), "list of terms")
             require(all(0 <= place < len(self.variables) for place in term.variables), "list of terms")
@@ -100,6 +112,24 @@ class Encoding:
             names += [":".join(reversed(combination)) for combination in product(*reversed(parts))]
         return names
 
+    def term_columns(self) -> list[tuple[str, slice, tuple[str, ...] | None]]:
+        """Each term's label and columns, and its levels if it is one factor."""
+        edges = pairwise(accumulate(self.term_widths, initial=0))
+        return [
+            (
+                self._label(term),
+                slice(*edge),
+                self.variables[term.variables[0]].levels if len(term.variables) == 1 else None,
+            )
+            for term, edge in zip(self.terms, edges, strict=True)
+        ]
+
+    def knots(self, name: str) -> np.ndarray:
+        """The knots and cuts of the terms in a column."""
+        calls = [node for variable in self.variables for node in variable.node.walk() if node.kind == "call"]
+        own = [node for node in calls if node.value in WITH_KNOTS and node.operands[:1] == (syntax.name(name),)]
+        return np.unique([knot for node in own for knot in self.constants[node.text][2:]])
+
     def matrix(self, columns: Columns) -> Matrix:
         if len(columns) * self.width > MOST_VALUES:
             raise self._too_large(f"{len(columns):,} rows of {self.width:,} columns", f"{MOST_VALUES:,} values")
@@ -113,24 +143,27 @@ class Encoding:
         return matrix
 
     def _fill(self, block: np.ndarray, term: Term, coded: list[np.ndarray]) -> None:
-        """A row has at most one non-zero value in a term: the product of its numbers, at its levels' column."""
-        value: np.ndarray | float = 1.0
-        places, widths = [], []
+        """Each row gets the products of its numbers, in the columns of its levels."""
+        values, places, stride = np.ones((1, 1)), np.zeros((1, 1), np.intp), 1
+        is_coded: np.ndarray | None = None  # whether a row is off every baseline
         for index, (variable, all_levels) in zip(term.variables, self._parts(term), strict=True):
             if variable.levels is None:
+                own = coded[index].reshape(len(block), -1)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    value = value * coded[index]
+                    values = own if len(term.variables) == 1 else _crossed(np.multiply, own, values)
+                places = _crossed(np.add, stride * np.arange(own.shape[1])[None], places)
             else:
-                places.append(coded[index] - (not all_levels))
-                widths.append(variable.width(all_levels))
-        if len(term.variables) > 1 and not np.isfinite(value).all():
+                level = coded[index] - (not all_levels)
+                places = places + stride * level[:, None]
+                is_coded = level >= 0 if is_coded is None else is_coded & (level >= 0)
+            stride *= variable.width(all_levels)
+        if len(term.variables) > 1 and not np.isfinite(values).all():
             raise DataError(f"The product {self._label(term)!r} is too large for a number. Use larger units.")
-        if not places:
-            block[:, 0] = value
-        elif block.size:
-            rows = np.flatnonzero(np.min(places, axis=0) >= 0)
-            column = np.ravel_multi_index([place[rows] for place in places], widths, order="F")
-            block[rows, column] = np.broadcast_to(value, len(block))[rows]
+        if is_coded is None:
+            block[:] = values
+        else:
+            rows = np.flatnonzero(is_coded)
+            block[rows[:, None], places[rows]] = values if len(values) < len(block) else values[rows]
 
     def _label(self, term: Term) -> str:
         return ":".join(variable.node.label for variable, _ in self._parts(term))
@@ -141,6 +174,12 @@ class Encoding:
             f"The formula expands to {size}, and the limit is {limit}. "
             f"Its widest term is {self._label(widest)!r}: leave it out, or merge its levels."
         )
+
+
+def _crossed(combine: np.ufunc, slow: np.ndarray, fast: np.ndarray) -> np.ndarray:
+    """Every pair of columns, row by row."""
+    pairs = combine(slow[:, :, None], fast[:, None, :])
+    return pairs.reshape(len(pairs), -1)
 
 
 def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray) -> Encoding:
@@ -157,7 +196,7 @@ def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray) -> Encod
 def _learn_variable(node: Node, scope: Scope) -> Variable:
     values = evaluate(node, scope)
     if not isinstance(values, Factor):
-        return Variable(node.text, None)
+        return Variable(node.text, None, values.shape[1] if values.ndim > 1 else None)
     # As in R, truth has both its levels even where the rows show only one.
     return Variable(node.text, ("FALSE", "TRUE") if values.labels.dtype == bool else values.without_unused().levels)
 

@@ -3,15 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from islay.data.columns import Columns, Factor, PositionalNames
 from islay.data.table import Table, without
 from islay.data.vectors import Vector
-from islay.design.scaling import column_means, column_ranges
+from islay.design.scaling import column_ranges
 from islay.errors import DataError, IslayError, counted, listing, suggestion
 from islay.results.records import Floats, require
+from islay.runtime.job import Job, slices
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Inputs:
 
     def typical_rows(self, varied: dict[str, np.ndarray]) -> Columns:
         """Rows at the means and commonest levels, but for the `varied` columns; choices vary by place."""
-        count = len(next(iter(varied.values())))
+        count = max(map(len, varied.values()), default=1)
         columns = Columns(np.tile(self.mean, (count, 1)), self.number_names, np.arange(count), {})
         for name, choices in self.choices.items():
             places = varied.get(name, np.full(count, choices.levels.index(choices.commonest))).astype(np.intp)
@@ -91,8 +94,39 @@ def require_columns(names: Sequence[str], table: Table, error: type[IslayError],
         )
 
 
+class Profile(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+
+    def merged(self, other: "Profile") -> "Profile":
+        return Profile(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.mean + other.mean)
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
+
+
+def profile_of(columns: Columns, weights: np.ndarray, job: Job) -> Profile:
+    """One pass over the numeric columns. A missing or infinite value shows in its column's range."""
+    numbers, total = columns.numbers, weights.sum()
+
+    def of_rows(rows: slice) -> Profile:
+        block = numbers[rows]
+        with np.errstate(invalid="ignore"):
+            return Profile(*column_ranges(block), weights[rows] / total @ block)
+
+    size = len(columns) if sparse.issparse(numbers) else max(200_000 // max(numbers.shape[1], 1), 64)
+    return job.fold(of_rows, slices(len(columns), size), Profile.merged)
+
+
 def learn_inputs(
-    table: Table, names: Sequence[str], columns: Columns, weights: np.ndarray, as_factors: Collection[str]
+    table: Table,
+    names: Sequence[str],
+    columns: Columns,
+    weights: np.ndarray,
+    profile: Profile,
+    as_factors: Collection[str],
 ) -> Inputs:
     """`as_factors` are numeric columns that the formula treats as levels."""
     factors = columns.factors | {name: Vector(name, np.asarray(columns[name])).factor() for name in as_factors}
@@ -100,14 +134,13 @@ def learn_inputs(
     for name, factor in factors.items():
         used = factor.without_unused()
         choices[name] = Choices(used.levels, used.levels[np.bincount(used.codes, weights).argmax()])
-    low, high = column_ranges(columns.numbers)
     return Inputs(
         width=len(names) if table.has_names else len(table.names),
         names=None if isinstance(names, PositionalNames) and not factors else tuple(names),
         by_name=table.has_names,
         factor_names=tuple(columns.factors),
         choices=choices,
-        low=low,
-        high=high,
-        mean=column_means(columns.numbers, weights),
+        low=profile.low,
+        high=profile.high,
+        mean=profile.mean,
     )

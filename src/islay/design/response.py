@@ -1,5 +1,6 @@
 """The response: where it comes from and, for a classifier, its classes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 from islay.data.columns import Columns, Factor, Values, infinite_error, is_missing, level_text, missing_error
 from islay.data.table import Table
 from islay.data.vectors import Vector
-from islay.design.expressions import Constants, Scope, check_stored, evaluate
+from islay.design.call import Constants, Scope
+from islay.design.expressions import evaluate
 from islay.design.inputs import require_columns
 from islay.errors import DataError, FormulaError, listing
 from islay.formula.grammar import parse_expression
@@ -46,6 +48,20 @@ class Classes:
     def names(self) -> list[str]:
         return [level_text(label) for label in self.labels]
 
+    def places(self, observed: Values) -> np.ndarray:
+        """Each row's class, which must be a known one."""
+        assert isinstance(observed, Factor)
+        places = observed.places_in(self.names)
+        if (places < 0).any():
+            unseen = observed[places < 0].without_unused().levels
+            raise DataError(f"The response has a class that the model has not seen: {listing(unseen)}.")
+        return places
+
+    def places_of_keys(self, keys: Iterable[Any]) -> np.ndarray:
+        """Where an option's keys stand among the classes, or -1."""
+        texts = np.array([level_text(key) for key in keys], dtype=object)
+        return Factor(np.arange(len(texts)), texts).places_in(self.names)
+
 
 @dataclass(frozen=True)
 class Response:
@@ -55,8 +71,10 @@ class Response:
     classes: Classes | None
 
     def check(self) -> None:
-        if self.node is not None:
-            check_stored(self.node, self.constants)
+        for call in () if self.node is None else self.node.walk():
+            require(
+                call.kind != "call" or call.value != "scale" or len(self.constants.get(call.text, ())) == 2, "response"
+            )
         if self.classes is not None:
             self.classes.check()
 
@@ -104,19 +122,22 @@ class Outcome:
         """The response on the kept rows; `weights` are given when those are the training rows."""
         if self.vector is None:
             return self._evaluated(self.columns.take(keep), remedy, constants, weights)
-        rows = np.flatnonzero(keep)
-        values = self.values[rows]
+        values = self.values if keep.all() else self.values[keep]
         if (missing := is_missing(values)).any():
-            raise missing_error(self.vector.subject, rows[missing], remedy)
-        numbers = values.labels[values.codes] if isinstance(values, Factor) else values
-        if numbers.dtype.kind == "f" and np.isinf(numbers).any():
-            raise infinite_error(self.vector.subject, rows[np.isinf(numbers)])
+            raise missing_error(self.vector.subject, np.flatnonzero(keep)[missing], remedy)
+        distinct = values.labels if isinstance(values, Factor) else values
+        if distinct.dtype.kind == "f" and np.isinf(distinct).any():
+            infinite = np.isinf(distinct)[values.codes] if isinstance(values, Factor) else np.isinf(distinct)
+            if infinite.any():
+                raise infinite_error(self.vector.subject, np.flatnonzero(keep)[infinite])
         return values
 
     def _evaluated(self, columns: Columns, remedy: str, constants: Constants, weights: np.ndarray | None) -> Values:
         assert self.node is not None
         columns.require_usable(remedy)
         values = evaluate(self.node, Scope(columns, constants, weights))
+        if isinstance(values, np.ndarray) and values.ndim > 1:
+            raise FormulaError(f"The response {self.node.text!r} has several columns. It must have one.")
         if isinstance(values, Factor) == self.classify:
             return values
         if isinstance(values, Factor):

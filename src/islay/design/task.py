@@ -4,7 +4,8 @@ import numpy as np
 
 from islay.data.columns import Factor
 from islay.data.table import Table
-from islay.design.expressions import Scope, evaluate
+from islay.design.call import Scope
+from islay.design.expressions import evaluate
 from islay.design.inputs import require_columns
 from islay.errors import DataError, FormulaError
 from islay.formula.syntax import Node

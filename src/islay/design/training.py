@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,18 @@ from scipy import sparse
 from islay.data.columns import Columns, Factor, Matrix, rows_text
 from islay.data.table import ArrayTable, Table, as_table, without
 from islay.data.vectors import Vector
+from islay.design.call import Constants
 from islay.design.design import Design
 from islay.design.encoding import learn_encoding, main_effects
-from islay.design.expressions import Constants
-from islay.design.inputs import learn_inputs, require_columns
+from islay.design.inputs import learn_inputs, profile_of, require_columns
 from islay.design.response import Classes, Outcome, Response
+from islay.design.rows import Rows
 from islay.errors import DataError, FormulaError
 from islay.formula import syntax
 from islay.formula.grammar import Formula, parse_formula
 from islay.formula.terms import Terms, expand
 from islay.results.records import require
+from islay.runtime.job import Job
 
 _REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
 _FEWEST_ROWS_TO_TELL_AN_ID = 20
@@ -44,11 +47,22 @@ class Training:
     """The rows that are used. `y` holds numbers or places among the classes; every weight is positive."""
 
     design: Design
-    X: Matrix
+    columns: Columns
     y: np.ndarray
     weights: np.ndarray
-    positions: np.ndarray
     counts: RowCounts
+
+    @cached_property
+    def X(self) -> Matrix:
+        """The whole encoded matrix, for the methods that need every row at once."""
+        return self.design.matrix(self.columns)
+
+    def rows(self, job: Job) -> Rows:
+        return Rows.of_table(self.design, self.columns, self.y, self.weights, job)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.columns.positions
 
     @property
     def classes(self) -> Classes:
@@ -57,7 +71,7 @@ class Training:
 
 
 def prepare(
-    formula_text: str | None, X: Any, y: Any, sample_weight: Any, *, classify: bool, drop_missing: bool
+    formula_text: str | None, X: Any, y: Any, sample_weight: Any, job: Job, *, classify: bool, drop_missing: bool
 ) -> Training:
     formula = None if formula_text is None else parse_formula(formula_text)
     table = as_table(X)
@@ -76,8 +90,11 @@ def prepare(
         if not keep.any():
             columns.require_usable("With missing='drop' no row is left. Leave out the emptiest columns.")
             raise DataError("No row is left: the response is missing in every one.")
-    columns, weights = columns.take(keep), weights[keep]
-    columns.require_usable(_REMEDY)
+    if not keep.all():
+        columns, weights = columns.take(keep), weights[keep]
+    profile = profile_of(columns, weights, job)
+    if not profile.is_finite or any(factor.codes.min() < 0 for factor in columns.factors.values()):
+        columns.require_usable(_REMEDY)
 
     constants: Constants = {}
     values = outcome.take(keep, _REMEDY, constants, weights)
@@ -90,10 +107,10 @@ def prepare(
         terms = main_effects(names)
     is_plain = terms is None or (not columns.factors and terms == main_effects(names))
     encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights)
-    inputs = learn_inputs(table, names, columns, weights, _numbers_used_as_factors(terms, columns))
+    inputs = learn_inputs(table, names, columns, weights, profile, _numbers_used_as_factors(terms, columns))
     design = Design(inputs, encoding, response)
     counts = RowCounts(table.n_rows, weightless, table.n_rows - weightless - len(columns))
-    return Training(design, design.encode(columns), target, weights, columns.positions, counts)
+    return Training(design, columns, target, weights, counts)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

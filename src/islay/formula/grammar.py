@@ -77,7 +77,7 @@ class _Builder(Transformer):
         return node
 
     def name(self, token: Token) -> Node:
-        return syntax.literal(syntax.LOGICALS[token]) if token in syntax.LOGICALS else syntax.name(str(token))
+        return syntax.literal(syntax.CONSTANTS[token]) if token in syntax.CONSTANTS else syntax.name(str(token))
 
     def quoted_name(self, token: Token) -> Node:
         return syntax.name(_unquoted(token))

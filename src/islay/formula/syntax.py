@@ -1,5 +1,6 @@
 """The parts of a parsed formula. Each carries its canonical text, which parses back to the same part."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from islay.errors import FormulaError
 
 MOST_NESTING = 50
 NAME = r"(?:[^\W\d]|\.(?!\d)(?=[\w.]))[\w.]*"
-LOGICALS = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+CONSTANTS: dict[str, float | bool] = {"TRUE": True, "FALSE": False, "True": True, "False": False, "Inf": math.inf}
 _TIGHT_OPERATORS = {"^", ":", "/"}
 
 
@@ -47,14 +48,18 @@ def _quoted(text: str, quote: str) -> str:
 
 
 def name(column: str) -> Node:
-    plain = re.fullmatch(NAME, column) and column not in LOGICALS
+    plain = re.fullmatch(NAME, column) and column not in CONSTANTS
     return Node(column if plain else _quoted(column, "`"), "name", column)
 
 
 def literal(value: float | str | bool) -> Node:
     if isinstance(value, str):
         return Node(_quoted(value, '"'), "literal", value)
-    return Node(repr(value).upper() if isinstance(value, bool) else repr(value).removesuffix(".0"), "literal", value)
+    return Node(
+        repr(value).upper() if isinstance(value, bool) else repr(value).removesuffix(".0").replace("inf", "Inf"),
+        "literal",
+        value,
+    )
 
 
 def compound(text: str, kind: str, value: object, *operands: Node) -> Node:

@@ -1,16 +1,25 @@
 """Draws the pictures that models describe. matplotlib loads only when this does."""
 
+from collections.abc import Callable
+from typing import Any
+
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from islay.plots.classes import draw_regions
-from islay.plots.fits import draw_curve, draw_surface
-from islay.results.figures import Curve, Picture, Regions
+from islay.plots import classes, fits, residuals
+from islay.results import figures
+
+_DRAWERS: dict[type, Callable[[Any], Figure]] = {
+    figures.Regions: classes.draw_regions,
+    figures.Densities: classes.draw_densities,
+    figures.Curve: fits.draw_curve,
+    figures.Panels: fits.draw_panels,
+    figures.Surface: fits.draw_surface,
+    figures.Diagnostics: residuals.draw_diagnostics,
+}
 
 
-def draw(picture: Picture) -> Figure:
+def draw(picture: figures.Picture) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):
-        if isinstance(picture, Regions):
-            return draw_regions(picture)
-        return draw_curve(picture) if isinstance(picture, Curve) else draw_surface(picture)
+        return _DRAWERS[type(picture)](picture)

@@ -15,6 +15,7 @@ from islay.results.figures import Axis, Frame
 from islay.results.text import printable
 
 INK = "#222222"
+BLUE = "#0072B2"
 _MOST_TICKS = 30
 
 
@@ -32,16 +33,25 @@ def text(label: str, width: int = 40) -> str:
     return label if len(label) <= width else label[: width - 1] + "…"
 
 
+def new_figure(width: float = 7.5, height: float = 5, note: str = "") -> Figure:
+    figure = _NotebookFigure(figsize=(width, height), dpi=120, layout="constrained")
+    if note:
+        figure.supxlabel(textwrap.fill(text(note, 300), 110), fontsize="small", color="#555555")
+    return figure
+
+
 def new_axes(frame: Frame) -> tuple[Figure, Axes]:
-    figure = _NotebookFigure(figsize=(7.5, 5), dpi=120, layout="constrained")
+    figure = new_figure(note=frame.note)
     axes = figure.add_subplot()
     axes.set_title(text(frame.title, 70), loc="left")
-    if frame.note:
-        figure.supxlabel(textwrap.fill(text(frame.note, 300), 110), fontsize="small", color="#555555")
+    set_axes(axes, frame)
+    return figure, axes
+
+
+def set_axes(axes: Axes, frame: Frame) -> None:
     for axis, ticks, limits in zip(frame.axes, (axes.xaxis, axes.yaxis), ("xlim", "ylim"), strict=False):
         label_axis(ticks, axis.label, axis.levels)
         axes.set(**{limits: (axis.grid[0], axis.grid[-1])})
-    return figure, axes
 
 
 def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None) -> None:
@@ -63,9 +73,13 @@ def jittered(places: np.ndarray, seed: int) -> np.ndarray:
     return places + np.random.default_rng(seed).uniform(-0.25, 0.25, len(places))
 
 
+def point_size(count: int) -> float:
+    return float(np.clip(6000 / count, 3, 24))
+
+
 def draw_points(axes: Axes, frame: Frame, x: np.ndarray, y: np.ndarray, **style: Any) -> dict[str, Line2D]:
     """Draw the rows and ring the marked ones. Returns the legend's entry for the rings."""
-    size = float(np.clip(6000 / len(x), 3, 24))
+    size = point_size(len(x))
     is_many = len(x) > 5000
     style.setdefault("linewidths", 0)
     axes.scatter(x, y, s=size, zorder=2, rasterized=is_many, **style)
@@ -77,7 +91,7 @@ def draw_points(axes: Axes, frame: Frame, x: np.ndarray, y: np.ndarray, **style:
     return {frame.marks.label: Line2D([], [], linestyle="", marker="o", color=INK, markerfacecolor="none")}
 
 
-def line_entry(style: Literal["-", "--"]) -> Line2D:
+def line_entry(style: Literal["-", "--", ":"]) -> Line2D:
     return Line2D([], [], color=INK, linestyle=style, linewidth=1.2)
 
 

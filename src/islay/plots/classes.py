@@ -1,4 +1,4 @@
-"""Decision regions."""
+"""Decision regions, and class densities."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from islay.plots import canvas
-from islay.results.figures import Regions
+from islay.results.figures import Densities, Regions
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
+_COLOURS = [canvas.BLUE, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
 _MOST_IN_LEGEND = 37
 
 
@@ -30,15 +30,16 @@ def draw_regions(picture: Regions) -> Figure:
         canvas.label_axis(axes.yaxis, frame.response, [picture.class_names[k] for k in picture.display_order])
         axes.set_ylim(*heights)
 
-    entries = [
-        (picture.class_names[k], Line2D([], [], linestyle="", marker="o", color=colours[k]))
-        for k in picture.display_order[:_MOST_IN_LEGEND]
-    ]
+    entries = _class_entries(picture, colours)
     if _fill(axes, frame.axes[0].grid, heights, scores, colours):
         entries.append(("boundary", canvas.line_entry("-")))
     if margin is not None and (levels := [level for level in (-1, 1) if _crosses(margin, level)]):
         axes.contour(frame.axes[0].grid, heights, margin.T, levels, colors=canvas.INK, linestyles="--", linewidths=1)
         entries.append(("margin", canvas.line_entry("--")))
+    if picture.ellipses is not None:
+        for outline, colour in zip(picture.ellipses, colours, strict=True):
+            axes.plot(*outline.T, color=colour, linestyle="--", linewidth=1.2)
+        entries.append(("95% of a class", canvas.line_entry("--")))
     if frame.outcomes is not None:
         up = canvas.positions(frame.axes[1]) if len(frame.axes) == 2 else canvas.jittered(rank[frame.outcomes], seed=0)
         entries += canvas.draw_points(
@@ -46,6 +47,32 @@ def draw_regions(picture: Regions) -> Figure:
         ).items()
     canvas.add_legend(figure, entries)
     return figure
+
+
+def draw_densities(picture: Densities) -> Figure:
+    frame, grid = picture.frame, picture.frame.axes[0].grid
+    figure, axes = canvas.new_axes(frame)
+    colours = _palette(len(picture.class_names))[np.argsort(picture.display_order)]
+    canvas.label_axis(axes.yaxis, "density times prior", None)
+    top = 1.08 * picture.heights.max()
+    entries = _class_entries(picture, colours)
+    if _fill(axes, grid, np.array([-0.06 * top, top]), np.repeat(picture.scores[:, None], 2, axis=1), colours):
+        entries.append(("boundary", canvas.line_entry("-")))
+    for heights, colour in zip(picture.heights.T, colours, strict=True):
+        axes.plot(grid, heights, color=colour, linewidth=1.8)
+    if frame.outcomes is not None:
+        rug = -0.03 * top * (1 + 3 * canvas.jittered(np.zeros(len(frame.outcomes)), seed=0))
+        canvas.draw_points(axes, frame, canvas.positions(frame.axes[0]), rug, c=colours[frame.outcomes], alpha=0.6)
+    axes.set_ylim(-0.06 * top, top)
+    canvas.add_legend(figure, entries)
+    return figure
+
+
+def _class_entries(picture: Regions | Densities, colours: np.ndarray) -> list[tuple[str, Line2D]]:
+    return [
+        (picture.class_names[k], Line2D([], [], linestyle="", marker="o", color=colours[k]))
+        for k in picture.display_order[:_MOST_IN_LEGEND]
+    ]
 
 
 def _palette(count: int) -> np.ndarray:

@@ -1,28 +1,62 @@
 """Fitted curves and surfaces."""
 
+from typing import Any
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from islay.plots import canvas
-from islay.results.figures import Curve, Surface
+from islay.results.figures import Curve, Panels, Surface
 
 
 def draw_curve(picture: Curve) -> Figure:
-    frame = picture.frame
-    figure, axes = canvas.new_axes(frame)
-    canvas.label_axis(axes.yaxis, frame.response, None)
-    grid = frame.axes[0].grid
-    axes.plot(grid, picture.fit, color=canvas.INK, linewidth=1.5, zorder=3)
-    entries = [("fit", canvas.line_entry("-"))]
-    if picture.tube > 0:
-        for side in (-1, 1):
-            axes.plot(grid, picture.fit + side * picture.tube, color=canvas.INK, linestyle="--", linewidth=1, zorder=3)
-        entries.append(("tube", canvas.line_entry("--")))
-    if frame.outcomes is not None:
-        entries += canvas.draw_points(axes, frame, canvas.positions(frame.axes[0]), frame.outcomes, c="#0072B2").items()
-    canvas.add_legend(figure, entries)
+    figure, axes = canvas.new_axes(picture.frame)
+    canvas.add_legend(figure, list(_curve(axes, picture).items()))
     return figure
+
+
+def draw_panels(picture: Panels) -> Figure:
+    count = len(picture.curves)
+    across = 2 if count in (2, 4) else 3
+    down = -(-count // across)
+    note = "In each panel the other predictors are held at their means or commonest levels."
+    figure = canvas.new_figure(3.4 * across + 1.4, 3 * down + 0.8, note)
+    figure.suptitle(canvas.text(picture.curves[0].frame.title, 70))
+    entries: dict[str, Any] = {}
+    for place, curve in enumerate(picture.curves):
+        axes = figure.add_subplot(down, across, place + 1, sharey=figure.axes[0] if place else None)
+        canvas.set_axes(axes, curve.frame)
+        entries |= _curve(axes, curve)
+        axes.yaxis.label.set_visible(place % across == 0)
+    canvas.add_legend(figure, list(entries.items()))
+    return figure
+
+
+def _curve(axes: Axes, curve: Curve) -> dict[str, Any]:
+    """Returns the legend's entries."""
+    frame, grid = curve.frame, curve.frame.axes[0].grid
+    canvas.label_axis(axes.yaxis, frame.response, None)
+    # A factor's levels are not joined up.
+    gaps = np.where(np.abs(grid - grid.round()) > 0.35, np.nan, 0) if frame.axes[0].levels else 0
+    axes.plot(grid, curve.fit + gaps, color=canvas.INK, linewidth=1.5, zorder=3)
+    entries: dict[str, Any] = {"fit": canvas.line_entry("-")}
+    if curve.tube > 0:
+        for side in (-1, 1):
+            edge = curve.fit + side * curve.tube + gaps
+            axes.plot(grid, edge, color=canvas.INK, linestyle="--", linewidth=1, zorder=3)
+        entries["tube"] = canvas.line_entry("--")
+    if curve.band is not None and np.isfinite(curve.band).any():
+        lower, upper = curve.band.T + gaps
+        entries["95% band"] = axes.fill_between(grid, lower, upper, color="#D55E00", alpha=0.4, linewidth=0, zorder=2.5)
+    for knot in curve.knots:
+        axes.axvline(knot, color=canvas.INK, linestyle=":", linewidth=1)
+        entries["knot"] = canvas.line_entry(":")
+    if frame.outcomes is not None:
+        style = {"c": canvas.BLUE, "alpha": 1 if frame.marks else 0.45}
+        entries |= canvas.draw_points(axes, frame, canvas.positions(frame.axes[0]), frame.outcomes, **style)
+    return entries
 
 
 def draw_surface(picture: Surface) -> Figure:

@@ -43,13 +43,46 @@ class Regions:
     class_names: Sequence[str]
     display_order: Sequence[int]
     margin: np.ndarray | None
+    ellipses: np.ndarray | None = None  # classes x points x 2
+
+
+@dataclass(frozen=True)
+class Densities:
+    """Along one axis: each class's score, and its density times its prior."""
+
+    frame: Frame
+    scores: np.ndarray
+    class_names: Sequence[str]
+    display_order: Sequence[int]
+    heights: np.ndarray
 
 
 @dataclass(frozen=True)
 class Curve:
     frame: Frame
     fit: np.ndarray
-    tube: float
+    tube: float = 0.0
+    band: np.ndarray | None = None  # grid x (lower, upper)
+    knots: Sequence[float] | np.ndarray = ()
+
+
+@dataclass(frozen=True)
+class Panels:
+    curves: tuple[Curve, ...]
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """One entry a row; `rows` count from 1."""
+
+    title: str
+    fit_label: str
+    rows: np.ndarray
+    fit: np.ndarray
+    residual: np.ndarray
+    standardised: np.ndarray
+    normal_quantile: np.ndarray
+    leverage: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -58,4 +91,4 @@ class Surface:
     fit: np.ndarray
 
 
-Picture = Regions | Curve | Surface
+Picture = Regions | Densities | Curve | Panels | Surface | Diagnostics

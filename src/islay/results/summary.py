@@ -1,5 +1,6 @@
 """What `summary()` returns: text in a terminal, HTML in a notebook, plain data for programs."""
 
+import math
 import re
 from dataclasses import dataclass
 from html import escape
@@ -10,6 +11,13 @@ from rich.cells import cell_len
 from islay.results.text import Cell, printable, shown
 
 MOST_ROWS_SHOWN = 50
+
+
+def number(value: float, whole: bool = False) -> Cell:
+    """A cell for a figure that may not exist; `whole` shows a whole one as a count."""
+    if not math.isfinite(value):
+        return None
+    return int(value) if whole and float(value).is_integer() else float(value)
 
 
 def _key(label: str) -> str:
@@ -40,6 +48,12 @@ class Table:
     title: str
     columns: tuple[str, ...]
     rows: list[tuple[Cell, ...]]
+    names_from: int | None = None  # the first column that is headed by a user's own name
+
+    def records(self) -> list[dict[str, Cell]]:
+        cut = len(self.columns) if self.names_from is None else self.names_from
+        keys = [*map(_key, self.columns[:cut]), *self.columns[cut:]]
+        return [dict(zip(keys, row, strict=True)) for row in self.rows]
 
     def _shown_rows(self) -> list[list[str]]:
         return [[shown(cell) for cell in row] for row in self.rows[:MOST_ROWS_SHOWN]]
@@ -50,11 +64,11 @@ class Table:
 
     def __str__(self) -> str:
         numeric = [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
-        return f"{self._caption()}\n{_aligned([list(self.columns), *self._shown_rows()], numeric)}"
+        return f"{self._caption()}\n{_aligned([list(map(printable, self.columns)), *self._shown_rows()], numeric)}"
 
     def _repr_html_(self) -> str:
         body = "".join(_html_row(row, "td") for row in self._shown_rows())
-        head = _html_row(list(self.columns), "th")
+        head = _html_row(list(map(printable, self.columns)), "th")
         return f"<h4>{_html(self._caption())}</h4><table><thead>{head}</thead><tbody>{body}</tbody></table>"
 
 
@@ -69,10 +83,7 @@ class Summary:
 
     def to_dict(self) -> dict[str, Any]:
         """The summary as JSON-ready data; keys are the labels in snake case, tables are lists of rows."""
-        tables = {
-            _key(table.title): [dict(zip(map(_key, table.columns), row, strict=True)) for row in table.rows]
-            for table in self.tables
-        }
+        tables = {_key(table.title): table.records() for table in self.tables}
         facts = {_key(label): value for label, value in self.facts.items()}
         return {"title": self.title, **facts, "tables": tables, "notes": list(self.notes)}
 
@@ -80,8 +91,8 @@ class Summary:
         return [[label, shown(value)] for label, value in self.facts.items() if value is not None]
 
     def __repr__(self) -> str:
-        facts = _aligned(self._shown_facts(), [False, False])
-        return "\n\n".join([self.title, facts, *map(str, self.tables), *map(printable, self.notes)])
+        facts = [_aligned(self._shown_facts(), [False, False])] if self.facts else []
+        return "\n\n".join([self.title, *facts, *map(str, self.tables), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
         facts = "".join(_html_row(row, "td") for row in self._shown_facts())

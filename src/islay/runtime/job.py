@@ -1,5 +1,6 @@
 """A fit or a prediction in progress: its threads, its progress, and the way to stop it."""
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -32,6 +33,12 @@ class _Team:
     progress: Progress
     spare: threading.Semaphore
     failures: list[BaseException] = field(default_factory=list)
+
+
+@dataclass
+class _Merged:
+    count: int = 0
+    value: Any = None
 
 
 class Job:
@@ -91,12 +98,29 @@ class Job:
         team.spare.acquire()
         return results
 
-    def total(self, function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
-        """The sum of the results, added in order. Only a few of them exist at once."""
-        total = 0
-        for some in slices(len(items), 4 * self._team.threads):
-            total = sum(self.map(function, items[some]), total)
-        return total
+    def fold(
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        merge: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        """Merge the results in the items' order, each as soon as its turn comes, so that few exist at once."""
+        if len(items) == 1:
+            self.report()
+            return function(items[0])
+        lock, ready, merged = threading.Lock(), {}, _Merged()
+
+        def run(index: int) -> None:
+            result = function(items[index])
+            with lock:
+                ready[index] = result
+                while merged.count in ready:
+                    following = ready.pop(merged.count)
+                    merged.value = merge(merged.value, following) if merged.count else following
+                    merged.count += 1
+
+        self.map(run, range(len(items)))
+        return merged.value
 
 
 @contextmanager

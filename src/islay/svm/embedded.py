@@ -127,7 +127,7 @@ class SparsePoints(Embedded):
             sums = (self.coordinates @ (others.coordinates.T @ weights.T)).T
             return sums + np.outer(weights.sum(axis=1), self.offsets) + (weights @ others.offsets)[:, None]
         pieces = slices(len(others), 16 * piece_size(len(others) / 16, 16 * len(self) * self.cost))
-        return job.total(lambda rows: self._part(others, weights, kept, rows), pieces)
+        return job.fold(lambda rows: self._part(others, weights, kept, rows), pieces)
 
     def _part(self, others: Self, weights: np.ndarray, kept: np.ndarray, rows: slice) -> np.ndarray:
         mine, theirs = (self.offsets, self._by_column), (others.offsets, others._by_row)

@@ -145,7 +145,7 @@ def weighted_gram(Z: Matrix, weights: np.ndarray, job: Job) -> np.ndarray:
 
     columns = Z.shape[1]
     blocks = slices(len(Z), min(max(_BLOCK_PRODUCTS // columns**2, 2 * columns), 4096))
-    return np.zeros((columns, columns)) + job.total(product, blocks)
+    return job.fold(product, blocks or [slice(0, 0)])
 
 
 def sharpen(hinges: Hinges, near: Optimum, job: Job) -> Optimum:

@@ -12,7 +12,7 @@ from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, weights_with_classes
-from islay.data.columns import Matrix
+from islay.data.columns import Columns
 from islay.design.training import Training
 from islay.errors import DataError, OptionError, listing
 from islay.results.figures import Picture
@@ -247,8 +247,8 @@ class SVMRegressor(Regressor[Machines], _KernelMachine):
         self._warn_unless_converged(machines)
         return machines
 
-    def _predict(self, X: Matrix, job: Job) -> np.ndarray:
-        return self._expansion.evaluator.map(X, lambda values: values[0], job)
+    def _predict(self, columns: Columns) -> np.ndarray:
+        return self._evaluated(columns, lambda values: values[0])
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         with self._job() as job:

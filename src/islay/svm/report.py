@@ -6,7 +6,7 @@ import numpy as np
 
 from islay.base.estimator import Fitted
 from islay.errors import counted
-from islay.results.summary import Summary, Table
+from islay.results.summary import Summary, Table, number
 from islay.results.text import Cell
 from islay.svm.fitting import Machines
 from islay.svm.hyperplanes import SIDES, Hyperplanes
@@ -88,7 +88,7 @@ def _summary(
     if classes is not None and scheme is not None:
         labels = classes.names
         support = np.bincount(expansion.groups, minlength=len(classes)).tolist()
-        totals = [int(total) if total.is_integer() else total for total in machines.class_totals.tolist()]
+        totals = [number(total, whole=True) for total in machines.class_totals]
         rows: list[tuple[Cell, ...]] = [(labels[k], totals[k], support[k]) for k in classes.display_order]
         tables.append(Table("Classes", ("Class", "Rows", "Support vectors"), rows))
         names = [f"{labels[first]} / {'rest' if second == REST else labels[second]}" for first, second in scheme.sides]

@@ -7,10 +7,9 @@ import numpy as np
 
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.tasks import Classifier
-from islay.data.columns import Matrix
+from islay.data.columns import Columns, Matrix
 from islay.errors import ConvergenceWarning
 from islay.results.figures import Picture
-from islay.runtime.job import Job
 from islay.svm import calibration, picture, report
 from islay.svm.expansion import Expansion
 from islay.svm.fitting import Machines
@@ -43,9 +42,13 @@ class MachineModel(Estimator[SolutionT]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.pairwise = getattr(self, "kernel", None) == "precomputed"
         return tags
+
+    def _evaluated(self, columns: Columns, finish: Any, in_doubt: Any = None) -> np.ndarray:
+        X = self._fitted.design.encode(columns)
+        with self._job() as job:
+            return self._expansion.evaluator.map(X, finish, job, in_doubt)
 
     @staticmethod
     def _warn_unless_converged(machines: Machines) -> None:
@@ -174,9 +177,7 @@ class MachineClassifier(Classifier[SolutionT], MachineModel[SolutionT]):
         return self._mapped(X, lambda values: self._scores(values).T)
 
     def _mapped(self, X: Any, finish: Any) -> np.ndarray:
-        encoded = self._encode(X)
-        with self._job() as job:
-            return self._expansion.evaluator.map(encoded, finish, job)
+        return self._evaluated(self._columns(X), finish)
 
     def _scores(self, values: np.ndarray) -> np.ndarray:
         """Classes x rows."""
@@ -188,9 +189,9 @@ class MachineClassifier(Classifier[SolutionT], MachineModel[SolutionT]):
             )
         return scheme.untied(scheme.scores(values / self._coefficient_unit[:, None]), machines.class_totals)
 
-    def _predict(self, X: Matrix, job: Job) -> np.ndarray:
+    def _predict(self, columns: Columns) -> np.ndarray:
         in_doubt = self._scheme.in_doubt if self._machines.lines is None else None
-        return self._expansion.evaluator.map(X, lambda values: self._scores(values).argmax(axis=0), job, in_doubt)
+        return self._evaluated(columns, lambda values: self._scores(values).argmax(axis=0), in_doubt)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         with self._job() as job:

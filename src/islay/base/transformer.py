@@ -1,0 +1,56 @@
+"""A formula as a step of a scikit-learn pipeline."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from islay.base.estimator import Estimator, NotFittedError
+from islay.data.table import as_table
+from islay.design.design import Design
+from islay.design.training import prepare
+from islay.runtime.job import start_job
+
+
+class FormulaTransformer(TransformerMixin, BaseEstimator):
+    """Encodes a table by a formula's right side, with the knots, levels and centres that `fit` learned.
+
+    There is no intercept column. A left side is ignored, but for staying out of ``.``.
+
+    Parameters
+    ----------
+    formula : str, default "~ ."
+
+    Examples
+    --------
+    >>> import islay
+    >>> iris = islay.read_table("example:iris")
+    >>> islay.FormulaTransformer("~ ns(petal_width, df=2) + species").fit(iris).get_feature_names_out().tolist()
+    ['ns(petal_width, df = 2)1', 'ns(petal_width, df = 2)2', 'speciesversicolor', 'speciesvirginica']
+    """
+
+    def __init__(self, formula: str = "~ .") -> None:
+        self.formula = formula
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        Estimator._rules["formula"].enforce("formula", self.formula)
+        table = as_table(X)
+        with start_job("Fitting", 1) as job:
+            no_response = np.zeros(table.n_rows)
+            self._design_ = prepare(
+                self.formula, X, no_response, sample_weight, job, classify=False, drop_missing=False
+            ).design
+        self.n_features_in_ = self._design_.inputs.width
+        return self
+
+    @property
+    def _design(self) -> Design:
+        if not hasattr(self, "_design_"):
+            raise NotFittedError("This FormulaTransformer is not fitted yet. Call fit first.")
+        return self._design_
+
+    def transform(self, X: Any) -> np.ndarray:
+        return np.array(self._design.encode(self._design.inputs.read(as_table(X), type(self).__name__)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array(list(self._design.column_names()), dtype=object)

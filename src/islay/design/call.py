@@ -1,0 +1,68 @@
+"""What a formula's function is given to work with."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from islay.data.columns import Columns, Factor, rows_text
+from islay.errors import DataError, FormulaError, counted, listing
+from islay.formula.syntax import Node
+
+Constants = dict[str, tuple[float, ...]]
+"""What calls such as scale(x) learned from the training rows, by the call's text."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Rows to evaluate on. With `weights` they are the training rows, and `constants` is filled in."""
+
+    columns: Columns
+    constants: Constants
+    weights: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """One node on some rows. Values are numbers, a basis of several columns, a Factor, a constant or a list."""
+
+    node: Node
+    scope: Scope
+
+    def numbers(self, value: Any) -> Any:
+        """Truth counts as 0 or 1."""
+        if isinstance(value, Factor):
+            truth = value.places_in(("FALSE", "TRUE"))
+            if (truth >= 0).all():
+                return truth.astype(float)
+            raise DataError(f"{self.node.text!r} needs numbers, but gets levels such as {listing(value.levels, 3)}.")
+        if isinstance(value, str | list):
+            raise self.misuse(f"needs a number in place of {'a list' if isinstance(value, list) else repr(value)}")
+        if np.ndim(value) > 1:
+            raise self.misuse("cannot take a term of several columns")
+        return value if isinstance(value, np.ndarray) else np.float64(value)
+
+    def column(self, value: Any) -> np.ndarray:
+        if not isinstance(numbers := self.numbers(value), np.ndarray):
+            raise self.misuse("needs a column")
+        return self.finite(numbers)
+
+    def finite(self, values: Any) -> Any:
+        if np.isfinite(values).all():
+            return values
+        columns, is_bad = self.scope.columns, ~np.isfinite(values)
+        rows = np.flatnonzero(is_bad.any(axis=1) if is_bad.ndim > 1 else np.broadcast_to(is_bad, len(columns)))
+        raise DataError(
+            f"{self.node.text!r} is infinite or undefined in {counted(len(rows), 'row')}, "
+            f"{rows_text(columns.positions[rows])}. Change the term or remove those rows."
+        )
+
+    def learned(self, learn: Callable[[np.ndarray], Iterable[float]]) -> np.ndarray:
+        """Numbers that `learn` finds from the training rows' weights, once."""
+        if self.scope.weights is not None:
+            self.scope.constants[self.node.text] = tuple(map(float, learn(self.scope.weights)))
+        return np.array(self.scope.constants[self.node.text])
+
+    def misuse(self, what: str) -> FormulaError:
+        return FormulaError(f"{self.node.text!r} {what}.")

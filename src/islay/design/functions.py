@@ -1,0 +1,65 @@
+"""The fixed table of functions that a formula may call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from islay.data.columns import Factor
+from islay.data.vectors import Vector
+from islay.design import basis_terms
+from islay.design.call import Call
+from islay.design.scaling import learn_scaling
+from islay.errors import DataError
+
+
+def _elementwise(function: np.ufunc) -> Callable[..., Any]:
+    return lambda call, /, x: function(call.numbers(x))
+
+
+def _log(call: Call, /, x: Any, base: Any = np.e) -> Any:
+    return np.log(call.numbers(x)) / np.log(call.numbers(base))
+
+
+def _factor(call: Call, /, x: Any) -> Factor:
+    if isinstance(x, Factor):
+        return x
+    numbers = call.column(x)
+    if np.abs(numbers).max() >= 2**53:
+        raise DataError(f"The codes in {call.node.text!r} are too long to be exact as numbers. Make them text.")
+    factor = Vector(call.node.text, numbers).factor()
+    whole = (factor.labels % 1 == 0).all()
+    return Factor(factor.codes, factor.labels.astype(np.int64)) if whole else factor
+
+
+def _scale(call: Call, /, x: Any) -> np.ndarray:
+    numbers = call.column(x)
+
+    def learn(weights: np.ndarray) -> tuple[float, ...]:
+        scaling = learn_scaling(numbers[:, None], weights)
+        return scaling.center.item(), scaling.multiplier.item()
+
+    center, multiplier = call.learned(learn)
+    return (numbers - center) * multiplier
+
+
+def _offset(call: Call, /, x: Any) -> None:
+    raise call.misuse("is an offset, and this model takes no offset. Remove it, or use it as a predictor")
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "I": lambda call, /, x: x,
+    "c": lambda call, /, *items: list(items),
+    "factor": _factor,
+    "scale": _scale,
+    "offset": _offset,
+    "log": _log,
+    **{function.__name__: _elementwise(function) for function in (np.log2, np.log10, np.log1p, np.exp, np.sqrt)},
+    "abs": _elementwise(np.abs),
+    "pmin": lambda call, /, x, y: np.minimum(call.numbers(x), call.numbers(y)),
+    "pmax": lambda call, /, x, y: np.maximum(call.numbers(x), call.numbers(y)),
+    "poly": basis_terms.poly,
+    **basis_terms.WITH_KNOTS,
+}
+KEYWORDS = {"Boundary.knots": "boundary"}
+"""R's names for arguments that Python cannot spell."""

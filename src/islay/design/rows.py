@@ -1,0 +1,81 @@
+"""A source of encoded rows, with one verb: apply a function to each block, and merge the results in order."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from islay.data.columns import Columns
+from islay.design.design import Design
+from islay.runtime.job import Job, slices
+
+Result = TypeVar("Result")
+_MOST_KEPT_VALUES = 1 << 22
+
+
+class Block(NamedTuple):
+    """Dense rows. `weights` is None where all are 1; `positions` are the rows' places in the table."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    positions: np.ndarray
+
+    def take(self, rows: slice | np.ndarray) -> "Block":
+        return Block(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """`values` has rows along its last axis."""
+        return values if self.weights is None else values * self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    count: int
+    width: int
+    lightest: float  # the least weight
+    read: Callable[[slice | np.ndarray], Block]
+    job: Job
+
+    @classmethod
+    def of_block(cls, block: Block, job: Job) -> "Rows":
+        lightest = 1.0 if block.weights is None else block.weights.min()
+        return cls(len(block.X), block.X.shape[1], lightest, block.take, job)
+
+    @classmethod
+    def of_table(cls, design: Design, columns: Columns, y: np.ndarray, weights: np.ndarray, job: Job) -> "Rows":
+        """A large table is encoded a block at a time, again on each pass, so that memory stays small."""
+        lightest = weights.min()
+        is_unweighted = lightest == weights.max() == 1
+
+        def read(rows: slice | np.ndarray) -> Block:
+            part = columns.window(rows)
+            return Block(design.matrix(part), y[rows], None if is_unweighted else weights[rows], part.positions)
+
+        if len(columns) * design.width <= _MOST_KEPT_VALUES:
+            return cls.of_block(read(slice(None)), job)
+        return cls(len(columns), design.width, lightest, read, job)
+
+    def fold(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = operator.add
+    ) -> Result:
+        blocks = slices(self.count, block_rows(self.width))
+        return self.job.fold(lambda rows: function(self.read(rows)), blocks, merge)
+
+    def sample(self, count: int) -> Block:
+        """About so many rows from all over the table, always the same ones."""
+        if count >= self.count:
+            return self.read(slice(None))
+        stride = self.count // count
+        return self.read(np.arange(count) * stride + np.random.default_rng(0).integers(0, stride, count))
+
+
+def block_rows(width: int) -> int:
+    """Blocks stay in the processor's cache, and are tall enough to repay merging their p x p results."""
+    return max(min(200_000 // max(width, 1), 16_384), min(4 * width, 4096))
+
+
+def add_each(first: tuple, second: tuple) -> tuple:
+    return tuple(map(operator.add, first, second))

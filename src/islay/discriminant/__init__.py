@@ -1,0 +1,1 @@
+"""Section 4.4: linear and quadratic discriminant analysis."""

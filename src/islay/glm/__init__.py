@@ -1,0 +1,1 @@
+"""Least squares, logistic regression and their inference, on blocks of rows."""

@@ -1,0 +1,71 @@
+"""Weighted least squares in one pass over the rows, or two where the columns are nearly dependent."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from islay.design.rows import Block, Rows
+from islay.errors import DataError, counted
+from islay.glm import factor
+from islay.glm.factor import Augmented
+from islay.glm.predictor import Predictor
+
+SAMPLE_ROWS = 256
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """`predictor.root` is for a residual standard deviation of 1. The norms are roots of sums of squares."""
+
+    predictor: Predictor
+    residual_norm: float
+    explained_norm: float
+
+
+def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center: float | None = None) -> np.ndarray:
+    """R of [1, X - center, y - y_center], without the parts that are not asked for."""
+
+    def parts(block: Block) -> tuple[Augmented, np.ndarray | None]:
+        return Augmented.centred(block.X, center, has_intercept), None if y_center is None else block.y - y_center
+
+    def gram(block: Block) -> np.ndarray:
+        Z, y = parts(block)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Z.gram(block.weights, y)
+
+    def by_qr(block: Block) -> np.ndarray:
+        Z, y = parts(block)
+        return factor.qr_factor(Z.full() if y is None else np.column_stack([Z.full(), y]), block.weights)
+
+    triangle = factor.tame_cholesky(rows.fold(gram))
+    if triangle is None:
+        triangle = rows.fold(by_qr, factor.merge_factors)
+    if not np.isfinite(triangle).all():
+        raise DataError("Some values are too large to compute with. Use larger units.")
+    return triangle
+
+
+def centring_norms(center: np.ndarray, has_intercept: bool, total: float) -> np.ndarray:
+    return np.abs(np.r_[[0.0] * has_intercept, center]) * np.sqrt(total)
+
+
+def fit_least_squares(rows: Rows, has_intercept: bool, total: float) -> LeastSquares:
+    """`total` is the rows' weight."""
+    sample = rows.sample(SAMPLE_ROWS)
+    center = factor.center_for(sample.X) * has_intercept
+    y_center = float(np.median(sample.y)) * has_intercept
+    triangle = design_factor(rows, center, has_intercept, y_center)
+    size = len(triangle) - 1
+    kept, triangle = factor.drop_aliased(triangle, centring_norms(center, has_intercept, total))
+    if total <= len(kept) < rows.count:
+        raise DataError(
+            f"The rows' weights add up to {total:.3g}, which leaves no degrees of freedom for "
+            f"{counted(len(kept), 'coefficient')}. A weight counts repeated rows: scale the weights up."
+        )
+    root, effects = np.zeros((size, len(kept))), triangle[:-1, -1]
+    root[kept] = factor.inverse(triangle[:-1, :-1])
+    theta = root @ effects
+    theta[0] += y_center
+    aliased = np.setdiff1d(np.arange(size), kept)
+    predictor = Predictor(center, has_intercept, theta[None], aliased, root, np.empty((size, 0)))
+    return LeastSquares(predictor, float(abs(triangle[-1, -1])), float(factor.column_norms(effects[has_intercept:])))

@@ -1,0 +1,102 @@
+"""Tests between nested models."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from islay.design.design import Design
+from islay.errors import DataError, InputTypeError, OptionError
+from islay.linear.logistic import LogisticRegression
+from islay.linear.regression import LinearRegression
+
+
+def anova(*models: Any) -> pd.DataFrame:
+    """Compare nested models that were fitted to the same rows, as R's anova does.
+
+    The models may come in any order; the table runs from the smallest, and each row tests its model against the
+    one before. Linear regressions get F tests, which all divide by the largest model's residual variance.
+    Logistic regressions get likelihood-ratio tests.
+
+    Returns
+    -------
+    DataFrame
+        `model`, `df_residual`, `rss` or `deviance`, `df`, `sum_sq` and `F` or `chi_squared`, and `p_value`.
+
+    Examples
+    --------
+    >>> import islay, pandas
+    >>> table = pandas.DataFrame({"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
+    >>> fits = [islay.LinearRegression(formula).fit(table) for formula in ("y ~ 1", "y ~ x")]
+    >>> islay.anova(*fits).loc[1, ["F", "p_value"]].astype(float).round(4).tolist()
+    [4.5, 0.124]
+    """
+    kinds = (LinearRegression, LogisticRegression)
+    if len(models) < 2 or not any(all(isinstance(model, kind) for model in models) for kind in kinds):
+        raise InputTypeError("anova takes two or more fitted models: all LinearRegression, or all LogisticRegression.")
+    if any(model._fitted.options.get("alpha") or model._fitted.options.get("firth") for model in models):
+        raise OptionError("anova's tests hold for plain likelihood fits only. Fit again without alpha or firth.")
+    ordered = sorted(models, key=lambda model: -model.df_residual_)
+    names = [model._fitted.options["formula"] or f"model {models.index(model) + 1}" for model in ordered]
+    for (smaller, first), (larger, second) in pairwise(zip(ordered, names, strict=True)):
+        _require_comparable(smaller, larger, f"{first!r} and {second!r}")
+
+    df_residual, deviance = np.array([[model.df_residual_, model.deviance_] for model in ordered]).T
+    df, gain = np.round(-np.diff(df_residual, prepend=np.nan)), np.maximum(-np.diff(deviance, prepend=np.nan), 0)
+    testable = np.where(df > 0, df, np.nan)
+    table = {"model": names, "df_residual": df_residual}
+    if isinstance(models[0], LogisticRegression):
+        chance = stats.chi2.sf(gain, testable)
+        return pd.DataFrame(table | {"deviance": deviance, "df": df, "chi_squared": gain, "p_value": chance})
+    if ordered[-1]._solution.is_exact or not df_residual[-1]:
+        raise DataError(f"{names[-1]!r} fits exactly, which leaves no residual variance to test against.")
+    ratio = gain / testable / (deviance[-1] / df_residual[-1])
+    chance = stats.f.sf(ratio, testable, df_residual[-1])
+    return pd.DataFrame(table | {"rss": deviance, "df": df, "sum_sq": gain, "F": ratio, "p_value": chance})
+
+
+def _require_comparable(smaller: Any, larger: Any, both: str) -> None:
+    rows = [model._fitted.counts.used for model in (smaller, larger)]
+    if rows[0] != rows[1] or not np.allclose(smaller._solution.fingerprint, larger._solution.fingerprint, 1e-12, 0):
+        raise DataError(
+            f"{both} were fitted to different rows ({rows[0]:,} and {rows[1]:,}), weights or responses. "
+            "Drop the incomplete rows first, and fit both to the same table."
+        )
+    is_worse = larger.deviance_ > smaller.deviance_ * (1 + 1e-6) + 1e-9 * isinstance(larger, LogisticRegression)
+    # Aliased columns can nest one model in another on these rows though not in general.
+    has_aliases = any(len(model._predictor.aliased) for model in (smaller, larger))
+    if is_worse or not (has_aliases or _spans(larger._fitted.design, smaller._fitted.design)):
+        raise DataError(f"{both} are not nested: the larger's terms do not include the smaller's. Compare their aic_.")
+
+
+def _spans(larger: Design, smaller: Design) -> bool:
+    """Whether, on rows drawn within the columns' ranges, the larger design's columns give the smaller's."""
+    inputs, own = larger.inputs, smaller.inputs
+    if not (inputs.by_name and own.by_name):
+        return True  # arrays' columns have no names to match
+    if not set(own.all_names) <= set(inputs.all_names):
+        return False
+    generator, count = np.random.default_rng(0), 4 * larger.width + 200
+    drawn = generator.uniform(inputs.low, inputs.high, (count, len(inputs.low)))
+    varied = dict(zip(inputs.number_names, drawn.T, strict=True))
+    for name, choices in (own.choices | inputs.choices).items():
+        varied[name] = generator.integers(0, len(choices.levels), count)
+    try:
+        columns = replace(inputs, choices=own.choices | inputs.choices).typical_rows(varied)
+        places = [columns.number_places[name] for name in own.number_names]
+        narrow = replace(columns, numbers=columns.matrix[:, places], number_names=own.number_names)
+        wide, wanted = (_unit_columns(design, rows) for design, rows in ((larger, columns), (smaller, narrow)))
+    except (DataError, KeyError):
+        return True
+    return bool(np.abs(wanted - wide @ np.linalg.lstsq(wide, wanted, rcond=1e-14)[0]).max() < 1e-4)
+
+
+def _unit_columns(design: Design, columns: Any) -> np.ndarray:
+    X = design.encode(columns)
+    if design.has_intercept:
+        X = np.column_stack([np.ones(len(X)), X - X[0]])
+    size = np.abs(X).max(axis=0)
+    return X / np.where(size > 0, size, 1)

@@ -1,0 +1,162 @@
+"""LogisticRegression."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logsumexp
+
+from islay.base import options
+from islay.base.estimator import Estimator
+from islay.base.options import Rule
+from islay.base.tasks import ScoringClassifier, finite_results
+from islay.design.training import Training
+from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
+from islay.glm.logistic import fit_logistic
+from islay.linear import picture, report
+from islay.linear.records import LogisticFit, fingerprint
+from islay.linear.separation import levels_lacking_a_class, separation_note
+from islay.linear.shared import LinearModel
+from islay.results.figures import Diagnostics, Picture
+from islay.results.summary import Summary
+from islay.runtime.job import Job
+
+_INTERVAL_COLUMNS = ["fit", "lower", "upper", "link", "link_se"]
+
+
+class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit]):
+    """Binary and multinomial logistic regression (section 4.3), with the inference of R's glm and multinom.
+
+    Maximises the likelihood of ``log(p_k / p_0) = b0_k + x . b_k``, where class 0 is `classes_[0]`. Unlike
+    scikit-learn's it has no penalty unless asked. Separation is found, named, and warned of.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"default ~ balance + student"``. Without one, every column is a predictor.
+    alpha : float, default 0
+        Subtracts ``alpha * |b|^2 / 2`` from the log likelihood: scikit-learn's 1 / C, on the columns as given.
+    firth : bool, default False
+        Whether to add half the log determinant of the information, which keeps every estimate finite.
+    missing : "raise" or "drop", default "raise"
+    n_jobs : int, optional
+
+    Examples
+    --------
+    >>> import islay
+    >>> model = islay.LogisticRegression().fit([[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1])
+    >>> model.coef_.round(4).tolist(), model.predict_proba([[1]]).round(4).tolist()
+    ([[2.1972]], [[0.25, 0.75]])
+    """
+
+    _solution_type = LogisticFit
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {"alpha": options.NOT_NEGATIVE, "firth": options.TRUTH}
+    alpha: float
+    firth: bool
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        alpha: float = 0.0,
+        firth: bool = False,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_options(locals())
+
+    def _solve(self, training: Training, job: Job) -> LogisticFit:
+        if self.alpha and self.firth:
+            raise OptionError("Give alpha or firth, not both: each is a remedy for separation by itself.")
+        rows, design = training.rows(job), training.design
+        totals = np.bincount(training.y, training.weights)
+        fit = fit_logistic(rows, design.has_intercept, totals, float(self.alpha), bool(self.firth))
+        levels = levels_lacking_a_class(rows, design, totals, fit.predictor) if fit.predictor.loose.size else ()
+        solution = LogisticFit(fit, fingerprint(training), totals, levels)
+        if solution.is_separated:
+            warnings.warn(separation_note(design, solution), SeparationWarning, stacklevel=3)
+        if not fit.converged:
+            warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=3)
+        return solution
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        eta = self._predictor.values(X)
+        return eta[0] if len(eta) == 1 else np.column_stack([np.zeros(len(X)), eta.T])
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+        """The probability of `classes_[1]` as `fit`, with `lower`, `upper`, its log odds `link`, and `link_se`.
+
+        The interval is made on the log odds. With more classes, each has those columns, as in `fit_setosa`.
+        Where separation leaves a probability open, `link_se` is infinite and the interval runs from 0 to 1.
+        """
+        reach, names = self._reach(level), self._classes.names
+        values = self._by_block(self._columns(X), lambda rows: self._interval(rows, reach), self._predictor.theta.size)
+        labels = [f"{column}_{name}" for name in names for column in _INTERVAL_COLUMNS]
+        return pd.DataFrame(values, columns=_INTERVAL_COLUMNS if len(names) == 2 else labels)
+
+    def _interval(self, X: np.ndarray, reach: float) -> np.ndarray:
+        predictor, classes = self._predictor, len(self._classes)
+        Z, scores = predictor.rows(X).full(), np.vstack([np.zeros(len(X)), finite_results(predictor.values(X))])
+        columns = []
+        for own in range(classes == 2, classes):
+            others = np.where(np.arange(classes)[:, None] == own, -np.inf, scores)
+            rest = logsumexp(others, axis=0)
+            slopes = (np.arange(classes)[:, None] == own) - np.exp(others - rest)
+            link, error = (
+                scores[own] - rest,
+                predictor.errors((slopes[1:].T[:, :, None] * Z[:, None]).reshape(len(X), -1)),
+            )
+            columns += [expit(link), expit(link - reach * error), expit(link + reach * error), link, error]
+        return np.column_stack(columns)
+
+    @property
+    def _reference(self) -> report.Reference:
+        # A ridge biases the estimates, so the usual tests would mean nothing.
+        return report.Reference(1.0, None, can_test=not self._fitted.options["alpha"])
+
+    def _report(self) -> Summary:
+        return report.logistic_summary(self._fitted, self._reference, self._reach(0.95))
+
+    def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
+        view, reach = self._view(X, y, axes), self._reach(0.95)
+        if len(self._classes) > 2 or len(view.chosen or ()) == 2:
+            return self._regions(view, "logistic regression")
+        label = f"P({view.design.response.name} = {self._classes.names[1]})"
+        return picture.curves(view, lambda rows: self._interval(rows, reach), "logistic regression", label)
+
+    def _diagnostics(self, X: Any, y: Any) -> Diagnostics:
+        if len(self._classes) > 2:
+            raise OptionError("Residual plots need a response of two classes. Draw the regions with plot instead.")
+        columns, truth = self._observed(X, y)
+        sign = 2 * self._classes.places(truth) - 1
+        chance, _, _, link, error = self._by_block(columns, lambda rows: self._interval(rows, 1)).T
+        residual = sign * np.sqrt(2 * np.logaddexp(0, -sign * link))
+        leverage = chance * (1 - chance) * np.where(np.isinf(error), 0, error) ** 2
+        return picture.diagnostics(self._fitted, columns, link, residual, residual, leverage)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """One row for two classes. With more, a row for each class, of which the first is 0."""
+        return self._with_baseline(self._estimates()[0])
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._with_baseline(self._estimates()[1])
+
+    @staticmethod
+    def _with_baseline(values: np.ndarray) -> np.ndarray:
+        return values if len(values) == 1 else np.concatenate([np.zeros_like(values[:1]), values])
+
+    @property
+    def null_deviance_(self) -> float:
+        return self._solution.null_deviance
+
+    @property
+    def separated_(self) -> bool:
+        """Whether some coefficients have no finite estimate; the summary names them."""
+        return self._solution.is_separated
+
+    @property
+    def converged_(self) -> bool:
+        return self._solution.fit.converged

@@ -1,0 +1,113 @@
+"""What a linear or logistic fit keeps: enough for inference, and none of its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from islay.design.design import Design
+from islay.design.training import RowCounts, Training
+from islay.glm.least_squares import LeastSquares
+from islay.glm.logistic import Logistic
+from islay.glm.predictor import Predictor
+from islay.results.records import Floats, require
+
+
+def fingerprint(training: Training) -> np.ndarray:
+    """The total weight, then sums that differ between fits to other rows or another response."""
+    weights, places = training.weights, training.positions
+    weighted = weights * training.y
+    return np.array([weights.sum(), weighted.sum(), (weights * places).sum(), (weighted * places).sum()])
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    fit: LeastSquares
+    fingerprint: Floats
+
+    def check(self, design: Design, counts: RowCounts) -> None:
+        self.predictor.check(1, design.width)
+        require(self.fingerprint.shape == (4,) and self.total > 0, "count of rows")
+        require(min(self.fit.residual_norm, self.fit.explained_norm) >= 0, "sum of squares")
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.fit.predictor
+
+    @property
+    def total(self) -> float:
+        return float(self.fingerprint[0])
+
+    @property
+    def df_residual(self) -> float:
+        return max(self.total - self.predictor.rank, 0.0)
+
+    @property
+    def deviance(self) -> float:
+        return self.fit.residual_norm * self.fit.residual_norm
+
+    @property
+    def sigma(self) -> float:
+        return self.fit.residual_norm / self.df_residual**0.5 if self.df_residual else np.nan
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding, so that no test means anything."""
+        level = abs(self.fingerprint[1]) / self.total**0.5
+        return bool(self.fit.residual_norm <= 1e-14 * self.fit.explained_norm + 1e-15 * level)
+
+    @property
+    def r_squared(self) -> float:
+        whole = np.hypot(self.fit.explained_norm, self.fit.residual_norm)
+        return float(self.fit.explained_norm / whole) ** 2 if whole else np.nan
+
+    @property
+    def aic(self) -> float:
+        with np.errstate(divide="ignore"):
+            log_variance = 2 * np.log(self.fit.residual_norm) - np.log(self.total)
+        return float(self.total * (np.log(2 * np.pi) + 1 + log_variance) + 2 * (self.predictor.rank + 1))
+
+
+@dataclass(frozen=True)
+class LogisticFit:
+    """`separated_levels` holds (term, level, a class that none of the level's rows has)."""
+
+    fit: Logistic
+    fingerprint: Floats
+    class_totals: Floats
+    separated_levels: tuple[tuple[str, str, str], ...]
+
+    def check(self, design: Design, counts: RowCounts) -> None:
+        classes = len(design.response.classes or ())
+        self.predictor.check(classes - 1, design.width)
+        require(self.fingerprint.shape == (4,) and self.total > 0, "count of rows")
+        require(self.class_totals.shape == (classes,) and (self.class_totals > 0).all(), "list of classes")
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.fit.predictor
+
+    @property
+    def total(self) -> float:
+        return float(self.fingerprint[0])
+
+    @property
+    def is_separated(self) -> bool:
+        return self.predictor.loose.size > 0
+
+    @property
+    def deviance(self) -> float:
+        return self.fit.deviance
+
+    @property
+    def df_residual(self) -> float:
+        return self.total * len(self.predictor.theta) - self.fit.parameters
+
+    @property
+    def null_deviance(self) -> float:
+        totals = self.class_totals
+        shares = totals / totals.sum() if self.predictor.has_intercept else np.full(len(totals), 1 / len(totals))
+        return float(-2 * totals @ np.log(shares))
+
+    @property
+    def aic(self) -> float:
+        return self.deviance + 2 * self.fit.parameters

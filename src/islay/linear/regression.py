@@ -1,0 +1,107 @@
+"""LinearRegression."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from islay.base import options
+from islay.base.tasks import Regressor, finite_results
+from islay.data.columns import Columns
+from islay.design.training import Training
+from islay.glm.least_squares import fit_least_squares
+from islay.linear import picture, report
+from islay.linear.records import LinearFit, fingerprint
+from islay.linear.shared import LinearModel
+from islay.results.figures import Diagnostics, Picture, Surface
+from islay.results.summary import Summary
+from islay.runtime.job import Job
+
+
+class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
+    """Least squares, with the inference of R's lm. Steps and splines come through the formula.
+
+    Minimises ``sum(weight * (y - b0 - x . b)^2)``. A column that earlier ones explain is aliased: its `coef_`
+    is NaN and it takes no part in predictions. Unlike R's, weights count repeated rows.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"wage ~ ns(age, df=4) + education"``. Without one, every column is a predictor.
+    missing : "raise" or "drop", default "raise"
+    n_jobs : int, optional
+
+    Examples
+    --------
+    >>> import islay
+    >>> line = islay.LinearRegression().fit([[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5])
+    >>> round(line.intercept_, 6), line.coef_.round(6).tolist(), round(line.r_squared_, 6)
+    (2.2, [0.6], 0.6)
+    """
+
+    _solution_type = LinearFit
+
+    def __init__(self, formula: str | None = None, *, missing: str = "raise", n_jobs: int | None = None) -> None:
+        self._keep_options(locals())
+
+    def _solve(self, training: Training, job: Job) -> LinearFit:
+        sums = fingerprint(training)
+        return LinearFit(fit_least_squares(training.rows(job), training.design.has_intercept, sums[0]), sums)
+
+    def _predict(self, columns: Columns) -> np.ndarray:
+        return self._by_block(columns, lambda X: finite_results(self._predictor.values(X)[0]))
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence") -> pd.DataFrame:
+        """Each row's `fit`, `lower` and `upper`, with `link` (the fit again) and its standard error `link_se`.
+
+        `kind` is "confidence" for the mean response, or "prediction" for a new one.
+        """
+        options.one_of("confidence", "prediction").enforce("kind", kind)
+        reach = self._reach(level)
+        values = self._by_block(self._columns(X), lambda rows: self._interval(rows, reach, kind))
+        return pd.DataFrame(values, columns=["fit", "lower", "upper", "link", "link_se"])
+
+    def _interval(self, X: np.ndarray, reach: float, kind: str = "confidence") -> np.ndarray:
+        predictor, sigma = self._predictor, self._solution.sigma
+        fit, spread = finite_results(predictor.values(X)[0]), predictor.errors(predictor.rows(X).full())
+        half = reach * sigma * (np.hypot(spread, 1) if kind == "prediction" else spread)
+        return np.column_stack([fit, fit - half, fit + half, fit, sigma * spread])
+
+    @property
+    def _reference(self) -> report.Reference:
+        fit = self._solution
+        return report.Reference(fit.sigma, fit.df_residual, can_test=not fit.is_exact)
+
+    def _report(self) -> Summary:
+        return report.linear_summary(self._fitted, self._reference, self._reach(0.95))
+
+    def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
+        view, reach = self._view(X, y, axes), self._reach(0.95)
+        if view.chosen is None or len(view.chosen) == 1:
+            return picture.curves(view, lambda rows: self._interval(rows, reach), "least squares")
+        plane = view.plane(lambda rows: self._predictor.values(rows).T)
+        return Surface(plane.frame("least squares", None), plane.values[..., 0])
+
+    def _diagnostics(self, X: Any, y: Any) -> Diagnostics:
+        columns, truth = self._observed(X, y)
+        fit, _, _, _, error = self._by_block(columns, lambda rows: self._interval(rows, 0)).T
+        residual, sigma = truth - fit, self._solution.sigma
+        return picture.diagnostics(self._fitted, columns, fit, residual, residual / sigma, (error / sigma) ** 2)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """In the order of `design_names_`."""
+        return self._estimates()[0][0]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._estimates()[1][0])
+
+    @property
+    def sigma_(self) -> float:
+        """The residual standard error."""
+        return self._solution.sigma
+
+    @property
+    def r_squared_(self) -> float:
+        return self._solution.r_squared

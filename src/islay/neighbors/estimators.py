@@ -1,0 +1,204 @@
+"""KNNClassifier and KNNRegressor."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from islay.base import options
+from islay.base.estimator import Estimator
+from islay.base.options import Rule
+from islay.base.tasks import Classifier, Regressor
+from islay.data.columns import Columns
+from islay.design.encoding import MOST_VALUES
+from islay.design.scaling import Scaling, learn_scaling
+from islay.design.training import Training
+from islay.errors import DataError, OptionError
+from islay.neighbors.memory import Memory, Queries
+from islay.neighbors.voters import Ballot
+from islay.results.figures import Curve, Frame, Picture, Regions, Surface
+from islay.results.summary import Summary, Table
+from islay.results.text import Cell
+from islay.runtime.job import Job
+
+_COUNT = options.whole_number(1, 10**9)
+_MOST_TRIED = 100
+
+
+class _Neighbors(Estimator[Memory]):
+    _solution_type = Memory
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "n_neighbors": _COUNT | options.one_of("auto"),
+        "weights": options.one_of("uniform", "distance"),
+        "standardize": options.TRUTH,
+    }
+    n_neighbors: int | str
+    weights: str
+    standardize: bool
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        n_neighbors: int | str = 5,
+        weights: str = "uniform",
+        standardize: bool = True,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_options(locals())
+
+    def _solve(self, training: Training, job: Job) -> Memory:
+        design, weights, total = training.design, training.weights, training.weights.sum() * (1 + 1e-12)
+        if len(weights) * design.width > MOST_VALUES:
+            raise DataError(f"KNN keeps its rows dense, and these have over {MOST_VALUES:,} values. Use fewer columns.")
+        is_auto = isinstance(self.n_neighbors, str)
+        if total < (2 if is_auto else int(self.n_neighbors)):
+            raise DataError(
+                f"n_neighbors={self.n_neighbors!r} needs more rows than there are: n_samples = {total:.6g}, where a "
+                "weight counts repeated rows. Lower n_neighbors."
+            )
+        X = design.matrix(training.columns.window(slice(None)))
+        # Distances do not depend on the centre, but their digits do, and an outlier drags the mean away.
+        center = np.median(X[:: len(X) // 200 + 1], axis=0)
+        scaling = Scaling(center, learn_scaling(X, weights).scale if self.standardize else np.ones(design.width))
+        labels, values = np.zeros(len(X), np.int64), np.zeros(len(X))
+        (labels if self._classifies else values)[:] = training.y
+        k, by_distance = 1 if is_auto else int(self.n_neighbors), self.weights == "distance"
+        memory = Memory(scaling, X, weights.copy(), labels, values, training.positions, k, by_distance, np.empty(0))
+        memory = replace(memory, points=memory.scaled(X))
+        if not is_auto:
+            return memory
+        errors = memory.voters.leave_one_out_errors(min(int(total) - 1, _MOST_TRIED), by_distance, job)
+        # Of equal errors the largest k is the smoothest fit.
+        return replace(memory, k=int(np.flatnonzero(errors <= errors.min() * (1 + 1e-12))[-1]) + 1, errors=errors)
+
+    def _queries(self, columns: Columns) -> Queries:
+        design = self._fitted.design
+        design.require_usable(columns)
+        return Queries(len(columns), lambda rows: design.matrix(columns.window(rows)))
+
+    def _ballots(self, queries: Queries, finish: Callable[[Ballot], np.ndarray]) -> np.ndarray:
+        with self._job() as job:
+            return self._solution.ballots(queries, finish, job)
+
+    def _plane(self, X: Any, y: Any, axes: Any, finish: Callable[[Ballot], np.ndarray]) -> tuple[Frame, np.ndarray]:
+        plane = self._view(X, y, axes).plane(lambda grid: self._ballots(Queries(len(grid), grid.__getitem__), finish))
+        return plane.frame(f"KNN, k = {self.n_neighbors_}", None), plane.values
+
+    def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """Each row's nearest training rows: their distances, and their positions in the table that was fitted.
+
+        Distances are on standardised columns if the model's are. Exactly `n_neighbors` rows are listed whatever
+        their weights, although predictions also count every row that is tied with the last.
+        """
+        memory = self._solution
+        count = memory.k if n_neighbors is None else n_neighbors
+        _COUNT.enforce("n_neighbors", count)
+        if count > len(memory.points):
+            raise OptionError(f"n_neighbors={count} is more than the {len(memory.points):,} training rows.")
+        with self._job() as job:
+            distances, positions = memory.neighbours(self._queries(self._columns(X)), int(count), job)
+        return (distances, positions) if return_distance else positions
+
+    def _report(self) -> Summary:
+        memory, options = self._solution, self._fitted.options
+        facts: dict[str, Cell] = {
+            "Neighbours": memory.k,
+            "Weights": options["weights"],
+            "Standardized": bool(options["standardize"]),
+        }
+        if not len(memory.errors):
+            return Summary("K nearest neighbours", facts)
+        facts["Leave-one-out error"] = float(memory.errors[memory.k - 1])
+        measure = "share misclassified" if self._classifies else "mean squared error"
+        notes = [
+            f"k has the least leave-one-out {measure}, of 1 to {len(memory.errors)}, so that figure is optimistic."
+        ]
+        if memory.k == _MOST_TRIED:
+            notes.append("That is the largest k that was tried, and a larger one may do better.")
+        table = Table("Leave-one-out errors", ("k", "Error"), list(enumerate(memory.errors.tolist(), start=1)))
+        return Summary("K nearest neighbours", facts, (table,), tuple(notes))
+
+    @property
+    def n_neighbors_(self) -> int:
+        """The k that is used."""
+        return self._solution.k
+
+    @property
+    def leave_one_out_errors_(self) -> np.ndarray:
+        """For k = 1, 2, ...: the share misclassified, or the mean squared error."""
+        if not len(self._solution.errors):
+            raise AttributeError("Leave-one-out errors come with n_neighbors='auto'.")
+        return self._solution.errors.copy()
+
+
+def _shares(ballot: Ballot) -> np.ndarray:
+    """A tie's winner gets the least lead that there is, so that the largest share is always the prediction."""
+    shares, winners = ballot.votes / ballot.says, ballot.decisions[:, 0].astype(np.intp)
+    rows = np.flatnonzero(shares.argmax(axis=1) != winners)
+    shares[rows, winners[rows]] = np.nextafter(shares[rows].max(axis=1), 2)
+    return shares
+
+
+class KNNClassifier(Classifier[Memory], _Neighbors):
+    """The class that most of the k nearest rows have (section 2.2).
+
+    Neighbours are exact, by Euclidean distance. As in R's knn, every row tied at the k-th distance counts. A tie in
+    votes goes to the class whose voters are nearer, and then to the larger class. The model keeps its rows.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Without one, every column is a predictor.
+    n_neighbors : int or "auto", default 5
+        "auto" takes the k from 1 to 100 with the least leave-one-out error.
+    weights : "uniform" or "distance", default "uniform"
+        "distance" gives each neighbour a say of 1 / distance.
+    standardize : bool, default True
+        Whether to give each column standard deviation 1 first; scikit-learn and R's knn do not.
+    missing : "raise" or "drop", default "raise"
+    n_jobs : int, optional
+
+    Examples
+    --------
+    >>> import islay
+    >>> islay.KNNClassifier(n_neighbors=1).fit([[2], [6]], ["a", "b"]).predict_proba([[3], [4]]).tolist()
+    [[1.0, 0.0], [0.5, 0.5]]
+    """
+
+    def _predict(self, columns: Columns) -> np.ndarray:
+        return self._ballots(self._queries(columns), lambda ballot: ballot.decisions[:, 0].astype(np.intp))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's share of the votes, in the order of `classes_`."""
+        return self._ballots(self._queries(self._columns(X)), _shares)
+
+    def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
+        classes = self._classes
+        frame, wins = self._plane(X, y, axes, lambda ballot: 1.0 * (ballot.decisions == np.arange(len(classes))))
+        return Regions(frame, wins, classes.names, classes.display_order, None)
+
+
+class KNNRegressor(Regressor[Memory], _Neighbors):
+    """The mean response of the k nearest rows (section 3.5), with every row tied at the k-th distance.
+
+    Parameters
+    ----------
+    formula, n_neighbors, weights, standardize, missing, n_jobs
+        As for `KNNClassifier`.
+
+    Examples
+    --------
+    >>> import islay
+    >>> islay.KNNRegressor(n_neighbors=2).fit([[1], [2], [9]], [10, 20, 90]).predict([[0]]).tolist()
+    [15.0]
+    """
+
+    def _predict(self, columns: Columns) -> np.ndarray:
+        return self._ballots(self._queries(columns), lambda ballot: ballot.decisions[:, 0])
+
+    def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
+        frame, fit = self._plane(X, y, axes, lambda ballot: ballot.decisions)
+        return Surface(frame, fit[..., 0]) if len(frame.axes) == 2 else Curve(frame, fit[:, 0])

@@ -1,0 +1,104 @@
+"""Exact nearest points, by a k-d tree where it prunes well and else by a scan."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from islay.errors import DataError
+from islay.neighbors import scan_loops, tree_loops
+
+_ALWAYS_TREE, _NEVER_TREE = 5, 40  # columns
+_QUERIES_TO_REPAY_A_TREE = 2000
+_TRIAL_QUERIES = 24
+_MOST_NANOSECONDS = 200_000_000  # of a chunk, for Ctrl-C
+
+
+class Search(Protocol):
+    chunk: int
+
+    def fill(self, queries: np.ndarray, distances: np.ndarray, points: np.ndarray) -> object: ...
+
+
+def nearest(search: Search, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances and points, nearest first."""
+    distances, points = np.full((len(queries), count), np.inf), np.zeros((len(queries), count), np.int64)
+    search.fill(np.ascontiguousarray(queries), distances, points)
+    if np.isinf(distances[:, -1]).any():
+        raise DataError("Some values are too large to measure distances with. Check their units.")
+    return distances, points
+
+
+class Tree:
+    chunk = 2048
+
+    def __init__(self, points: np.ndarray) -> None:
+        self._by_column, self._order = np.array(points.T, order="C"), np.arange(len(points))
+        nodes, cuts = np.empty((len(points) // 4 + 8, 4), np.int64), np.empty(len(points) // 4 + 8)
+        count, self._levels = tree_loops.build(self._by_column, self._order, nodes, cuts)
+        self._nodes, self._cuts, self._boxes = (
+            nodes[:count].copy(),
+            cuts[:count].copy(),
+            np.empty((count, 2, points.shape[1])),
+        )
+        tree_loops.enclose(self._by_column, self._nodes, self._boxes)
+
+    def fill(self, queries: np.ndarray, distances: np.ndarray, points: np.ndarray) -> int:
+        tree = self._by_column, self._nodes, self._cuts, self._boxes, self._levels
+        work = tree_loops.search(queries, *tree, distances, points)
+        points[:] = self._order[points]
+        return work
+
+
+class Scan:
+    def __init__(self, points: np.ndarray) -> None:
+        count, columns = points.shape
+        self._points = points
+        # In a table sorted along a column, each point would be the nearest so far.
+        self._order = np.random.default_rng(0).permutation(count)
+        self._unit = float(max(points.max(), -points.min())) or 1.0
+        self._lifted = np.empty((count, columns + 1), np.float32)
+        scaled = np.divide(points, self._unit, out=np.empty(points.shape, np.float32), casting="same_kind")[self._order]
+        np.multiply(scaled, -2, out=self._lifted[:, :-1])
+        self._lifted[:, -1] = np.einsum("ij,ij->i", scaled, scaled)
+        self.chunk = int(np.clip(_MOST_NANOSECONDS / scan_nanoseconds(count, columns), 16, scan_loops.QUERIES))
+
+    def fill(self, queries: np.ndarray, distances: np.ndarray, points: np.ndarray) -> None:
+        lifted = np.ones((len(queries), queries.shape[1] + 1), np.float32)
+        with np.errstate(over="ignore"):
+            lifted[:, :-1] = queries / self._unit
+        scan_loops.scan(queries, lifted, self._points, self._lifted, self._order, self._unit, distances, points)
+
+
+def scan_nanoseconds(points: int, columns: int) -> float:
+    return points * (0.25 + columns / 42)
+
+
+class Index:
+    """Both searches give the same neighbours. Each is built when it is first the better one."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return Tree(self.points)
+
+    @cached_property
+    def _scan(self) -> Scan:
+        return Scan(self.points)
+
+    def search_for(self, total: int, read: Callable[[slice], np.ndarray], count: int) -> Search:
+        """For the `count` nearest to each of `total` queries, some of which it may `read` to try the tree on."""
+        size, columns = self.points.shape
+        if columns <= _ALWAYS_TREE:
+            return self._tree
+        if columns > _NEVER_TREE or total < _QUERIES_TO_REPAY_A_TREE:
+            return self._scan
+        trial = np.ascontiguousarray(read(slice(None, None, total // _TRIAL_QUERIES)))
+        shape = (len(trial), min(count, size))
+        measured = self._tree.fill(trial, np.full(shape, np.inf), np.zeros(shape, np.int64)) / len(trial)
+        return (
+            self._tree if measured * (2 + columns / 2) < scan_nanoseconds(size, columns) + 300 * count else self._scan
+        )

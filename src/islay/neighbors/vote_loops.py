@@ -1,0 +1,62 @@
+"""From sorted neighbours to a decision, for any number of values of k at once."""
+
+import numpy as np
+
+from islay.runtime.jit import kernel
+
+TIED = 1e-9
+"""Squared distances, and votes, within this share of each other are equal but for rounding."""
+
+
+@kernel
+def decide(
+    distances: np.ndarray,
+    points: np.ndarray,
+    voters: tuple[np.ndarray, np.ndarray, np.ndarray],
+    class_totals: np.ndarray,
+    left_out: np.ndarray,
+    ks: np.ndarray,
+    by_distance: bool,
+    decisions: np.ndarray,
+    says: np.ndarray,
+    votes: np.ndarray,
+    is_open: np.ndarray,
+) -> None:
+    """For each query and each k, in rising order: the winning class or the mean value, and the total say.
+
+    `voters` are each point's weight, class and value; there is one class in regression. One repeat of a query's
+    `left_out` point does not count. `votes` are those of the last k. `is_open` marks the queries that used up
+    their neighbours, and so may have more that are tied.
+    """
+    weights, labels, values = voters
+    lengths = np.empty(len(class_totals))
+    for q in range(len(distances)):
+        tally = votes[q]
+        for label in range(len(tally)):
+            tally[label] = lengths[label] = 0
+        place, counted, limit, total, value, has_twin = 0, 0.0, -1.0, 0.0, 0.0, False
+        for which in range(len(ks)):
+            while place < distances.shape[1]:
+                distance, point = distances[q, place], points[q, place]
+                if counted < ks[which] * (1 - TIED):
+                    limit = distance * (1 + TIED)
+                elif distance > limit:
+                    break
+                say = weights[point] - (point == left_out[q])
+                if say > 0:
+                    counted += say
+                    has_twin = has_twin or distance == 0
+                    if by_distance and distance > 0:  # beside a point at no distance, no other has a say
+                        say = 0.0 if has_twin else say / np.sqrt(distance)
+                    tally[labels[point]] += say
+                    lengths[labels[point]] += say * np.sqrt(distance)
+                    total, value = total + say, value + say * values[point]
+                place += 1
+            best = 0
+            for label in range(1, len(tally)):
+                lead, nearer = tally[label] - tally[best], lengths[best] - lengths[label]
+                if abs(lead) <= TIED * tally[best]:
+                    lead = nearer if abs(nearer) > TIED * lengths[best] else class_totals[label] - class_totals[best]
+                best = label if lead > 0 else best
+            decisions[q, which], says[q, which] = best if len(tally) > 1 else value / total, total
+        is_open[q] = place == distances.shape[1]

@@ -1,0 +1,46 @@
+"""The four residual plots."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from islay.plots import canvas
+from islay.results.figures import Diagnostics
+
+_NAMED_ROWS = 3
+
+
+def draw_diagnostics(picture: Diagnostics) -> Figure:
+    figure = canvas.new_figure(
+        9, 7, "Numbers are rows, counted from 1: the largest residuals, and the most influential."
+    )
+    figure.suptitle(canvas.text(picture.title, 70))
+    standardised, size = picture.standardised, np.abs(picture.standardised)
+    influence = standardised**2 * picture.leverage / (1 - picture.leverage)  # Cook's distance, but for a constant
+    panels = [
+        (picture.fit, picture.fit_label, picture.residual, "residual", size),
+        (picture.normal_quantile, "normal quantile", standardised, "standardised residual", size),
+        (picture.fit, picture.fit_label, np.sqrt(size), "root of |standardised residual|", size),
+        (picture.leverage, "leverage", standardised, "standardised residual", influence),
+    ]
+    for place, (x, x_label, y, y_label, notable) in enumerate(panels):
+        axes = figure.add_subplot(2, 2, place + 1, xlabel=x_label, ylabel=y_label)
+        axes.scatter(
+            x, y, s=canvas.point_size(len(x)), c=canvas.BLUE, alpha=0.5, linewidths=0, rasterized=len(x) > 5000
+        )
+        if place == 1:
+            axes.axline((0, 0), slope=1, color=canvas.INK, linestyle=":", linewidth=1)
+        else:
+            axes.plot(*_trend(x, y), color="#D55E00", linewidth=1.5)
+        if place in (0, 3):
+            axes.axhline(0, color=canvas.INK, linestyle=":", linewidth=1)
+        for row in np.argsort(notable)[-_NAMED_ROWS:]:
+            axes.annotate(
+                str(picture.rows[row]), (x[row], y[row]), (3, 2), textcoords="offset points", fontsize="small"
+            )
+    return figure
+
+
+def _trend(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Means of up to 12 groups of rows, in order of x."""
+    groups = np.array_split(np.argsort(x), max(min(12, len(x) // 15), 1))
+    return np.array([[x[rows].mean(), y[rows].mean()] for rows in groups]).T
