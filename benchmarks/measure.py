@@ -3,13 +3,14 @@
 import resource
 import sys
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from time import perf_counter
 
 import joblib
 
-SECONDS_OF_REPEATS = 2.0
-SLOW_SECONDS = 8.0
+SECONDS_OF_REPEATS = 1.0
+SLOW_SECONDS = 4.0
 MOST_REPEATS = 20
 
 
@@ -38,13 +39,14 @@ def _peak_megabytes():
 
 def _warm_up(estimator, data):
     rows = slice(max(3000, len(data["y"]) // 50))
-    return estimator.fit(data["X"][rows], data["y"][rows]).predict(data["X_test"][:1200])
+    with suppress(ValueError):  # so few rows may lack a rare level, and be singular
+        estimator.fit(data["X"][rows], data["y"][rows]).predict(data["X_test"][:1200])
 
 
 def measure(make, workload, data_file, is_lazy):
     data = joblib.load(data_file)
     estimator = make(workload, data["X"].shape[1])
-    warnings.simplefilter("ignore", FutureWarning)
+    warnings.filterwarnings("ignore", module="sklearn|glum")
     _warm_up(estimator, data)
     before = _peak_megabytes()
 

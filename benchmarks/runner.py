@@ -57,7 +57,8 @@ def run_workload(family, workload, contenders, data_file):
         fit, predict = (f"{r:.1f}x" for r in ratios) if ratios and name == "islay" else ("", "")
         print(
             f"| {workload.name} | {rows:,} x {columns} | {name} | {result.fit:.4f} | {fit} "
-            f"| {result.predict:.4f} | {predict} | {result.loss:.4f} | {result.peak_mb:,.0f} | {result.added_mb:,.0f} |",
+            f"| {result.predict:.4f} | {predict} | {result.loss:.4f} "
+            f"| {result.peak_mb:,.0f} | {result.added_mb:,.0f} |",
             flush=True,
         )
     return ratios

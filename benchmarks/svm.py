@@ -7,6 +7,7 @@ from benchmarks import tables
 from benchmarks.workload import Family, Workload
 
 CACHE_MB = 512
+PEERS = ("libsvm", "oneDAL", "liblinear")
 RADIAL = {"kernel": "radial"}
 QUADRATIC = {"kernel": "polynomial", "degree": 2}
 CUBIC = {"kernel": "polynomial", "degree": 3}
@@ -82,9 +83,9 @@ LINEAR_KERNEL = Family(
         _clusters("wide", 1_500, 500, LINEAR),
         Workload("30-easy-classes", partial(tables.blobs, 6_000, 10, 30), 3_000, LINEAR),
         _clusters("20k", 20_000, 20, LINEAR),
-        _clusters("100k", 100_000, 20, LINEAR, left_out=("libsvm",)),
-        _clusters("300k", 300_000, 20, LINEAR, left_out=("libsvm", "oneDAL")),
-        _clusters("1m", 1_000_000, 20, LINEAR, left_out=("libsvm", "oneDAL")),
+        _clusters("100k", 100_000, 20, LINEAR, left_out=("libsvm", "oneDAL")),
+        _clusters("300k", 300_000, 20, LINEAR, left_out=PEERS),
+        _clusters("1m", 1_000_000, 20, LINEAR, left_out=PEERS),
     ],
     CONTENDERS | {"liblinear": _liblinear},
     not_compared=("liblinear",),

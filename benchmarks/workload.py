@@ -16,7 +16,7 @@ class Workload:
     train_rows: int
     settings: dict = field(default_factory=dict)
     regression: bool = False
-    left_out: tuple[str, ...] = ()  # contenders that would need hours, or lack the method
+    left_out: tuple[str, ...] = ()  # contenders that would be far too slow, or lack the method
     test_rows: int = 20_000
 
     def split(self):

@@ -51,6 +51,8 @@ def why_it_cannot_apply(estimator, result):
         return "The check's classes overlap, and a maximal margin exists only for separable ones."
     if isinstance(estimator, islay.LDA | islay.QDA) and estimator.shrinkage is None and "is singular" in str(error):
         return "The check has more columns than rows, or dependent ones, so the covariance is singular."
+    if repr(estimator) == "LogisticRegression()" and check.startswith("check_sample_weight_equivalence"):
+        return "The check's classes are completely separated, so there is no estimate for the two fits to agree on."
     if getattr(estimator, "probability", False) and check.startswith("check_sample_weight_equivalence"):
         return "Calibration folds hold whole rows, so they differ between a weighted row and its repeats."
     if getattr(estimator, "kernel", None) == "precomputed" and "features" in str(error.__cause__):
@@ -159,6 +161,17 @@ def test_the_summary_is_text_html_and_json(model, table):
     assert "\x1b" not in str(summary)
     assert "<script>" not in summary._repr_html_()
     assert model.score(table) == model.score(table.dropna())
+
+
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "missing"), (np.inf, "infinite")])
+def test_one_bad_value_in_a_long_array_is_named(model, rng, value, word):
+    X, y = rng.normal(size=(60_000, 3)), np.arange(60_000) % 2
+    X[:, 0] += 20 * y * isinstance(model, islay.MaximalMarginClassifier)
+    model.set_params(formula=None).fit(X[:200], y[:200])
+    X[41_001, 2] = value
+    for use in (model.predict, lambda X: model.fit(X, y)):
+        with pytest.raises(islay.DataError, match=f"'x2' has 1 {word} value .*in row 41,002"):
+            use(X)
 
 
 def test_a_failed_fit_leaves_the_last_one_whole(model, table):

@@ -17,7 +17,6 @@ from islay.base.view import View
 from islay.data.columns import Columns, Values
 from islay.data.table import as_table
 from islay.design.design import Design
-from islay.design.rows import block_rows
 from islay.design.training import RowCounts, Training, prepare
 from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
 from islay.results.figures import Picture
@@ -63,6 +62,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     _classifies: ClassVar[bool]
     _solution_type: ClassVar[type]
     _fits_a_constant: ClassVar[bool] = False
+    _notices_gaps: ClassVar[bool] = False
     _most_columns: ClassVar[float] = np.inf
     _rules: ClassVar[dict[str, Rule]] = {
         "formula": Rule("text such as 'y ~ x1 + x2'", options.TEXT.accepts) | options.NONE,
@@ -101,7 +101,14 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         with start_job("Fitting", self.n_jobs) as job:
             drop_missing = self.missing == "drop"
             training = prepare(
-                self.formula, X, y, sample_weight, job, classify=self._classifies, drop_missing=drop_missing
+                self.formula,
+                X,
+                y,
+                sample_weight,
+                job,
+                classify=self._classifies,
+                drop_missing=drop_missing,
+                notices_gaps=self._notices_gaps,
             )
             if training.design.width == 0 and not (self._fits_a_constant and training.design.has_intercept):
                 raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
@@ -110,7 +117,11 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
                     f"There are {training.design.width:,} predictor columns, and {type(self).__name__} takes at most "
                     f"{self._most_columns:,}. Leave some out."
                 )
-            solution = self._solve(training, job)
+            try:
+                solution = self._solve(training, job)
+            except DataError:
+                training.require_usable()
+                raise
         self._fit_ = Fitted(chosen, training.design, training.counts, solution)
         return self
 
@@ -218,13 +229,17 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         return start_job("Predicting", self.n_jobs)
 
     def _by_block(self, columns: Columns, function: Callable[[np.ndarray], np.ndarray], cost: int = 0) -> np.ndarray:
-        """Apply a function to blocks of encoded rows, and join the results. `cost` is its scratch values a row."""
+        """Apply a function to blocks of encoded rows, and join the results. `cost` is its scratch values a row.
+
+        The function must raise DataError if a missing or infinite value spoils its result. That spares a pass.
+        """
         design = self._fitted.design
-        blocks = slices(len(columns), block_rows(max(design.width, cost)))
+        encode = design.matrix if design.encoding is None else design.encode
+        blocks = slices(len(columns), max(min(600_000 // max(design.width, 1), 100_000 // max(cost, 3)), 128))
 
         def apply(rows: slice) -> np.ndarray:
             with np.errstate(over="ignore", invalid="ignore"):
-                result = function(design.encode(columns.window(rows)))
+                result = function(encode(columns.window(rows)))
             job.part(1 / len(blocks)).report(1)
             return result
 

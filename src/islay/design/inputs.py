@@ -16,6 +16,8 @@ from islay.errors import DataError, IslayError, counted, listing, suggestion
 from islay.results.records import Floats, require
 from islay.runtime.job import Job, slices
 
+_RANGE_ROWS = 4000
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -99,25 +101,30 @@ class Profile(NamedTuple):
     high: np.ndarray
     mean: np.ndarray
 
-    def merged(self, other: "Profile") -> "Profile":
-        return Profile(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.mean + other.mean)
-
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
+        return bool(np.isfinite(self.mean).all())
 
 
-def profile_of(columns: Columns, weights: np.ndarray, job: Job) -> Profile:
-    """One pass over the numeric columns. A missing or infinite value shows in its column's range."""
-    numbers, total = columns.numbers, weights.sum()
+def profile_of(columns: Columns, weights: np.ndarray, job: Job, reads_all: bool) -> Profile:
+    """With `reads_all`, a missing or infinite value shows in its column's mean.
 
-    def of_rows(rows: slice) -> Profile:
-        block = numbers[rows]
-        with np.errstate(invalid="ignore"):
-            return Profile(*column_ranges(block), weights[rows] / total @ block)
+    Apart from that a profile only frames figures, so a long table's comes from evenly spaced rows.
+    """
+    numbers, width, is_sparse = columns.numbers, max(columns.numbers.shape[1], 1), sparse.issparse(columns.numbers)
+    spaced = slice(None, None, len(columns) // _RANGE_ROWS + 1)
+    low, high = column_ranges(numbers if is_sparse else numbers[spaced])
 
-    size = len(columns) if sparse.issparse(numbers) else max(200_000 // max(numbers.shape[1], 1), 64)
-    return job.fold(of_rows, slices(len(columns), size), Profile.merged)
+    def weighted_sum(rows: slice) -> np.ndarray:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return weights[rows] @ numbers[rows]
+
+    if reads_all or is_sparse:
+        blocks = slices(len(columns), len(columns) if is_sparse else max(500_000 // width, 64))
+        mean = job.fold(weighted_sum, blocks) / weights.sum()
+    else:
+        mean = weighted_sum(spaced) / weights[spaced].sum()
+    return Profile(np.minimum(low, mean), np.maximum(high, mean), mean)
 
 
 def learn_inputs(

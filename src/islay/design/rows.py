@@ -59,20 +59,25 @@ class Rows:
         return cls(len(columns), design.width, lightest, read, job)
 
     def fold(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = operator.add
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result] = operator.add,
+        scale: int = 1,
     ) -> Result:
-        blocks = slices(self.count, block_rows(self.width))
+        """`scale` asks for taller blocks, where each result is large."""
+        blocks = slices(self.count, _block_rows(self.width) * min(scale, 4))
         return self.job.fold(lambda rows: function(self.read(rows)), blocks, merge)
 
     def sample(self, count: int) -> Block:
         """About so many rows from all over the table, always the same ones."""
         if count >= self.count:
             return self.read(slice(None))
-        stride = self.count // count
-        return self.read(np.arange(count) * stride + np.random.default_rng(0).integers(0, stride, count))
+        # One row from each stretch, by the golden ratio, which no period in the table keeps step with.
+        stride, steps = self.count // count, np.arange(count)
+        return self.read(steps * stride + (steps * 0.6180339887 % 1 * stride).astype(np.intp))
 
 
-def block_rows(width: int) -> int:
+def _block_rows(width: int) -> int:
     """Blocks stay in the processor's cache, and are tall enough to repay merging their p x p results."""
     return max(min(200_000 // max(width, 1), 16_384), min(4 * width, 4096))
 

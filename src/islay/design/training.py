@@ -57,6 +57,9 @@ class Training:
         """The whole encoded matrix, for the methods that need every row at once."""
         return self.design.matrix(self.columns)
 
+    def require_usable(self) -> None:
+        self.columns.require_usable(_REMEDY)
+
     def rows(self, job: Job) -> Rows:
         return Rows.of_table(self.design, self.columns, self.y, self.weights, job)
 
@@ -71,8 +74,17 @@ class Training:
 
 
 def prepare(
-    formula_text: str | None, X: Any, y: Any, sample_weight: Any, job: Job, *, classify: bool, drop_missing: bool
+    formula_text: str | None,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    job: Job,
+    *,
+    classify: bool,
+    drop_missing: bool,
+    notices_gaps: bool = False,
 ) -> Training:
+    """`notices_gaps` says that the method's own sums will show a missing or infinite number, which spares a pass."""
     formula = None if formula_text is None else parse_formula(formula_text)
     table = as_table(X)
     if formula is not None and isinstance(table, ArrayTable) and sparse.issparse(table.matrix):
@@ -84,7 +96,7 @@ def prepare(
 
     weights = read_weights(sample_weight, table.n_rows)
     keep = weights > 0
-    weightless = table.n_rows - int(keep.sum())
+    weightless = table.n_rows - int(np.count_nonzero(keep))
     if drop_missing:
         keep &= columns.complete_rows() & outcome.complete_rows()
         if not keep.any():
@@ -92,9 +104,13 @@ def prepare(
             raise DataError("No row is left: the response is missing in every one.")
     if not keep.all():
         columns, weights = columns.take(keep), weights[keep]
-    profile = profile_of(columns, weights, job)
+    if terms is None and columns.factors:
+        terms = main_effects(names)
+    is_plain = terms is None or (not columns.factors and terms == main_effects(names))
+    profile = profile_of(columns, weights, job, reads_all=not (is_plain and notices_gaps))
     if not profile.is_finite or any(factor.codes.min() < 0 for factor in columns.factors.values()):
         columns.require_usable(_REMEDY)
+        raise DataError("Some values are so large that they cannot be added up. Use larger units.")
 
     constants: Constants = {}
     values = outcome.take(keep, _REMEDY, constants, weights)
@@ -103,9 +119,6 @@ def prepare(
     response = Response(name, response_node.text if response_node else None, constants, classes)
 
     _refuse_identifiers(columns, formula)
-    if terms is None and columns.factors:
-        terms = main_effects(names)
-    is_plain = terms is None or (not columns.factors and terms == main_effects(names))
     encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights)
     inputs = learn_inputs(table, names, columns, weights, profile, _numbers_used_as_factors(terms, columns))
     design = Design(inputs, encoding, response)

@@ -36,6 +36,7 @@ def _are_priors(value: Any) -> bool:
 class _Discriminant(ScoringClassifier[Gaussians]):
     _solution_type = Gaussians
     _is_pooled: ClassVar[bool]
+    _notices_gaps = True
     _most_columns = 10_000
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "priors": Rule("a list or dict of positive numbers that add up to 1", _are_priors) | options.NONE,

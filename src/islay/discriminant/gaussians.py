@@ -82,7 +82,9 @@ class Gaussians:
         """Rows x classes, or the log odds for two. Pooled scores are taken about the centre, which keeps digits."""
         if self.is_pooled:
             slopes, intercepts = self._lines
-            return (X - self._origin if self._origin.any() else X) @ slopes + intercepts
+            scores = (X - self._origin if self._origin.any() else X) @ slopes
+            scores += intercepts
+            return scores
         scores = self.discriminants(X)
         return scores[:, 1] - scores[:, 0] if len(self.means) == 2 else scores
 

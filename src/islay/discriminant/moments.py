@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from islay.design.rows import Block, Rows, add_each
-from islay.errors import DataError
 from islay.glm import factor
+from islay.glm.factor import Augmented
 
 
 @dataclass(frozen=True)
@@ -20,23 +19,23 @@ class Moments:
 
 
 def class_moments(rows: Rows, totals: np.ndarray, is_pooled: bool) -> Moments:
-    """Sums are taken about a sample's means, so that taking away the true means cancels few digits."""
-    classes = len(totals)
-    sample = rows.sample(max(256, 16 * classes))
-    counts = np.bincount(sample.y, minlength=classes)
-    sums = _class_sums(sample._replace(weights=None), sample.X - sample.X[0], classes)
-    guess = sample.X[0] + sums / np.maximum(counts, 1)[:, None]
-    # Where 0 lies within every class's spread it serves as well, and spares a copy of each block.
-    if counts.all() and (np.abs(guess) <= 4 * np.abs(sample.X - guess[sample.y]).mean(axis=0)).all():
-        guess = np.zeros_like(guess)
+    """Sums are taken about a row of each class, so that taking away the true means cancels few digits."""
+    classes, width = len(totals), rows.width
+    sample = rows.sample(16 * classes)
+    guess = np.tile(sample.X[0], (classes, 1))
+    guess[sample.y] = sample.X
 
     def block_sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        residual = _about(guess, block)
-        with np.errstate(over="ignore", invalid="ignore"):
-            grams = [part.T @ part for part in _groups(block, residual, classes, is_pooled)]
-        return _class_sums(block, residual, classes), np.array(grams)
+        sums, grams = np.zeros((classes, width)), np.zeros((1 if is_pooled else classes, width, width))
+        for k, members in _members(block, classes):
+            gram = Augmented(block.X, guess[k], True).gram(block.weights, rows=members)
+            sums[k] = gram[0, 1:]
+            grams[0 if is_pooled else k] += gram[1:, 1:]
+        return sums, grams
 
-    sums, grams = rows.fold(block_sums, add_each)
+    sums, grams = rows.fold(block_sums, add_each, scale=1 + classes // 8)
+    if not np.isfinite(sums).all():
+        raise factor.too_large()
     shifts = sums / totals[:, None]
     with np.errstate(over="ignore", invalid="ignore"):
         scatters = grams - (shifts.T @ sums if is_pooled else shifts[:, :, None] * sums[:, None, :])
@@ -45,35 +44,20 @@ def class_moments(rows: Rows, totals: np.ndarray, is_pooled: bool) -> Moments:
     triangles = [factor.tame_cholesky(scatter) if has_digits else None for scatter in scatters]
     if all(triangle is not None for triangle in triangles):
         return Moments(means, triangles)  # type: ignore[arg-type]
-    exact = rows.fold(
-        lambda block: [factor.qr_factor(part) for part in _groups(block, _about(means, block), classes, is_pooled)],
-        lambda first, second: list(map(factor.merge_factors, first, second)),
-    )
+
+    def block_factors(block: Block) -> list[np.ndarray]:
+        residuals = block._replace(X=block.X - means[block.y])
+        parts = [residuals] if is_pooled else [residuals.take(block.y == k) for k in range(classes)]
+        return [factor.qr_factor(part.X, part.weights) for part in parts]
+
+    exact = rows.fold(block_factors, lambda first, second: list(map(factor.merge_factors, first, second)))
     if not all(np.isfinite(triangle).all() for triangle in exact):
-        raise DataError("Some values are too large to compute with. Use larger units.")
+        raise factor.too_large()
     return Moments(means, exact)
 
 
-def _about(means: np.ndarray, block: Block) -> np.ndarray:
-    if not means.any():
-        return block.X
-    residual = means.take(block.y, axis=0)
-    return np.subtract(block.X, residual, out=residual)
-
-
-def _class_sums(block: Block, values: np.ndarray, classes: int) -> np.ndarray:
-    if classes <= 12:
-        return block.weighted(1.0 * (block.y == np.arange(classes)[:, None])) @ values
-    members = block.weighted(np.ones(len(values))), block.y, np.arange(len(values) + 1)
-    return sparse.csc_array(members, shape=(classes, len(values))) @ values
-
-
-def _groups(block: Block, residual: np.ndarray, classes: int, is_pooled: bool) -> list[np.ndarray]:
-    """Weighted rows: all together, or class by class."""
-    if block.weights is not None:
-        residual = residual * np.sqrt(block.weights)[:, None]
-    if is_pooled:
-        return [residual]
-    ordered = residual.take(np.argsort(block.y.astype(np.int16), kind="stable"), axis=0)
-    edges = np.r_[0, np.cumsum(np.bincount(block.y, minlength=classes))]
-    return [ordered[start:stop] for start, stop in pairwise(edges)]
+def _members(block: Block, classes: int) -> list[tuple[int, np.ndarray]]:
+    """The rows of each class that has any."""
+    order = np.argsort(block.y.astype(np.int16), kind="stable")
+    edges = [0, *np.cumsum(np.bincount(block.y, minlength=classes)).tolist()]
+    return [(k, order[start:stop]) for k, (start, stop) in enumerate(pairwise(edges)) if stop > start]

@@ -5,57 +5,87 @@ Otherwise each block is factored by QR, and so is each pair of factors.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
+from islay.errors import DataError
+from islay.glm import gram_loops
+
 _WORST_CONDITION = 1e-3  # reciprocal, of R with unit columns
 _ALIASED = 1e-7  # as in R's lm
 _ROUNDING = 1e-14
+_MOST_LOOP_COLUMNS = 150
+_NONE, _ALL = np.empty(0), np.empty(0, np.intp)
 
 
 @dataclass(frozen=True)
 class Augmented:
-    """[1, X], or X alone, without building it."""
+    """[1, X - center], or without the 1. It is built only where it must be."""
 
-    X: np.ndarray
+    raw: np.ndarray
+    center: np.ndarray
     has_ones: bool
 
-    @classmethod
-    def centred(cls, X: np.ndarray, center: np.ndarray, has_ones: bool) -> "Augmented":
-        return cls(X - center if center.any() else X, has_ones)
+    @cached_property
+    def X(self) -> np.ndarray:
+        return self.raw - self.center if self.center.any() else self.raw
 
     def full(self) -> np.ndarray:
         return np.column_stack([np.ones(len(self.X)), self.X]) if self.has_ones else self.X
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """theta @ Z', with a row for each row of theta."""
-        return theta[:, 1:] @ self.X.T + theta[:, :1] if self.has_ones else theta @ self.X.T
+        product = np.dot(theta[:, self.has_ones :], self.X.T)
+        if self.has_ones:
+            product += theta[:, :1]
+        return product
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """values @ Z."""
-        return np.column_stack([values.sum(axis=1), values @ self.X]) if self.has_ones else values @ self.X
+        sums = np.dot(values, self.X)
+        return np.concatenate([values.sum(axis=1, keepdims=True), sums], axis=1) if self.has_ones else sums
 
-    def gram(self, weights: np.ndarray | None, y: np.ndarray | None = None) -> np.ndarray:
-        """Of [Z, y], weighted."""
+    def gram(
+        self, weights: np.ndarray | None, y: np.ndarray | None = None, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Of [Z, y], weighted, on some `rows` (at least one) or all."""
+        columns = self.raw.shape[1]
+        gram = np.zeros((columns + self.has_ones + (y is not None),) * 2)
+        if columns <= _MOST_LOOP_COLUMNS:
+            y, weights = (_NONE if part is None else part for part in (y, weights))
+            gram_loops.gram(self.raw, _ALL if rows is None else rows, self.center, self.has_ones, y, weights, gram)
+            return gram
+        if rows is not None:
+            y, weights = (None if part is None else part[rows] for part in (y, weights))
+            return Augmented(self.raw[rows], self.center, self.has_ones).gram(weights, y)
         roots = np.ones(len(self.X)) if weights is None else np.sqrt(weights)
-        X = self.X if weights is None else self.X * roots[:, None]
-        borders = np.array([roots] * self.has_ones + ([] if y is None else [roots * y])).reshape(-1, len(X))
-        size = X.shape[1] + len(borders)
-        gram, inner = np.empty((size, size)), slice(self.has_ones, self.has_ones + X.shape[1])
-        outer = [0] * self.has_ones + [size - 1] * (y is not None)
-        gram[inner, inner] = X.T @ X
-        gram[outer, inner] = cross = borders @ X
-        gram[inner, outer] = cross.T
-        gram[np.ix_(outer, outer)] = borders @ borders.T
+        inner, outer = slice(self.has_ones, self.has_ones + columns), [0] * self.has_ones + [-1] * (y is not None)
+        with np.errstate(over="ignore", invalid="ignore"):
+            X = self.X if weights is None else self.X * roots[:, None]
+            borders = np.array([roots] * self.has_ones + ([] if y is None else [roots * y])).reshape(-1, len(X))
+            gram[inner, inner] = X.T @ X
+            gram[outer, inner] = cross = borders @ X
+            gram[inner, outer] = cross.T
+            gram[np.ix_(outer, outer)] = borders @ borders.T
         return gram
+
+
+def too_large() -> DataError:
+    """For sums that are not finite. If a missing or infinite value is why, `fit` names that instead."""
+    return DataError("Some values are too large to compute with. Use larger units.")
 
 
 def center_for(sample: np.ndarray) -> np.ndarray:
     """The means where some column lies far from 0; else zeros, which spares a copy of every block."""
+    if not np.isfinite(sample).all():
+        raise too_large()
     low, high = sample.min(axis=0), sample.max(axis=0)
     mean = np.clip(sample.mean(axis=0), low, high)
-    return mean if (np.abs(mean) > 4 * np.abs(sample - mean).mean(axis=0)).any() else np.zeros_like(mean)
+    # A column that a sample shows as a small constant is most often a rare level's.
+    spread = np.where(high > low, (high - low) / 4, 25)
+    return mean if (np.abs(mean) > 4 * spread).any() else np.zeros_like(mean)
 
 
 def tame_cholesky(gram: np.ndarray) -> np.ndarray | None:
@@ -75,7 +105,7 @@ def is_tame(triangle: np.ndarray) -> bool:
 def qr_factor(matrix: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Square, whatever the number of rows."""
     triangle = np.linalg.qr(matrix if weights is None else matrix * np.sqrt(weights)[:, None], mode="r")
-    return np.pad(triangle, ((0, matrix.shape[1] - len(triangle)), (0, 0)))
+    return np.vstack([triangle, np.zeros((matrix.shape[1] - len(triangle), matrix.shape[1]))])
 
 
 def merge_factors(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -83,7 +113,9 @@ def merge_factors(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def column_norms(matrix: np.ndarray) -> np.ndarray:
-    return np.hypot.reduce(matrix, axis=0, initial=0)
+    """Safe from overflow and underflow."""
+    size = np.maximum(np.abs(matrix).max(axis=0, initial=0), np.finfo(float).tiny)
+    return size * np.sqrt(np.square(matrix / size).sum(axis=0))
 
 
 def drop_aliased(triangle: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,4 +139,4 @@ def drop_aliased(triangle: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray,
 
 
 def inverse(triangle: np.ndarray) -> np.ndarray:
-    return linalg.solve_triangular(triangle, np.eye(len(triangle)), check_finite=False)
+    return linalg.lapack.dtrtri(triangle)[0] if triangle.size else triangle

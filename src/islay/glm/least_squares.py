@@ -26,12 +26,11 @@ def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center:
     """R of [1, X - center, y - y_center], without the parts that are not asked for."""
 
     def parts(block: Block) -> tuple[Augmented, np.ndarray | None]:
-        return Augmented.centred(block.X, center, has_intercept), None if y_center is None else block.y - y_center
+        return Augmented(block.X, center, has_intercept), None if y_center is None else block.y - y_center
 
     def gram(block: Block) -> np.ndarray:
         Z, y = parts(block)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return Z.gram(block.weights, y)
+        return Z.gram(block.weights, y)
 
     def by_qr(block: Block) -> np.ndarray:
         Z, y = parts(block)
@@ -41,7 +40,7 @@ def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center:
     if triangle is None:
         triangle = rows.fold(by_qr, factor.merge_factors)
     if not np.isfinite(triangle).all():
-        raise DataError("Some values are too large to compute with. Use larger units.")
+        raise factor.too_large()
     return triangle
 
 
@@ -66,6 +65,6 @@ def fit_least_squares(rows: Rows, has_intercept: bool, total: float) -> LeastSqu
     root[kept] = factor.inverse(triangle[:-1, :-1])
     theta = root @ effects
     theta[0] += y_center
-    aliased = np.setdiff1d(np.arange(size), kept)
+    aliased = np.delete(np.arange(size), kept)
     predictor = Predictor(center, has_intercept, theta[None], aliased, root, np.empty((size, 0)))
     return LeastSquares(predictor, float(abs(triangle[-1, -1])), float(factor.column_norms(effects[has_intercept:])))

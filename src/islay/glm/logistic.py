@@ -46,8 +46,8 @@ class _Model:
     is_firth: bool = False
 
     def design(self, block: Block) -> Augmented:
-        Z = Augmented.centred(block.X, self.center, self.has_intercept)
-        return Z if self.is_tame else Augmented(Z.times(self.whitening.T).T, False)
+        Z = Augmented(block.X, self.center, self.has_intercept)
+        return Z if self.is_tame else Augmented(Z.times(self.whitening.T).T, np.zeros(self.whitening.shape[1]), False)
 
     @property
     def _after(self) -> np.ndarray:
@@ -63,9 +63,14 @@ class _Model:
 
     def evaluate(self, gamma: np.ndarray, with_hessian: bool) -> Point:
         theta, with_hessian = self.theta(gamma), with_hessian or self.is_firth
-        loss, score, information = self.rows.fold(
-            lambda block: tuple(likelihood_sums(self.design(block), block, theta, with_hessian)), add_each
-        )
+
+        def sums(block: Block) -> tuple:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return likelihood_sums(self.design(block), block, theta, with_hessian)
+
+        loss, score, information = self.rows.fold(sums, add_each, scale=2)
+        if not np.isfinite(score).all():
+            raise factor.too_large()
         hessian = self.whitened(information) if with_hessian else None
         if self.is_firth:
             triangle, failed = linalg.lapack.dpotrf(hessian)
@@ -104,8 +109,12 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
         start[:: len(kept)] = np.log(class_totals[1:] / class_totals[0]) / model.whitening[0, 0]
     if is_long:
         start, guess = _start_from(sample, model, start, total)
+    if guess is None and not ridge and not is_firth:
+        # With no slopes every row has the same probabilities, so the Hessian needs no pass.
+        shares = (class_totals / total if has_intercept else np.full(equations + 1, 1 / (equations + 1)))[1:]
+        guess = np.kron(np.diag(shares) - np.outer(shares, shares), total * np.eye(len(kept)))
     is_cheap = rows.count * start.size**2 < _CHEAP_HESSIAN
-    plan = Plan(total, "always" if is_firth else "never" if is_cheap else "while quick")
+    plan = Plan(total, 0 if is_cheap else _patience(start.size), is_firth)
     # A loss under log 2 for the lightest row means that every row is on its own side: complete separation.
     all_right = -np.inf if ridge or is_firth else np.log(2) * min(rows.lightest, 1)
     point, steps, converged = newton.minimise(model.evaluate, start, replace(plan, low_enough=all_right / 1e3), guess)
@@ -117,7 +126,7 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
         root, loose = _covariance(model, point, total)
     theta = point.at.reshape(equations, -1) @ model.whitening.T
     root_theta, loose_theta = (_each_equation(model.whitening, part, equations) for part in (root, loose))
-    aliased = np.setdiff1d(np.arange(size), kept)
+    aliased = np.delete(np.arange(size), kept)
     predictor = Predictor(model.center, has_intercept, theta, aliased, root_theta, loose_theta)
     loss, parameters = point.loss, float(start.size)
     if is_firth and point.hessian is not None:
@@ -126,6 +135,11 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
         loss -= point.at @ model.penalty @ point.at / 2
         parameters -= float((model.penalty @ root * root).sum())
     return Logistic(predictor, max(2 * float(loss), 0.0), parameters, steps, bool(converged))
+
+
+def _patience(coefficients: int) -> float:
+    """The larger the Hessian, the more steps it takes the time of."""
+    return 0.1 if coefficients < 100 else 0.5
 
 
 def _sample_rows(rows: Rows, coefficients: int) -> int:
@@ -164,7 +178,7 @@ def _start_from(sample: Rows, model: _Model, start: np.ndarray, total: float) ->
     """A sample's fit and Hessian, unless it is slow to come, as when the sample is separated."""
     share = sample.count / model.rows.count
     penalty = None if model.penalty is None else model.penalty * share
-    plan = Plan(total * share, "while quick", tolerance=1e-7, most_steps=16)
+    plan = Plan(total * share, 0.02, tolerance=1e-6, most_steps=16)
     point, _, converged = newton.minimise(replace(model, rows=sample, penalty=penalty).evaluate, start, plan)
     assert point.hessian is not None
     is_firm = converged and not linalg.lapack.dpotrf(point.hessian - 1e-6 * plan.scale * np.eye(len(start)))[1]

@@ -23,11 +23,13 @@ class Point(NamedTuple):
 class Plan:
     """The loss is a sum over rows of total weight `scale`, in coordinates where its Hessian is of that size.
 
-    `reuse` is "never", "while quick" (a Hessian is costly), or "always" (the one on offer is only approximate).
+    An older Hessian serves while each step cuts the decrement to `patience` of the last; at 0 none is reused.
+    With `is_rough` the Hessian on offer is only approximate, so near the optimum BFGS updates do better.
     """
 
     scale: float
-    reuse: str = "never"
+    patience: float = 0.0
+    is_rough: bool = False
     tolerance: float = 1e-17
     most_steps: int = MOST_STEPS
     low_enough: float = -np.inf
@@ -58,14 +60,13 @@ def minimise(
             metric = _inverse(point.hessian, plan)
             steps += 1
             continue
-        is_nearly_done = decrement <= 1e3 * plan.tolerance * plan.scale
-        is_fresh = plan.reuse == "never" or (plan.reuse == "while quick" and decrement > last / 10) or is_nearly_done
+        is_nearly_done = decrement <= 10 * plan.tolerance * plan.scale
+        is_fresh = not plan.patience or decrement > plan.patience * last or is_nearly_done
         following = _halve(evaluate, point, step, is_fresh)
         if following is None:
             converged = decrement <= 1e-10 * plan.scale
             break
-        is_early = plan.reuse == "always" and decrement > 1
-        if following.hessian is not None and (plan.reuse != "always" or is_early):
+        if following.hessian is not None and (not plan.is_rough or decrement > 1):
             metric = _inverse(following.hessian, plan)
         else:
             metric = _updated(metric, following.at - point.at, point.pull - following.pull)

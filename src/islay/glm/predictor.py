@@ -1,6 +1,7 @@
 """A fitted linear predictor and its uncertainty."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,11 +35,20 @@ class Predictor:
         return self.theta.shape[1] - len(self.aliased)
 
     def rows(self, X: np.ndarray) -> Augmented:
-        return Augmented.centred(X, self.center, self.has_intercept)
+        return Augmented(X, self.center, self.has_intercept)
 
     def values(self, X: np.ndarray) -> np.ndarray:
         """Equations x rows."""
-        return self.rows(X).times(self.theta)
+        center, theta = self._quickest
+        return Augmented(X, center, self.has_intercept).times(theta)
+
+    @cached_property
+    def _quickest(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre goes into the intercept where that loses no digits, which spares a copy of the rows."""
+        shifts = self.theta[:, 1:] * self.center if self.has_intercept else self.theta * 0
+        if (np.abs(shifts).sum(axis=1) > 100 * np.abs(self.theta[:, 0])).any():
+            return self.center, self.theta
+        return np.zeros_like(self.center), np.column_stack([self.theta[:, 0] - shifts.sum(axis=1), self.theta[:, 1:]])
 
     def errors(self, contrasts: np.ndarray) -> np.ndarray:
         """The standard error of each row's product with theta; infinite where separation leaves it open."""

@@ -14,9 +14,9 @@ from islay.results.records import Floats, require
 
 def fingerprint(training: Training) -> np.ndarray:
     """The total weight, then sums that differ between fits to other rows or another response."""
-    weights, places = training.weights, training.positions
-    weighted = weights * training.y
-    return np.array([weights.sum(), weighted.sum(), (weights * places).sum(), (weighted * places).sum()])
+    weights, places, y = training.weights, training.positions, training.y
+    sums = [np.einsum("i,i", weights, y), np.einsum("i,i", weights, places), np.einsum("i,i", y, places, dtype=float)]
+    return np.array([weights.sum(), *sums])
 
 
 @dataclass(frozen=True)

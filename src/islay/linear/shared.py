@@ -20,7 +20,7 @@ LEVEL = Rule("above 0 and below 1", lambda value: options.POSITIVE.accepts(value
 
 
 class LinearModel(Estimator[Fit]):
-    _fits_a_constant = True
+    _fits_a_constant = _notices_gaps = True
     _most_columns = 10_000
 
     @property

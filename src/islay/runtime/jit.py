@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
 from types import FunctionType
-from typing import Any
+from typing import Annotated, Any
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import is_jitted
 
@@ -18,6 +19,9 @@ from numba.extending import is_jitted
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy"}
 _compiling = threading.Lock()
+
+AnyLayout = Annotated[np.ndarray, "any strides, and read only"]
+"""Marks a kernel's argument that may be a user's own array. Other arrays must be contiguous and writable."""
 
 helper: Callable[[Callable[..., Any]], Any] = numba.njit(
     no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
@@ -61,8 +65,15 @@ class kernel:
         if dtype not in self._versions:
             with _compiling, event.install_listener("numba:compile", _Announcer()):
                 if dtype not in self._versions:
-                    self._versions[dtype] = self._compile(dtype.name, tuple(map(numba.typeof, arguments)))
+                    self._versions[dtype] = self._compile(dtype.name, self._signature(arguments))
         return self._versions[dtype](*arguments)
+
+    def _signature(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        hints = list(self._function.__annotations__.values())
+        return tuple(
+            kind.copy(layout="A", readonly=True) if hint is AnyLayout else kind
+            for kind, hint in zip(map(numba.typeof, arguments), hints, strict=False)
+        )
 
     def _compile(self, suffix: str, signature: tuple[Any, ...]) -> Callable[..., Any]:
         function = FunctionType(self._function.__code__, self._function.__globals__)
