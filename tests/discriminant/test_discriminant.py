@@ -1,6 +1,7 @@
 """LDA and QDA against MASS, and against the book's formulas."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
@@ -75,7 +76,7 @@ def test_leave_one_out_equals_refitting(rng, kind, shrinkage):
 
 def test_the_books_divisors():
     X, y = [[0], [2], [4], [5], [7]], [0, 0, 0, 1, 1]
-    lda, skewed = islay.LDA().fit(X, y), islay.LDA(priors={1: 0.9, 0: 0.1}).fit(X, y)
+    lda, skewed = islay.LDA().fit(X, y), islay.LDA(priors=pd.Series({1: 0.9, 0: 0.1})).fit(X, y)
     assert_allclose([lda.covariance_[0, 0], lda.coef_[0, 0], skewed.coef_[0, 0]], [10 / 3, 1.2, 1.2])
     chances = [model.predict_proba([[5]])[0, 1] for model in (lda, islay.QDA().fit(X, y), skewed)]
     assert_allclose(chances, [0.6888042, 0.6934097, 0.9676177], rtol=1e-7)

@@ -164,9 +164,24 @@ def test_anova_refuses_models_that_are_not_nested(mixed):
         return islay.LinearRegression(f"z ~ {terms}").fit(mixed)
 
     assert len(islay.anova(fit("a + k"), fit("poly(a, 2) + factor(k)"), fit("bs(a, df=6) + factor(k) * g"))) == 3
-    for smaller, larger in [("a", "b + k"), ("b", "log(b) + a + g"), ("k", "a + b")]:
-        with pytest.raises(islay.DataError, match="not nested"):
+    with pytest.raises(islay.DataError, match="not nested"):
+        islay.anova(fit("a"), fit("k + flag"))
+    for smaller, larger in [("b", "log(b) + a + g"), ("k", "a + b + I(2 * a)")]:
+        with pytest.warns(islay.IslayWarning, match="not nested by their terms"):
             islay.anova(fit(smaller), fit(larger))
+
+
+def test_anova_knows_the_table_in_any_order(mixed):
+    small = islay.LinearRegression("z ~ a").fit(mixed)
+    assert islay.anova(small, islay.LinearRegression("z ~ a + b").fit(mixed[::-1])).df[1] == 1
+    with pytest.raises(islay.DataError, match="values of 'a'"):
+        islay.anova(small, islay.LinearRegression("z ~ a + b").fit(mixed.assign(a=mixed.a + mixed.z)))
+
+
+def test_a_cell_without_data_gets_no_finite_interval():
+    table = pd.DataFrame({"g": list("aabbaa"), "h": list("uuuuvv"), "y": [1, 2, 3, 4, 7, 9]})
+    band = islay.LinearRegression("y ~ g * h").fit(table).predict_interval(pd.DataFrame({"g": ["a", "b"], "h": "v"}))
+    assert np.isfinite(band.upper).tolist() == [True, False]
 
 
 @pytest.mark.parametrize("term", ["bs(x, df=5)", "ns(x, df=4)", "piecewise(x, knots=5, continuity=0)", "poly(x, 3)"])

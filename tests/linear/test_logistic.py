@@ -122,6 +122,44 @@ def test_a_steep_but_finite_fit_is_not_called_separated():
     assert model.coefficient_table().std_error.notna().all()
 
 
+@pytest.mark.parametrize("far", [1e6, 1e7, 99999999, 1e12])
+def test_one_far_row_changes_nothing(far):
+    x, y = np.array([1, 2, 3, 4, 5, 6, 7, 8, far])[:, None], [0, 0, 1, 0, 1, 0, 1, 1, 1]
+    with_it, without = (islay.LogisticRegression().fit(x[:n], y[:n]).coefficient_table() for n in (9, 8))
+    assert_allclose(with_it[["estimate", "std_error"]], without[["estimate", "std_error"]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("weight", [1, 1e6, 1e10])
+def test_one_light_separated_row_among_heavy_ones(weight):
+    table = pd.DataFrame({"g": list("aabbc"), "y": [0, 1, 0, 1, 0]})
+    with pytest.warns(islay.SeparationWarning, match="'g' = 'c' is '1'"):
+        islay.LogisticRegression("y ~ g").fit(table, sample_weight=[weight] * 4 + [1])
+
+
+def test_a_cell_or_a_column_that_separates_is_named(mixed):
+    with pytest.warns(islay.SeparationWarning, match="no row with 'gw:flagTRUE' above 0 is 'Yes'"):
+        islay.LogisticRegression("y ~ g * flag").fit(mixed.assign(y=mixed.y.mask((mixed.g == "w") & mixed.flag, "No")))
+    with pytest.warns(islay.SeparationWarning, match="'a' alone sets 'TRUE' apart"):
+        islay.LogisticRegression("I(a > 0) ~ a + b + g").fit(mixed)
+
+
+@pytest.mark.filterwarnings("ignore::islay.errors.SeparationWarning")
+def test_separation_agrees_with_a_linear_programme():
+    found = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        rows, classes = rng.choice([10, 20, 60]), rng.choice([2, 3])
+        data = np.c_[rng.lognormal(0, 2, rows), rng.random(rows) < 0.2, rng.normal(size=rows)]
+        labels = (data @ rng.normal(size=(3, classes)) + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+        labels[:classes] = range(classes)
+        model, Z, sides = islay.LogisticRegression().fit(data, labels), np.c_[np.ones(rows), data], np.eye(classes)
+        leads = np.array([np.kron(sides[own] - side, z) for z, own in zip(Z, labels, strict=True) for side in sides])
+        best = optimize.linprog(-leads.sum(axis=0), -leads, np.zeros(len(leads)), bounds=(-1, 1))
+        assert (model.separated_, model.converged_) == (best.fun < -1e-7, True), seed
+        found.append(model.separated_)
+    assert 20 < sum(found) < 130
+
+
 def test_firth_adds_a_half_to_each_cell_of_a_table():
     model = islay.LogisticRegression(firth=True).fit(X, [0, 1, 0, 1, 1, 1, 1, 1])
     assert_allclose(model.predict_proba([[0], [1]])[:, 1], [2.5 / 5, 4.5 / 5], rtol=1e-7)

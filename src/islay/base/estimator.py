@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -282,7 +282,7 @@ def _restored(value: Any) -> Any:
 
 
 def _storable(name: str, value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if hasattr(value, "items"):
         return tuple(value.items())  # as pairs, since JSON's keys can only be text
     if np.ndim(value) == 1:
         return tuple(map(float, value))

@@ -16,7 +16,7 @@ def predict_file(
         remedy = " Fit it with --set probability=True." if "probability" in estimator.get_params() else ""
         raise OptionError(f"This {type(estimator).__name__} gives no probabilities.{remedy}")
     if interval is not None and not hasattr(estimator, "predict_interval"):
-        raise OptionError(f"A {type(estimator).__name__} gives no intervals. The linear and logistic models do.")
+        raise OptionError(f"This {type(estimator).__name__} gives no intervals. The linear and logistic models do.")
     if interval is not None and "kind" in interval and design.response.classes is not None:
         raise OptionError("--prediction is for a regression. A class has an interval for its probability only.")
     table = read_for(design, data, reading)

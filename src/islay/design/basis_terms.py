@@ -131,6 +131,8 @@ def step(call: Call, /, x: Any, cuts: Any = None, bins: Any = None, quantiles: A
     def learn(weights: np.ndarray) -> np.ndarray:
         if cuts is not None:
             inner = _places(call, "cuts", cuts)
+            if not ((inner > x.min()) & (inner <= x.max())).any():
+                raise DataError(f"{call.node.text!r} has no cut between the values {x.min():g} and {x.max():g}.")
         elif bins is not None:
             inner = np.linspace(*_spread(call, x), _whole(call, "bins", bins, 2, MOST_KNOTS) + 1)[1:-1]
         elif quantiles is not None:
@@ -142,7 +144,7 @@ def step(call: Call, /, x: Any, cuts: Any = None, bins: Any = None, quantiles: A
     return _binned(x, call.learned(learn), closed_right=False, digits=6)
 
 
-def cut(call: Call, /, x: Any, breaks: Any, right: Any = True) -> Factor:
+def cut(call: Call, /, x: Any, breaks: Any, right: Any = True, include_lowest: Any = False) -> Factor:
     x, right = call.column(x), _truth(call, "right", right)
 
     def learn(_: np.ndarray) -> np.ndarray:
@@ -151,11 +153,18 @@ def cut(call: Call, /, x: Any, breaks: Any, right: Any = True) -> Factor:
         else:
             edges = np.linspace(*_spread(call, x), _whole(call, "breaks", breaks, 2, MOST_KNOTS) + 1)
             edges[[0, -1]] += np.array([-1, 1]) * (edges[-1] - edges[0]) / 1000
-        if len(outside := x[(x < edges[0]) | (x > edges[-1])]):
-            raise DataError(f"{call.node.text!r} has no bin for {outside[0]:g}. Widen the breaks, or use -Inf and Inf.")
+        is_on_open_end = (x == edges[0 if right else -1]) & (not _truth(call, "include.lowest", include_lowest))
+        if len(outside := x[(x < edges[0]) | (x > edges[-1]) | is_on_open_end]):
+            raise DataError(
+                f"{call.node.text!r} has no bin for {outside[0]:g}. Widen the breaks, or use include.lowest = TRUE."
+            )
         return np.r_[edges[0], edges[-1], placing.occupied(x, edges[1:-1], right)]
 
-    return _binned(x, call.learned(learn), right, digits=3)
+    factor = _binned(x, call.learned(learn), right, digits=3)
+    if include_lowest:
+        label = factor.labels[0 if right else -1]
+        factor.labels[0 if right else -1] = f"[{label[1:-1]}]"
+    return factor
 
 
 def _binned(x: np.ndarray, learned: np.ndarray, closed_right: bool, digits: int) -> Factor:

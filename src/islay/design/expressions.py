@@ -63,7 +63,9 @@ class _Step(Call):
         try:
             _signature(FUNCTIONS[name]).bind(self, *positional, **keywords)
         except TypeError as error:
-            raise FormulaError(f"{self.node.text!r} has the wrong arguments: {error}.") from None
+            spelled = {own: in_r for in_r, own in KEYWORDS.items()}
+            takes = ", ".join(spelled.get(own, own) for own in list(_signature(FUNCTIONS[name]).parameters)[1:])
+            raise self.misuse(f"has the wrong arguments: {error}. It is written {name}({takes})") from None
         return FUNCTIONS[name](self, *positional, **keywords)
 
     def _signed(self, value: Any) -> Any:

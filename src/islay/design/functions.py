@@ -61,5 +61,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "poly": basis_terms.poly,
     **basis_terms.WITH_KNOTS,
 }
-KEYWORDS = {"Boundary.knots": "boundary"}
+KEYWORDS = {"Boundary.knots": "boundary", "include.lowest": "include_lowest"}
 """R's names for arguments that Python cannot spell."""

@@ -67,6 +67,14 @@ class Inputs:
             table.rename(self.all_names if self.by_name or self.names is None else PositionalNames(self.width))
         return table.read(self.number_names, self.factor_names)
 
+    def differing_columns(self, other: "Inputs", rows: int) -> list[str]:
+        """Shared columns whose values differ between two fits to so many rows, where the profiles can tell."""
+        if not (self.by_name and other.by_name) or rows >= _RANGE_ROWS:
+            return []
+        mine, theirs = (dict(zip(inputs.number_names, inputs.mean, strict=True)) for inputs in (self, other))
+        sizes = dict(zip(self.number_names, np.maximum(-self.low, self.high), strict=True))
+        return [name for name in mine if name in theirs and abs(mine[name] - theirs[name]) > 1e-10 * sizes[name]]
+
     def typical_text(self, name: str) -> str:
         if name in self.choices:
             return self.choices[name].commonest

@@ -28,7 +28,7 @@ MOST_COVARIANCE_VALUES = 200_000_000
 
 
 def _are_priors(value: Any) -> bool:
-    values = list(value.values()) if isinstance(value, Mapping) else value
+    values = list(dict(value).values()) if hasattr(value, "items") else value
     is_list = isinstance(values, list | tuple) or (hasattr(values, "ndim") and values.ndim == 1)
     return is_list and all(map(options.POSITIVE.accepts, values)) and abs(sum(values) - 1) < 1e-5
 
@@ -72,11 +72,12 @@ class _Discriminant(ScoringClassifier[Gaussians]):
 
     def _given_priors(self, classes: Classes) -> np.ndarray:
         assert self.priors is not None
-        is_named = isinstance(self.priors, Mapping)
-        places = classes.places_of_keys(self.priors) if is_named else np.arange(len(self.priors))
+        # A pandas Series, such as value_counts gives, is matched by its labels too.
+        named = dict(self.priors.items()) if hasattr(self.priors, "items") else None
+        places = np.arange(len(self.priors)) if named is None else classes.places_of_keys(named)
         if sorted(places) != list(range(len(classes))):
             raise OptionError(f"priors must give one number for each of the classes {listing(classes.names)}.")
-        values = self.priors.values() if isinstance(self.priors, Mapping) else self.priors
+        values = self.priors if named is None else named.values()
         return np.array(list(values), float)[np.argsort(places)]
 
     def _scores(self, X: np.ndarray) -> np.ndarray:

@@ -103,6 +103,8 @@ class _Builder(Transformer):
         return syntax.call("c", *items)
 
     def keyword(self, key: Token, value: Node) -> Node:
+        if value.text in ("T", "F") and key != "x":  # R's short forms; elsewhere they may well be columns
+            value = syntax.literal(value.text == "T")
         return syntax.compound(f"{key} = {value.text}", "keyword", str(key), value)
 
     def prefix(self, operator: Token, operand: Node) -> Node:

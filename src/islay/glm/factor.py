@@ -78,14 +78,14 @@ def too_large() -> DataError:
 
 
 def center_for(sample: np.ndarray) -> np.ndarray:
-    """The means where some column lies far from 0; else zeros, which spares a copy of every block."""
+    """The medians where some column lies far from 0; else zeros, which spares a copy of every block."""
     if not np.isfinite(sample).all():
         raise too_large()
     low, high = sample.min(axis=0), sample.max(axis=0)
-    mean = np.clip(sample.mean(axis=0), low, high)
+    middle = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2]
     # A column that a sample shows as a small constant is most often a rare level's.
     spread = np.where(high > low, (high - low) / 4, 25)
-    return mean if (np.abs(mean) > 4 * spread).any() else np.zeros_like(mean)
+    return middle if (np.abs(middle) > 4 * spread).any() else np.zeros_like(middle)
 
 
 def tame_cholesky(gram: np.ndarray) -> np.ndarray | None:
@@ -136,6 +136,20 @@ def drop_aliased(triangle: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray,
             basis[len(kept)] = rest / size
             kept.append(place)
     return np.array(kept, np.int64), qr_factor(triangle[:, [*kept, *range(len(offsets), len(triangle))]])
+
+
+def null_space(triangle: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """For each aliased column, the combination with the kept ones that comes to 0."""
+    size = len(offsets)
+    kept = drop_aliased(triangle[:size, :size], offsets)[0]
+    aliased = np.delete(np.arange(size), kept)
+    null, norms = np.zeros((size, len(aliased))), column_norms(triangle)
+    null[aliased, np.arange(len(aliased))] = 1
+    if len(kept) and len(aliased):
+        factors = qr_factor(triangle[:size, np.r_[kept, aliased]])[: len(kept)]
+        shares = -inverse(factors[:, : len(kept)]) @ factors[:, len(kept) :]
+        null[kept] = np.where(np.abs(shares) * norms[kept, None] > _ALIASED * norms[aliased], shares, 0)
+    return null
 
 
 def inverse(triangle: np.ndarray) -> np.ndarray:

@@ -55,7 +55,9 @@ def fit_least_squares(rows: Rows, has_intercept: bool, total: float) -> LeastSqu
     y_center = float(np.median(sample.y)) * has_intercept
     triangle = design_factor(rows, center, has_intercept, y_center)
     size = len(triangle) - 1
-    kept, triangle = factor.drop_aliased(triangle, centring_norms(center, has_intercept, total))
+    offsets = centring_norms(center, has_intercept, total)
+    unseen = factor.null_space(triangle, offsets)
+    kept, triangle = factor.drop_aliased(triangle, offsets)
     if total <= len(kept) < rows.count:
         raise DataError(
             f"The rows' weights add up to {total:.3g}, which leaves no degrees of freedom for "
@@ -66,5 +68,5 @@ def fit_least_squares(rows: Rows, has_intercept: bool, total: float) -> LeastSqu
     theta = root @ effects
     theta[0] += y_center
     aliased = np.delete(np.arange(size), kept)
-    predictor = Predictor(center, has_intercept, theta[None], aliased, root, np.empty((size, 0)))
+    predictor = Predictor(center, has_intercept, theta[None], aliased, unseen, root, np.empty((size, 0)))
     return LeastSquares(predictor, float(abs(triangle[-1, -1])), float(factor.column_norms(effects[has_intercept:])))

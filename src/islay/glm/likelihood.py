@@ -6,9 +6,9 @@ Class 0 is the baseline, and the other K - 1 have an equation each.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from islay.design.rows import Block
+from islay.glm import logistic_loops
 from islay.glm.factor import Augmented
 from islay.runtime.job import slices
 
@@ -23,27 +23,30 @@ class Sums(NamedTuple):
 
 def log_chances(eta: np.ndarray) -> np.ndarray:
     """Classes x rows, from equations x rows."""
-    return log_softmax(np.vstack([np.zeros(eta.shape[1]), eta]), axis=0)
+    logs = np.vstack([np.zeros(eta.shape[1]), eta])
+    logs -= logs.max(axis=0)
+    logs -= np.log(np.exp(logs).sum(axis=0))
+    return logs
 
 
 def likelihood_sums(Z: Augmented, block: Block, theta: np.ndarray, with_information: bool) -> Sums:
-    eta = Z.times(theta)
     if len(theta) == 1:
-        # In terms of exp(-|eta|), so that probabilities near 1 keep their digits too.
-        sign = 2.0 * block.y - 1
-        agreement = sign * eta[0]
-        small = np.exp(-np.abs(agreement))
-        larger = 1 / (1 + small)
-        losses = np.maximum(-agreement, 0) - np.log(larger)
-        residual = (sign * larger * np.where(agreement > 0, small, 1))[None]
-        information = Z.gram(block.weighted(small * larger**2)) if with_information else 0.0
-    else:
-        logs, own = log_chances(eta), (block.y, np.arange(len(block.y)))
-        chances, losses = np.exp(logs), -logs[own]
-        information = class_information(Z.full(), chances[1:], block.weights) if with_information else 0.0
-        chances[own] -= 1
-        residual = -chances[1:]
-    return Sums(block.weighted(losses).sum(), Z.sums(block.weighted(residual)), information)
+        return _binary_sums(Z, block, theta[0], with_information)
+    logs, own = log_chances(Z.times(theta)), (block.y, np.arange(len(block.y)))
+    chances = np.exp(logs)
+    information = class_information(Z.full(), chances[1:], block.weights) if with_information else 0.0
+    chances[own] -= 1
+    return Sums(-block.weighted(logs[own]).sum(), -Z.sums(block.weighted(chances[1:])), information)
+
+
+def _binary_sums(Z: Augmented, block: Block, theta: np.ndarray, with_information: bool) -> Sums:
+    score, variances = np.zeros(len(theta)), np.empty(len(block.y))
+    rows = np.ascontiguousarray(Z.raw), Z.center
+    line = theta[0] * Z.has_ones, theta[Z.has_ones :]
+    response = block.y, np.empty(0) if block.weights is None else block.weights
+    loss, total = logistic_loops.binary_sums(*rows, *line, *response, score[Z.has_ones :], variances)
+    score[: Z.has_ones] = total
+    return Sums(loss, score[None], Z.gram(variances) if with_information else 0.0)
 
 
 def class_information(Z: np.ndarray, chances: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -14,20 +14,25 @@ class Predictor:
     """Each of the rows of `theta` gives eta = theta . [1, x - center], without the 1 if there is no intercept.
 
     The covariance of theta, flattened, is root root'. `loose` spans the directions in which separation leaves
-    it undetermined. Aliased columns have a theta of 0.
+    it undetermined. Aliased columns have a theta of 0, and a row that is not orthogonal to `unseen` breaks the
+    relations that aliased them.
     """
 
     center: Floats
     has_intercept: bool
     theta: Floats
     aliased: Integers
+    unseen: Floats
     root: Floats
     loose: Floats
 
     def check(self, equations: int, columns: int) -> None:
         size = columns + self.has_intercept
         require(self.center.shape == (columns,) and self.theta.shape == (equations, size), "coefficients")
-        require(are_indices(self.aliased, size), "list of aliased columns")
+        require(
+            are_indices(self.aliased, size) and self.unseen.shape == (size, len(self.aliased)),
+            "list of aliased columns",
+        )
         require(all(part.ndim == 2 and len(part) == self.theta.size for part in (self.root, self.loose)), "covariance")
 
     @property
@@ -50,27 +55,36 @@ class Predictor:
             return self.center, self.theta
         return np.zeros_like(self.center), np.column_stack([self.theta[:, 0] - shifts.sum(axis=1), self.theta[:, 1:]])
 
-    def errors(self, contrasts: np.ndarray) -> np.ndarray:
-        """The standard error of each row's product with theta; infinite where separation leaves it open."""
-        return self._errors(contrasts @ self.root, contrasts @ self.loose)
+    def errors(self, Z: np.ndarray, slopes: np.ndarray | None = None) -> np.ndarray:
+        """The standard error of each row's eta, or of its sum over equations with `slopes` (rows x equations).
 
-    def errors_by_equation(self, Z: np.ndarray) -> np.ndarray:
-        """Equations x rows."""
-        parts = zip(*(np.split(part, len(self.theta)) for part in (self.root, self.loose)), strict=True)
-        return np.array([self._errors(Z @ root, Z @ loose) for root, loose in parts])
-
-    @staticmethod
-    def _errors(spread: np.ndarray, drift: np.ndarray) -> np.ndarray:
-        errors = np.sqrt(np.einsum("ij,ij->i", spread, spread))
-        if len(extreme := np.flatnonzero(~((errors > 1e-140) & (errors < 1e140)))):
-            errors[extreme] = column_norms(spread[extreme].T)
-        return np.where(column_norms(drift.T) > 1e-6 * errors, np.inf, errors)
+        It is infinite where separation or aliasing leaves the value open.
+        """
+        contrasts = Z if slopes is None else (slopes[:, :, None] * Z[:, None]).reshape(len(Z), -1)
+        return np.where(_moves(Z, self.unseen), np.inf, _errors(contrasts, self.root, self.loose))
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
         """Estimates and standard errors for the uncentred columns, intercept first; NaN where aliased."""
         uncentre = np.eye(self.theta.shape[1])
         if self.has_intercept:
             uncentre[0, 1:] = -self.center
-        estimates, errors = self.theta @ uncentre.T, self.errors_by_equation(uncentre)
+        parts = zip(*(np.split(part, len(self.theta)) for part in (self.root, self.loose)), strict=True)
+        estimates, errors = self.theta @ uncentre.T, np.array([_errors(uncentre, *own) for own in parts])
         estimates[:, self.aliased] = errors[:, self.aliased] = np.nan
         return estimates, errors
+
+
+def _errors(contrasts: np.ndarray, root: np.ndarray, loose: np.ndarray) -> np.ndarray:
+    spread = contrasts @ root
+    with np.errstate(over="ignore"):
+        errors = np.sqrt(np.einsum("ij,ij->i", spread, spread))
+    if len(extreme := np.flatnonzero(~((errors > 1e-140) & (errors < 1e140)))):
+        errors[extreme] = column_norms(spread[extreme].T)
+    return np.where(_moves(contrasts, loose), np.inf, errors)
+
+
+def _moves(contrasts: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Whether each row's value changes along some direction, by more than is left when terms cancel."""
+    if not directions.size:
+        return np.zeros(len(contrasts), bool)
+    return (np.abs(contrasts @ directions) > 1e-6 * (np.abs(contrasts) @ np.abs(directions))).any(axis=1)

@@ -1,5 +1,6 @@
 """Tests between nested models."""
 
+import warnings
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from islay.design.design import Design
-from islay.errors import DataError, InputTypeError, OptionError
+from islay.errors import DataError, InputTypeError, IslayWarning, OptionError, listing
 from islay.linear.logistic import LogisticRegression
 from islay.linear.regression import LinearRegression
 
@@ -45,7 +46,7 @@ def anova(*models: Any) -> pd.DataFrame:
         _require_comparable(smaller, larger, f"{first!r} and {second!r}")
 
     df_residual, deviance = np.array([[model.df_residual_, model.deviance_] for model in ordered]).T
-    df, gain = np.round(-np.diff(df_residual, prepend=np.nan)), np.maximum(-np.diff(deviance, prepend=np.nan), 0)
+    df, gain = np.abs(np.diff(df_residual, prepend=np.nan)).round(), np.maximum(-np.diff(deviance, prepend=np.nan), 0)
     testable = np.where(df > 0, df, np.nan)
     table = {"model": names, "df_residual": df_residual}
     if isinstance(models[0], LogisticRegression):
@@ -59,24 +60,31 @@ def anova(*models: Any) -> pd.DataFrame:
 
 
 def _require_comparable(smaller: Any, larger: Any, both: str) -> None:
-    rows = [model._fitted.counts.used for model in (smaller, larger)]
-    if rows[0] != rows[1] or not np.allclose(smaller._solution.fingerprint, larger._solution.fingerprint, 1e-12, 0):
+    counts = [model._fitted.counts for model in (smaller, larger)]
+    # Where no row was left out, their order does not matter.
+    compared = slice(2 if all(count.used == count.given for count in counts) else None)
+    first, second = (model._solution.fingerprint[compared] for model in (smaller, larger))
+    noise = 1e-12 * np.sqrt(first[0] * smaller.deviance_)  # of a sum that cancels
+    if counts[0].used != counts[1].used or not np.allclose(first, second, 1e-12, noise):
         raise DataError(
-            f"{both} were fitted to different rows ({rows[0]:,} and {rows[1]:,}), weights or responses. "
+            f"{both} were fitted to different rows ({counts[0].used:,} and {counts[1].used:,}), weights or responses. "
             "Drop the incomplete rows first, and fit both to the same table."
         )
-    is_worse = larger.deviance_ > smaller.deviance_ * (1 + 1e-6) + 1e-9 * isinstance(larger, LogisticRegression)
-    # Aliased columns can nest one model in another on these rows though not in general.
-    has_aliases = any(len(model._predictor.aliased) for model in (smaller, larger))
-    if is_worse or not (has_aliases or _spans(larger._fitted.design, smaller._fitted.design)):
-        raise DataError(f"{both} are not nested: the larger's terms do not include the smaller's. Compare their aic_.")
+    if changed := smaller._fitted.design.inputs.differing_columns(larger._fitted.design.inputs, counts[0].used):
+        raise DataError(f"{both} were fitted to different rows or values of {listing(changed)}. Fit both to one table.")
+    if larger.deviance_ > smaller.deviance_ * (1 + 1e-6) + 1e-9 * isinstance(larger, LogisticRegression):
+        raise DataError(f"{both} are not nested: the larger fits worse than the smaller. Compare their aic_.")
+    if not _spans(larger._fitted.design, smaller._fitted.design):
+        # Only the rows could tell: one column may be made from others, as when levels are merged.
+        message = f"{both} are not nested by their terms. The test holds only if they are nested in the data."
+        warnings.warn(message, IslayWarning, stacklevel=3)
 
 
 def _spans(larger: Design, smaller: Design) -> bool:
     """Whether, on rows drawn within the columns' ranges, the larger design's columns give the smaller's."""
     inputs, own = larger.inputs, smaller.inputs
-    if not (inputs.by_name and own.by_name):
-        return True  # arrays' columns have no names to match
+    if not (inputs.by_name and own.by_name):  # arrays' columns are known only by their values
+        return smaller.encoding is not None or bool(np.isin(own.low, inputs.low).all())
     if not set(own.all_names) <= set(inputs.all_names):
         return False
     generator, count = np.random.default_rng(0), 4 * larger.width + 200

@@ -16,7 +16,7 @@ from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
 from islay.glm.logistic import fit_logistic
 from islay.linear import picture, report
 from islay.linear.records import LogisticFit, fingerprint
-from islay.linear.separation import levels_lacking_a_class, separation_note
+from islay.linear.separation import find_causes, separation_note
 from islay.linear.shared import LinearModel
 from islay.results.figures import Diagnostics, Picture
 from islay.results.summary import Summary
@@ -72,8 +72,8 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         rows, design = training.rows(job), training.design
         totals = np.bincount(training.y, training.weights)
         fit = fit_logistic(rows, design.has_intercept, totals, float(self.alpha), bool(self.firth))
-        levels = levels_lacking_a_class(rows, design, totals, fit.predictor) if fit.predictor.loose.size else ()
-        solution = LogisticFit(fit, fingerprint(training), totals, levels)
+        causes = find_causes(rows, design, totals, fit.predictor) if fit.predictor.loose.size else ()
+        solution = LogisticFit(fit, fingerprint(training), totals, causes)
         if solution.is_separated:
             warnings.warn(separation_note(design, solution), SeparationWarning, stacklevel=3)
         if not fit.converged:
@@ -103,17 +103,15 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
             others = np.where(np.arange(classes)[:, None] == own, -np.inf, scores)
             rest = logsumexp(others, axis=0)
             slopes = (np.arange(classes)[:, None] == own) - np.exp(others - rest)
-            link, error = (
-                scores[own] - rest,
-                predictor.errors((slopes[1:].T[:, :, None] * Z[:, None]).reshape(len(X), -1)),
-            )
+            # A class that the row has ruled out has no part in its error, however open that class's equation is.
+            link, error = scores[own] - rest, predictor.errors(Z, np.where(np.abs(slopes) > 1e-7, slopes, 0)[1:].T)
             columns += [expit(link), expit(link - reach * error), expit(link + reach * error), link, error]
         return np.column_stack(columns)
 
     @property
     def _reference(self) -> report.Reference:
         # A ridge biases the estimates, so the usual tests would mean nothing.
-        return report.Reference(1.0, None, can_test=not self._fitted.options["alpha"])
+        return report.Reference(1.0, None, can_test=self.converged_ and not self._fitted.options["alpha"])
 
     def _report(self) -> Summary:
         return report.logistic_summary(self._fitted, self._reference, self._reach(0.95))

@@ -29,7 +29,7 @@ def diagnostics(
     """`scaled` is the residual in units of the model's standard deviation."""
     shown = np.isfinite(scaled) & (leverage < 1 - 1e-9)  # a row of leverage 1 has no residual to judge
     if not shown.any():
-        raise DataError("The fit is exact, so there are no residuals to draw.")
+        raise DataError("Every row has leverage 1, so there are no residuals to draw.")
     standardised = scaled[shown] / np.sqrt(1 - leverage[shown])
     count = len(standardised)
     offset = 3 / 8 if count <= 10 else 1 / 2

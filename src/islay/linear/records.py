@@ -13,14 +13,25 @@ from islay.results.records import Floats, require
 
 
 def fingerprint(training: Training) -> np.ndarray:
-    """The total weight, then sums that differ between fits to other rows or another response."""
+    """The total weight, the response's sum, and two sums that tell which of the table's rows were used."""
     weights, places, y = training.weights, training.positions, training.y
     sums = [np.einsum("i,i", weights, y), np.einsum("i,i", weights, places), np.einsum("i,i", y, places, dtype=float)]
     return np.array([weights.sum(), *sums])
 
 
+class _Fit:
+    @property
+    def predictor(self) -> Predictor:
+        return self.fit.predictor  # type: ignore[attr-defined]
+
+    @property
+    def total(self) -> float:
+        """The rows' weight."""
+        return float(self.fingerprint[0])  # type: ignore[attr-defined]
+
+
 @dataclass(frozen=True)
-class LinearFit:
+class LinearFit(_Fit):
     fit: LeastSquares
     fingerprint: Floats
 
@@ -28,14 +39,6 @@ class LinearFit:
         self.predictor.check(1, design.width)
         require(self.fingerprint.shape == (4,) and self.total > 0, "count of rows")
         require(min(self.fit.residual_norm, self.fit.explained_norm) >= 0, "sum of squares")
-
-    @property
-    def predictor(self) -> Predictor:
-        return self.fit.predictor
-
-    @property
-    def total(self) -> float:
-        return float(self.fingerprint[0])
 
     @property
     def df_residual(self) -> float:
@@ -68,27 +71,19 @@ class LinearFit:
 
 
 @dataclass(frozen=True)
-class LogisticFit:
-    """`separated_levels` holds (term, level, a class that none of the level's rows has)."""
+class LogisticFit(_Fit):
+    """`causes` are the levels and columns that separate, in words."""
 
     fit: Logistic
     fingerprint: Floats
     class_totals: Floats
-    separated_levels: tuple[tuple[str, str, str], ...]
+    causes: tuple[str, ...]
 
     def check(self, design: Design, counts: RowCounts) -> None:
         classes = len(design.response.classes or ())
         self.predictor.check(classes - 1, design.width)
         require(self.fingerprint.shape == (4,) and self.total > 0, "count of rows")
         require(self.class_totals.shape == (classes,) and (self.class_totals > 0).all(), "list of classes")
-
-    @property
-    def predictor(self) -> Predictor:
-        return self.fit.predictor
-
-    @property
-    def total(self) -> float:
-        return float(self.fingerprint[0])
 
     @property
     def is_separated(self) -> bool:

@@ -9,6 +9,7 @@ from islay.base import options
 from islay.base.tasks import Regressor, finite_results
 from islay.data.columns import Columns
 from islay.design.training import Training
+from islay.errors import DataError
 from islay.glm.least_squares import fit_least_squares
 from islay.linear import picture, report
 from islay.linear.records import LinearFit, fingerprint
@@ -83,8 +84,10 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         return Surface(plane.frame("least squares", None), plane.values[..., 0])
 
     def _diagnostics(self, X: Any, y: Any) -> Diagnostics:
+        if self._solution.is_exact or not self.df_residual_:
+            raise DataError("The fit is exact, so there are no residuals to draw.")
         columns, truth = self._observed(X, y)
-        fit, _, _, _, error = self._by_block(columns, lambda rows: self._interval(rows, 0)).T
+        fit, _, _, _, error = self._by_block(columns, lambda rows: self._interval(rows, 1)).T
         residual, sigma = truth - fit, self._solution.sigma
         return picture.diagnostics(self._fitted, columns, fit, residual, residual / sigma, (error / sigma) ** 2)
 

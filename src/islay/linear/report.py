@@ -14,7 +14,7 @@ from islay.results.summary import Summary, Table, number
 from islay.results.text import Cell
 
 UNCONVERGED = (
-    "The fit did not converge, so its figures are not to be trusted. Try firth=True, or a ridge with alpha > 0."
+    "The fit did not converge, so it has no standard errors or tests. Try firth=True, or a ridge with alpha > 0."
 )
 _HEADINGS = {"std_error": "Std. error", "p_value": "p-value"}
 
@@ -108,7 +108,7 @@ def logistic_summary(fitted: Fitted[LogisticFit], reference: Reference, reach: f
         "Converged": fit.fit.converged,
     }
     notes = ["Tests are Wald z tests, and intervals are 95%.", *_aliased_notes(fitted)]
-    if not reference.can_test:
+    if options["alpha"]:
         notes[0] = "A ridge biases the estimates, so they have no standard errors or tests."
     if fit.is_separated:
         notes.append(separation_note(fitted.design, fit))

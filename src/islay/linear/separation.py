@@ -8,7 +8,7 @@ from islay.errors import listing
 from islay.glm.predictor import Predictor
 from islay.linear.records import LogisticFit
 
-_MOST_LEVELS_NAMED = 8
+_MOST_CAUSES = 8
 
 
 def _open_terms(design: Design, predictor: Predictor) -> list[tuple[str, slice, tuple[str, ...] | None]]:
@@ -16,39 +16,44 @@ def _open_terms(design: Design, predictor: Predictor) -> list[tuple[str, slice, 
     return [term for term in design.term_columns() if is_open[term[1]].any()]
 
 
-def levels_lacking_a_class(
-    rows: Rows, design: Design, class_totals: np.ndarray, predictor: Predictor
-) -> tuple[tuple[str, str, str], ...]:
+def find_causes(rows: Rows, design: Design, class_totals: np.ndarray, predictor: Predictor) -> tuple[str, ...]:
+    """Levels and cells that lack a class, and columns along which a class lies apart."""
     assert design.response.classes is not None
-    names = design.response.classes.names
+    classes, columns = design.response.classes.names, design.column_names()
 
-    def by_class(block: Block) -> np.ndarray:
-        return block.weighted(1.0 * (block.y == np.arange(len(names))[:, None])) @ block.X
+    def by_class(block: Block) -> tuple[np.ndarray, ...]:
+        members = block.y == np.arange(len(classes))[:, None]
+        low = [block.X.min(axis=0, where=own[:, None], initial=np.inf) for own in members]
+        high = [block.X.max(axis=0, where=own[:, None], initial=-np.inf) for own in members]
+        return block.weighted(1.0 * members) @ block.X, np.array(low), np.array(high)
 
-    sums, found = rows.fold(by_class), []
-    for label, columns, levels in _open_terms(design, predictor):
+    sums, low, high = rows.fold(by_class, lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2])))
+    causes = []
+    for label, span, levels in _open_terms(design, predictor):
         if levels is not None:
-            counts = sums[:, columns]
+            counts = sums[:, span]
             if counts.shape[1] < len(levels):  # the baseline has the rest of each class
                 counts = np.column_stack([class_totals - counts.sum(axis=1), counts])
-            is_empty = 1e-12 * class_totals >= counts.T
-            found += [
-                (label, levels[level], names[absent]) for level, absent in zip(*np.nonzero(is_empty), strict=True)
-            ]
-    return tuple(found)
+            lacking = zip(*np.nonzero(min(rows.lightest / 2, 1e-9 * class_totals.sum()) >= counts.T), strict=True)
+            causes += [f"no row with {label!r} = {levels[level]!r} is {classes[k]!r}" for level, k in lacking]
+            continue
+        for place in range(span.start, span.stop):
+            for k, name in enumerate(classes):
+                others_low, others_high = np.delete(low[:, place], k).min(), np.delete(high[:, place], k).max()
+                if low[k, place] == high[k, place] == 0 == others_low < others_high:
+                    causes.append(f"no row with {columns[place]!r} above 0 is {name!r}")
+                elif low[k, place] > others_high or (high[k, place] < others_low and len(classes) > 2):
+                    causes.append(f"{columns[place]!r} alone sets {name!r} apart")
+    rest = [f"and {len(causes) - _MOST_CAUSES:,} more"] * (len(causes) > _MOST_CAUSES)
+    return (*causes[:_MOST_CAUSES], *rest)
 
 
 def separation_note(design: Design, fit: LogisticFit) -> str:
     is_complete = fit.predictor.root.shape[1] == 0
     terms = listing(label for label, _, _ in _open_terms(design, fit.predictor))
-    levels = [
-        f"no row with {term!r} = {level!r} is {absent!r}"
-        for term, level, absent in fit.separated_levels[:_MOST_LEVELS_NAMED]
-    ]
-    if len(fit.separated_levels) > len(levels):
-        levels.append(f"and {len(fit.separated_levels) - len(levels):,} more")
     return (
-        f"{'Complete' if is_complete else 'Partial'} separation in {terms}{': ' if levels else ''}{'; '.join(levels)}. "
+        f"{'Complete' if is_complete else 'Partial'} separation in {terms}{': ' if fit.causes else ''}"
+        f"{'; '.join(fit.causes)}. "
         "The coefficients marked separated have no finite estimate, and so no standard error or p-value. "
         + ("" if is_complete else "The others, and predictions for the other rows, stand. ")
         + "For finite estimates use firth=True, or a ridge with alpha > 0."

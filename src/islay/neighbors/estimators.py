@@ -70,9 +70,13 @@ class _Neighbors(Estimator[Memory]):
         memory = replace(memory, points=memory.scaled(X))
         if not is_auto:
             return memory
-        errors = memory.voters.leave_one_out_errors(min(int(total) - 1, _MOST_TRIED), by_distance, job)
+        unit = float(np.ptp(values)) or 1.0  # in which squared errors can neither overflow nor vanish
+        voters = replace(memory, values=values / unit).voters
+        errors = voters.leave_one_out_errors(min(int(total) - 1, _MOST_TRIED), by_distance, job)
         # Of equal errors the largest k is the smoothest fit.
-        return replace(memory, k=int(np.flatnonzero(errors <= errors.min() * (1 + 1e-12))[-1]) + 1, errors=errors)
+        k = int(np.flatnonzero(errors <= errors.min() * (1 + 1e-12))[-1]) + 1
+        with np.errstate(over="ignore"):
+            return replace(memory, k=k, errors=np.nan_to_num(errors * unit * unit))
 
     def _queries(self, columns: Columns) -> Queries:
         design = self._fitted.design

@@ -8,9 +8,10 @@ import numpy as np
 
 from islay.errors import DataError
 from islay.neighbors import scan_loops, tree_loops
+from islay.runtime.job import slices
 
 _ALWAYS_TREE, _NEVER_TREE = 5, 40  # columns
-_QUERIES_TO_REPAY_A_TREE = 2000
+_QUERIES_TO_REPAY_A_TREE = 1000
 _TRIAL_QUERIES = 24
 _MOST_NANOSECONDS = 200_000_000  # of a chunk, for Ctrl-C
 
@@ -31,10 +32,14 @@ def nearest(search: Search, queries: np.ndarray, count: int) -> tuple[np.ndarray
 
 
 class Tree:
-    chunk = 2048
-
     def __init__(self, points: np.ndarray) -> None:
-        self._by_column, self._order = np.array(points.T, order="C"), np.arange(len(points))
+        self.chunk = 32_768 if points.shape[1] <= _ALWAYS_TREE else 2048
+        self._by_column, self._order = (
+            np.zeros((points.shape[1], len(points) + tree_loops.PADDING)),
+            np.arange(len(points)),
+        )
+        for rows in slices(len(points), 2048):
+            self._by_column[:, rows] = points[rows].T
         nodes, cuts = np.empty((len(points) // 4 + 8, 4), np.int64), np.empty(len(points) // 4 + 8)
         count, self._levels = tree_loops.build(self._by_column, self._order, nodes, cuts)
         self._nodes, self._cuts, self._boxes = (
@@ -46,7 +51,10 @@ class Tree:
 
     def fill(self, queries: np.ndarray, distances: np.ndarray, points: np.ndarray) -> int:
         tree = self._by_column, self._nodes, self._cuts, self._boxes, self._levels
-        work = tree_loops.search(queries, *tree, distances, points)
+        # Queries that are near each other take their turns together, while their leaves are in the cache.
+        places = np.empty(len(queries), np.int64)
+        tree_loops.locate(queries, self._nodes, self._cuts, places)
+        work = tree_loops.search(queries, *tree, np.argsort(places), distances, points)
         points[:] = self._order[points]
         return work
 
@@ -100,5 +108,5 @@ class Index:
         shape = (len(trial), min(count, size))
         measured = self._tree.fill(trial, np.full(shape, np.inf), np.zeros(shape, np.int64)) / len(trial)
         return (
-            self._tree if measured * (2 + columns / 2) < scan_nanoseconds(size, columns) + 300 * count else self._scan
+            self._tree if measured * (1.5 + columns / 3) < scan_nanoseconds(size, columns) + 600 * count else self._scan
         )

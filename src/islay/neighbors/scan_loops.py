@@ -3,9 +3,17 @@
 import numpy as np
 
 from islay.neighbors.heap_loops import replace_top, sort_heap
-from islay.runtime.jit import kernel
+from islay.runtime.jit import helper, kernel
 
-QUERIES, _POINTS = 384, 128
+QUERIES, _POINTS = 256, 256
+
+
+@helper
+def _limit(farthest: float, norm: float, columns: int) -> np.float32:
+    """The highest score that a point nearer than `farthest` can get from a query of this squared norm."""
+    # Such a point lies within |q| + sqrt(farthest) of 0, which bounds the error of its product.
+    reach = 8 * norm + 2 * farthest
+    return np.float32(farthest - norm + 6e-8 * (columns + 6) * reach + 1e-30 if reach < 1e30 else np.inf)
 
 
 @kernel
@@ -25,7 +33,8 @@ def scan(
     """
     count, columns = queries.shape
     buffer, limits, norms = np.empty(count * _POINTS, np.float32), np.empty(count, np.float32), np.empty(count)
-    rounding = 6e-8 * (columns + 6)
+    flags = np.empty(_POINTS, np.uint8)
+    words = flags.view(np.uint64)
     for q in range(count):
         norms[q], limits[q] = 0.0, np.inf
         for k in range(columns):
@@ -36,26 +45,18 @@ def scan(
         np.dot(lifted_queries, lifted[start : start + size].T, tile)
         for q in range(count):
             limit, scores = limits[q], tile[q]
-            beyond = np.int32(0)
             for i in range(size):
-                beyond = np.int32(beyond + (scores[i] > limit))
-            left = size - beyond
-            i = 0
-            while left:
-                if not scores[i] > limit:  # also where float32 has overflowed to NaN
-                    left -= 1
-                    if not scores[i] > limits[q]:
-                        point, distance = order[start + i], 0.0
-                        for k in range(columns):
-                            distance += (queries[q, k] - exact[point, k]) ** 2
-                        if distance < distances[q, 0]:
-                            replace_top(distances[q], points[q], distances.shape[1], distance, point)
-                            # A nearer point lies within this reach of 0, which bounds its product's error.
-                            farthest = distances[q, 0] / unit / unit
-                            reach = 2 * np.sqrt(norms[q]) + np.sqrt(farthest)
-                            limits[q] = (
-                                farthest - norms[q] + rounding * reach * reach + 1e-30 if reach < 1e15 else np.inf
-                            )
-                i += 1
+                flags[i] = not scores[i] > limit  # also where float32 has overflowed to NaN
+            for word in range((size + 7) // 8):
+                if words[word]:
+                    for i in range(8 * word, min(8 * word + 8, size)):
+                        if not scores[i] > limit:
+                            point, distance = order[start + i], 0.0
+                            for k in range(columns):
+                                distance += (queries[q, k] - exact[point, k]) ** 2
+                            if distance < distances[q, 0]:
+                                replace_top(distances[q], points[q], distances.shape[1], distance, point)
+                                limit = _limit(distances[q, 0] / unit / unit, norms[q], columns)
+            limits[q] = limit
     for q in range(count):
         sort_heap(distances[q], points[q])

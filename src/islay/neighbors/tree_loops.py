@@ -3,13 +3,17 @@
 import numpy as np
 
 from islay.neighbors.heap_loops import replace_top, sort_heap
-from islay.runtime.jit import kernel
+from islay.runtime.jit import helper, kernel
 
-LEAF = 48
+LEAF = 64
+PADDING = 16
+"""Leaves are measured in whole vectors, so the columns run on this far past the last point."""
+
 START, STOP, CHILD, AXIS = range(4)
 """The columns of `nodes`. A leaf has no CHILD; a second child follows the first."""
 
 _SAMPLED = 32
+_TOP_NODES = 8192
 
 
 @kernel
@@ -71,6 +75,28 @@ def enclose(by_column: np.ndarray, nodes: np.ndarray, boxes: np.ndarray) -> None
 
 
 @kernel
+def locate(queries: np.ndarray, nodes: np.ndarray, cuts: np.ndarray, places: np.ndarray) -> None:
+    """Roughly where in the tree each query falls, from the top levels alone."""
+    for q in range(len(queries)):
+        node = 0
+        while nodes[node, CHILD] and node < _TOP_NODES:
+            node = nodes[node, CHILD] + (queries[q, nodes[node, AXIS]] >= cuts[node])
+        places[q] = nodes[node, START]
+
+
+@helper
+def _measure(query: np.ndarray, by_column: np.ndarray, start: int, size: int, measured: np.ndarray) -> None:
+    first = np.uint64(start)
+    for i in range(size):
+        measured[i] = (by_column[0, first + np.uint64(i)] - query[0]) ** 2 if len(query) % 2 else 0.0
+    for k in range(len(query) % 2, len(query), 2):
+        for i in range(size):
+            at = first + np.uint64(i)
+            one, two = by_column[k, at] - query[k], by_column[k + 1, at] - query[k + 1]
+            measured[i] += one * one + two * two
+
+
+@kernel
 def search(
     queries: np.ndarray,
     by_column: np.ndarray,
@@ -78,13 +104,14 @@ def search(
     cuts: np.ndarray,
     boxes: np.ndarray,
     levels: int,
+    turns: np.ndarray,
     distances: np.ndarray,
     points: np.ndarray,
 ) -> int:
     """Fill each query's row of squared distances, which starts infinite. Returns how many points were measured."""
     waiting, bounds, measured = np.empty(levels + 1, np.int64), np.empty(levels + 1), np.empty(LEAF)
     work = 0
-    for q in range(len(queries)):
+    for q in turns:
         query, heap, members = queries[q], distances[q], points[q]
         waiting[0], bounds[0], count = 0, 0.0, 1
         while count:
@@ -107,15 +134,12 @@ def search(
             stop = nodes[node, STOP]
             for start in range(nodes[node, START], stop, LEAF):
                 size = LEAF if start + LEAF < stop else stop - start
+                _measure(query, by_column, start, (size + PADDING - 1) // PADDING * PADDING, measured)
+                limit = heap[0]
                 for i in range(size):
-                    measured[i] = 0
-                for k in range(len(query)):
-                    values, own = by_column[k, start : start + size], query[k]
-                    for i in range(size):
-                        measured[i] += (values[i] - own) * (values[i] - own)
-                for i in range(size):
-                    if measured[i] < heap[0]:
+                    if measured[i] < limit:
                         replace_top(heap, members, len(heap), measured[i], start + i)
+                        limit = heap[0]
                 work += size
         sort_heap(heap, members)
     return work

@@ -12,7 +12,7 @@ TIED = 1e-9
 def decide(
     distances: np.ndarray,
     points: np.ndarray,
-    voters: tuple[np.ndarray, np.ndarray, np.ndarray],
+    voters: np.ndarray,
     class_totals: np.ndarray,
     left_out: np.ndarray,
     ks: np.ndarray,
@@ -24,11 +24,10 @@ def decide(
 ) -> None:
     """For each query and each k, in rising order: the winning class or the mean value, and the total say.
 
-    `voters` are each point's weight, class and value; there is one class in regression. One repeat of a query's
+    A row of `voters` is a point's weight, class and value; there is one class in regression. One repeat of a query's
     `left_out` point does not count. `votes` are those of the last k. `is_open` marks the queries that used up
     their neighbours, and so may have more that are tied.
     """
-    weights, labels, values = voters
     lengths = np.empty(len(class_totals))
     for q in range(len(distances)):
         tally = votes[q]
@@ -42,15 +41,15 @@ def decide(
                     limit = distance * (1 + TIED)
                 elif distance > limit:
                     break
-                say = weights[point] - (point == left_out[q])
+                label, say = int(voters[point, 1]), voters[point, 0] - (point == left_out[q])
                 if say > 0:
                     counted += say
                     has_twin = has_twin or distance == 0
                     if by_distance and distance > 0:  # beside a point at no distance, no other has a say
                         say = 0.0 if has_twin else say / np.sqrt(distance)
-                    tally[labels[point]] += say
-                    lengths[labels[point]] += say * np.sqrt(distance)
-                    total, value = total + say, value + say * values[point]
+                    tally[label] += say
+                    lengths[label] += say * np.sqrt(distance)
+                    total, value = total + say, value + say * voters[point, 2]
                 place += 1
             best = 0
             for label in range(1, len(tally)):

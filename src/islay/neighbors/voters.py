@@ -10,7 +10,7 @@ from islay.neighbors.index import Index, Search, nearest
 from islay.runtime.job import Job, slices
 
 _SAMPLED_FOR_REPEATS = 3000
-_MOST_VALUES = 1 << 20  # in one chunk's tables
+_MOST_VALUES = 1 << 18  # in one chunk's tables
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,17 @@ class Voters:
             group, firsts = groups
             totals = np.bincount(group, weights)
             means = np.bincount(group, weights * values) / totals
-            self.scatter = np.bincount(group, weights * (values - means[group]) ** 2)
+            with np.errstate(over="ignore"):  # only leaving one out needs it, and that comes in safe units
+                self.scatter = np.bincount(group, weights * (values - means[group]) ** 2)
             points, weights, labels, values = points[firsts], totals, labels[firsts], means
         self.index = Index(points)
-        self.weights, self.labels, self.values = np.array(weights), np.array(labels, np.int64), np.array(values)
+        self._table = np.column_stack([weights, labels, values])  # side by side, to be fetched together
+        self.weights, self.labels, self.values = self._table.T
 
     def chunks(self, search: Search, count: int, k: int) -> list[slice]:
-        """Enough for every thread of a small machine, and each of bounded memory."""
-        return slices(count, min(search.chunk, max(count // 4, 64), _MOST_VALUES // (k + len(self.class_totals))))
+        """Enough for several threads to share evenly, and each of bounded memory."""
+        most = min(search.chunk, _MOST_VALUES // (k + len(self.class_totals)))
+        return slices(count, min(most, max(-(-count // 8), 128)))
 
     def ballot(
         self, search: Search, queries: np.ndarray, ks: np.ndarray, by_distance: bool, left_out: np.ndarray, count: int
@@ -51,7 +54,7 @@ class Voters:
         decisions, says = np.empty((2, len(queries), len(ks)))
         ballot = Ballot(decisions, says, np.empty((len(queries), len(self.class_totals))))
         is_open = np.empty(len(queries), bool)
-        voters, outputs = (self.weights, self.labels, self.values), (decisions, says, ballot.votes, is_open)
+        voters, outputs = self._table, (decisions, says, ballot.votes, is_open)
         vote_loops.decide(
             *nearest(search, queries, count), voters, self.class_totals, left_out, ks, by_distance, *outputs
         )

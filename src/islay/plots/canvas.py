@@ -59,8 +59,9 @@ def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None) -> Non
     if levels is not None:
         places = range(0, len(levels), -(-len(levels) // _MOST_TICKS))
         names = [text(levels[place], 20) for place in places]
-        is_crowded = ticks.axis_name == "x" and max(map(len, names)) * len(names) > 60  # type: ignore[attr-defined]
-        ticks.set_ticks(places, names, rotation=90 if is_crowded else 0, parse_math=False)
+        is_crowded = ticks.axis_name == "x" and max(map(len, names)) * len(names) > 40  # type: ignore[attr-defined]
+        slant: dict[str, Any] = {"rotation": 35, "horizontalalignment": "right"} if is_crowded else {}
+        ticks.set_ticks(places, names, parse_math=False, **slant)
 
 
 def positions(axis: Axis) -> np.ndarray:

@@ -33,9 +33,10 @@ def draw_diagnostics(picture: Diagnostics) -> Figure:
             axes.plot(*_trend(x, y), color="#D55E00", linewidth=1.5)
         if place in (0, 3):
             axes.axhline(0, color=canvas.INK, linestyle=":", linewidth=1)
-        for row in np.argsort(notable)[-_NAMED_ROWS:]:
+        for rank, row in enumerate(np.argsort(-notable)[:_NAMED_ROWS]):
+            offset = (4 if rank % 2 else -22, -4 - 5 * rank)  # apart, since such rows often lie together
             axes.annotate(
-                str(picture.rows[row]), (x[row], y[row]), (3, 2), textcoords="offset points", fontsize="small"
+                str(picture.rows[row]), (x[row], y[row]), offset, textcoords="offset points", fontsize="small"
             )
     return figure
 

@@ -21,7 +21,8 @@ _OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy"}
 _compiling = threading.Lock()
 
 AnyLayout = Annotated[np.ndarray, "any strides, and read only"]
-"""Marks a kernel's argument that may be a user's own array. Other arrays must be contiguous and writable."""
+ReadOnly = Annotated[np.ndarray, "contiguous, and read only"]
+"""These mark a kernel's argument that may be a user's own array. Other arrays must be contiguous and writable."""
 
 helper: Callable[[Callable[..., Any]], Any] = numba.njit(
     no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
@@ -71,7 +72,9 @@ class kernel:
     def _signature(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         hints = list(self._function.__annotations__.values())
         return tuple(
-            kind.copy(layout="A", readonly=True) if hint is AnyLayout else kind
+            kind.copy(layout="A" if hint is AnyLayout else "C", readonly=True)
+            if hint in (AnyLayout, ReadOnly)
+            else kind
             for kind, hint in zip(map(numba.typeof, arguments), hints, strict=False)
         )
 
