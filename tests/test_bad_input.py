@@ -122,6 +122,27 @@ def test_an_unknown_option_gets_a_suggestion():
         islay.SVMClassifier().set_params(gama=1)
 
 
+def test_a_kernel_that_rounding_would_swamp(mixed):
+    with pytest.raises(islay.DataError, match="rounding swamps"):
+        islay.SVMRegressor("z ~ I(3000 * b) + I(100 * a)", kernel="poly", standardize=False).fit(mixed)
+
+
+def test_y_is_never_taken_for_a_transformed_response(mixed):
+    model = islay.LinearRegression("log(b) ~ a").fit(mixed, mixed.b)
+    assert model.summary().facts["Response"] == "b"
+    with pytest.raises(islay.DataError, match="Pass y"):
+        model.score(mixed)
+    with pytest.raises(islay.DataError, match="has not seen"):
+        islay.LDA("I(z > 1) ~ a").fit(mixed).score(mixed, mixed.z)
+
+
+def test_numbered_columns_in_another_order():
+    table = pd.DataFrame(X)
+    for first, second in [(table, table[[1, 0]]), (table[[1, 0]], table)]:
+        with pytest.raises(islay.DataError, match="not in the order of the fit"):
+            islay.SVMClassifier().fit(first, Y).predict(second)
+
+
 def test_text_cannot_be_a_regressions_response(mixed):
     with pytest.raises(islay.DataError, match="classes need a classifier"):
         islay.SVMRegressor("y ~ a").fit(mixed)

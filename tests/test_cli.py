@@ -169,6 +169,7 @@ def test_warnings_are_one_line(run):
         ("predict m.islay gap.csv -o one.csv", "lacks: 'g'"),
         ("predict data.csv data.csv", "not an islay model"),
         ("plot m.islay level.csv -o m.png", "lacks: 'y'"),
+        ("fit data.csv 'y ~ a' -m svm -o one.csv", "End the name in .islay"),
         ("predict m.islay data.csv --interval", "gives no intervals"),
         ("anova m.islay m.islay", "all LinearRegression"),
         ("summary absent.islay", "No such file"),

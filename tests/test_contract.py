@@ -54,7 +54,7 @@ def why_it_cannot_apply(estimator, result):
     if repr(estimator) == "LogisticRegression()" and check.startswith("check_sample_weight_equivalence"):
         return "The check's classes are completely separated, so there is no estimate for the two fits to agree on."
     if getattr(estimator, "probability", False) and check.startswith("check_sample_weight_equivalence"):
-        return "Calibration folds hold whole rows, so they differ between a weighted row and its repeats."
+        return "Calibration folds are drawn at random, and differ between a weighted row and its repeats."
     if getattr(estimator, "kernel", None) == "precomputed" and "features" in str(error.__cause__):
         return "The check predicts from a matrix of the wrong width, which is refused before its NaN is seen."
     return None

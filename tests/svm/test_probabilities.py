@@ -51,6 +51,20 @@ def test_probability_rises_with_the_value_on_the_smallest_tables(seed):
     assert_array_equal(model.predict(grid), chances.argmax(axis=1))
 
 
+def test_a_frequency_table_is_calibrated_as_its_repeated_rows():
+    model = islay.SVMClassifier(probability=True).fit([[0], [0], [1], [1]], [0, 1, 0, 1], [90, 10, 10, 90])
+    assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.1, 0.9], atol=0.01)
+
+
+@pytest.mark.parametrize("each", [2, 3, 5])
+def test_small_classes_keep_most_of_their_accuracy(each):
+    """Calibrating on so few rows costs a little; without the made-up rows it cost more than half."""
+    digits = islay.read_table("example:digits")
+    train = digits.groupby("digit").head(each)
+    raw, calibrated = (islay.SVMClassifier("digit ~ .", probability=p).fit(train).score(digits) for p in (False, True))
+    assert calibrated > 0.9 * raw
+
+
 def test_class_weights_still_move_the_labels(rng):
     X, y, _ = normal_classes(rng, 1500, [0.93, 0.07])
     model = islay.SVMClassifier(probability=True, class_weight="balanced").fit(X, y)

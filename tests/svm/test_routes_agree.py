@@ -62,6 +62,8 @@ def test_cross_validation_cuts_a_precomputed_matrix_both_ways(data):
     [
         ("precomputed", lambda X: X, "square"),
         ("precomputed", lambda X: rbf_kernel(X, X[::-1]), "symmetric"),
+        ("precomputed", lambda X: 1 - rbf_kernel(X), "like distances"),
+        (np.dot, lambda X: X, "one value for each row"),
         (lambda a, b: 1.0, lambda X: X, "one value for each row"),
         (lambda a, b: np.full((len(a), len(b)), np.nan), lambda X: X, "missing or infinite"),
     ],

@@ -53,7 +53,10 @@ class Classifier(ClassifierMixin, _Predictor[SolutionT]):
         """The share of rows classified rightly. Without `y`, the formula gives the response."""
         truth, predicted, weights = self._judged(X, y, sample_weight)
         assert isinstance(truth, Factor)
-        return float(np.average(truth.places_in(self._classes.names) == predicted, weights=weights))
+        places = truth.places_in(self._classes.names)
+        if (places < 0).all() and len(truth.labels) > 1:  # one label may be a rare class that a fold lacked
+            self._classes.places(truth)
+        return float(np.average(places == predicted, weights=weights))
 
 
 class ScoringClassifier(Classifier[SolutionT]):

@@ -1,6 +1,7 @@
 """A model seen along one or two predictors, with the others held at typical values."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -76,7 +77,13 @@ class View:
             return Plane(self, axes, self._on_grid(axes, evaluate))
         except DataError:  # the padding reached past where a term such as log(x) is defined
             axes = tuple(self._axis(name, _GRID_POINTS, 0) for name in names)
+        try:
             return Plane(self, axes, self._on_grid(axes, evaluate))
+        except DataError:
+            raise DataError(
+                f"Cannot draw against {listing(names)}: the formula is undefined somewhere in that range when the "
+                "other predictors are at typical values. Choose other axes, or make the term a column of its own."
+            ) from None
 
     def _most_telling(self, evaluate: Evaluate, count: int) -> tuple[str, ...]:
         """The predictors along which the model changes most; numbers before factors."""
@@ -86,7 +93,10 @@ class View:
             raise DataError("The model has no predictor to draw against.")
         if len(names) <= count:
             return tuple(names)
-        change = {name: np.ptp(self._on_grid((self._probe(name),), evaluate), axis=0).sum() for name in names}
+        change = dict.fromkeys(names, 0.0)
+        for name in names:
+            with suppress(DataError):
+                change[name] = np.ptp(self._on_grid((self._probe(name),), evaluate), axis=0).sum()
         best = sorted(names, key=lambda name: (name in inputs.choices, -change[name]))[:count]
         return tuple(name for name in names if name in best)
 

@@ -74,6 +74,8 @@ def _describe(table: Any) -> None:
         if missing := int(column.isna().sum()):
             remarks.append(f"{missing:,} missing")
         kinds.setdefault(kind or "Text", []).append(printable(name) + (f" ({', '.join(remarks)})" if remarks else ""))
+    if any(column.dtype.kind == "O" and column.isna().any() for _, column in table.items()):
+        say("  Text such as NA counts as missing; --na gives other spellings in its place.")
     for kind, entries in kinds.items():
         rest = f" and {len(entries) - _MOST_COLUMNS_NAMED:,} more" if len(entries) > _MOST_COLUMNS_NAMED else ""
         line = f"  {kind}: {', '.join(entries[:_MOST_COLUMNS_NAMED])}{rest}"

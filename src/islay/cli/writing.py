@@ -19,7 +19,8 @@ from islay.results.summary import number
 from islay.results.text import printable
 
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_OTHER_TABLE_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".islay")
+_BINARY_DATA_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".gz")
+_DATA_SUFFIXES = (".csv", ".tsv", ".txt", *_BINARY_DATA_SUFFIXES)
 _PLAIN_NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
 
 
@@ -29,8 +30,10 @@ def check_outputs(
     """Refuse a mistaken path before any work is spent on it."""
     if figure is not None and figure.suffix.lower() not in _FIGURE_SUFFIXES:
         raise OptionError(f"Cannot draw to {str(figure)!r}. End the name in {', '.join(_FIGURE_SUFFIXES)}.")
-    if table is not None and table.suffix.lower() in _OTHER_TABLE_SUFFIXES:
+    if table is not None and table.suffix.lower() in (*_BINARY_DATA_SUFFIXES, ".zip", ".islay"):
         raise OptionError(f"Predictions are written as CSV, not {table.suffix}. End the name in .csv or .tsv.")
+    if model is not None and model.suffix.lower() in (*_DATA_SUFFIXES, *_FIGURE_SUFFIXES):
+        raise OptionError(f"A model saved as {str(model)!r} would overwrite or pass for data. End the name in .islay.")
     taken = [Path(path) for path in inputs]
     for output in filter(None, (model, figure, table)):
         try:

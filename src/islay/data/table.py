@@ -79,7 +79,7 @@ class FrameTable(Table):
         self.frame = frame
         self.n_rows = len(frame)
         keys = frame.columns
-        self.has_names = any(isinstance(key, str) for key in keys)
+        self.has_names = keys != list(range(len(keys)))
         self.names = [str(key) for key in keys] if self.has_names else PositionalNames(len(keys))
         self._keys = dict(zip(self.names, keys, strict=True))
 

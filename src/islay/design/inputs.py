@@ -63,6 +63,8 @@ class Inputs:
             raise DataError(
                 f"X has {len(table.names)} features, but {model} is expecting {self.width} features as input."
             )
+        elif _are_shuffled_numbers(self.all_names if self.by_name else table.names):
+            raise DataError("The columns are numbered, but not in the order of the fit. Put them in the same order.")
         else:
             table.rename(self.all_names if self.by_name or self.names is None else PositionalNames(self.width))
         return table.read(self.number_names, self.factor_names)
@@ -93,6 +95,13 @@ class Inputs:
         for name in varied.keys() - self.choices.keys():
             columns.numbers[:, columns.number_places[name]] = varied[name]
         return columns
+
+
+def _are_shuffled_numbers(names: Sequence[str]) -> bool:
+    if isinstance(names, PositionalNames) or not names or not names[0].isdigit():
+        return False
+    in_order = [str(place) for place in range(len(names))]
+    return list(names) != in_order and set(names) == set(in_order)
 
 
 def require_columns(names: Sequence[str], table: Table, error: type[IslayError], who: str) -> None:

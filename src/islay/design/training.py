@@ -114,6 +114,8 @@ def prepare(
 
     constants: Constants = {}
     values = outcome.take(keep, _REMEDY, constants, weights)
+    if y is not None and response_node and response_node.kind != "name":
+        response_node = None  # y is used as it is, and may or may not be what the left side describes
     name = response_node.label if response_node else _series_name(y) or "y"
     classes, target = outcome.learn_classes(values, name) if isinstance(values, Factor) else (None, values)
     response = Response(name, response_node.text if response_node else None, constants, classes)

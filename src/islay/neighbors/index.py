@@ -65,12 +65,10 @@ class Scan:
         self._points = points
         # In a table sorted along a column, each point would be the nearest so far.
         self._order = np.random.default_rng(0).permutation(count)
-        self._unit = float(max(points.max(), -points.min())) or 1.0
+        self._unit = float(np.abs(points[:: count // 100 + 1]).max() or np.abs(points).max()) or 1.0
         self._lifted = np.empty((count, columns + 1), np.float32)
-        scaled = np.divide(points, self._unit, out=np.empty(points.shape, np.float32), casting="same_kind")[self._order]
-        np.multiply(scaled, -2, out=self._lifted[:, :-1])
-        self._lifted[:, -1] = np.einsum("ij,ij->i", scaled, scaled)
-        self.chunk = int(np.clip(_MOST_NANOSECONDS / scan_nanoseconds(count, columns), 16, scan_loops.QUERIES))
+        scan_loops.lift(points, self._order, self._unit, self._lifted)
+        self.chunk = int(np.clip(_MOST_NANOSECONDS / scan_nanoseconds(count, columns), 16, scan_loops.TILE))
 
     def fill(self, queries: np.ndarray, distances: np.ndarray, points: np.ndarray) -> None:
         lifted = np.ones((len(queries), queries.shape[1] + 1), np.float32)

@@ -5,7 +5,7 @@ import numpy as np
 from islay.neighbors.heap_loops import replace_top, sort_heap
 from islay.runtime.jit import helper, kernel
 
-QUERIES, _POINTS = 256, 256
+TILE = 256
 
 
 @helper
@@ -14,6 +14,18 @@ def _limit(farthest: float, norm: float, columns: int) -> np.float32:
     # Such a point lies within |q| + sqrt(farthest) of 0, which bounds the error of its product.
     reach = 8 * norm + 2 * farthest
     return np.float32(farthest - norm + 6e-8 * (columns + 6) * reach + 1e-30 if reach < 1e30 else np.inf)
+
+
+@kernel
+def lift(exact: np.ndarray, order: np.ndarray, unit: float, lifted: np.ndarray) -> None:
+    """Row i becomes (-2 x, |x|^2) for x = exact[order[i]] / unit."""
+    for i in range(len(order)):
+        point, norm = exact[order[i]], 0.0
+        for k in range(len(point)):
+            value = point[k] / unit
+            lifted[i, k] = -2 * value
+            norm += value * value
+        lifted[i, len(point)] = norm
 
 
 @kernel
@@ -29,18 +41,18 @@ def scan(
 ) -> None:
     """Fill each query's row of squared distances, which starts infinite.
 
-    `lifted[i]` is (-2 x, |x|^2) for x = exact[order[i]] / unit, and a lifted query is (q / unit, 1).
+    A lifted query is (q / unit, 1), so its product with a lifted point is their squared distance less |q|^2.
     """
     count, columns = queries.shape
-    buffer, limits, norms = np.empty(count * _POINTS, np.float32), np.empty(count, np.float32), np.empty(count)
-    flags = np.empty(_POINTS, np.uint8)
+    buffer, limits, norms = np.empty(count * TILE, np.float32), np.empty(count, np.float32), np.empty(count)
+    flags = np.empty(TILE, np.uint8)
     words = flags.view(np.uint64)
     for q in range(count):
         norms[q], limits[q] = 0.0, np.inf
         for k in range(columns):
             norms[q] += (queries[q, k] / unit) ** 2
-    for start in range(0, len(lifted), _POINTS):
-        size = _POINTS if start + _POINTS < len(lifted) else len(lifted) - start
+    for start in range(0, len(lifted), TILE):
+        size = TILE if start + TILE < len(lifted) else len(lifted) - start
         tile = buffer[: count * size].reshape(count, size)
         np.dot(lifted_queries, lifted[start : start + size].T, tile)
         for q in range(count):

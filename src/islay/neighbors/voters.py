@@ -9,7 +9,7 @@ from islay.neighbors import vote_loops
 from islay.neighbors.index import Index, Search, nearest
 from islay.runtime.job import Job, slices
 
-_SAMPLED_FOR_REPEATS = 3000
+_SAMPLED_FOR_REPEATS = 1500
 _MOST_VALUES = 1 << 18  # in one chunk's tables
 
 

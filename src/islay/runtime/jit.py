@@ -1,5 +1,6 @@
 """The one way that islay compiles a hot loop."""
 
+import inspect
 import sys
 import threading
 import zlib
@@ -70,12 +71,12 @@ class kernel:
         return self._versions[dtype](*arguments)
 
     def _signature(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        hints = list(self._function.__annotations__.values())
+        hints = [parameter.annotation for parameter in inspect.signature(self._function).parameters.values()]
         return tuple(
             kind.copy(layout="A" if hint is AnyLayout else "C", readonly=True)
             if hint in (AnyLayout, ReadOnly)
             else kind
-            for kind, hint in zip(map(numba.typeof, arguments), hints, strict=False)
+            for kind, hint in zip(map(numba.typeof, arguments), hints, strict=True)
         )
 
     def _compile(self, suffix: str, signature: tuple[Any, ...]) -> Callable[..., Any]:

@@ -7,16 +7,42 @@ from scipy.special import expit, log_softmax
 from islay.svm.multiclass import Scheme
 
 FOLDS = 5
+_MADE_UP_ROWS = 5
 _FLATTEST_SLOPE = 1e-6
 _SUREST_PAIR = 1e-12
 
 
-def assign_folds(y: np.ndarray, generator: np.random.RandomState) -> np.ndarray:
-    """Deal the rows of each class out in turn, so that every fold leaves some of a class with two rows."""
+def repeats_of(weights: np.ndarray) -> np.ndarray:
+    return np.floor(np.clip(weights, 1, 1e9)).astype(np.int64)
+
+
+def held_out_shares(y: np.ndarray, weights: np.ndarray, generator: np.random.RandomState) -> np.ndarray:
+    """Folds x rows: how much of each row a fold holds out.
+
+    Each class is dealt out from the first fold on, a repeat at a time. So every fold leaves some of a class that
+    has two, and small classes are thinned together, which keeps a machine from leaning against the row left out.
+    """
     shuffled = generator.permutation(len(y))
-    folds = np.empty(len(y), np.intp)
-    folds[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y)) % FOLDS
-    return folds
+    order = shuffled[np.argsort(y[shuffled], kind="stable")]
+    repeats = repeats_of(weights)[order]
+    first = np.cumsum(repeats) - repeats
+    first -= first[np.searchsorted(y[order], y[order])]
+    turns = (np.arange(FOLDS)[:, None] - first) % FOLDS
+    shares = np.empty((FOLDS, len(y)))
+    shares[:, order] = (repeats - turns + FOLDS - 1) // FOLDS / repeats
+    return shares[shares.any(axis=1)]
+
+
+def calibrate(values: np.ndarray, y: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`fit_lines`, with a few made-up rows of each class on its margin.
+
+    They speak for the machine's own boundary where the rows are too few to find a better one.
+    """
+    classes = max(len(values), 2)
+    on_margin = 2.0 * np.eye(len(values), classes) - 1
+    made_up = _MADE_UP_ROWS * np.bincount(y, weights) / np.maximum(np.bincount(y, counts), np.bincount(y))
+    parts = (values, on_margin), (y, np.arange(classes)), (counts, np.zeros(classes)), (weights, made_up)
+    return fit_lines(*(np.concatenate(part, axis=-1) for part in parts))
 
 
 def fit_lines(values: np.ndarray, y: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:

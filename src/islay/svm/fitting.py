@@ -67,34 +67,37 @@ def record(trainer: Trainer, found: list[Found], scheme: Scheme | None) -> Machi
 
 
 def fit_classifier(trainer: Trainer, costs: np.ndarray, scheme: Scheme, folds: np.ndarray | None) -> Machines:
-    """With `folds`, the machines are calibrated on values for rows that they were fitted without."""
-    machine_rows = MachineRows(scheme, trainer.training.y)
+    """With `folds`, the shares of rows that each holds out, the machines are calibrated on those rows."""
+    y, counts = trainer.training.y, trainer.training.weights
+    machine_rows = MachineRows(scheme, y)
 
-    def solve_all(costs: np.ndarray, share: float) -> list[Found]:
+    def solve_all(held_out: np.ndarray, share: float) -> list[Found]:
+        # A row that costs nothing has no say in the fit, but still gets its value.
+        kept_costs, is_wanted = costs * (1 - held_out), held_out > 0
+
         def batch(machines: list[int]) -> Batch:
             rows, positive, starts = machine_rows.of(machines)
-            return Batch(rows, starts, Problem.classification(positive, costs[rows]))
+            return Batch(rows, starts, Problem.classification(positive, kept_costs[rows]), is_wanted[rows])
 
         return trainer.solve_all(machine_rows.sizes.tolist(), batch, trainer.job.part(share))
 
+    share = 1.0 if folds is None else 1 / (len(folds) + 1)
+    machines = record(trainer, solve_all(np.zeros(len(y)), share), scheme)
     if folds is None:
-        return record(trainer, solve_all(costs, 1), scheme)
-    share = 1 / (calibration.FOLDS + 1)
-    machines = record(trainer, solve_all(costs, share), scheme)
-    # A row that costs nothing has no say in the fit, but still gets its value.
-    by_fold = [solve_all(costs * (folds != fold), share) for fold in np.unique(folds)]
-    lines, counts = [], trainer.training.weights
+        return machines
+    by_fold = [solve_all(held_out, share) for held_out in folds]
     values = [np.concatenate([found.machine.values for found in fits]) for fits in zip(*by_fold, strict=True)]
+
+    def lines_for(machine: int, own: np.ndarray) -> np.ndarray:
+        rows, positive, _ = machine_rows.of([machine])
+        fold, place = np.nonzero(folds[:, rows])
+        rows = rows[place]
+        side, held = y[rows] if len(own) > 1 else 1 - positive[place], folds[fold, rows]
+        return calibration.calibrate(own, side, counts[rows] * held, costs[rows] * held)
+
     if scheme.classes > 2 and not scheme.one_versus_one:
-        rows = np.argsort(folds, kind="stable")
-        lines.append(calibration.fit_lines(np.array(values), trainer.training.y[rows], counts[rows], costs[rows]))
-    else:
-        for machine, own in enumerate(values):
-            rows, positive, _ = machine_rows.of([machine])
-            order = np.argsort(folds[rows], kind="stable")
-            rows, side = rows[order], 1 - positive[order]
-            lines.append(calibration.fit_lines(own[None], side, counts[rows], costs[rows]))
-    return replace(machines, lines=np.vstack(lines))
+        return replace(machines, lines=lines_for(0, np.array(values)))
+    return replace(machines, lines=np.vstack([lines_for(machine, own[None]) for machine, own in enumerate(values)]))
 
 
 def fit_regressor(trainer: Trainer, cost: float, epsilon: float, standardize: bool) -> Machines:
@@ -104,7 +107,7 @@ def fit_regressor(trainer: Trainer, cost: float, epsilon: float, standardize: bo
     center, unit = scaling.center.item(), scaling.scale.item() or 1.0
     given_unit = 1.0 if standardize else unit
     problem = Problem.regression((y - center) / unit, weights * (cost / given_unit), epsilon / given_unit)
-    whole = Batch(np.arange(len(y)), np.array([0, len(y)]), problem)
+    whole = Batch(np.arange(len(y)), np.array([0, len(y)]), problem, np.zeros(len(y), bool))
     (found,) = trainer.solve_all([len(y)], lambda _: whole, trainer.job)
     machine = found.machine
     in_own_units = machine._replace(

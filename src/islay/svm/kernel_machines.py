@@ -178,12 +178,13 @@ class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
         classes = training.classes
         folds = None
         if self.probability:
-            if lone := [name for name, rows in zip(classes.names, np.bincount(training.y), strict=True) if rows < 2]:
+            sizes = np.bincount(training.y, calibration.repeats_of(training.weights))
+            if lone := [name for name, size in zip(classes.names, sizes, strict=True) if size < 2]:
                 raise DataError(
                     f"Probabilities cannot be calibrated on one example, and class {listing(lone)} has only one row. "
                     "Add rows, or use probability=False."
                 )
-            folds = calibration.assign_folds(training.y, check_random_state(self.random_state))
+            folds = calibration.held_out_shares(training.y, training.weights, check_random_state(self.random_state))
         costs = float(self.C) * weights_with_classes(training, self.class_weight)
         scheme = Scheme(len(classes), self.multiclass == "ovo")
         machines = fit_classifier(self._trainer(training, job), costs, scheme, folds)

@@ -16,6 +16,7 @@ from islay.svm.tile_loops import TILE_POINTS
 # In nanoseconds: long enough to repay waking a thread, and short enough for Ctrl-C.
 SHORTEST_PIECE, _LONGEST_PIECE = 150_000, 20_000_000
 _BLOCK_VALUES = 1 << 18
+_CONTRACT = "kernel(A, B) must return one value for each row of A and each row of B."
 
 
 def piece_size(units: float, nanoseconds_each: float) -> int:
@@ -97,12 +98,14 @@ class FunctionPoints(Points):
         return replace(self, rows=self.rows[rows])
 
     def cross(self, others: Self) -> np.ndarray:
-        block = self.function(others.rows, self.rows)
+        try:
+            block = self.function(others.rows, self.rows)
+        except ValueError as error:
+            raise DataError(f"The kernel function failed: {error}. {_CONTRACT}") from error
         block = np.array(block.toarray() if sparse.issparse(block) else block, dtype=float, order="C")
         if block.shape != (len(others), len(self)):
             raise DataError(
-                f"The kernel function returned shape {block.shape} for {len(others)} and {len(self)} rows. "
-                "kernel(A, B) must return one value for each row of A and each row of B."
+                f"The kernel function returned shape {block.shape} for {len(others)} and {len(self)} rows. {_CONTRACT}"
             )
         if not np.isfinite(block).all():
             raise DataError("The kernel function returned a missing or infinite value. It must stay finite.")

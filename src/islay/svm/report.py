@@ -1,6 +1,6 @@
 """The summaries of the family."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from islay.svm.hyperplanes import SIDES, Hyperplanes
 from islay.svm.multiclass import REST
 
 _MOST_COEFFICIENTS = 200_000
+_NO_HYPERPLANE = (
+    "that no hyperplane does better than giving every row one class. "
+    "Try class_weight='balanced', enlarged features or a kernel."
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,12 @@ def machine_summary(fitted: Fitted[Machines], coefficients: Coefficients | None)
         facts |= {"Epsilon": float(options["epsilon"]), "Tube half-width": machines.tube}
     else:
         facts["Probabilities"] = machines.lines is not None
-    return _summary("Support vector machine", fitted, machines, facts, {}, coefficients)
+    summary = _summary("Support vector machine", fitted, machines, facts, {}, coefficients)
+    normals = machines.expansion.normals
+    is_comparable = machines.scheme is not None and options["standardize"]
+    if is_comparable and normals is not None and np.abs(normals).max(axis=1).min() < 1e-12:
+        return replace(summary, notes=(*summary.notes, f"Coefficients of 0 mean {_NO_HYPERPLANE}"))
+    return summary
 
 
 def hyperplane_summary(fitted: Fitted[Hyperplanes], coefficients: Coefficients | None, is_soft: bool) -> Summary:
@@ -65,10 +74,7 @@ def hyperplane_summary(fitted: Fitted[Hyperplanes], coefficients: Coefficients |
     summary = _summary(title, fitted, solution.machines, {}, by_machine, coefficients)
     notes = list(summary.notes)
     if not solution.lengths.all():
-        notes.append(
-            "An infinite margin means that no hyperplane does better than giving every row one class. "
-            "Try class_weight='balanced', enlarged features or a kernel."
-        )
+        notes.append(f"An infinite margin means {_NO_HYPERPLANE}")
     return Summary(title, summary.facts, (*summary.tables, *tables), tuple(notes))
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from islay.data.columns import Matrix
+from islay.errors import DataError
 from islay.runtime.job import Job
 from islay.svm import low_rank
 from islay.svm.decomposition import Descent, State
@@ -21,7 +22,7 @@ from islay.svm.problem import Limits, Machine, Problem
 # Steps for each row, and the rank that is worth trying once they are spent.
 _PATIENCE = ((40, 400), (400, 2500))
 _FINEST_SINGLE_TOLERANCE = 1e-4
-_HOPELESS_ERROR = 0.05  # for each multiplier at its bound
+_HOPELESS_ERROR = 0.05  # on the scale where the margins are at 1
 _WORST_ROWS, _OTHER_ROWS = 8, 24
 # On a tall table a linear kernel's working sets win only if few rows are support vectors, which soon shows.
 _TALL_ROWS, _TALL_STEPS = 1000, 400
@@ -68,7 +69,12 @@ def _descend_in_double(descent: Descent, points: Points, state: State, limits: L
         if state.violation <= limits.tolerance or descent.steps >= limits.steps:
             return state
         if (restart := _interior_start(points, state.problem, limits, rank, descent.job)) is not None:
-            state = max(state, restart, key=lambda candidate: candidate.objectives()[0])
+            if _noise(points, restart) > _HOPELESS_ERROR:
+                raise DataError(
+                    "The kernel's values are so large that rounding swamps the fit. "
+                    "Standardize the columns, or lower gamma, degree or C."
+                )
+            state = min(state, restart, key=lambda candidate: candidate.objectives()[1])
             break
     descent.allowance = limits.steps
     descent.run(points, state, max(limits.tolerance, _noise(points, state)), limits.memory)

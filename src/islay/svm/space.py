@@ -138,6 +138,8 @@ def training_table(X: Matrix, positions: np.ndarray, given_rows: int) -> TabledP
             f"A precomputed kernel must be a square matrix, but this one is {given_rows:,} x {X.shape[1]:,}."
         )
     points = TabledPoints(X, np.arange(X.shape[0]), positions)
+    if not points.diagonal().any() and abs(X).max() > 0:
+        raise DataError("The matrix has a diagonal of zeros, like distances. A kernel holds similarities instead.")
     for rows in slices(len(points), 256):
         part, later = points.take(rows), points.take(slice(rows.start, None))
         block = later.cross(part)

@@ -27,7 +27,7 @@ _FEWEST_QUICK_ROWS = 24
 
 
 class Found(NamedTuple):
-    """What is kept of a machine: its support vectors' `rows` and alpha, and the values of rows that cost nothing."""
+    """What is kept of a machine: its support vectors' `rows` and alpha, and the values that were wanted."""
 
     rows: np.ndarray
     machine: Machine
@@ -40,6 +40,7 @@ class Batch:
     rows: np.ndarray
     starts: np.ndarray
     problem: Problem
+    is_wanted: np.ndarray  # the rows whose values are kept
 
     def stretches(self, keep: np.ndarray, *arrays: np.ndarray) -> list[list[np.ndarray]]:
         """For each array, each machine's entries where `keep` holds."""
@@ -77,7 +78,7 @@ class Trainer:
                 machine = solve_linear(points, problem, limits, job)
             else:
                 machine = solve(points, problem, limits, job)
-            support, values = machine.alpha != 0, machine.values[problem.high == problem.low]
+            support, values = machine.alpha != 0, machine.values[batch.is_wanted]
             found[hard[index]] = Found(
                 batch.rows[support], machine._replace(alpha=machine.alpha[support], values=values)
             )
@@ -136,7 +137,7 @@ class Trainer:
         if self.space.kernel.name == "linear":
             normals = sparse.csr_array((alpha, rows, batch.starts), (len(sizes), len(points))) @ points.coordinates
         support, alphas = batch.stretches(alpha != 0, rows, alpha)
-        (values,) = batch.stretches(problem.high == problem.low, problem.target - gradient + intercept)
+        (values,) = batch.stretches(batch.is_wanted, problem.target - gradient + intercept)
         numbers = zip(intercepts.tolist(), objectives.tolist(), gaps.tolist(), steps.tolist(), strict=True)
         return [
             Found(support[m], Machine(alphas[m], values[m], *own, True, normals[m])) if is_solved[m] else None
