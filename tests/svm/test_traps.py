@@ -22,6 +22,13 @@ def test_large_units_neither_hang_nor_change_the_fit(unit):
     assert_allclose([model.coef_[0, 0] * unit, model.intercept_[0]], [2 / 3, -5 / 3], rtol=1e-9)
 
 
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_large_units_on_more_rows(rng, rows):
+    x = rng.normal(size=(rows, 2))
+    y = x[:, 0] + rng.normal(size=rows) > 0
+    assert_allclose(linear().fit(1e6 * x, y).coef_ * 1e6, linear(C=1e4).fit(x, y).coef_, atol=1e-3)
+
+
 @pytest.mark.parametrize("kernel", ["linear", "radial"])
 @pytest.mark.parametrize("rows", [100, 4000])
 def test_the_step_limit_ends_the_fit_with_a_warning(rng, kernel, rows):

@@ -157,7 +157,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         fitted = self._fitted
         arrays: codec.Arrays = {}
         parts = {
-            "options": {name: _storable(name, value) for name, value in fitted.options.items()},
+            "options": {name: options.storable(name, value) for name, value in fitted.options.items()},
             "design": fitted.design,
             "counts": fitted.counts,
             "solution": fitted.solution,
@@ -174,8 +174,8 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         def part(name: str, hint: Any) -> Any:
             return codec.decode(content.get(name), hint, arrays, name)
 
-        stored = part("options", dict[str, _StoredOption])
-        estimator = cls().set_params(**{name: _restored(value) for name, value in stored.items()})
+        stored = part("options", dict[str, options.Stored])
+        estimator = cls().set_params(**{name: options.restored(value) for name, value in stored.items()})
         design, counts = part("design", Design), part("counts", RowCounts)
         solution = part("solution", cls._solution_type)
         design.check()
@@ -270,24 +270,3 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     def design_names_(self) -> np.ndarray:
         """The columns after encoding, as R names them; coefficients follow this order."""
         return np.array(list(self._fitted.design.column_names()), dtype=object)
-
-
-_StoredOption = Cell | tuple[tuple[Cell, Cell], ...] | tuple[float, ...]
-
-
-def _restored(value: Any) -> Any:
-    if not isinstance(value, tuple):
-        return value
-    return list(value) if value and isinstance(value[0], float) else dict(value)
-
-
-def _storable(name: str, value: Any) -> Any:
-    if hasattr(value, "items"):
-        return tuple(value.items())  # as pairs, since JSON's keys can only be text
-    if np.ndim(value) == 1:
-        return tuple(map(float, value))
-    if isinstance(value, np.random.RandomState):
-        return None
-    if callable(value):
-        raise OptionError(f"A model file holds no code, so it cannot hold the function given as {name}. Use pickle.")
-    return value

@@ -1,4 +1,4 @@
-"""What values an option may take."""
+"""What values an option may take, and how a model file holds them."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from islay.errors import OptionError
+from islay.results.text import Cell
 
 
 @dataclass(frozen=True)
@@ -61,3 +62,23 @@ CLASS_WEIGHT = (
     | one_of("balanced")
     | NONE
 )
+
+Stored = Cell | tuple[tuple[Cell, Cell], ...] | tuple[float, ...]
+
+
+def restored(value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    return list(value) if value and isinstance(value[0], float) else dict(value)
+
+
+def storable(name: str, value: Any) -> Any:
+    if hasattr(value, "items"):
+        return tuple(value.items())  # as pairs, since JSON's keys can only be text
+    if np.ndim(value) == 1:
+        return tuple(map(float, value))
+    if isinstance(value, np.random.RandomState):
+        return None
+    if callable(value):
+        raise OptionError(f"A model file holds no code, so it cannot hold the function given as {name}. Use pickle.")
+    return value

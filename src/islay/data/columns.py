@@ -10,6 +10,7 @@ from scipy import sparse
 
 from islay.data.stack import ColumnStack
 from islay.errors import DataError, counted
+from islay.runtime.job import slices
 
 Matrix = Any
 """A float64 NumPy array or SciPy CSR array, one row an observation."""
@@ -140,7 +141,10 @@ class Columns:
 
     @cached_property
     def _all_finite(self) -> bool:
-        return bool(np.isfinite(self.numbers.data if sparse.issparse(self.numbers) else self.matrix).all())
+        if sparse.issparse(self.numbers):
+            return bool(np.isfinite(self.numbers.data).all())
+        blocks = slices(len(self), 500_000 // max(self.numbers.shape[1], 1))
+        return all(np.isfinite(self.numbers[rows]).all() for rows in blocks)
 
     def _missing(self) -> Iterator[tuple[str, np.ndarray]]:
         yield from self._numbers_where(np.isnan)

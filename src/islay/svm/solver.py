@@ -5,6 +5,7 @@ low rank, where an interior-point method is quick. So working sets get about the
 would take; if that is not enough, it takes over and they finish from its answer.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -39,9 +40,10 @@ def solve_linear(points: Embedded, problem: Problem, limits: Limits, job: Job) -
         is_tall = rows >= max(_TALL_ROWS, 4 * columns)
         steps = _TALL_STEPS + columns**2 // 100 if is_tall else _PATIENCE[min(rows, columns) > 1000][0] * rows
         trial = replace(limits, steps=min(steps, limits.steps))
-        machine = solve_linear_dual(points, problem, trial, job)
-        if machine.converged or trial.steps == limits.steps:
-            return machine
+        with suppress(DataError):  # units that swamp the dual do not trouble the primal
+            machine = solve_linear_dual(points, problem, trial, job)
+            if machine.converged or trial.steps == limits.steps:
+                return machine
     return Primal(X, problem, job, limits.steps).solve()
 
 

@@ -1,0 +1,24 @@
+"""The benchmark command runs. No time is asserted."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_a_workload_prints_its_row_for_each_contender():
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks",
+        "classical",
+        "--only",
+        "ols-small",
+        "--contenders",
+        "islay",
+        "sklearn",
+    ]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    ours, theirs = ([cell.strip() for cell in line.split("|")] for line in printed.splitlines() if "ols-small" in line)
+    assert (ours[3], theirs[3]) == ("islay", "sklearn")
+    assert ours[8] == theirs[8]  # the test loss
+    assert "x the fastest peer" in printed
