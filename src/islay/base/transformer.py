@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from islay.base.estimator import Estimator, NotFittedError
+from islay.base import options
+from islay.base.estimator import NotFittedError
 from islay.data.table import as_table
 from islay.design.design import Design
 from islay.design.training import prepare
@@ -33,7 +34,7 @@ class FormulaTransformer(TransformerMixin, BaseEstimator):
         self.formula = formula
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        Estimator._rules["formula"].enforce("formula", self.formula)
+        options.TEXT.enforce("formula", self.formula)
         table = as_table(X)
         with start_job("Fitting", 1) as job:
             no_response = np.zeros(table.n_rows)
@@ -50,7 +51,8 @@ class FormulaTransformer(TransformerMixin, BaseEstimator):
         return self._design_
 
     def transform(self, X: Any) -> np.ndarray:
-        return np.array(self._design.encode(self._design.inputs.read(as_table(X), type(self).__name__)))
+        columns = self._design.inputs.read(as_table(X), type(self).__name__)
+        return np.array(self._design.encode(columns.window(slice(None))))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(list(self._design.column_names()), dtype=object)
