@@ -239,13 +239,11 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
 
         def apply(rows: slice) -> np.ndarray:
             with np.errstate(over="ignore", invalid="ignore"):
-                result = function(encode(columns.window(rows)))
-            job.part(1 / len(blocks)).report(1)
-            return result
+                return function(encode(columns.window(rows)))
 
         try:
             with self._job() as job:
-                results = job.map(apply, blocks)
+                results = job.map_with_progress(apply, blocks)
         except DataError:
             design.require_usable(columns)  # counts the fault in the whole table, and not in one block
             raise

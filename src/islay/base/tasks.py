@@ -87,16 +87,17 @@ class ScoringClassifier(Classifier[SolutionT]):
         return self._scored(self._columns(X), probabilities)
 
     def _regions(self, view: View, kind: str) -> Regions:
-        def evaluate(X: np.ndarray) -> np.ndarray:
-            scores = self._scores(X)
-            return scores if scores.ndim > 1 else np.column_stack([-scores, scores])
-
-        plane, classes = view.plane(evaluate), self._classes
+        plane, classes = view.plane(lambda X: column_per_class(self._scores(X))), self._classes
         return Regions(plane.frame(kind, None), plane.values, classes.names, classes.display_order, None)
 
 
+def column_per_class(scores: np.ndarray) -> np.ndarray:
+    """Two classes share one score, which counts against the first and for the second."""
+    return scores if scores.ndim > 1 else np.column_stack([-scores, scores])
+
+
 def probabilities(scores: np.ndarray) -> np.ndarray:
-    return softmax(scores, axis=1) if scores.ndim > 1 else expit(np.column_stack([-scores, scores]))
+    return softmax(scores, axis=1) if scores.ndim > 1 else expit(column_per_class(scores))
 
 
 def finite_results(values: np.ndarray) -> np.ndarray:

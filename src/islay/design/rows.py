@@ -16,12 +16,11 @@ _MOST_KEPT_VALUES = 1 << 22
 
 
 class Block(NamedTuple):
-    """Dense rows. `weights` is None where all are 1; `positions` are the rows' places in the table."""
+    """Dense rows. `weights` is None where all are 1."""
 
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
-    positions: np.ndarray
 
     def take(self, rows: slice | np.ndarray) -> "Block":
         return Block(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
@@ -52,7 +51,7 @@ class Rows:
 
         def read(rows: slice | np.ndarray) -> Block:
             part = columns.window(rows)
-            return Block(design.matrix(part), y[rows], None if is_unweighted else weights[rows], part.positions)
+            return Block(design.matrix(part), y[rows], None if is_unweighted else weights[rows])
 
         if len(columns) * design.width <= _MOST_KEPT_VALUES:
             return cls.of_block(read(slice(None)), job)

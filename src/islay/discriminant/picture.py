@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
+from islay.base.tasks import column_per_class
 from islay.base.view import View
 from islay.discriminant.gaussians import Gaussians
 from islay.glm import factor
@@ -38,8 +39,7 @@ def classes(view: View, fit: Gaussians, kind: str) -> Densities | Regions:
     )
     frame = Frame(f"{design.response.name}: {kind}", note, design.response.name, axes, view.outcomes, None)
     mesh = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)
-    scores = fit.scores(mesh.reshape(-1, len(labels)))
-    scores = (np.column_stack([-scores, scores]) if scores.ndim == 1 else scores).reshape(*mesh.shape[:-1], -1)
+    scores = column_per_class(fit.scores(mesh.reshape(-1, len(labels)))).reshape(*mesh.shape[:-1], -1)
     names, order = design.response.classes.names, design.response.classes.display_order
     if len(labels) == 1:
         heights = fit.priors * stats.norm.pdf(grids.T, fit.means[:, 0], spreads[:, 0])

@@ -97,6 +97,17 @@ def tame_cholesky(gram: np.ndarray) -> np.ndarray | None:
     return triangle * norms if not failed and is_tame(triangle) else None
 
 
+def ridged_cholesky(gram: np.ndarray, size: float) -> np.ndarray:
+    """R after the least ridge, a power of ten times `size`, that makes it definite. The ridge is left in `gram`."""
+    diagonal = gram.diagonal().copy()
+    for ridge in 10.0 ** np.arange(-15, 1):
+        np.fill_diagonal(gram, diagonal + ridge * size)
+        triangle, failed = linalg.lapack.dpotrf(gram)
+        if not failed:
+            break
+    return triangle
+
+
 def is_tame(triangle: np.ndarray) -> bool:
     # The estimate is of the 1-norm, which grows with the size even where the columns are nearly orthogonal.
     return linalg.lapack.dtrcon(triangle / column_norms(triangle))[0] * np.sqrt(len(triangle)) > _WORST_CONDITION

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+
+from islay.glm import factor
 
 MOST_STEPS = 200
 
@@ -89,11 +90,7 @@ def _inverse(hessian: np.ndarray | None, plan: Plan) -> np.ndarray:
     """With a ridge just above rounding, so that a direction that separation has emptied stays finite."""
     assert hessian is not None
     size = max(hessian.diagonal().max(), 1e-30 * plan.scale)
-    for ridge in 10.0 ** np.arange(-15, 1):
-        triangle, failed = linalg.lapack.dpotrf(hessian + ridge * size * np.eye(len(hessian)))
-        if not failed:
-            break
-    root = linalg.lapack.dtrtri(triangle)[0]
+    root = factor.inverse(factor.ridged_cholesky(hessian.copy(), size))
     return root @ root.T
 
 

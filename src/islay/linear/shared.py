@@ -9,14 +9,12 @@ from scipy import stats
 
 from islay.base import options
 from islay.base.estimator import Estimator
-from islay.base.options import Rule
 from islay.glm.predictor import Predictor
 from islay.linear import report
 from islay.linear.records import LinearFit, LogisticFit
 from islay.results.figures import Diagnostics
 
 Fit = TypeVar("Fit", LinearFit, LogisticFit)
-LEVEL = Rule("above 0 and below 1", lambda value: options.POSITIVE.accepts(value) and value < 1)
 
 
 class LinearModel(Estimator[Fit]):
@@ -41,7 +39,7 @@ class LinearModel(Estimator[Fit]):
 
     def _reach(self, level: float) -> float:
         """Half an interval's width, in standard errors."""
-        LEVEL.enforce("level", level)
+        options.FRACTION.enforce("level", level)
         df = self._reference.df
         return float((stats.norm if df is None else stats.t(df or np.nan)).isf((1 - level) / 2))
 

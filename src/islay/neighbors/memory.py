@@ -69,13 +69,7 @@ class Memory:
     ) -> list[Any]:
         search = index.search_for(queries.size, lambda rows: self.scaled(queries.read(rows)), k + 1)
         chunks = self.voters.chunks(search, queries.size, k)
-
-        def apply(rows: slice) -> Any:
-            result = use(search, self.scaled(queries.read(rows)))
-            job.part(1 / len(chunks)).report(1)
-            return result
-
-        return job.map(apply, chunks)
+        return job.map_with_progress(lambda rows: use(search, self.scaled(queries.read(rows))), chunks)
 
     @cached_property
     def voters(self) -> Voters:

@@ -98,6 +98,16 @@ class Job:
         team.spare.acquire()
         return results
 
+    def map_with_progress(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`map`, with each item reported as an equal share of this job."""
+
+        def counted(item: Item) -> Result:
+            result = function(item)
+            self.part(1 / len(items)).report(1)
+            return result
+
+        return self.map(counted, items)
+
     def fold(
         self,
         function: Callable[[Item], Result],

@@ -117,10 +117,9 @@ class Evaluator:
             if not np.isfinite(values).all():
                 beyond = rows.start + np.flatnonzero(~np.isfinite(values).all(axis=0))
                 raise DataError(f"Values are too large for the kernel, {rows_text(beyond)}. Check their units.")
-            job.part(1 / len(chunks)).report(1)
             return finish(values)
 
-        return np.concatenate(job.map(chunk, chunks))
+        return np.concatenate(job.map_with_progress(chunk, chunks))
 
     def _values(self, X: Matrix, job: Job, in_doubt: Callable[..., np.ndarray] | None) -> np.ndarray:
         expansion = self._expansion

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from islay.data.columns import Matrix
+from islay.glm.factor import ridged_cholesky
 from islay.runtime.job import Job, slices
 
 MOST_STEPS = 200
@@ -124,12 +125,8 @@ def _longest_step(shares: np.ndarray, share_step: np.ndarray, gaps: np.ndarray, 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray:
     """Of a matrix with a unit diagonal. Aliased columns get the least ridge that makes it definite."""
-    for ridge in 10.0 ** np.arange(-15, 1):
-        np.fill_diagonal(matrix, 1 + ridge)
-        factor, failed = linalg.lapack.dpotrf(matrix)
-        if not failed:
-            break
-    return factor
+    np.fill_diagonal(matrix, 1)
+    return ridged_cholesky(matrix, 1.0)
 
 
 def weighted_gram(Z: Matrix, weights: np.ndarray, job: Job) -> np.ndarray:

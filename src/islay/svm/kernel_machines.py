@@ -49,7 +49,7 @@ class _KernelMachine(MachineModel[Machines]):
         "gamma": options.POSITIVE | options.NONE,
         "degree": options.whole_number(1, MOST_DEGREE),
         "coef0": options.NUMBER,
-        "tol": Rule("above 0 and below 1", lambda value: options.POSITIVE.accepts(value) and value < 1),
+        "tol": options.FRACTION,
         "standardize": options.TRUTH,
         "cache_size": options.POSITIVE,
         "max_iter": options.whole_number(1, 10**18) | options.NONE,

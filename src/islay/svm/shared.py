@@ -89,15 +89,11 @@ class MachineModel(Estimator[SolutionT]):
         return np.ones(len(self._expansion.intercepts))
 
     @property
-    def _normals(self) -> np.ndarray:
+    def coef_(self) -> np.ndarray:
+        """A linear kernel's coefficients, of shape (machines, columns), on standardised columns if they are."""
         if self._expansion.normals is None:
             raise AttributeError("Only a linear kernel has coefficients.")
         return self._expansion.normals / self._coefficient_unit[:, None]
-
-    @property
-    def coef_(self) -> np.ndarray:
-        """A linear kernel's coefficients, of shape (machines, columns), on standardised columns if they are."""
-        return self._normals
 
     @property
     def intercept_(self) -> np.ndarray:
@@ -109,7 +105,7 @@ class MachineModel(Estimator[SolutionT]):
     @property
     def unscaled_coef_(self) -> np.ndarray:
         """`coef_` for the columns in their own units."""
-        return self._normals * self._expansion.space.scaling.multiplier
+        return self.coef_ * self._expansion.space.scaling.multiplier
 
     @property
     def unscaled_intercept_(self) -> np.ndarray:
