@@ -9,6 +9,8 @@ from time import perf_counter
 
 import joblib
 
+from benchmarks.in_r import RPeer
+
 SECONDS_OF_REPEATS = 1.0
 SLOW_SECONDS = 4.0
 MOST_REPEATS = 20
@@ -46,6 +48,10 @@ def _warm_up(estimator, data):
 def measure(make, workload, data_file, is_lazy):
     data = joblib.load(data_file)
     estimator = make(workload, data["X"].shape[1])
+    if isinstance(estimator, RPeer):
+        repeats = {"seconds": SECONDS_OF_REPEATS, "slow_seconds": SLOW_SECONDS, "repeats": MOST_REPEATS}
+        fit, predict, peak, before, prediction = estimator.run(data, threads=joblib.cpu_count(), **repeats)
+        return Measurement(fit, predict, workload.loss(data["y_test"], prediction), peak, peak - before)
     warnings.filterwarnings("ignore", module="sklearn|glum")
     _warm_up(estimator, data)
     before = _peak_megabytes()

@@ -81,6 +81,7 @@ def main():
         os.environ.pop(name, None)
     installed = {package.name: package.version for package in metadata.distributions()}
     shown = ("islay", "numpy", "numba", "scikit-learn", "scikit-learn-intelex", "glum", "faiss-cpu")
+    shown += ("gamrs", "mgcv-rust", "lightgbm", "xgboost", "xgboost-cpu")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()},", end=" ")
     print(", ".join(f"{name} {installed[name]}" for name in shown if name in installed), end="\n\n")
     print("| Workload | Size | Contender | Fit, s | Ratio | Predict, s | Ratio | Test loss | Peak MB | Added MB |")

@@ -15,7 +15,8 @@ from islay.base import options
 from islay.base.options import Rule
 from islay.base.view import View
 from islay.data.columns import Columns, Values
-from islay.data.table import as_table
+from islay.data.table import Table, as_table
+from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
 from islay.design.training import RowCounts, Training, prepare
 from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
@@ -62,7 +63,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     _classifies: ClassVar[bool]
     _solution_type: ClassVar[type]
     _fits_a_constant: ClassVar[bool] = False
-    _notices_gaps: ClassVar[bool] = False
+    _coding: ClassVar[Coding] = MODEL_MATRIX
     _most_columns: ClassVar[float] = np.inf
     _rules: ClassVar[dict[str, Rule]] = {
         "formula": Rule("text such as 'y ~ x1 + x2'", options.TEXT.accepts) | options.NONE,
@@ -108,7 +109,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
                 job,
                 classify=self._classifies,
                 drop_missing=drop_missing,
-                notices_gaps=self._notices_gaps,
+                coding=self._coding,
             )
             if training.design.width == 0 and not (self._fits_a_constant and training.design.has_intercept):
                 raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
@@ -201,6 +202,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._coding.allows_missing
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -217,12 +219,16 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         return self._fitted.solution
 
     def _columns(self, X: Any) -> Columns:
-        return self._fitted.design.inputs.read(as_table(X), type(self).__name__)
+        return self._read(as_table(X))
+
+    def _read(self, table: Table) -> Columns:
+        columns = self._fitted.design.inputs.read(table, type(self).__name__)
+        return replace(columns, may_miss=True) if self._coding.allows_missing else columns
 
     def _observed(self, X: Any, y: Any) -> tuple[Columns, Values]:
         """A table's predictors and response. Incomplete rows are treated as in `fit`."""
-        fitted = self._fitted
-        return fitted.design.observed(as_table(X), y, fitted.options["missing"] == "drop", type(self).__name__)
+        fitted, table = self._fitted, as_table(X)
+        return fitted.design.observed(table, self._read(table), y, fitted.options["missing"] == "drop")
 
     def _job(self) -> AbstractContextManager[Job]:
         self._rules["n_jobs"].enforce("n_jobs", self.n_jobs)
@@ -234,7 +240,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         The function must raise DataError if a missing or infinite value spoils its result. That spares a pass.
         """
         design = self._fitted.design
-        encode = design.matrix if design.encoding is None else design.encode
+        encode = design.matrix if design.encoding is None and not columns.may_miss else design.encode
         blocks = slices(len(columns), max(min(600_000 // max(design.width, 1), 100_000 // max(cost, 3)), 128))
 
         def apply(rows: slice) -> np.ndarray:

@@ -120,7 +120,8 @@ class View:
             return Axis(name, np.linspace(-0.499, len(levels) - 0.501, count), levels, points)
         assert not isinstance(points, Factor)
         place = inputs.number_names.index(name)
-        low, high = (inputs.low[place], inputs.high[place]) if points is None else (points.min(), points.max())
+        known = np.empty(0) if points is None else points[~np.isnan(points)]
+        low, high = (known.min(), known.max()) if len(known) else (inputs.low[place], inputs.high[place])
         room = padding * (high - low) if high > low else max(abs(low), 1) * _PADDING
         return Axis(name, np.linspace(low - room, high + room, count), None, points)
 

@@ -56,6 +56,7 @@ class Factor:
         return np.array([*own, -1])[self.codes]
 
     def without_unused(self) -> "Factor":
+        """Of a factor with no missing value."""
         used = np.bincount(self.codes, minlength=len(self.labels)) > 0
         return self if used.all() else Factor((np.cumsum(used) - 1)[self.codes], self.labels[used])
 
@@ -93,6 +94,7 @@ class Columns:
     number_names: Sequence[str]
     positions: np.ndarray
     factors: dict[str, Factor] = field(default_factory=dict)
+    may_miss: bool = False  # whether the model can use a missing value
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -118,11 +120,20 @@ class Columns:
 
     def _rows(self, rows: slice | np.ndarray) -> "Columns":
         factors = {name: factor[rows] for name, factor in self.factors.items()}
-        return Columns(self.numbers[rows], self.number_names, self.positions[rows], factors)
+        return Columns(self.numbers[rows], self.number_names, self.positions[rows], factors, self.may_miss)
 
     def take(self, keep: np.ndarray) -> "Columns":
         """The rows where `keep` is true."""
         return self if keep.all() else self._rows(np.flatnonzero(keep))
+
+    def where_known(self, names: Sequence[str]) -> tuple["Columns", np.ndarray | None]:
+        """Those columns on the rows where none of them is missing, and which rows those are unless they are all."""
+        if not self.may_miss or (known := ~np.any([is_missing(self[name]) for name in names], axis=0)).all():
+            return self, None
+        factors = {name: self.factors[name][known] for name in names if name in self.factors}
+        numbers = {name: self[name][known] for name in names if name not in factors}
+        matrix = np.reshape(list(numbers.values()), (len(numbers), np.count_nonzero(known))).T
+        return Columns(matrix, list(numbers), self.positions[known], factors), known
 
     def complete_rows(self) -> np.ndarray:
         complete = np.ones(len(self), bool)
@@ -134,7 +145,7 @@ class Columns:
         """Refuse missing and infinite values; `remedy` says what to do about missing ones."""
         if self._all_finite and all(factor.codes.min() >= 0 for factor in self.factors.values()):
             return
-        for name, rows in self._missing():
+        for name, rows in () if self.may_miss else self._missing():
             raise missing_error(f"Column {name!r}", self.positions[rows], remedy)
         for name, rows in self._numbers_where(np.isinf):
             raise infinite_error(f"Column {name!r}", self.positions[rows])

@@ -55,10 +55,12 @@ class Design:
             return self.encoding.term_columns()
         return [(name, slice(place, place + 1), None) for place, name in enumerate(self.column_names())]
 
-    def observed(self, table: Table, y: Any, may_drop: bool, model: str) -> tuple[Columns, Values]:
-        """The predictors and the response of a table that a fitted model is judged or drawn against."""
+    def column_levels(self) -> list[tuple[str, ...] | None]:
+        return [None] * self.width if self.encoding is None else self.encoding.column_levels()
+
+    def observed(self, table: Table, columns: Columns, y: Any, may_drop: bool) -> tuple[Columns, Values]:
+        """The predictors, given as `columns`, and the response of a table that a model is judged or drawn against."""
         outcome = Outcome(self.response.node, table, y, self.response.classes is not None)
-        columns = self.inputs.read(table, model)
         keep = columns.complete_rows() & outcome.complete_rows() if may_drop else np.ones(len(columns), bool)
         columns = columns.take(keep)
         columns.require_usable(_REMEDY)

@@ -14,6 +14,7 @@ from islay.data.columns import Columns, Factor, Matrix, Values, rows_text
 from islay.design.basis_terms import WITH_KNOTS
 from islay.design.call import Constants, Scope
 from islay.design.expressions import evaluate
+from islay.design.smooth_terms import is_carrier
 from islay.errors import DataError, listing
 from islay.formula import syntax
 from islay.formula.grammar import parse_expression
@@ -31,11 +32,19 @@ class Variable:
 
     expression: str
     levels: tuple[str, ...] | None
-    basis: int | None = None  # how many columns a term such as bs(x) has
+    basis: int | None = None  # how many columns a term such as bs(x) has; 1 for a factor that is kept as codes
+
+    @property
+    def has_dummies(self) -> bool:
+        return self.levels is not None and self.basis is None
 
     @cached_property
     def node(self) -> Node:
         return parse_expression(self.expression)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.node.names()
 
     def width(self, all_levels: bool) -> int:
         if self.basis is not None:
@@ -45,12 +54,22 @@ class Variable:
     def suffixes(self, all_levels: bool) -> Sequence[str]:
         if self.basis is not None and self.basis != 1:
             return [str(place + 1) for place in range(self.basis)]
-        return [""] if self.levels is None else self.levels[not all_levels :]
+        return self.levels[not all_levels :] if self.levels and self.has_dummies else [""]
 
-    def coded(self, values: Values, positions: np.ndarray) -> np.ndarray:
-        """Numbers, or each row's place among the levels."""
+    def read(self, scope: Scope) -> tuple[np.ndarray, np.ndarray | None]:
+        """Numbers, or each row's place among the levels; and the rows where 0 stands in for a missing value."""
+        columns, known = scope.columns.where_known(self.names)
+        if known is None:
+            return self._coded(evaluate(self.node, scope), columns.positions), None
+        is_basis = self.levels is None and self.basis is not None
+        coded = np.zeros((len(known), *[self.basis or 0] * is_basis), float if self.levels is None else np.intp)
+        if len(columns):
+            coded[known] = self._coded(evaluate(self.node, Scope(columns, scope.constants)), columns.positions)
+        return coded, ~known
+
+    def _coded(self, values: Values, positions: np.ndarray) -> np.ndarray:
         basis = values.shape[1] if isinstance(values, np.ndarray) and values.ndim > 1 else None
-        if isinstance(values, Factor) != (self.levels is not None) or basis != self.basis:
+        if isinstance(values, Factor) != (self.levels is not None) or (self.levels is None and basis != self.basis):
             raise DataError(f"{self.node.label!r} is not of the type that it had when the model was fitted.")
         if not isinstance(values, Factor):
             return values
@@ -85,7 +104,7 @@ class Encoding:
         known = set(input_names)
         for variable in self.variables:
             require(known.issuperset(variable.node.names()) and variable.levels != (), "formula")
-            require(variable.basis is None or (variable.levels is None and variable.basis >= 0), "formula")
+            require(variable.basis in (None, 1) or (variable.levels is None and (variable.basis or 0) >= 0), "formula")
             with suppress(DataError):  # the row is only typical, and a term may be undefined there
                 evaluate(variable.node, Scope(trial, self.constants))
         for term in self.terms:
@@ -124,6 +143,12 @@ class Encoding:
             for term, edge in zip(self.terms, edges, strict=True)
         ]
 
+    def column_levels(self) -> list[tuple[str, ...] | None]:
+        """For each column, the levels that its values are places among, or None for numbers."""
+        firsts = (self.variables[term.variables[0]] for term in self.terms)
+        levels = (None if variable.has_dummies else variable.levels for variable in firsts)
+        return [own for own, width in zip(levels, self.term_widths, strict=True) for _ in range(width)]
+
     def knots(self, name: str) -> np.ndarray:
         """The knots and cuts of the terms in a column."""
         calls = [node for variable in self.variables for node in variable.node.walk() if node.kind == "call"]
@@ -134,11 +159,19 @@ class Encoding:
         if len(columns) * self.width > MOST_VALUES:
             raise self._too_large(f"{len(columns):,} rows of {self.width:,} columns", f"{MOST_VALUES:,} values")
         scope = Scope(columns, self.constants)
-        coded = [variable.coded(evaluate(variable.node, scope), columns.positions) for variable in self.variables]
+        read = [variable.read(scope) for variable in self.variables]
+        coded = [values for values, _ in read]
         matrix = np.zeros((len(columns), self.width), order="F")
         start = 0
         for term, width in zip(self.terms, self.term_widths, strict=True):
-            self._fill(matrix[:, start : start + width], term, coded)
+            block, first = matrix[:, start : start + width], term.variables[0]
+            if len(term.variables) == 1 and not self.variables[first].has_dummies:
+                block[:] = coded[first].reshape(len(block), -1)
+            else:
+                self._fill(block, term, coded)
+            for place in term.variables:
+                if read[place][1] is not None:
+                    block[read[place][1]] = np.nan
             start += width
         return matrix
 
@@ -147,17 +180,17 @@ class Encoding:
         values, places, stride = np.ones((1, 1)), np.zeros((1, 1), np.intp), 1
         is_coded: np.ndarray | None = None  # whether a row is off every baseline
         for index, (variable, all_levels) in zip(term.variables, self._parts(term), strict=True):
-            if variable.levels is None:
+            if not variable.has_dummies:
                 own = coded[index].reshape(len(block), -1)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    values = own if len(term.variables) == 1 else _crossed(np.multiply, own, values)
+                    values = _crossed(np.multiply, own, values)
                 places = _crossed(np.add, stride * np.arange(own.shape[1])[None], places)
             else:
                 level = coded[index] - (not all_levels)
                 places = places + stride * level[:, None]
                 is_coded = level >= 0 if is_coded is None else is_coded & (level >= 0)
             stride *= variable.width(all_levels)
-        if len(term.variables) > 1 and not np.isfinite(values).all():
+        if not np.isfinite(values).all():
             raise DataError(f"The product {self._label(term)!r} is too large for a number. Use larger units.")
         if is_coded is None:
             block[:] = values
@@ -182,10 +215,13 @@ def _crossed(combine: np.ufunc, slow: np.ndarray, fast: np.ndarray) -> np.ndarra
     return pairs.reshape(len(pairs), -1)
 
 
-def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray) -> Encoding:
+def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray, levels_as_codes: bool) -> Encoding:
     scope = Scope(columns, {}, weights)
     places = {node: i for i, node in enumerate(dict.fromkeys(node for term in terms.terms for node in term))}
-    variables = tuple(_learn_variable(node, scope) for node in places)
+    crossed = {node for term in terms.terms if len(term) > 1 for node in term}
+    variables = tuple(
+        _learn_variable(node, scope, is_carrier(node) or (levels_as_codes and node not in crossed)) for node in places
+    )
     coded = _code_factors([tuple(places[node] for node in term) for term in terms.terms], variables, terms.intercept)
     encoding = Encoding(variables, coded, terms.intercept, scope.constants)
     if encoding.width > MOST_COLUMNS + len(columns.number_names):
@@ -193,12 +229,18 @@ def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray) -> Encod
     return encoding
 
 
-def _learn_variable(node: Node, scope: Scope) -> Variable:
+def _learn_variable(node: Node, scope: Scope, as_codes: bool) -> Variable:
+    columns, known = scope.columns.where_known(node.names())
+    if known is not None and scope.weights is not None:
+        if not known.any() and (node.kind != "name" or node.label in columns.factors):
+            raise DataError(f"{node.label!r} is missing in every row. Leave it out.")
+        scope = Scope(columns, scope.constants, scope.weights[known])
     values = evaluate(node, scope)
     if not isinstance(values, Factor):
         return Variable(node.text, None, values.shape[1] if values.ndim > 1 else None)
     # As in R, truth has both its levels even where the rows show only one.
-    return Variable(node.text, ("FALSE", "TRUE") if values.labels.dtype == bool else values.without_unused().levels)
+    levels = ("FALSE", "TRUE") if values.labels.dtype == bool else values.without_unused().levels
+    return Variable(node.text, levels, 1 if as_codes else None)
 
 
 def _code_factors(terms: list[tuple[int, ...]], variables: tuple[Variable, ...], intercept: bool) -> tuple[Term, ...]:
@@ -210,7 +252,7 @@ def _code_factors(terms: list[tuple[int, ...]], variables: tuple[Variable, ...],
         all_levels = []
         for place in term:
             others = [earlier_terms_with[other] for other in term if other != place]
-            is_factor = variables[place].levels is not None
+            is_factor = variables[place].has_dummies
             covered = not is_factor or (constant_is_covered and (not others or set.intersection(*others)))
             all_levels.append(not covered)
             constant_is_covered |= is_factor

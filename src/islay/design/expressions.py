@@ -16,6 +16,8 @@ from islay.formula.syntax import Node
 
 def evaluate(node: Node, scope: Scope) -> Values:
     """Numbers, a basis of several columns, or a factor."""
+    while node.kind == "group":
+        node = node.operands[0]
     if node.kind == "name":
         return scope.columns[str(node.value)]
     step = _Step(node, scope)

@@ -43,8 +43,11 @@ def _scale(call: Call, /, x: Any) -> np.ndarray:
     return (numbers - center) * multiplier
 
 
-def _offset(call: Call, /, x: Any) -> None:
-    raise call.misuse("is an offset, and this model takes no offset. Remove it, or use it as a predictor")
+def _only_in_gams(kind: str, remedy: str) -> Callable[..., None]:
+    def refuse(call: Call, /, *_: Any, **__: Any) -> None:
+        raise call.misuse(f"is {kind}, which only a GAM takes, and only as a term of its own. {remedy}")
+
+    return refuse
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -52,7 +55,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "c": lambda call, /, *items: list(items),
     "factor": _factor,
     "scale": _scale,
-    "offset": _offset,
+    "offset": _only_in_gams("an offset", "Use a GAM, which needs no smooth, or make it a predictor"),
+    **dict.fromkeys(("s", "te"), _only_in_gams("a smooth", "Use a GAM, or a fixed basis such as ns(x, df=4)")),
     "log": _log,
     **{function.__name__: _elementwise(function) for function in (np.log2, np.log10, np.log1p, np.exp, np.sqrt)},
     "abs": _elementwise(np.abs),

@@ -141,6 +141,13 @@ def profile_of(columns: Columns, weights: np.ndarray, job: Job, reads_all: bool)
         mean = job.fold(weighted_sum, blocks) / weights.sum()
     else:
         mean = weighted_sum(spaced) / weights[spaced].sum()
+    if columns.may_miss:
+        for place in np.flatnonzero(np.isnan(low + mean)).tolist():
+            values = np.asarray(columns[columns.number_names[place]])
+            is_known = ~np.isnan(values)
+            known, own = (values[is_known], weights[is_known]) if is_known.any() else (np.zeros(1), np.ones(1))
+            with np.errstate(invalid="ignore", over="ignore"):
+                low[place], high[place], mean[place] = known.min(), known.max(), own @ known / own.sum()
     return Profile(np.minimum(low, mean), np.maximum(high, mean), mean)
 
 
@@ -156,8 +163,9 @@ def learn_inputs(
     factors = columns.factors | {name: Vector(name, np.asarray(columns[name])).factor() for name in as_factors}
     choices = {}
     for name, factor in factors.items():
-        used = factor.without_unused()
-        choices[name] = Choices(used.levels, used.levels[np.bincount(used.codes, weights).argmax()])
+        known = factor.codes >= 0 if columns.may_miss else slice(None)
+        used = factor[known].without_unused()
+        choices[name] = Choices(used.levels, used.levels[np.bincount(used.codes, weights[known]).argmax()])
     return Inputs(
         width=len(names) if table.has_names else len(table.names),
         names=None if isinstance(names, PositionalNames) and not factors else tuple(names),

@@ -1,7 +1,7 @@
 """From what a user passes to `fit`, to a design and the arrays that the mathematics takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,9 @@ from scipy import sparse
 from islay.data.columns import Columns, Factor, Matrix, rows_text
 from islay.data.table import ArrayTable, Table, as_table, without
 from islay.data.vectors import Vector
+from islay.design import smooth_terms
 from islay.design.call import Constants
+from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
 from islay.design.encoding import learn_encoding, main_effects
 from islay.design.inputs import learn_inputs, profile_of, require_columns
@@ -20,6 +22,7 @@ from islay.design.rows import Rows
 from islay.errors import DataError, FormulaError
 from islay.formula import syntax
 from islay.formula.grammar import Formula, parse_formula
+from islay.formula.syntax import Node
 from islay.formula.terms import Terms, expand
 from islay.results.records import require
 from islay.runtime.job import Job
@@ -51,6 +54,7 @@ class Training:
     y: np.ndarray
     weights: np.ndarray
     counts: RowCounts
+    set_aside: tuple[Node, ...] = ()  # the calls to s(), te() and offset()
 
     @cached_property
     def X(self) -> Matrix:
@@ -82,17 +86,16 @@ def prepare(
     *,
     classify: bool,
     drop_missing: bool,
-    notices_gaps: bool = False,
+    coding: Coding = MODEL_MATRIX,
 ) -> Training:
-    """`notices_gaps` says that the method's own sums will show a missing or infinite number, which spares a pass."""
     formula = None if formula_text is None else parse_formula(formula_text)
     table = as_table(X)
     if formula is not None and isinstance(table, ArrayTable) and sparse.issparse(table.matrix):
         raise FormulaError("A formula would make sparse input dense. Pass the matrix and y without a formula.")
     response_node = formula.response if formula else None
     outcome = Outcome(response_node, table, y, classify)
-    terms, names = _choose_predictors(formula, table)
-    columns = table.read_as_typed(names)
+    terms, names = _choose_predictors(formula, table, coding)
+    columns = replace(table.read_as_typed(names), may_miss=coding.allows_missing and not drop_missing)
 
     weights = read_weights(sample_weight, table.n_rows)
     keep = weights > 0
@@ -104,11 +107,15 @@ def prepare(
             raise DataError("No row is left: the response is missing in every one.")
     if not keep.all():
         columns, weights = columns.take(keep), weights[keep]
-    if terms is None and columns.factors:
+    if terms is None and (columns.factors or coding.takes_smooths):
         terms = main_effects(names)
+    set_aside: tuple[Node, ...] = ()
+    if terms is not None and coding.takes_smooths:
+        terms, set_aside = smooth_terms.set_aside(terms, columns, formula.predictors.names() if formula else ())
     is_plain = terms is None or (not columns.factors and terms == main_effects(names))
-    profile = profile_of(columns, weights, job, reads_all=not (is_plain and notices_gaps))
-    if not profile.is_finite or any(factor.codes.min() < 0 for factor in columns.factors.values()):
+    profile = profile_of(columns, weights, job, reads_all=not (is_plain and coding.notices_gaps))
+    has_gaps = not columns.may_miss and any(factor.codes.min() < 0 for factor in columns.factors.values())
+    if not profile.is_finite or has_gaps:
         columns.require_usable(_REMEDY)
         raise DataError("Some values are so large that they cannot be added up. Use larger units.")
 
@@ -121,11 +128,11 @@ def prepare(
     response = Response(name, response_node.text if response_node else None, constants, classes)
 
     _refuse_identifiers(columns, formula)
-    encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights)
+    encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights, coding.levels_as_codes)
     inputs = learn_inputs(table, names, columns, weights, profile, _numbers_used_as_factors(terms, columns))
     design = Design(inputs, encoding, response)
     counts = RowCounts(table.n_rows, weightless, table.n_rows - weightless - len(columns))
-    return Training(design, columns, target, weights, counts)
+    return Training(design, columns, target, weights, counts, set_aside)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -150,12 +157,15 @@ def _series_name(y: Any) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def _choose_predictors(formula: Formula | None, table: Table) -> tuple[Terms | None, Sequence[str]]:
+def _choose_predictors(formula: Formula | None, table: Table, coding: Coding) -> tuple[Terms | None, Sequence[str]]:
     """The terms, if there is a formula, and the columns that they read, in the table's order."""
     if formula is None:
         return None, table.names
     require_columns(formula.predictors.names(), table, FormulaError, "The formula uses")
-    terms = expand(formula.predictors, without(table.names, formula.response.names() if formula.response else []))
+    claimed = smooth_terms.claimed_names(formula.predictors) if coding.takes_smooths else []
+    terms = expand(
+        formula.predictors, without(table.names, claimed + (formula.response.names() if formula.response else []))
+    )
     variables = {node for term in terms.terms for node in term}
     if formula.response in variables:
         raise FormulaError(f"{formula.response.text!r} is the response, so it cannot be a predictor too.")
@@ -165,6 +175,7 @@ def _choose_predictors(formula: Formula | None, table: Table) -> tuple[Terms | N
 
 def _numbers_used_as_factors(terms: Terms | None, columns: Columns) -> list[str]:
     variables = dict.fromkeys(node for term in (terms.terms if terms else ()) for node in term)
+    variables = dict.fromkeys(node.operands[0] if smooth_terms.is_carrier(node) else node for node in variables)
     names = (name for node in variables if node.kind == "call" and node.value == "factor" for name in node.names())
     return [name for name in dict.fromkeys(names) if name not in columns.factors]
 
@@ -173,7 +184,7 @@ def _refuse_identifiers(columns: Columns, formula: Formula | None) -> None:
     """Text that is new in nearly every row can predict nothing, so it must be asked for by name."""
     named = set(formula.predictors.names()) if formula else set()
     for name, factor in columns.factors.items():
-        distinct = len(factor.without_unused().labels)
+        distinct = np.count_nonzero(np.bincount(factor.codes + 1)[1:])
         if name not in named and len(factor) >= _FEWEST_ROWS_TO_TELL_AN_ID and distinct > 0.9 * len(factor):
             text = syntax.name(name).text
             raise DataError(

@@ -12,6 +12,7 @@ from islay.base.estimator import Estimator
 from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results
 from islay.data.table import as_table
+from islay.design.coding import Coding
 from islay.design.response import Classes
 from islay.design.training import Training, read_weights
 from islay.discriminant import picture, report
@@ -36,7 +37,7 @@ def _are_priors(value: Any) -> bool:
 class _Discriminant(ScoringClassifier[Gaussians]):
     _solution_type = Gaussians
     _is_pooled: ClassVar[bool]
-    _notices_gaps = True
+    _coding = Coding(notices_gaps=True)
     _most_columns = 10_000
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "priors": Rule("a list or dict of positive numbers that add up to 1", _are_priors) | options.NONE,

@@ -40,6 +40,8 @@ class Node:
     @property
     def label(self) -> str:
         """The text for people: a lone column needs no backticks."""
+        if self.kind == "group":
+            return self.operands[0].label
         return str(self.value) if self.kind == "name" else self.text
 
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 from islay.base import options
 from islay.base.estimator import Estimator
+from islay.design.coding import Coding
 from islay.glm.predictor import Predictor
 from islay.linear import report
 from islay.linear.records import LinearFit, LogisticFit
@@ -18,7 +19,8 @@ Fit = TypeVar("Fit", LinearFit, LogisticFit)
 
 
 class LinearModel(Estimator[Fit]):
-    _fits_a_constant = _notices_gaps = True
+    _fits_a_constant = True
+    _coding = Coding(notices_gaps=True)
     _most_columns = 10_000
 
     @property
