@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from islay.plots import classes, fits, residuals
-from islay.results import figures
+from islay.plots import classes, diagrams, fits, overviews, residuals
+from islay.results import figures, tree_figures
 
 _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.Regions: classes.draw_regions,
@@ -16,10 +16,12 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.Panels: fits.draw_panels,
     figures.Surface: fits.draw_surface,
     figures.Diagnostics: residuals.draw_diagnostics,
+    tree_figures.Diagram: diagrams.draw_diagram,
+    tree_figures.Overview: overviews.draw_overview,
 }
 
 
-def draw(picture: figures.Picture) -> Figure:
+def draw(picture: figures.Picture | tree_figures.TreePicture) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):
         return _DRAWERS[type(picture)](picture)

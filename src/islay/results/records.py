@@ -1,6 +1,7 @@
 """The vocabulary of the frozen records that make up a fitted model, and so a model file."""
 
-from typing import Annotated
+from abc import ABC, abstractmethod
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -8,6 +9,15 @@ from islay.errors import ModelFileError
 
 Floats = Annotated[np.ndarray, np.float64]
 Integers = Annotated[np.ndarray, np.int64]
+
+
+class Packable(ABC):
+    """Is saved as another record, of `packed_type`, whose `unpacked()` gives it back."""
+
+    packed_type: ClassVar[type]
+
+    @abstractmethod
+    def packed(self) -> Any: ...
 
 
 def require(holds: object, part: str) -> None:

@@ -13,17 +13,20 @@ import numpy as np
 from scipy import sparse
 
 from islay.errors import ModelFileError
-from islay.results.records import Floats, Integers
+from islay.results.records import Floats, Integers, Packable
 
 Arrays = dict[str, np.ndarray]
+_FEWEST_NARROWED = 1024
 
 
 def encode(value: Any, arrays: Arrays) -> Any:
     """JSON-ready data, in which an array is replaced by its name in `arrays`."""
     if isinstance(value, np.ndarray):
         name = f"{len(arrays)}.npy"
-        arrays[name] = value.astype(np.float64 if value.dtype.kind == "f" else np.int64, copy=False)
+        arrays[name] = value.astype(np.float64 if value.dtype.kind == "f" else _whole_type(value), copy=False)
         return {"array": name}
+    if isinstance(value, Packable):
+        return encode(value.packed(), arrays)
     if sparse.issparse(value):
         return encode(_SparseRows(value.shape[1], value.data, value.indices, value.indptr), arrays)
     if dataclasses.is_dataclass(value):
@@ -33,6 +36,14 @@ def encode(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, tuple):
         return [encode(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _whole_type(array: np.ndarray) -> type:
+    """A long array is stored in the fewest bytes that hold it, and is widened again when it is read."""
+    if array.size < _FEWEST_NARROWED:
+        return np.int64
+    reach = max(-1 - int(array.min()), int(array.max()))
+    return next(kind for kind in (np.int8, np.int16, np.int32, np.int64) if reach <= np.iinfo(kind).max)
 
 
 def decode(data: Any, hint: Any, arrays: Arrays, part: str = "model") -> Any:
@@ -49,6 +60,8 @@ def decode(data: Any, hint: Any, arrays: Arrays, part: str = "model") -> Any:
         return {key: decode(item, arguments[1], arrays, part) for key, item in data.items()}
     if hint is sparse.csr_array:
         return decode(data, _SparseRows, arrays, part).matrix()
+    if isinstance(hint, type) and issubclass(hint, Packable):
+        return decode(data, hint.packed_type, arrays, part).unpacked()
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         fields = _field_hints(hint)
         if isinstance(data, dict) and data.keys() == fields.keys():
@@ -82,7 +95,9 @@ def _decode_one_of(data: Any, hints: tuple[Any, ...], arrays: Arrays, part: str)
 def _decode_array(data: Any, dtype: type, arrays: Arrays, part: str) -> np.ndarray:
     name = data.get("array") if isinstance(data, dict) else None
     array = arrays.get(name) if isinstance(name, str) else None
-    if array is None or array.dtype.newbyteorder("=") != dtype or not np.isfinite(array).all():
+    if array is None or not np.isfinite(array).all():
+        raise _wrong(part)
+    if array.dtype.kind != "i" if dtype is np.int64 else array.dtype.newbyteorder("=") != dtype:
         raise _wrong(part)
     return np.asarray(array, dtype=dtype, order="C")
 

@@ -1,0 +1,94 @@
+"""Columns as small whole numbers in the order of their values, which is all that a split depends on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from islay.runtime.job import Job, slices
+from islay.trees.code_loops import rank_values
+
+_VALUES_A_TASK = 100_000
+
+
+class Scales(NamedTuple):
+    """Column j's code c stands for `values[starts[j] + c]`, or in a binned column for that up to the next.
+
+    Code 0 is missing, and stands for minus infinity. A factor's code is its level's place, counted from 1.
+    """
+
+    values: Any
+    starts: Any
+    levels: Any  # as `layout.level_counts`
+    is_binned: Any
+
+
+@dataclass(frozen=True)
+class Coded:
+    codes: np.ndarray  # columns x rows
+    scales: Scales
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each column's number of codes."""
+        return np.diff(self.scales.starts)
+
+
+def code_columns(X: Any, levels: np.ndarray, job: Job, most_bins: int | None = None, least_bytes: int = 2) -> Coded:
+    """`X` is anything with a shape whose columns can be taken, such as an array or a sparse matrix."""
+    rows, width = X.shape
+    column = _column_reader(X)
+    groups = [range(width)[group] for group in slices(width, _VALUES_A_TASK // rows)]
+
+    def learn(place: int) -> tuple[np.ndarray, bool]:
+        if levels[place]:
+            return np.arange(-1.0, levels[place]), False
+        return _values_of(np.sort(column(place)), most_bins)
+
+    found = [each for group in job.map(lambda group: list(map(learn, group)), groups) for each in group]
+    starts = np.cumsum([0, *(len(values) for values, _ in found)])
+    scales = Scales(np.concatenate([own for own, _ in found]), starts, levels.copy(), np.array([b for _, b in found]))
+    del found
+    kind = np.promote_types(np.min_scalar_type(np.diff(starts).max() - 1), f"u{least_bytes}")
+    codes = np.empty((width, rows), kind)
+
+    def rank(group: range) -> None:
+        for place in group:
+            rank_values(codes[place], column(place), scales.values[starts[place] + 1 : starts[place + 1]])
+
+    job.map(rank, groups)
+    return Coded(codes, scales)
+
+
+def _column_reader(X: Any) -> Callable[[int], np.ndarray]:
+    if sparse.issparse(X):
+        by_column = sparse.csc_array(X)
+        return lambda place: by_column[:, [place]].toarray().ravel()
+    return lambda place: np.require(X[:, place], float, ["C", "A"])
+
+
+def _values_of(ordered: np.ndarray, most_bins: int | None) -> tuple[np.ndarray, bool]:
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    is_new = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    if most_bins is None or np.count_nonzero(is_new) <= most_bins:
+        return np.append(-np.inf, ordered[is_new]), False
+    firsts = _bin_starts(ordered, is_new, most_bins)
+    below, above = ordered[firsts - 1], ordered[firsts]
+    middles = below / 2 + above / 2
+    return np.concatenate([[-np.inf, ordered[0]], np.where(middles > below, middles, above)]), True
+
+
+def _bin_starts(ordered: np.ndarray, is_new: np.ndarray, bins: int) -> np.ndarray:
+    """Where each bin but the first starts. Bins hold equally many rows, but a common value takes only one."""
+    if is_new.all():
+        return np.arange(1, bins) * len(ordered) // bins
+    firsts = np.flatnonzero(is_new)
+    counts = np.diff(firsts, append=len(ordered))
+    for _ in range(4):
+        counts = np.minimum(counts, -(-counts.sum() // bins))
+    before = np.cumsum(counts) - counts
+    chosen = np.searchsorted(before, np.arange(1, bins) * (counts.sum() / bins))
+    return firsts[np.unique(np.minimum(chosen, len(firsts) - 1))]

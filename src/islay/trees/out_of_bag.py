@@ -1,0 +1,151 @@
+"""What a forest learns from the rows that each tree did not see: its error, its trees' correlation, and importance."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from islay.errors import DataError, OptionError
+from islay.results.records import Floats, Integers, require
+from islay.runtime.job import Job, slices
+from islay.trees.layout import Trees
+from islay.trees.sample import Sample
+from islay.trees.votes import losses_of
+from islay.trees.walk_loops import MOMENTS, SHARES_AND_SQUARES, permuted_losses
+from islay.trees.walking import Block, by_block, joined
+
+_CURVE_POINTS = 30
+_MOST_QUANTILES = 2001
+
+
+@dataclass(frozen=True)
+class OutOfBag:
+    """`means` are the rows' predictions, or 0 where `voters` is 0. `errors` are those of the first `sizes` trees.
+
+    `tree_square` is one tree's mean squared error, and `pair_product` the mean product of two trees' errors. In
+    regression, `scaled_errors` are evenly spaced quantiles of the rows' errors over their `spreads_of`.
+    """
+
+    means: Floats
+    voters: Integers
+    sizes: Integers
+    errors: Floats
+    worst_error: float  # of a score of 0: the response's variance, or 1 for classes
+    tree_square: float
+    pair_product: float
+    centre: float
+    least_variance: float
+    scaled_errors: Floats
+
+    def check(self, rows: int, classes: int) -> None:
+        require(self.means.shape == (rows, classes if classes > 2 else 1), "list of out-of-bag predictions")
+        require(self.voters.shape == (rows,) and self.least_variance >= 0, "list of out-of-bag predictions")
+        require(
+            self.sizes.ndim == self.scaled_errors.ndim == 1 and self.sizes.shape == self.errors.shape, "error curve"
+        )
+
+    @property
+    def error(self) -> float:
+        return float(self.errors[-1]) if len(self.errors) else np.nan
+
+    @property
+    def score(self) -> float:
+        return 1 - self.error / self.worst_error if self.worst_error else np.nan
+
+    @property
+    def correlation(self) -> float:
+        return self.pair_product / self.tree_square if self.tree_square > 0 else np.nan
+
+    def error_quantiles(self, level: float) -> np.ndarray:
+        count = len(self.scaled_errors)
+        if count < 2:
+            raise OptionError("Intervals need rows that were out of the bag. Fit more trees, or lower max_samples.")
+        # The k-th of n errors is exceeded by a new one with chance 1 - k / (n + 1).
+        places = np.array([1 - level, 1 + level]) / 2 * (count + 1) - 1
+        return np.interp(places, np.arange(count), self.scaled_errors)
+
+
+def packed(counts: np.ndarray) -> np.ndarray:
+    return np.packbits(counts > 0, axis=1, bitorder="little")
+
+
+def spreads_of(variances: np.ndarray, least_variance: float) -> np.ndarray:
+    """Trees may all agree by chance, so each variance is raised by a part of their mean."""
+    return np.sqrt(np.maximum(variances, 0) + least_variance) if least_variance else np.ones(len(variances))
+
+
+def judge(trees: Trees, bags: np.ndarray, sample: Sample, job: Job) -> OutOfBag:
+    y, weights, classes = sample.y, sample.weights, sample.classes
+    columns, kind = (classes, SHARES_AND_SQUARES) if classes > 2 else (1, MOMENTS)
+    centre = 0.0 if classes else float(np.average(y, weights=weights))
+    sizes = np.unique(np.geomspace(min(5, len(trees)), len(trees), min(_CURVE_POINTS, len(trees) // 5 + 1)).round())
+    sizes = sizes.astype(np.int64)
+
+    def tally(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        totals, curve = np.zeros((len(block.keys), columns + 2)), []
+        for start, stop in pairwise([0, *sizes]):
+            block.add(totals, range(start, stop), kind, centre, bags)
+            counted = weights[block.rows] * (totals[:, -1] > 0)
+            means = totals[:, :columns] / np.maximum(totals[:, -1:], 1)
+            curve.append([counted @ losses_of(means, y[block.rows], sample.class_totals), counted.sum()])
+        return totals, np.array(curve)
+
+    parts = by_block(trees, sample.queries, tally, job, 2 * columns)
+    totals, (losses, counted) = joined([part[0] for part in parts]), np.sum([part[1] for part in parts], axis=0).T
+    del parts
+    voters = totals[:, -1]
+    means, squares = totals[:, :columns] / np.maximum(voters[:, None], 1), totals[:, -2] / np.maximum(voters, 1)
+    variances = np.maximum(squares - np.einsum("ij,ij->i", means - centre, means - centre), 0)
+    # With many classes an error is a vector, of the shares less the true class's indicator.
+    errors = means - (y[:, None] == np.arange(columns) if classes > 2 else y[:, None])
+    square, product = _tree_moments(np.einsum("ij,ij->i", errors, errors), variances, voters, weights)
+    least_variance, scaled, worst = 0.0, np.empty(0), 1.0
+    if not classes and (rows := voters > 0).any():
+        least_variance = float(np.average(variances[rows], weights=weights[rows])) / 4
+        worst = float(np.cov(y[rows] - y[0], aweights=weights[rows], ddof=0))
+        scaled = _quantiles(-errors[rows, 0] / spreads_of(variances[rows], least_variance), weights[rows])
+    curve = sizes[counted > 0], losses[counted > 0] / counted[counted > 0]
+    return OutOfBag(means, voters.astype(np.int64), *curve, worst, square, product, centre, least_variance, scaled)
+
+
+def _tree_moments(
+    squared_errors: np.ndarray, variances: np.ndarray, voters: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """Over the rows that two trees or more did not see: a tree's squared error, and the product of two trees'."""
+    if not (counted := weights * (voters > 1)).any():
+        return 0.0, 0.0
+    products = squared_errors - variances / np.maximum(voters - 1, 1)
+    return float(np.average(squared_errors + variances, weights=counted)), float(np.average(products, weights=counted))
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    count = min(len(values), _MOST_QUANTILES)
+    if weights.min() == weights.max():
+        return np.sort(values)[((np.arange(count) + 1) * (len(values) + 1) // (count + 1)) - 1]
+    return np.quantile(values, (np.arange(count) + 1) / (count + 1), weights=weights, method="inverted_cdf")
+
+
+def importances(trees: Trees, bags: np.ndarray, seeds: np.ndarray, sample: Sample, job: Job) -> np.ndarray:
+    """Breiman's: the trees' mean rise in out-of-bag loss when a column is shuffled, and its standard error."""
+    keys = Block.of(trees, sample.queries, slice(0, len(sample)), job).keys
+    width = len(sample.levels)
+
+    def sums(batch: slice) -> tuple[np.ndarray, np.ndarray, int]:
+        total, squares, count, scratch = np.zeros(width), np.zeros(width), 0, np.empty((4, width + 1), np.int64)
+        for tree in range(len(trees))[batch]:
+            rows = np.flatnonzero(np.unpackbits(~bags[tree], count=len(sample), bitorder="little"))
+            if len(rows) > 1:
+                np.random.default_rng(seeds[tree]).shuffle(rows)
+                rises, parts = np.zeros(width), (trees.nodes, trees.sets, trees.shares, trees.roots[tree])
+                permuted_losses(
+                    keys, *parts, rows, sample.y, sample.weights, sample.classes, seeds[tree], rises, scratch
+                )
+                rises /= sample.weights[rows].sum()
+                total, squares, count = total + rises, squares + rises**2, count + 1
+            job.part(1 / len(trees)).report(1)
+        return total, squares, count
+
+    total, squares, count = job.fold(sums, slices(len(trees), 8), lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]))
+    if not count:
+        raise DataError("Permutation importance needs rows that were out of the bag. Lower max_samples, or add rows.")
+    return np.array([total / count, np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0) / max(count - 1, 1))])

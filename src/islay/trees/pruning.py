@@ -1,0 +1,117 @@
+"""Cost-complexity pruning (Algorithm 8.1): the path of subtrees, and the choice among them by cross-validation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from islay.design.design import Design
+from islay.design.training import RowCounts
+from islay.results.records import Floats, Integers, require
+from islay.runtime.job import Job
+from islay.trees import prune_loops
+from islay.trees.codes import code_columns
+from islay.trees.gain_loops import TIED
+from islay.trees.growing import Grower, Limits
+from islay.trees.sample import Sample
+from islay.trees.tree import Tree, grow_tree
+
+
+@dataclass(frozen=True)
+class Path:
+    """The best subtree from each alpha up to the next, largest first. The `cv_` arrays may be empty."""
+
+    alphas: Floats
+    leaves: Integers
+    errors: Floats
+    cv_errors: Floats
+    cv_standard_errors: Floats
+
+    @classmethod
+    def of(cls, tree: Tree, by_error: bool) -> "Path":
+        alphas = np.append(0, np.sort(tree.alphas[tree.children > 0]))
+        lasts = np.flatnonzero(np.append(alphas[1:] > alphas[:-1] * (1 + TIED), True))
+        errors = tree.risks(by_error)[tree.children == 0].sum() + np.cumsum(alphas)
+        return cls(alphas[lasts], len(alphas) - lasts, errors[lasts], np.empty(0), np.empty(0))
+
+    @property
+    def typical_alphas(self) -> np.ndarray:
+        """One for each subtree: as in rpart, the geometric mean of the ends of its range."""
+        roots = np.sqrt(self.alphas)
+        return np.append(np.maximum(roots[:-1], roots[1:] / 1000) * roots[1:], np.inf)
+
+    def best_alpha(self, standard_errors: float) -> float:
+        """Of the smallest subtree whose error is within so many standard errors of the least."""
+        best = self.cv_errors.argmin()
+        limit = self.cv_errors[best] * (1 + TIED) + standard_errors * self.cv_standard_errors[best]
+        chosen = np.flatnonzero(self.cv_errors <= limit)[-1]
+        return float(self.alphas[chosen] or min(self.typical_alphas[0], np.finfo(float).eps))
+
+
+@dataclass(frozen=True)
+class PrunedTree:
+    """The path is the whole tree's. `spans` and `has_gaps` describe the columns, for the wording of rules."""
+
+    tree: Tree
+    alpha: float
+    path: Path
+    spans: Floats
+    has_gaps: Integers
+
+    def check(self, design: Design, counts: RowCounts) -> None:
+        self.tree.check(design)
+        path = self.path
+        require(path.alphas.ndim == 1 and path.alphas.shape == path.leaves.shape == path.errors.shape, "pruning path")
+        require(path.cv_errors.shape == path.cv_standard_errors.shape in ((0,), path.alphas.shape), "pruning path")
+        require(len(path.alphas) and (path.alphas >= 0).all() and self.alpha >= 0, "pruning path")
+        require(self.spans.shape == self.has_gaps.shape == (design.width,), "list of columns")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Each row's fold, and how many standard errors to allow a smaller tree."""
+
+    folds: np.ndarray
+    standard_errors: float = 0.0
+
+
+def fit_tree(
+    sample: Sample, limits: Limits, job: Job, alpha: float | Choice = 0.0, by_error: bool = True
+) -> PrunedTree:
+    """`alpha` is in the response's squared units. `by_error` prunes classes by their error, and not by Gini's index."""
+    coded = code_columns(sample.X, sample.levels, job)
+    grower = Grower(coded, sample.y, sample.classes, limits)
+    tree = grow_tree(grower, sample, sample.full_weights, by_error, job)[0]
+    path = Path.of(tree, by_error)
+    if isinstance(alpha, Choice):
+        path = _cross_validated(path, grower, sample, alpha.folds, by_error, job)
+        alpha = path.best_alpha(alpha.standard_errors)
+    else:
+        alpha = min(alpha / sample.unit / sample.unit, np.finfo(float).max / 2)
+    values, starts = coded.scales.values, coded.scales.starts
+    highs, lows = (np.nan_to_num(values[ends], neginf=0) for ends in (starts[1:] - 1, starts[:-1] + (coded.sizes > 1)))
+    has_gaps = (coded.codes.min(axis=1) == 0).astype(np.int64)
+    return PrunedTree(tree.pruned(alpha), float(alpha), path, highs / 2 - lows / 2, has_gaps)
+
+
+def _cross_validated(path: Path, grower: Grower, sample: Sample, folds: np.ndarray, by_error: bool, job: Job) -> Path:
+    weights, alphas = sample.full_weights, path.typical_alphas
+
+    def losses(fold: int) -> np.ndarray:
+        """The held-out rows' losses and their squares, at each alpha."""
+        is_held = folds == fold
+        tree, leaves = grow_tree(grower, sample, weights * ~is_held, by_error, job)
+        predictions = 1.0 * tree.outputs.argmax(axis=1) if sample.classes else tree.means[:, 0].copy()
+        sums, held = np.zeros((2, len(predictions))), (sample.y[is_held], weights[is_held])
+        prune_loops.add_losses(leaves[is_held], tree.parents, predictions, *held, sample.classes > 0, sums)
+        # A node is a leaf from its own alpha up to its parent's.
+        starts = np.searchsorted(alphas * (1 + TIED), tree.alphas)
+        stops = np.where(tree.parents < 0, len(alphas), starts[tree.parents])
+        size, is_used = len(alphas) + 1, starts < stops
+        changes = [np.bincount(starts, own * is_used, size) - np.bincount(stops, own * is_used, size) for own in sums]
+        job.part(1 / len(labels)).report(1)
+        return np.cumsum(changes, axis=1)[:, :-1]
+
+    labels = np.unique(folds).tolist()
+    errors, squares = np.maximum(job.fold(losses, labels), 0) / weights.sum()
+    spreads = np.sqrt(np.maximum(squares - errors**2, 0) / weights.sum())
+    return replace(path, cv_errors=errors, cv_standard_errors=spreads)

@@ -1,0 +1,226 @@
+"""Rows down trees.
+
+Many rows take a step together, so that their cache misses overlap and no branch depends on the data. Those that
+have reached a leaf are set aside every few steps.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from islay.runtime.jit import AnyLayout, ReadOnly, helper, kernel
+from islay.trees.machine import Pointer, ahead, bare, pick, recast, scrambled
+from islay.trees.node_loops import goes_right, key_of
+
+WALKERS = 256
+SCRATCH = 7 * WALKERS
+_STEPS_BETWEEN_CHECKS = 3
+MOST_FIRST_STEPS = 8
+
+SUMS, MOMENTS, SHARES, SHARES_AND_SQUARES = range(4)
+"""What a leaf adds to a row's totals:
+
+its value, to the column of the tree's turn; its value, and the square of its distance from a centre; each class's
+share; or those, and the sum of their squares.
+"""
+
+
+@kernel
+def to_keys(keys: np.ndarray, X: AnyLayout, factors: ReadOnly, levels: ReadOnly) -> int:
+    """Returns 0 if all values are finite, 1 if some are missing, and 2 if some are infinite or are no level."""
+    has_gaps = is_wrong = False
+    width, is_by_column = X.shape[1], abs(X.strides[0]) < abs(X.strides[1])
+    for start in range(0, len(X), 32):
+        stop = min(start + 32, len(X))
+        if is_by_column:
+            for column in range(width):
+                for row in range(start, stop):
+                    bare(keys)[row * (width + 1) + column + 1] = np.float64(X[row, column]).view(np.int64)
+        for row in range(start, stop):
+            target = ahead(bare(keys), row * (width + 1) + 1)
+            source, target[-1] = recast(target, np.float64), 0
+            if not is_by_column:
+                for column in range(np.uint64(width)):
+                    source[column] = X[row, column]
+            for column in range(width):
+                value = source[column]
+                has_gaps, is_wrong = has_gaps | (value != value), is_wrong | (abs(value) == np.inf)
+                target[column] = key_of(value)
+            for column in factors:
+                value = X[row, column]
+                is_wrong |= (value < 0) | (value >= levels[column])
+                target[column] = np.int64(value) + 1 if value == value else 0
+    return 2 if is_wrong else int(has_gaps)
+
+
+@helper
+def _plain_step(nodes: Pointer, row: Pointer, at: int) -> int:
+    """For cuts of rows without missing values."""
+    link = recast(ahead(nodes, 2 * at + 1), np.uint32)
+    key = recast(ahead(recast(row, np.uint8), link[1] & ~7), np.uint64)[0]
+    return at + np.int64(link[0]) + (key > np.uint64(nodes[2 * at]))
+
+
+@helper
+def _step(nodes: Pointer, sets: Pointer, row: Pointer, at: int) -> int:
+    link = recast(ahead(nodes, 2 * at + 1), np.uint32)
+    test = np.int64(link[1])
+    return at + np.int64(link[0]) + goes_right(nodes[2 * at], test, row[test >> 3], sets)
+
+
+@helper
+def _descend(nodes: Pointer, sets: Pointer, keys: Pointer, space: Pointer, count: int, steps: int, plain: bool) -> None:
+    """`space` holds each walker's node and the start of its row, and the nodes become leaves."""
+    at, rows, walkers = space, ahead(space, WALKERS), ahead(space, 2 * WALKERS)
+    is_first, is_done = True, steps < MOST_FIRST_STEPS
+    while count:
+        for _ in range(steps):
+            if plain:
+                for i in range(count):
+                    at[i] = _plain_step(nodes, ahead(keys, rows[i]), at[i])
+            else:
+                for i in range(count):
+                    at[i] = _step(nodes, sets, ahead(keys, rows[i]), at[i])
+        if is_done:
+            return
+        left, going, going_rows = 0, ahead(space, 3 * WALKERS), ahead(space, 4 * WALKERS)
+        for i in range(count):
+            node, walker = at[i], pick(is_first, i, walkers[i])
+            space[walker] = going[left] = node
+            going_rows[left], walkers[left] = rows[i], walker
+            left += nodes[2 * node + 1] != 0
+        at, rows, count, steps, is_first = going, going_rows, left, _STEPS_BETWEEN_CHECKS, False
+
+
+@helper
+def _add_shares(totals: Pointer, value: float, shares: Pointer) -> float:
+    """Returns the sum of their squares. See `Trees` for how a leaf holds them."""
+    if value >= 0:
+        totals[np.int64(value)] += 1
+        return 1.0
+    entry, squares, label = ahead(shares, -2 * np.int64(value + 1)), 0.0, np.int64(0)
+    while label >= 0:
+        label = np.int64(entry[0])
+        totals[max(label, ~label)] += entry[1]
+        entry, squares = ahead(entry, 2), squares + entry[1] * entry[1]
+    return squares
+
+
+@kernel
+def walk(
+    keys: np.ndarray,
+    nodes: ReadOnly,
+    sets: ReadOnly,
+    shares: ReadOnly,
+    roots: ReadOnly,
+    depths: ReadOnly,
+    is_plain: bool,
+    span: int,
+    bags: ReadOnly,
+    first_row: int,
+    kind: int,
+    centre: float,
+    totals: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add the trees' leaves to each row's totals, in the trees' order, for `span` rows at a time.
+
+    If there are `bags`, a bit for each tree and row, only rows that are out of the bag count, and the last of the
+    totals is their number of trees.
+    """
+    space, tree_nodes, width, columns = bare(scratch), bare(nodes), keys.shape[1], totals.shape[1]
+    starts, targets, turns = ahead(space, WALKERS), ahead(space, 5 * WALKERS), ahead(space, 6 * WALKERS)
+    values, has_bags = recast(tree_nodes, np.float64), len(bags) > 0
+    for low in range(0, len(keys), span):
+        high = min(low + span, len(keys))
+        tree, row = 0, low
+        while tree < len(roots):
+            count = depth = 0
+            while tree < len(roots) and count < WALKERS * 3 // 4:
+                stop, root, depth = min(high, row + WALKERS - count), roots[tree], max(depth, depths[tree])
+                if has_bags:
+                    bag = ahead(bare(bags), tree * bags.shape[1])
+                    for i in range(row, stop):
+                        space[count], turns[count] = root, i
+                        count += 1 - (bag[first_row + i >> 3] >> (first_row + i & 7) & 1)
+                else:
+                    turn = tree % columns if kind == SUMS else 0
+                    for i in range(stop - row):
+                        space[count + i], starts[count + i] = root, (row + i) * width
+                        targets[count + i] = (row + i) * columns + turn
+                    count += stop - row
+                tree, row = (tree + 1, low) if stop == high else (tree, stop)
+            for i in range(count if has_bags else 0):
+                starts[i], targets[i] = turns[i] * width, turns[i] * columns
+                bare(totals)[targets[i] + columns - 1] += 1
+            _descend(tree_nodes, bare(sets), bare(keys), space, count, depth, is_plain)
+            if kind == SUMS:
+                for i in range(count):
+                    bare(totals)[targets[i]] += values[2 * space[i]]
+                continue
+            for i in range(count):
+                own, value = ahead(bare(totals), targets[i]), values[2 * space[i]]
+                if kind == MOMENTS:
+                    own[0], own[1] = own[0] + value, own[1] + (value - centre) ** 2
+                else:
+                    squares = _add_shares(own, value, bare(shares))
+                    if kind == SHARES_AND_SQUARES:
+                        own[columns - 1 - has_bags] += squares
+
+
+@helper
+def _loss(value: float, truth: float, shares: Pointer, classes: int) -> Any:
+    """The squared error, or the chance that a class drawn from the leaf is wrong."""
+    if classes < 3:
+        return abs(value - truth) if classes else (value - truth) ** 2
+    if value >= 0:
+        return 1.0 * (value != truth)
+    entry = ahead(shares, -2 * np.int64(value + 1))
+    while entry[0] >= 0 and entry[0] != truth:
+        entry = ahead(entry, 2)
+    return 1 - entry[1] * (entry[0] == truth or entry[0] == -1 - truth)
+
+
+@kernel
+def permuted_losses(
+    keys: np.ndarray,
+    nodes: ReadOnly,
+    sets: ReadOnly,
+    shares: ReadOnly,
+    root: int,
+    rows: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    classes: int,
+    seed: int,
+    rises: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """For one tree and its out-of-bag rows, in random order: add how each column's shuffling changes the loss.
+
+    A column's shuffle is a rotation of the rows. Only the columns on a row's path can change its leaf, and only from
+    the first node that sends the other value the other way.
+    """
+    tree_nodes, tree_sets, values = bare(nodes), bare(sets), recast(bare(nodes), np.float64)
+    width, count = keys.shape[1], len(rows)
+    turns, last_row, columns, forks = bare(scratch[0]), bare(scratch[1]), bare(scratch[2]), bare(scratch[3])
+    for column in range(width):
+        turns[column], last_row[column] = 1 + (scrambled(seed, column) * (count - 1) >> 32), -1
+    for i in range(count):
+        row, at, forked = ahead(bare(keys), rows[i] * width), root, 0
+        while tree_nodes[2 * at + 1]:
+            column, following = tree_nodes[2 * at + 1] >> 35, _step(tree_nodes, tree_sets, row, at)
+            place = i + turns[column]
+            other = ahead(bare(keys), rows[pick(place < count, place, place - count)] * width)
+            columns[forked], forks[forked] = column, _step(tree_nodes, tree_sets, other, at)
+            is_fork = (forks[forked] != following) & (last_row[column] != i)
+            last_row[column] = pick(is_fork, i, last_row[column])
+            forked, at = forked + is_fork, following
+        truth = y[rows[i]]
+        loss = _loss(values[2 * at], truth, bare(shares), classes)
+        for fork in range(forked):
+            column, at = columns[fork], forks[fork]
+            other = ahead(bare(keys), rows[(i + turns[column]) % count] * width)
+            while tree_nodes[2 * at + 1]:
+                at = _step(tree_nodes, tree_sets, other if tree_nodes[2 * at + 1] >> 35 == column else row, at)
+            rises[column - 1] += weights[rows[i]] * (_loss(values[2 * at], truth, bare(shares), classes) - loss)
