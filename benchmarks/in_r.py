@@ -53,7 +53,7 @@ class RPeer:
             raise ModuleNotFoundError(name="R")
         with TemporaryDirectory() as folder:
             np.asarray(data["y"], float).tofile(Path(folder, "y"))
-            levels = [_write(pd.DataFrame(data[part]), Path(folder), part) for part in ("X", "X_test")][0]
+            levels, _ = (_write(pd.DataFrame(data[part]), Path(folder), part) for part in ("X", "X_test"))
             script = _SCRIPT.format(
                 library=self.library, fit=self.fit_code, predict=self.predict_code, levels=levels, **settings
             )

@@ -46,7 +46,7 @@ def run_workload(family, workload, contenders, data_file):
                 results[name] = in_new_process(measure, family.contenders[name], workload, data_file, family.is_lazy)
             except ModuleNotFoundError as error:
                 print(f"| {workload.name} | | {name} | left out: {error.name} is not installed |")
-            except (ValueError, np.linalg.LinAlgError) as error:
+            except (ValueError, RuntimeError, np.linalg.LinAlgError) as error:
                 print(f"| {workload.name} | | {name} | failed: {str(error)[:60]!r} |")
     peers = [result for name, result in results.items() if name not in ("islay", *family.not_compared)]
     ratios = None

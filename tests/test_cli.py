@@ -171,7 +171,7 @@ def test_warnings_are_one_line(run):
         ("plot m.islay level.csv -o m.png", "lacks: 'y'"),
         ("fit data.csv 'y ~ a' -m svm -o one.csv", "End the name in .islay"),
         ("predict m.islay data.csv --interval", "gives no intervals"),
-        ("anova m.islay m.islay", "all LinearRegression"),
+        ("anova m.islay m.islay", "linear or logistic regressions, or GAMs"),
         ("summary absent.islay", "No such file"),
     ],
 )
@@ -206,3 +206,18 @@ def test_progress_shows_in_a_terminal_only(is_terminal, tmp_path):
     os.close(reader)
     assert fit.returncode == 0
     assert (b"Fitting" in shown, b"\x1b" in shown) == (is_terminal, is_terminal)
+
+
+def test_a_gam_from_fit_to_plot(run, mixed):
+    formula = "k ~ s(a) + g + offset(log(b))"
+    fitted = run(f"fit data.csv '{formula}' --model gam --set family=poisson -o m.islay --plot m.png --json")
+    model = islay.GAMRegressor(formula, family="poisson").fit(mixed)
+    tables = json.loads(fitted.out)["tables"]
+    assert tables["smooths"][0]["edf"] == pytest.approx(model.edf_.item())
+    assert tables["residual_pattern_along_each_smooth"][0]["p_value"] == pytest.approx(model.check_k(mixed).p_value[0])
+    printed = pd.read_csv(io.StringIO(run("predict m.islay data.csv --interval --terms").out))
+    assert_allclose(printed[["prediction", "lower", "upper", "link", "link_se"]], model.predict_interval(mixed))
+    assert_allclose(printed["term_s(a)"], model.predict_terms(mixed)["s(a)"])
+    run("plot m.islay data.csv --residuals -o r.png")
+    run("plot m.islay --scale response -o s.png")
+    assert Path("r.png").read_bytes() != Path("s.png").read_bytes()

@@ -20,6 +20,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import islay
@@ -40,6 +41,8 @@ VARIANTS = [
     islay.QDA(shrinkage=0.3),
     islay.KNNClassifier(n_neighbors="auto", weights="distance"),
     islay.KNNRegressor(n_neighbors="auto"),
+    islay.GAMRegressor(family="poisson", select=True),
+    islay.GAMRegressor(method="gcv"),
 ]
 
 
@@ -55,6 +58,8 @@ def why_it_cannot_apply(estimator, result):
         return "The check's classes are completely separated, so there is no estimate for the two fits to agree on."
     if getattr(estimator, "probability", False) and check.startswith("check_sample_weight_equivalence"):
         return "Calibration folds are drawn at random, and differ between a weighted row and its repeats."
+    if resamples(estimator) and check.startswith("check_sample_weight_equivalence"):
+        return "A bootstrap draws other rows for a weight than for its repeats."
     if getattr(estimator, "kernel", None) == "precomputed" and "features" in str(error.__cause__):
         return "The check predicts from a matrix of the wrong width, which is refused before its NaN is seen."
     return None
@@ -81,6 +86,8 @@ def test_the_formula_is_a_transformer(mixed):
 @pytest.fixture(params=ESTIMATORS)
 def model(request):
     estimator = estimator_class(request.param)()
+    if "random_state" in estimator.get_params():
+        estimator.set_params(random_state=0)
     return estimator.set_params(formula=("y" if is_classifier(estimator) else "z") + " ~ a + log(b) + g + flag")
 
 
@@ -116,16 +123,30 @@ def test_every_kind_of_table_gives_the_same_model(model, table, convert):
     assert_allclose(values(model, convert(pd.concat([table] * 30)))[:120], expected, atol=1e-8)
 
 
+def takes_gaps(model):
+    return get_tags(model).input_tags.allow_nan
+
+
 def test_a_formula_equals_its_matrix(model, table):
+    if takes_gaps(model):
+        pytest.skip("Trees split a factor's levels, and do not see its dummy columns.")
+    if hasattr(model, "predict_terms"):  # an array's rich columns are smooth
+        model.set_params(formula=model.formula.replace("a + log(b)", "s(a) + s(log(b))"))
     X = np.c_[table.a, np.log(table.b), table.g == "v", table.g == "w", table.flag]
     X.flags.writeable = False
     by_array = clone(model).set_params(formula=None).fit(X, table[model.formula[0]])
     assert_allclose(values(model.fit(table), table), values(by_array, X), atol=1e-8)
-    assert model.design_names_.tolist() == ["a", "log(b)", "gv", "gw", "flagTRUE"]
+    assert model.design_names_.tolist() == ["a", "log(b)"] * ("s(a)" not in model.formula) + ["gv", "gw", "flagTRUE"]
     assert model.feature_names_in_.tolist() == ["a", "b", "g", "flag"]
 
 
+def resamples(model):
+    return "replace" in model.get_params()
+
+
 def test_weights_are_repeated_rows(model, table, rng):
+    if resamples(model):
+        pytest.skip("A bootstrap draws other rows for a weight than for its repeats.")
     model.set_params(formula=model.formula + " + I(scale(b)^2) + ns(b, df=3):a + step(b, quantiles=2):a + poly(k, 2)")
     weights = rng.integers(0, 3, len(table))
     repeated = clone(model).fit(table.loc[table.index.repeat(weights)])
@@ -165,6 +186,8 @@ def test_the_summary_is_text_html_and_json(model, table):
 
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "missing"), (np.inf, "infinite")])
 def test_one_bad_value_in_a_long_array_is_named(model, rng, value, word):
+    if takes_gaps(model) and word == "missing":
+        pytest.skip("Trees use missing values.")
     X, y = rng.normal(size=(60_000, 3)), np.arange(60_000) % 2
     X[:, 0] += 20 * y * isinstance(model, islay.MaximalMarginClassifier)
     model.set_params(formula=None).fit(X[:200], y[:200])

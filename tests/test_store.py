@@ -30,6 +30,8 @@ MODELS = {
     "qda": islay.QDA("y ~ a + b", priors={"Yes": 0.4, "No": 0.6}),
     "knn": islay.KNNClassifier("y ~ k + g + flag", n_neighbors="auto"),
     "knn-regression": islay.KNNRegressor("z ~ a + b", weights="distance"),
+    "gam": islay.GAMRegressor("exp(z) ~ s(a, by=g, k=5) + te(a, b, k=3) + g + offset(log(k))", family="gamma"),
+    "gam-classes": islay.GAMClassifier('g ~ s(a, df=2) + s(b, bs="cc", k=5) + flag', select=True),
     "budget": islay.SupportVectorClassifier("y" + FORMULA, budget=50, missing="drop"),
 }
 
@@ -50,7 +52,8 @@ def test_a_loaded_model_is_the_saved_one(name, mixed, tmp_path):
     assert outputs(loaded, mixed) == outputs(model, mixed)
     assert loaded.summary().to_dict() == model.summary().to_dict()
     for attribute in (name for name in dir(type(model)) if name.endswith("_") and not name.startswith("_")):
-        assert_array_equal(getattr(loaded, attribute, None), getattr(model, attribute, None))
+        same = assert_equal if attribute == "knots_" else assert_array_equal
+        same(getattr(loaded, attribute, None), getattr(model, attribute, None))
     loaded.save(tmp_path / "again.islay")
     assert (tmp_path / "again.islay").read_bytes() == (tmp_path / "m.islay").read_bytes()
 

@@ -10,7 +10,7 @@ def _homes() -> dict[str, str]:
         **_import("islay.catalog").ESTIMATORS,
         **{name: "islay.errors" for name in errors if name.endswith(("Error", "Warning"))},
         "FormulaTransformer": "islay.base.transformer",
-        "anova": "islay.linear.anova",
+        "anova": "islay.base.anova",
         "load": "islay.catalog",
         "read_table": "islay.data.files",
     }

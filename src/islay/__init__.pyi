@@ -1,3 +1,4 @@
+from islay.base.anova import anova as anova
 from islay.base.transformer import FormulaTransformer as FormulaTransformer
 from islay.catalog import load as load
 from islay.data.files import read_table as read_table
@@ -14,7 +15,8 @@ from islay.errors import NotSeparableError as NotSeparableError
 from islay.errors import OptionError as OptionError
 from islay.errors import SeparationWarning as SeparationWarning
 from islay.errors import WriteError as WriteError
-from islay.linear.anova import anova as anova
+from islay.gam.estimators import GAMClassifier as GAMClassifier
+from islay.gam.estimators import GAMRegressor as GAMRegressor
 from islay.linear.logistic import LogisticRegression as LogisticRegression
 from islay.linear.regression import LinearRegression as LinearRegression
 from islay.neighbors.estimators import KNNClassifier as KNNClassifier
@@ -23,5 +25,13 @@ from islay.svm.kernel_machines import SVMClassifier as SVMClassifier
 from islay.svm.kernel_machines import SVMRegressor as SVMRegressor
 from islay.svm.margin_classifiers import MaximalMarginClassifier as MaximalMarginClassifier
 from islay.svm.margin_classifiers import SupportVectorClassifier as SupportVectorClassifier
+from islay.trees.boosting import BoostingClassifier as BoostingClassifier
+from islay.trees.boosting import BoostingRegressor as BoostingRegressor
+from islay.trees.forests import BaggingClassifier as BaggingClassifier
+from islay.trees.forests import BaggingRegressor as BaggingRegressor
+from islay.trees.forests import RandomForestClassifier as RandomForestClassifier
+from islay.trees.forests import RandomForestRegressor as RandomForestRegressor
+from islay.trees.single import TreeClassifier as TreeClassifier
+from islay.trees.single import TreeRegressor as TreeRegressor
 
 __version__: str

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -18,11 +19,12 @@ from islay.data.columns import Columns, Values
 from islay.data.table import Table, as_table
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
-from islay.design.training import RowCounts, Training, prepare
+from islay.design.training import RowCounts, Training, prepare, read_weights
 from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
 from islay.results.figures import Picture
 from islay.results.records import require
 from islay.results.summary import Summary
+from islay.results.summary import Table as SummaryTable
 from islay.results.text import Cell
 from islay.runtime.job import Job, slices, start_job
 from islay.store import codec
@@ -140,6 +142,10 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         }
         return replace(report, facts=facts | report.facts)
 
+    def _checks(self, X: Any, sample_weight: Any) -> tuple[SummaryTable, ...]:
+        """What the training rows add to the summary."""
+        return ()
+
     def plot(self, X: Any = None, y: Any = None, *, axes: Any = None) -> "Figure":
         """Draw the model, with the rows of `X` if they are given.
 
@@ -186,6 +192,12 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         estimator._fit_ = Fitted(estimator._checked_options(), design, counts, solution)
         return estimator
 
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Reading the signature at each call would take a tenth of a small fit."""
+        return super()._get_param_names()
+
     def set_params(self, **params: Any) -> Self:
         known = self.get_params(deep=False)
         for name in params:
@@ -227,8 +239,12 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
 
     def _observed(self, X: Any, y: Any) -> tuple[Columns, Values]:
         """A table's predictors and response. Incomplete rows are treated as in `fit`."""
+        return self._weighted(X, y, None)[:2]
+
+    def _weighted(self, X: Any, y: Any, sample_weight: Any) -> tuple[Columns, Values, np.ndarray]:
         fitted, table = self._fitted, as_table(X)
-        return fitted.design.observed(table, self._read(table), y, fitted.options["missing"] == "drop")
+        columns, truth = fitted.design.observed(table, self._read(table), y, fitted.options["missing"] == "drop")
+        return columns, truth, read_weights(sample_weight, table.n_rows)[columns.positions]
 
     def _job(self) -> AbstractContextManager[Job]:
         self._rules["n_jobs"].enforce("n_jobs", self.n_jobs)

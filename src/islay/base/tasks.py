@@ -13,9 +13,8 @@ from sklearn.metrics import r2_score
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.view import View
 from islay.data.columns import Columns, Factor, Values
-from islay.data.table import as_table
 from islay.design.response import Classes
-from islay.design.training import Training, read_weights
+from islay.design.training import Training
 from islay.errors import DataError, OptionError, listing
 from islay.results.figures import Regions
 
@@ -27,8 +26,8 @@ class _Predictor(Estimator[SolutionT]):
 
     def _judged(self, X: Any, y: Any, sample_weight: Any) -> tuple[Values, np.ndarray, np.ndarray]:
         """The truth, the predictions and the weights."""
-        columns, truth = self._observed(X, y)
-        return truth, self._predict(columns), read_weights(sample_weight, as_table(X).n_rows)[columns.positions]
+        columns, truth, weights = self._weighted(X, y, sample_weight)
+        return truth, self._predict(columns), weights
 
 
 class Classifier(ClassifierMixin, _Predictor[SolutionT]):
@@ -89,6 +88,11 @@ class ScoringClassifier(Classifier[SolutionT]):
     def _regions(self, view: View, kind: str) -> Regions:
         plane, classes = view.plane(lambda X: column_per_class(self._scores(X))), self._classes
         return Regions(plane.frame(kind, None), plane.values, classes.names, classes.display_order, None)
+
+
+def scores_against_first(eta: np.ndarray) -> np.ndarray:
+    """From the log odds of each other class against the first, a row each."""
+    return eta[0] if len(eta) == 1 else np.column_stack([np.zeros(eta.shape[1]), eta.T])
 
 
 def column_per_class(scores: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def fit(
 
     options = parse_settings([*(settings or []), *context.args]) | ({"missing": missing} if missing else {})
     writing.check_outputs([data], model=output, figure=plot)
-    estimator, table = fitting.fit_file(fitting.Request(data, formula, model, options, task, weights), reading)
+    estimator, table, summary = fitting.fit_file(fitting.Request(data, formula, model, options, task, weights), reading)
     # The figure is drawn first, so that a mistake in it leaves both files as they were.
     image = None if plot is None else writing.render(estimator.plot(table, axes=axes), plot)
     if output is not None:
@@ -63,7 +63,7 @@ def fit(
         say(f"Saved the model to {output}")
     if plot is not None and image is not None:
         writing.write(plot, image, "figure")
-    print_summary(estimator.summary(), as_json)
+    print_summary(summary, as_json)
 
 
 @app.command()
@@ -76,6 +76,7 @@ def predict(
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     interval: Annotated[bool, Option("--interval", help="Add a confidence interval.")] = False,
     prediction: Annotated[bool, Option("--prediction", help="Add an interval for a new response instead.")] = False,
+    terms: Annotated[bool, Option("--terms", help="Add each of a GAM's terms, with its standard error.")] = False,
     level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
     as_json: Json = False,
     reading: dict[str, Any],
@@ -85,7 +86,9 @@ def predict(
 
     writing.check_outputs([data, model], table=output)
     bounds: dict[str, Any] = {"level": level} | ({"kind": "prediction"} if prediction else {})
-    predictions = predicting.predict_file(load(model), data, proba, bounds if interval or prediction else None, reading)
+    predictions = predicting.predict_file(
+        load(model), data, proba, terms, bounds if interval or prediction else None, reading
+    )
     writing.write_table(predictions, output, as_json)
 
 
@@ -103,7 +106,8 @@ def plot(
     *,
     output: Annotated[Path, Option("--output", "-o", help="The PNG, SVG or PDF file to write.")],
     axes: Axes = None,
-    residuals: Annotated[bool, Option("--residuals", help="Draw a regression's residual plots of DATA.")] = False,
+    residuals: Annotated[bool, Option("--residuals", help="Draw DATA's residuals; for a GAM, partial ones.")] = False,
+    scale: Annotated[str | None, Option(metavar="link|response", help="The scale of a GAM's terms.")] = None,
     reading: dict[str, Any],
 ) -> None:
     """Draw a saved model, with a table's rows if one is given."""
@@ -113,15 +117,23 @@ def plot(
     writing.check_outputs([model, *([data] if data else [])], figure=output)
     estimator = load(model)
     rows = read_observed(estimator._fitted.design, data, reading) if data else ()
-    if residuals and not (rows and hasattr(estimator, "plot_diagnostics")):
-        raise OptionError("--residuals needs a linear or logistic model, and DATA.")
-    figure = estimator.plot_diagnostics(*rows) if residuals else estimator.plot(*rows, axes=axes)
+    has_terms = hasattr(estimator, "predict_terms")
+    if residuals and not (rows and (has_terms or hasattr(estimator, "plot_diagnostics"))):
+        raise OptionError("--residuals needs a linear or logistic model or a GAM, and DATA.")
+    if has_terms:
+        figure = estimator.plot(*rows, axes=axes, scale=scale or "link", residuals=residuals)
+    elif scale is not None:
+        raise OptionError("--scale is for a GAM.")
+    else:
+        figure = estimator.plot_diagnostics(*rows) if residuals else estimator.plot(*rows, axes=axes)
     writing.write(output, writing.render(figure, output), "figure")
 
 
 @app.command()
 def anova(
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more saved linear or logistic models.")],
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Two or more saved linear, logistic or GAM models.")
+    ],
     as_json: Json = False,
 ) -> None:
     """Test nested models against each other."""

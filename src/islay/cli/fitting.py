@@ -1,7 +1,7 @@
 """`islay fit`: read the file, say how it was understood, choose the estimator and fit it."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from islay.catalog import Model, estimator_class, model_named
@@ -13,6 +13,7 @@ from islay.design.task import infer_task
 from islay.errors import FormulaError, OptionError, counted
 from islay.formula.grammar import parse_formula
 from islay.formula.syntax import Node
+from islay.results.summary import Summary
 from islay.results.text import printable
 
 _MOST_COLUMNS_NAMED = 40
@@ -28,8 +29,8 @@ class Request:
     weights: str | None
 
 
-def fit_file(request: Request, reading: dict[str, Any]) -> tuple[Any, Any]:
-    """The fitted estimator, and the table."""
+def fit_file(request: Request, reading: dict[str, Any]) -> tuple[Any, Any, Summary]:
+    """The fitted estimator, the table, and the summary with whatever checks the rows allow."""
     model, formula = model_named(request.model), parse_formula(request.formula)
     if formula.response is None:
         raise FormulaError("The formula needs the response on its left, as in 'y ~ .'.")
@@ -46,7 +47,8 @@ def fit_file(request: Request, reading: dict[str, Any]) -> tuple[Any, Any]:
         weights = table[request.weights] if request.weights in named else table.pop(request.weights)
     name = _estimator_name(request, model, formula.response, table)
     estimator = estimator_class(name)(request.formula).set_params(**request.options)
-    return estimator.fit(table, sample_weight=weights), table
+    summary = estimator.fit(table, sample_weight=weights).summary()
+    return estimator, table, replace(summary, tables=(*summary.tables, *estimator._checks(table, weights)))
 
 
 def _estimator_name(request: Request, model: Model, response: Node, table: Any) -> str:

@@ -29,6 +29,8 @@ class Vector:
     @classmethod
     def of(cls, subject: str, values: Any) -> "Vector":
         """Take a series, a list, or an array or table of one column."""
+        if type(values) is np.ndarray and values.ndim == 1:
+            return cls(subject, values)
         if isinstance(values, pd.Categorical):
             values = pd.Series(values)
         values = nw.from_native(values, allow_series=True, pass_through=True)

@@ -20,7 +20,7 @@ MOST_KNOTS = 1000
 _OPEN = float(np.finfo(float).max)  # stands for an open end, since a model file holds no infinity
 
 
-def _whole(call: Call, name: str, value: Any, low: int, high: int) -> int:
+def whole(call: Call, name: str, value: Any, low: int, high: int) -> int:
     if not (isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0 and low <= value <= high):
         raise call.misuse(f"needs {name} to be a whole number from {low} to {high}")
     return int(value)
@@ -32,7 +32,7 @@ def _truth(call: Call, name: str, value: Any) -> bool:
     return value
 
 
-def _places(call: Call, name: str, value: Any) -> np.ndarray:
+def places(call: Call, name: str, value: Any) -> np.ndarray:
     items = value if isinstance(value, list) else [value]
     if len(items) > MOST_KNOTS or not all(isinstance(item, float) and not np.isnan(item) for item in items):
         raise call.misuse(f"needs {name} to be numbers, as in c(25, 40), and at most {MOST_KNOTS:,} of them")
@@ -51,7 +51,7 @@ def _spread(call: Call, x: np.ndarray) -> tuple[float, float]:
 
 
 def poly(call: Call, /, x: Any, degree: Any = 1, raw: Any = False) -> np.ndarray:
-    x, degree = call.column(x), _whole(call, "degree", degree, 1, MOST_DEGREE)
+    x, degree = call.column(x), whole(call, "degree", degree, 1, MOST_DEGREE)
     if _truth(call, "raw", raw):
         return np.cumprod(np.repeat(x[:, None], degree, axis=1), axis=1)
 
@@ -67,11 +67,11 @@ def _knots(call: Call, x: np.ndarray, given: Any, count: int, boundary: Any, mos
     """The boundary, and the knots: those given, or else `count` quantiles."""
 
     def learn(weights: np.ndarray) -> list[float]:
-        ends = np.array(_spread(call, x)) if boundary is None else _places(call, "Boundary.knots", boundary)
+        ends = np.array(_spread(call, x)) if boundary is None else places(call, "Boundary.knots", boundary)
         if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
             raise call.misuse("needs Boundary.knots to be two different numbers")
         if given is not None:
-            knots = _places(call, "knots", given)
+            knots = places(call, "knots", given)
             if len(outside := knots[(knots <= ends[0]) | (knots >= ends[1])]):
                 raise DataError(
                     f"{call.node.text!r} has a knot at {outside[0]:g}, which is not between the boundary values "
@@ -97,9 +97,9 @@ def bs(
     boundary: Any = None,
 ) -> np.ndarray:
     _only_one(call, df=df, knots=knots)
-    x, degree = call.column(x), _whole(call, "degree", degree, 1, MOST_DEGREE)
+    x, degree = call.column(x), whole(call, "degree", degree, 1, MOST_DEGREE)
     fewest = degree + _truth(call, "intercept", intercept)
-    count = 0 if df is None else _whole(call, "df", df, fewest, MOST_KNOTS) - fewest
+    count = 0 if df is None else whole(call, "df", df, fewest, MOST_KNOTS) - fewest
     low, high, inner = _knots(call, x, knots, count, boundary, degree + 1)
     basis = splines.b_splines(x, low, high, inner, degree)
     return basis if intercept else basis[:, 1:]
@@ -110,14 +110,14 @@ def ns(
 ) -> np.ndarray:
     _only_one(call, df=df, knots=knots)
     x, fewest = call.column(x), 1 + _truth(call, "intercept", intercept)
-    count = 0 if df is None else _whole(call, "df", df, fewest, MOST_KNOTS) - fewest
+    count = 0 if df is None else whole(call, "df", df, fewest, MOST_KNOTS) - fewest
     low, high, inner = _knots(call, x, knots, count, boundary, 4)
     return splines.natural_splines(x, low, high, inner, intercept)
 
 
 def piecewise(call: Call, /, x: Any, knots: Any, degree: Any = 3, continuity: Any = None) -> np.ndarray:
-    x, degree = call.column(x), _whole(call, "degree", degree, 0, MOST_DEGREE)
-    continuity = degree - 1 if continuity is None else _whole(call, "continuity", continuity, -1, degree - 1)
+    x, degree = call.column(x), whole(call, "degree", degree, 0, MOST_DEGREE)
+    continuity = degree - 1 if continuity is None else whole(call, "continuity", continuity, -1, degree - 1)
     low, high, distinct = _knots(call, x, knots, 0, None, 1)
     if len(distinct) * (degree - continuity) > MOST_KNOTS:
         raise call.misuse(f"would have more than {MOST_KNOTS:,} columns")
@@ -130,13 +130,13 @@ def step(call: Call, /, x: Any, cuts: Any = None, bins: Any = None, quantiles: A
 
     def learn(weights: np.ndarray) -> np.ndarray:
         if cuts is not None:
-            inner = _places(call, "cuts", cuts)
+            inner = places(call, "cuts", cuts)
             if not ((inner > x.min()) & (inner <= x.max())).any():
                 raise DataError(f"{call.node.text!r} has no cut between the values {x.min():g} and {x.max():g}.")
         elif bins is not None:
-            inner = np.linspace(*_spread(call, x), _whole(call, "bins", bins, 2, MOST_KNOTS) + 1)[1:-1]
+            inner = np.linspace(*_spread(call, x), whole(call, "bins", bins, 2, MOST_KNOTS) + 1)[1:-1]
         elif quantiles is not None:
-            inner = placing.quantile_cuts(x, weights, _whole(call, "quantiles", quantiles, 2, MOST_KNOTS))
+            inner = placing.quantile_cuts(x, weights, whole(call, "quantiles", quantiles, 2, MOST_KNOTS))
         else:
             raise call.misuse("needs cuts=c(...), bins= or quantiles=")
         return np.r_[-_OPEN, _OPEN, placing.occupied(x, inner, closed_right=False)]
@@ -149,9 +149,9 @@ def cut(call: Call, /, x: Any, breaks: Any, right: Any = True, include_lowest: A
 
     def learn(_: np.ndarray) -> np.ndarray:
         if isinstance(breaks, list) and len(breaks) > 1:
-            edges = np.clip(_places(call, "breaks", breaks), -_OPEN, _OPEN)
+            edges = np.clip(places(call, "breaks", breaks), -_OPEN, _OPEN)
         else:
-            edges = np.linspace(*_spread(call, x), _whole(call, "breaks", breaks, 2, MOST_KNOTS) + 1)
+            edges = np.linspace(*_spread(call, x), whole(call, "breaks", breaks, 2, MOST_KNOTS) + 1)
             edges[[0, -1]] += np.array([-1, 1]) * (edges[-1] - edges[0]) / 1000
         is_on_open_end = (x == edges[0 if right else -1]) & (not _truth(call, "include.lowest", include_lowest))
         if len(outside := x[(x < edges[0]) | (x > edges[-1]) | is_on_open_end]):

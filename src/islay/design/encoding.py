@@ -34,6 +34,12 @@ class Variable:
     levels: tuple[str, ...] | None
     basis: int | None = None  # how many columns a term such as bs(x) has; 1 for a factor that is kept as codes
 
+    @classmethod
+    def of(cls, node: Node, levels: tuple[str, ...] | None, basis: int | None) -> "Variable":
+        variable = cls(node.text, levels, basis)
+        vars(variable)["node"] = node  # spares parsing it again
+        return variable
+
     @property
     def has_dummies(self) -> bool:
         return self.levels is not None and self.basis is None
@@ -237,10 +243,10 @@ def _learn_variable(node: Node, scope: Scope, as_codes: bool) -> Variable:
         scope = Scope(columns, scope.constants, scope.weights[known])
     values = evaluate(node, scope)
     if not isinstance(values, Factor):
-        return Variable(node.text, None, values.shape[1] if values.ndim > 1 else None)
+        return Variable.of(node, None, values.shape[1] if values.ndim > 1 else None)
     # As in R, truth has both its levels even where the rows show only one.
     levels = ("FALSE", "TRUE") if values.labels.dtype == bool else values.without_unused().levels
-    return Variable(node.text, levels, 1 if as_codes else None)
+    return Variable.of(node, levels, 1 if as_codes else None)
 
 
 def _code_factors(terms: list[tuple[int, ...]], variables: tuple[Variable, ...], intercept: bool) -> tuple[Term, ...]:

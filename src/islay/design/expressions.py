@@ -28,6 +28,14 @@ def evaluate(node: Node, scope: Scope) -> Values:
     return step.finite(values) if isinstance(values, np.ndarray) else values
 
 
+def constant(node: Node, call: Call) -> Any:
+    """The value of one of a call's settings, such as k = 5."""
+    if names := node.names():
+        raise call.misuse(f"needs a number, or text in quotes, in place of {names[0]!r}")
+    with np.errstate(all="ignore"):
+        return _Step(node, call.scope).value()
+
+
 @cache
 def _signature(function: Callable[..., Any]) -> Signature:
     return signature(function)

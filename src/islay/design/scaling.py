@@ -1,5 +1,6 @@
 """Standardising, with the n - 1 deviation and with weights as repeated rows."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,8 +33,8 @@ class Scaling:
 def column_ranges(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(X):
         return X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
-    fold = _FOLDED_WIDTH // max(X.shape[1], 1)
-    if X.flags.c_contiguous and X.size > _BLOCK_VALUES and fold > 1:
+    fold = min(_FOLDED_WIDTH // max(X.shape[1], 1), math.isqrt(len(X)))
+    if X.flags.c_contiguous and X.size and len(X) > 4 * fold > 4:
         # NumPy is slow down short rows, so lay several side by side.
         folded, rest = X[: len(X) // fold * fold].reshape(-1, fold * X.shape[1]), X[-fold:]
         X = np.vstack([folded.min(axis=0).reshape(fold, -1), folded.max(axis=0).reshape(fold, -1), rest])

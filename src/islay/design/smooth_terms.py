@@ -4,7 +4,8 @@ Each expression that they read becomes a term in parentheses, a carrier, which n
 So a block of encoded rows holds the unpenalised columns, and then the smooths' covariates as they are.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import lru_cache
 from inspect import signature
 from typing import Any
 
@@ -28,7 +29,8 @@ def is_set_aside(node: Node) -> bool:
     return node.kind == "call" and node.value in _SIGNATURES
 
 
-def arguments(node: Node) -> dict[str, Node]:
+@lru_cache(maxsize=1024)
+def arguments(node: Node) -> Mapping[str, Node]:
     """Those that are given, by name."""
     positional = [operand for operand in node.operands if operand.kind != "keyword"]
     keywords: dict[str, Any] = {str(own.value): own.operands[0] for own in node.operands if own.kind == "keyword"}
@@ -81,6 +83,7 @@ def set_aside(terms: Terms, columns: Columns, named: Collection[str]) -> tuple[T
 
 
 def _is_rich(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and any(
-        len(np.unique(part)) >= FEWEST_VALUES_TO_SMOOTH for part in (values[:100], values)
-    )
+    if not isinstance(values, np.ndarray):
+        return False
+    enough = FEWEST_VALUES_TO_SMOOTH
+    return len(set(values[: 5 * enough].tolist())) >= enough or len(np.unique(values)) >= enough

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
@@ -121,6 +121,7 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", start=["formula", "expression"], transformer=_Builder())
 
 
+@lru_cache(maxsize=64)  # cross-validation fits one formula many times
 def _parse(text: str, start: str) -> object:
     if len(text) > MOST_CHARACTERS:
         raise FormulaError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,13 @@ MOST_STEPS = 200
 
 
 class Point(NamedTuple):
-    """`pull` is minus the gradient of the loss."""
+    """`pull` is minus the gradient of the loss. `extra` is whatever else its maker wants back."""
 
     at: np.ndarray
     loss: float
     pull: np.ndarray
     hessian: np.ndarray | None
+    extra: Any = None
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,15 @@ class Predictor:
     def rank(self) -> int:
         return self.theta.shape[1] - len(self.aliased)
 
+    def part(self, span: slice) -> "Predictor":
+        """Some of theta's columns, as a predictor of their own."""
+        equations, size = self.theta.shape
+        own = np.arange(equations * size).reshape(equations, size)[:, span].ravel()
+        theta, none = self.theta[:, span], np.empty(0, np.int64)
+        return Predictor(
+            np.zeros(theta.shape[1]), False, theta, none, np.empty((theta.shape[1], 0)), self.root[own], self.loose[own]
+        )
+
     def rows(self, X: np.ndarray) -> Augmented:
         return Augmented(X, self.center, self.has_intercept)
 

@@ -5,24 +5,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logsumexp
 
 from islay.base import options
 from islay.base.estimator import Estimator
+from islay.base.likelihood import Standing, fingerprint
 from islay.base.options import Rule
-from islay.base.tasks import ScoringClassifier, finite_results
+from islay.base.tasks import ScoringClassifier, finite_results, scores_against_first
 from islay.design.training import Training
 from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
+from islay.glm import intervals
+from islay.glm.causes import find_causes
+from islay.glm.coefficients import Reference
 from islay.glm.logistic import fit_logistic
 from islay.linear import picture, report
-from islay.linear.records import LogisticFit, fingerprint
-from islay.linear.separation import find_causes, separation_note
+from islay.linear.records import LogisticFit
 from islay.linear.shared import LinearModel
 from islay.results.figures import Diagnostics, Picture
 from islay.results.summary import Summary
 from islay.runtime.job import Job
-
-_INTERVAL_COLUMNS = ["fit", "lower", "upper", "link", "link_se"]
 
 
 class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit]):
@@ -72,17 +72,20 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         rows, design = training.rows(job), training.design
         totals = np.bincount(training.y, training.weights)
         fit = fit_logistic(rows, design.has_intercept, totals, float(self.alpha), bool(self.firth))
-        causes = find_causes(rows, design, totals, fit.predictor) if fit.predictor.loose.size else ()
+        causes: tuple[str, ...] = ()
+        if fit.predictor.loose.size:
+            causes = find_causes(
+                rows, design.term_columns(), design.column_names(), training.classes.names, totals, fit.predictor
+            )
         solution = LogisticFit(fit, fingerprint(training), totals, causes)
         if solution.is_separated:
-            warnings.warn(separation_note(design, solution), SeparationWarning, stacklevel=3)
+            warnings.warn(report.separation_words(design, solution), SeparationWarning, stacklevel=3)
         if not fit.converged:
             warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=3)
         return solution
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
-        eta = self._predictor.values(X)
-        return eta[0] if len(eta) == 1 else np.column_stack([np.zeros(len(X)), eta.T])
+        return scores_against_first(self._predictor.values(X))
 
     def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
         """The probability of `classes_[1]` as `fit`, with `lower`, `upper`, its log odds `link`, and `link_se`.
@@ -92,29 +95,27 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         """
         reach, names = self._reach(level), self._classes.names
         values = self._by_block(self._columns(X), lambda rows: self._interval(rows, reach), self._predictor.theta.size)
-        labels = [f"{column}_{name}" for name in names for column in _INTERVAL_COLUMNS]
-        return pd.DataFrame(values, columns=_INTERVAL_COLUMNS if len(names) == 2 else labels)
+        return pd.DataFrame(values, columns=intervals.class_columns(names))
 
     def _interval(self, X: np.ndarray, reach: float) -> np.ndarray:
-        predictor, classes = self._predictor, len(self._classes)
-        Z, scores = predictor.rows(X).full(), np.vstack([np.zeros(len(X)), finite_results(predictor.values(X))])
-        columns = []
-        for own in range(classes == 2, classes):
-            others = np.where(np.arange(classes)[:, None] == own, -np.inf, scores)
-            rest = logsumexp(others, axis=0)
-            slopes = (np.arange(classes)[:, None] == own) - np.exp(others - rest)
-            # A class that the row has ruled out has no part in its error, however open that class's equation is.
-            link, error = scores[own] - rest, predictor.errors(Z, np.where(np.abs(slopes) > 1e-7, slopes, 0)[1:].T)
-            columns += [expit(link), expit(link - reach * error), expit(link + reach * error), link, error]
-        return np.column_stack(columns)
+        predictor = self._predictor
+        return intervals.class_intervals(
+            predictor, predictor.rows(X).full(), finite_results(predictor.values(X)), reach
+        )
 
     @property
-    def _reference(self) -> report.Reference:
+    def _reference(self) -> Reference:
         # A ridge biases the estimates, so the usual tests would mean nothing.
-        return report.Reference(1.0, None, can_test=self.converged_ and not self._fitted.options["alpha"])
+        return Reference(1.0, None, can_test=self.converged_ and not self._fitted.options["alpha"])
+
+    @property
+    def _standing(self) -> Standing:
+        if self._fitted.options["alpha"] or self._fitted.options["firth"]:
+            raise OptionError("anova's tests hold for plain likelihood fits only. Fit again without alpha or firth.")
+        return Standing("binomial" if len(self._classes) == 2 else "multinomial", self.df_residual_, None)
 
     def _report(self) -> Summary:
-        return report.logistic_summary(self._fitted, self._reference, self._reach(0.95))
+        return report.logistic_summary(self._fitted, self._coefficients)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         view, reach = self._view(X, y, axes), self._reach(0.95)
@@ -132,19 +133,6 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         residual = sign * np.sqrt(2 * np.logaddexp(0, -sign * link))
         leverage = chance * (1 - chance) * np.where(np.isinf(error), 0, error) ** 2
         return picture.diagnostics(self._fitted, columns, link, residual, residual, leverage)
-
-    @property
-    def coef_(self) -> np.ndarray:
-        """One row for two classes. With more, a row for each class, of which the first is 0."""
-        return self._with_baseline(self._estimates()[0])
-
-    @property
-    def intercept_(self) -> np.ndarray:
-        return self._with_baseline(self._estimates()[1])
-
-    @staticmethod
-    def _with_baseline(values: np.ndarray) -> np.ndarray:
-        return values if len(values) == 1 else np.concatenate([np.zeros_like(values[:1]), values])
 
     @property
     def null_deviance_(self) -> float:

@@ -5,18 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from islay.design.design import Design
-from islay.design.training import RowCounts, Training
+from islay.design.training import RowCounts
 from islay.glm.least_squares import LeastSquares
 from islay.glm.logistic import Logistic
 from islay.glm.predictor import Predictor
 from islay.results.records import Floats, require
-
-
-def fingerprint(training: Training) -> np.ndarray:
-    """The total weight, the response's sum, and two sums that tell which of the table's rows were used."""
-    weights, places, y = training.weights, training.positions, training.y
-    sums = [np.einsum("i,i", weights, y), np.einsum("i,i", weights, places), np.einsum("i,i", y, places, dtype=float)]
-    return np.array([weights.sum(), *sums])
 
 
 class _Fit:

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.likelihood import Standing, fingerprint
 from islay.base.tasks import Regressor, finite_results
 from islay.data.columns import Columns
 from islay.design.training import Training
 from islay.errors import DataError
+from islay.glm import intervals
+from islay.glm.coefficients import Reference
 from islay.glm.least_squares import fit_least_squares
 from islay.linear import picture, report
-from islay.linear.records import LinearFit, fingerprint
+from islay.linear.records import LinearFit
 from islay.linear.shared import LinearModel
 from islay.results.figures import Diagnostics, Picture, Surface
 from islay.results.summary import Summary
@@ -60,21 +63,25 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         options.one_of("confidence", "prediction").enforce("kind", kind)
         reach = self._reach(level)
         values = self._by_block(self._columns(X), lambda rows: self._interval(rows, reach, kind))
-        return pd.DataFrame(values, columns=["fit", "lower", "upper", "link", "link_se"])
+        return pd.DataFrame(values, columns=intervals.COLUMNS)
 
     def _interval(self, X: np.ndarray, reach: float, kind: str = "confidence") -> np.ndarray:
         predictor, sigma = self._predictor, self._solution.sigma
         fit, spread = finite_results(predictor.values(X)[0]), predictor.errors(predictor.rows(X).full())
         half = reach * sigma * (np.hypot(spread, 1) if kind == "prediction" else spread)
-        return np.column_stack([fit, fit - half, fit + half, fit, sigma * spread])
+        return intervals.interval(fit, sigma * spread, half)
 
     @property
-    def _reference(self) -> report.Reference:
+    def _reference(self) -> Reference:
         fit = self._solution
-        return report.Reference(fit.sigma, fit.df_residual, can_test=not fit.is_exact)
+        return Reference(fit.sigma, fit.df_residual, can_test=not fit.is_exact)
+
+    @property
+    def _standing(self) -> Standing:
+        return Standing("gaussian", self.df_residual_, self.sigma_**2)
 
     def _report(self) -> Summary:
-        return report.linear_summary(self._fitted, self._reference, self._reach(0.95))
+        return report.linear_summary(self._fitted, self._coefficients)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         view, reach = self._view(X, y, axes), self._reach(0.95)
@@ -90,15 +97,6 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         fit, _, _, _, error = self._by_block(columns, lambda rows: self._interval(rows, 1)).T
         residual, sigma = truth - fit, self._solution.sigma
         return picture.diagnostics(self._fitted, columns, fit, residual, residual / sigma, (error / sigma) ** 2)
-
-    @property
-    def coef_(self) -> np.ndarray:
-        """In the order of `design_names_`."""
-        return self._estimates()[0][0]
-
-    @property
-    def intercept_(self) -> float:
-        return float(self._estimates()[1][0])
 
     @property
     def sigma_(self) -> float:

@@ -1,73 +1,28 @@
-"""Coefficient tables and summaries."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The summaries of linear and logistic regression."""
 
 import numpy as np
 from scipy import stats
 
 from islay.base.estimator import Fitted
-from islay.errors import counted, listing
+from islay.design.design import Design
+from islay.glm.causes import separation_note
+from islay.glm.coefficients import Coefficients
 from islay.linear.records import LinearFit, LogisticFit
-from islay.linear.separation import separation_note
-from islay.results.summary import Summary, Table, number
+from islay.results.summary import Summary, number
 from islay.results.text import Cell
 
 UNCONVERGED = (
     "The fit did not converge, so it has no standard errors or tests. Try firth=True, or a ridge with alpha > 0."
 )
-_HEADINGS = {"std_error": "Std. error", "p_value": "p-value"}
 
 
-@dataclass(frozen=True)
-class Reference:
-    """How to test: errors are multiplied by `scale`, and follow t with `df`, or else the normal."""
-
-    scale: float
-    df: float | None
-    can_test: bool
+def separation_words(design: Design, fit: LogisticFit) -> str:
+    note = separation_note(design.term_columns(), fit.predictor, fit.causes)
+    return f"{note} For finite estimates use firth=True, or a ridge with alpha > 0."
 
 
-def coefficient_columns(fitted: Fitted, reference: Reference, reach: float) -> dict[str, Any]:
-    design, predictor = fitted.design, fitted.solution.predictor
-    estimates, errors = (part.ravel() for part in predictor.coefficients())
-    status = np.select([np.isnan(estimates), np.isinf(errors)], ["aliased", "separated"], "")
-    estimates = np.where(status == "", estimates, np.nan)
-    errors = np.where((status == "") & reference.can_test, errors * reference.scale, np.nan)
-    statistic = estimates / errors
-    law = stats.norm if reference.df is None else stats.t(reference.df or np.nan)
-    terms = ["(Intercept)"] * predictor.has_intercept + list(design.column_names())
-    equations = design.response.classes.names[1:] if len(predictor.theta) > 1 and design.response.classes else []
-    return ({"class": [name for name in equations for _ in terms]} if equations else {}) | {
-        "term": terms * len(predictor.theta),
-        "estimate": estimates,
-        "std_error": errors,
-        "statistic": statistic,
-        "p_value": 2 * law.sf(np.abs(statistic)),
-        "lower": estimates - reach * errors,
-        "upper": estimates + reach * errors,
-        "status": status.tolist(),
-    }
-
-
-def _coefficient_table(fitted: Fitted, reference: Reference, reach: float) -> Table:
-    columns = coefficient_columns(fitted, reference, reach)
-    cells = [map(number, values) if isinstance(values, np.ndarray) else values for values in columns.values()]
-    headings = tuple(_HEADINGS.get(name, name.capitalize()) for name in columns)
-    return Table("Coefficients", headings, list(zip(*cells, strict=True)))
-
-
-def _aliased_notes(fitted: Fitted) -> list[str]:
-    predictor, names = fitted.solution.predictor, fitted.design.column_names()
-    aliased = [names[place - predictor.has_intercept] for place in predictor.aliased.tolist()]
-    count = counted(len(aliased), "coefficient")
-    return [
-        f"{count} not defined because of singularities, being aliased with earlier columns: {listing(aliased)}."
-    ] * bool(aliased)
-
-
-def linear_summary(fitted: Fitted[LinearFit], reference: Reference, reach: float) -> Summary:
-    fit = fitted.solution
+def linear_summary(fitted: Fitted[LinearFit], coefficients: Coefficients) -> Summary:
+    fit, reference = fitted.solution, coefficients.reference
     df, slopes = fit.df_residual, fit.predictor.rank - fit.predictor.has_intercept
     can_test = bool(df and slopes and reference.can_test)
     statistic = (fit.fit.explained_norm / fit.sigma) ** 2 / slopes if can_test else np.nan
@@ -83,13 +38,13 @@ def linear_summary(fitted: Fitted[LinearFit], reference: Reference, reach: float
         "Deviance": number(fit.deviance),
         "AIC": number(fit.aic) if df and reference.can_test else None,
     }
-    notes = ["Tests are t tests, and intervals are 95%.", *_aliased_notes(fitted)]
+    notes = ["Tests are t tests, and intervals are 95%.", *coefficients.aliased_notes()]
     if not (df and reference.can_test):
         notes[0] = "The fit is exact, which leaves no residual variation for standard errors or tests."
-    return Summary("Linear regression", facts, (_coefficient_table(fitted, reference, reach),), tuple(notes))
+    return Summary("Linear regression", facts, (coefficients.table(),), tuple(notes))
 
 
-def logistic_summary(fitted: Fitted[LogisticFit], reference: Reference, reach: float) -> Summary:
+def logistic_summary(fitted: Fitted[LogisticFit], coefficients: Coefficients) -> Summary:
     fit, options, classes = fitted.solution, fitted.options, fitted.design.response.classes
     assert classes is not None
     facts: dict[str, Cell] = {
@@ -107,11 +62,11 @@ def logistic_summary(fitted: Fitted[LogisticFit], reference: Reference, reach: f
         "Separation": fit.is_separated,
         "Converged": fit.fit.converged,
     }
-    notes = ["Tests are Wald z tests, and intervals are 95%.", *_aliased_notes(fitted)]
+    notes = ["Tests are Wald z tests, and intervals are 95%.", *coefficients.aliased_notes()]
     if options["alpha"]:
         notes[0] = "A ridge biases the estimates, so they have no standard errors or tests."
     if fit.is_separated:
-        notes.append(separation_note(fitted.design, fit))
+        notes.append(separation_words(fitted.design, fit))
     if not fit.fit.converged:
         notes.append(UNCONVERGED)
-    return Summary("Logistic regression", facts, (_coefficient_table(fitted, reference, reach),), tuple(notes))
+    return Summary("Logistic regression", facts, (coefficients.table(),), tuple(notes))

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from islay.plots import canvas
 from islay.results.figures import Curve, Panels, Surface
 
+_MOST_IN_RUG = 2000
+
 
 def draw_curve(picture: Curve) -> Figure:
     figure, axes = canvas.new_axes(picture.frame)
@@ -19,17 +21,21 @@ def draw_curve(picture: Curve) -> Figure:
 
 def draw_panels(picture: Panels) -> Figure:
     count = len(picture.curves)
-    across = 2 if count in (2, 4) else 3
+    across = {1: 1, 2: 2, 4: 2}.get(count, 3 if count <= 12 else 4)
     down = -(-count // across)
-    note = "In each panel the other predictors are held at their means or commonest levels."
-    figure = canvas.new_figure(3.4 * across + 1.4, 3 * down + 0.8, note)
+    figure = canvas.new_figure(max(3.4 * across + 1.4, 7.5), max(3 * down + 0.8, 5 * (count == 1)), picture.note)
     figure.suptitle(canvas.text(picture.curves[0].frame.title, 70))
     entries: dict[str, Any] = {}
-    for place, curve in enumerate(picture.curves):
-        axes = figure.add_subplot(down, across, place + 1, sharey=figure.axes[0] if place else None)
-        canvas.set_axes(axes, curve.frame)
-        entries |= _curve(axes, curve)
-        axes.yaxis.label.set_visible(place % across == 0)
+    shared, is_alike = None, len({panel.frame.response for panel in picture.curves}) == 1
+    for place, panel in enumerate(picture.curves):
+        axes = figure.add_subplot(down, across, place + 1, sharey=shared if isinstance(panel, Curve) else None)
+        canvas.set_axes(axes, panel.frame)
+        if isinstance(panel, Surface):
+            entries |= _surface(figure, axes, panel)
+            continue
+        entries |= _curve(axes, panel)
+        axes.yaxis.label.set_visible(place % across == 0 or not is_alike)
+        shared = axes
     canvas.add_legend(figure, list(entries.items()))
     return figure
 
@@ -53,6 +59,10 @@ def _curve(axes: Axes, curve: Curve) -> dict[str, Any]:
     for knot in curve.knots:
         axes.axvline(knot, color=canvas.INK, linestyle=":", linewidth=1)
         entries["knot"] = canvas.line_entry(":")
+    if curve.has_rug and frame.axes[0].points is not None:
+        rug = canvas.positions(frame.axes[0])
+        rug = rug if len(rug) <= _MOST_IN_RUG else np.quantile(rug, np.linspace(0, 1, _MOST_IN_RUG), method="nearest")
+        axes.vlines(rug, 0, 0.025, transform=axes.get_xaxis_transform(), color=canvas.INK, linewidth=0.5, alpha=0.4)
     if frame.outcomes is not None:
         style = {"c": canvas.BLUE, "alpha": 1 if frame.marks else 0.45}
         entries |= canvas.draw_points(axes, frame, canvas.positions(frame.axes[0]), frame.outcomes, **style)
@@ -60,14 +70,22 @@ def _curve(axes: Axes, curve: Curve) -> dict[str, Any]:
 
 
 def draw_surface(picture: Surface) -> Figure:
+    figure, axes = canvas.new_axes(picture.frame)
+    canvas.add_legend(figure, list(_surface(figure, axes, picture).items()))
+    return figure
+
+
+def _surface(figure: Figure, axes: Axes, picture: Surface) -> dict[str, Any]:
+    """Returns the legend's entries."""
     frame = picture.frame
-    figure, axes = canvas.new_axes(frame)
     values = np.append(picture.fit, [] if frame.outcomes is None else frame.outcomes)
     norm = Normalize(values.min(), values.max())
     filled = axes.contourf(*(axis.grid for axis in frame.axes), picture.fit.T, 14, norm=norm, cmap="viridis")
-    if frame.outcomes is not None:
-        x, y = map(canvas.positions, frame.axes)
-        style = {"c": frame.outcomes, "norm": norm, "cmap": "viridis", "edgecolors": "white", "linewidths": 0.3}
-        canvas.add_legend(figure, list(canvas.draw_points(axes, frame, x, y, **style).items()))
     figure.colorbar(filled, ax=axes).set_label(canvas.text(frame.response, 60))
-    return figure
+    if frame.axes[0].points is None:
+        return {}
+    style: dict[str, Any] = {"c": "white", "alpha": 0.6}
+    if frame.outcomes is not None:
+        style = {"c": frame.outcomes, "norm": norm, "cmap": "viridis", "edgecolors": "white", "linewidths": 0.3}
+    x, y = map(canvas.positions, frame.axes)
+    return canvas.draw_points(axes, frame, x, y, **style)

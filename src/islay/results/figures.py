@@ -64,11 +64,15 @@ class Curve:
     tube: float = 0.0
     band: np.ndarray | None = None  # grid x (lower, upper)
     knots: Sequence[float] | np.ndarray = ()
+    has_rug: bool = False
 
 
 @dataclass(frozen=True)
 class Panels:
-    curves: tuple[Curve, ...]
+    """The first panel's title is the figure's."""
+
+    curves: tuple["Curve | Surface", ...]
+    note: str = "In each panel the other predictors are held at their means or commonest levels."
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
 from types import FunctionType
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import is_jitted
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -25,10 +24,11 @@ AnyLayout = Annotated[np.ndarray, "any strides, and read only"]
 ReadOnly = Annotated[np.ndarray, "contiguous, and read only"]
 """These mark a kernel's argument that may be a user's own array. Other arrays must be contiguous and writable."""
 
-helper: Callable[[Callable[..., Any]], Any] = numba.njit(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
-)
+_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+helper: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_UNWRAPPED)
 """Decorates a function that only kernels call."""
+routine: Callable[[Callable[..., Any]], Any] = numba.njit(**_UNWRAPPED)
+"""A `helper` that is too long to copy into each of its callers."""
 
 
 @cache
@@ -45,10 +45,19 @@ class _Announcer(event.Listener):
 
 
 def _helpers_digest(function: FunctionType) -> int:
-    """Numba's cache notices edits to a kernel's own file only, so its helpers' files go into its name."""
-    names = function.__globals__.values()
-    files = {value.py_func.__code__.co_filename for value in names if is_jitted(value)}
-    return zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
+    """Numba's cache notices edits to a kernel's own file only, so the files of helpers go into its name."""
+    files = [
+        *sorted(Path(function.__code__.co_filename).parent.glob("*_loops.py")),
+        *sorted(Path(__file__).parent.glob("*.py")),
+    ]
+    files += sorted(Path(function.__code__.co_filename).parent.glob("[lm]a[nc]*.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+
+
+def _loosened(kind: Any, hint: Any) -> Any:
+    if get_origin(hint) is tuple and ReadOnly in get_args(hint):
+        return numba.types.Tuple(list(map(_loosened, kind, get_args(hint))))
+    return kind.copy(layout="A" if hint is AnyLayout else "C", readonly=True) if hint in (AnyLayout, ReadOnly) else kind
 
 
 class kernel:
@@ -72,12 +81,7 @@ class kernel:
 
     def _signature(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         hints = [parameter.annotation for parameter in inspect.signature(self._function).parameters.values()]
-        return tuple(
-            kind.copy(layout="A" if hint is AnyLayout else "C", readonly=True)
-            if hint in (AnyLayout, ReadOnly)
-            else kind
-            for kind, hint in zip(map(numba.typeof, arguments), hints, strict=True)
-        )
+        return tuple(_loosened(kind, hint) for kind, hint in zip(map(numba.typeof, arguments), hints, strict=True))
 
     def _compile(self, suffix: str, signature: tuple[Any, ...]) -> Callable[..., Any]:
         function = FunctionType(self._function.__code__, self._function.__globals__)

@@ -49,6 +49,10 @@ class Job:
         self._share = share
         self._done = 0.0
 
+    @property
+    def threads(self) -> int:
+        return self._team.threads
+
     def part(self, share: float) -> "Job":
         """A job for that share of this one."""
         return Job(self._team, self._share * share)

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from islay.base.likelihood import LikelihoodModel
 from islay.design.design import Design
-from islay.errors import DataError, InputTypeError, IslayWarning, OptionError, listing
-from islay.linear.logistic import LogisticRegression
-from islay.linear.regression import LinearRegression
+from islay.errors import DataError, InputTypeError, IslayWarning, listing
 
 
 def anova(*models: Any) -> pd.DataFrame:
     """Compare nested models that were fitted to the same rows, as R's anova does.
 
     The models may come in any order; the table runs from the smallest, and each row tests its model against the
-    one before. Linear regressions get F tests, which all divide by the largest model's residual variance.
-    Logistic regressions get likelihood-ratio tests.
+    one before. Gaussian and gamma models get F tests, which all divide by the largest model's scale, and the
+    others get likelihood-ratio tests. A GAM can be compared with a linear or logistic regression. Its tests are
+    approximate, with mgcv's degrees of freedom, but on at least one.
 
     Returns
     -------
@@ -35,28 +35,29 @@ def anova(*models: Any) -> pd.DataFrame:
     >>> islay.anova(*fits).loc[1, ["F", "p_value"]].astype(float).round(4).tolist()
     [4.5, 0.124]
     """
-    kinds = (LinearRegression, LogisticRegression)
-    if len(models) < 2 or not any(all(isinstance(model, kind) for model in models) for kind in kinds):
-        raise InputTypeError("anova takes two or more fitted models: all LinearRegression, or all LogisticRegression.")
-    if any(model._fitted.options.get("alpha") or model._fitted.options.get("firth") for model in models):
-        raise OptionError("anova's tests hold for plain likelihood fits only. Fit again without alpha or firth.")
-    ordered = sorted(models, key=lambda model: -model.df_residual_)
+    if len(models) < 2 or not all(isinstance(model, LikelihoodModel) for model in models):
+        raise InputTypeError("anova takes two or more fitted models: linear or logistic regressions, or GAMs.")
+    if len(families := dict.fromkeys(model._standing.family for model in models)) > 1:
+        raise InputTypeError(f"anova takes two or more fitted models of one family, not {listing(families)}.")
+    ordered = sorted(models, key=lambda model: -model._standing.df_residual)
     names = [model._fitted.options["formula"] or f"model {models.index(model) + 1}" for model in ordered]
     for (smaller, first), (larger, second) in pairwise(zip(ordered, names, strict=True)):
         _require_comparable(smaller, larger, f"{first!r} and {second!r}")
 
-    df_residual, deviance = np.array([[model.df_residual_, model.deviance_] for model in ordered]).T
-    df, gain = np.abs(np.diff(df_residual, prepend=np.nan)).round(), np.maximum(-np.diff(deviance, prepend=np.nan), 0)
-    testable = np.where(df > 0, df, np.nan)
+    df_residual, deviance = np.array([[model._standing.df_residual, model.deviance_] for model in ordered]).T
+    df, gain = np.abs(np.diff(df_residual, prepend=np.nan)).round(9), np.maximum(-np.diff(deviance, prepend=np.nan), 0)
+    # A smooth that has shrunk to a line adds next to no df. Judged on those, any gain at all would look real.
+    testable, scale = np.where(df > 0, np.maximum(df, 1), np.nan), ordered[-1]._standing.scale
     table = {"model": names, "df_residual": df_residual}
-    if isinstance(models[0], LogisticRegression):
+    if scale is None:
         chance = stats.chi2.sf(gain, testable)
         return pd.DataFrame(table | {"deviance": deviance, "df": df, "chi_squared": gain, "p_value": chance})
-    if ordered[-1]._solution.is_exact or not df_residual[-1]:
+    if not ordered[-1]._reference.can_test or df_residual[-1] <= 0:
         raise DataError(f"{names[-1]!r} fits exactly, which leaves no residual variance to test against.")
-    ratio = gain / testable / (deviance[-1] / df_residual[-1])
+    ratio = gain / testable / scale
     chance = stats.f.sf(ratio, testable, df_residual[-1])
-    return pd.DataFrame(table | {"rss": deviance, "df": df, "sum_sq": gain, "F": ratio, "p_value": chance})
+    whole, part = ("rss", "sum_sq") if "gaussian" in families else ("deviance", "gain")
+    return pd.DataFrame(table | {whole: deviance, "df": df, part: gain, "F": ratio, "p_value": chance})
 
 
 def _require_comparable(smaller: Any, larger: Any, both: str) -> None:
@@ -72,12 +73,24 @@ def _require_comparable(smaller: Any, larger: Any, both: str) -> None:
         )
     if changed := smaller._fitted.design.inputs.differing_columns(larger._fitted.design.inputs, counts[0].used):
         raise DataError(f"{both} were fitted to different rows or values of {listing(changed)}. Fit both to one table.")
-    if larger.deviance_ > smaller.deviance_ * (1 + 1e-6) + 1e-9 * isinstance(larger, LogisticRegression):
+    if smaller._standing.is_smoothed or larger._standing.is_smoothed:
+        # A penalised fit may be a little worse with more terms, and its columns do not show what it can span.
+        if not _reads_all(larger._fitted.design, smaller._fitted.design):
+            warnings.warn(_not_nested(both), IslayWarning, stacklevel=3)
+        return
+    if larger.deviance_ > smaller.deviance_ * (1 + 1e-6) + 1e-9 * (larger._standing.scale is None):
         raise DataError(f"{both} are not nested: the larger fits worse than the smaller. Compare their aic_.")
     if not _spans(larger._fitted.design, smaller._fitted.design):
         # Only the rows could tell: one column may be made from others, as when levels are merged.
-        message = f"{both} are not nested by their terms. The test holds only if they are nested in the data."
-        warnings.warn(message, IslayWarning, stacklevel=3)
+        warnings.warn(_not_nested(both), IslayWarning, stacklevel=3)
+
+
+def _not_nested(both: str) -> str:
+    return f"{both} are not nested by their terms. The test holds only if they are nested in the data."
+
+
+def _reads_all(larger: Design, smaller: Design) -> bool:
+    return set(smaller.inputs.all_names) <= set(larger.inputs.all_names)
 
 
 def _spans(larger: Design, smaller: Design) -> bool:
@@ -85,7 +98,7 @@ def _spans(larger: Design, smaller: Design) -> bool:
     inputs, own = larger.inputs, smaller.inputs
     if not (inputs.by_name and own.by_name):  # arrays' columns are known only by their values
         return smaller.encoding is not None or bool(np.isin(own.low, inputs.low).all())
-    if not set(own.all_names) <= set(inputs.all_names):
+    if not _reads_all(larger, smaller):
         return False
     generator, count = np.random.default_rng(0), 4 * larger.width + 200
     drawn = generator.uniform(inputs.low, inputs.high, (count, len(inputs.low)))

@@ -1,25 +1,33 @@
 """Naming the terms and levels that separate the classes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from islay.design.design import Design
 from islay.design.rows import Block, Rows
 from islay.errors import listing
 from islay.glm.predictor import Predictor
-from islay.linear.records import LogisticFit
 
 _MOST_CAUSES = 8
 
+TermColumns = Sequence[tuple[str, slice, tuple[str, ...] | None]]
+"""Each term's label and columns, and its levels if it is one factor."""
 
-def _open_terms(design: Design, predictor: Predictor) -> list[tuple[str, slice, tuple[str, ...] | None]]:
+
+def _open_terms(terms: TermColumns, predictor: Predictor) -> TermColumns:
     is_open = np.isinf(predictor.coefficients()[1]).any(axis=0)[predictor.has_intercept :]
-    return [term for term in design.term_columns() if is_open[term[1]].any()]
+    return [term for term in terms if is_open[term[1]].any()]
 
 
-def find_causes(rows: Rows, design: Design, class_totals: np.ndarray, predictor: Predictor) -> tuple[str, ...]:
+def find_causes(
+    rows: Rows,
+    terms: TermColumns,
+    columns: Sequence[str],
+    classes: Sequence[str],
+    class_totals: np.ndarray,
+    predictor: Predictor,
+) -> tuple[str, ...]:
     """Levels and cells that lack a class, and columns along which a class lies apart."""
-    assert design.response.classes is not None
-    classes, columns = design.response.classes.names, design.column_names()
 
     def by_class(block: Block) -> tuple[np.ndarray, ...]:
         members = block.y == np.arange(len(classes))[:, None]
@@ -29,7 +37,7 @@ def find_causes(rows: Rows, design: Design, class_totals: np.ndarray, predictor:
 
     sums, low, high = rows.fold(by_class, lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2])))
     causes = []
-    for label, span, levels in _open_terms(design, predictor):
+    for label, span, levels in _open_terms(terms, predictor):
         if levels is not None:
             counts = sums[:, span]
             if counts.shape[1] < len(levels):  # the baseline has the rest of each class
@@ -48,13 +56,12 @@ def find_causes(rows: Rows, design: Design, class_totals: np.ndarray, predictor:
     return (*causes[:_MOST_CAUSES], *rest)
 
 
-def separation_note(design: Design, fit: LogisticFit) -> str:
-    is_complete = fit.predictor.root.shape[1] == 0
-    terms = listing(label for label, _, _ in _open_terms(design, fit.predictor))
+def separation_note(terms: TermColumns, predictor: Predictor, causes: Sequence[str]) -> str:
+    is_complete = predictor.root.shape[1] == 0
+    labels = listing(label for label, _, _ in _open_terms(terms, predictor))
     return (
-        f"{'Complete' if is_complete else 'Partial'} separation in {terms}{': ' if fit.causes else ''}"
-        f"{'; '.join(fit.causes)}. "
-        "The coefficients marked separated have no finite estimate, and so no standard error or p-value. "
-        + ("" if is_complete else "The others, and predictions for the other rows, stand. ")
-        + "For finite estimates use firth=True, or a ridge with alpha > 0."
+        f"{'Complete' if is_complete else 'Partial'} separation in {labels}{': ' if causes else ''}"
+        f"{'; '.join(causes)}. "
+        "The coefficients marked separated have no finite estimate, and so no standard error or p-value."
+        + ("" if is_complete else " The others, and predictions for the other rows, stand.")
     )

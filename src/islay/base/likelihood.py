@@ -1,0 +1,120 @@
+"""What the models that are fitted by likelihood show alike: linear and logistic regression, and GAMs."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from islay.base import options
+from islay.base.estimator import Estimator, Solution
+from islay.design.training import Training
+from islay.glm.coefficients import Coefficients, Reference
+from islay.glm.predictor import Predictor
+
+
+class LikelihoodFit(Solution, Protocol):
+    @property
+    def predictor(self) -> Predictor: ...
+    @property
+    def fingerprint(self) -> np.ndarray: ...
+    @property
+    def deviance(self) -> float: ...
+    @property
+    def df_residual(self) -> float: ...
+    @property
+    def aic(self) -> float: ...
+
+
+FitT = TypeVar("FitT", bound=LikelihoodFit)
+
+
+class Standing(NamedTuple):
+    """What anova needs of a model. `scale` is None where the family fixes it."""
+
+    family: str
+    df_residual: float
+    scale: float | None
+    is_smoothed: bool = False
+
+
+def fingerprint(training: Training) -> np.ndarray:
+    """The total weight, the response's sum, and two sums that tell which of the table's rows were used."""
+    weights, places, y = training.weights, training.positions, training.y
+    sums = [np.einsum("i,i", weights, y), np.einsum("i,i", weights, places), np.einsum("i,i", y, places, dtype=float)]
+    return np.array([weights.sum(), *sums])
+
+
+class LikelihoodModel(Estimator[FitT]):
+    _fits_a_constant = True
+
+    @property
+    @abstractmethod
+    def _reference(self) -> Reference: ...
+
+    @property
+    @abstractmethod
+    def _standing(self) -> Standing: ...
+
+    @property
+    def _predictor(self) -> Predictor:
+        return self._solution.predictor
+
+    @property
+    def _coefficient_names(self) -> Sequence[str]:
+        return self._fitted.design.column_names()
+
+    @property
+    def _coefficients(self) -> Coefficients:
+        classes = self._fitted.design.response.classes
+        equations = classes.names[1:] if classes and len(classes) > 2 else []
+        return Coefficients(self._predictor, self._coefficient_names, equations, self._reference)
+
+    def _reach(self, level: float) -> float:
+        options.FRACTION.enforce("level", level)
+        return self._reference.reach(level)
+
+    def _estimates(self) -> tuple[Any, Any]:
+        """Slopes and intercepts, in the shapes that scikit-learn gives a regression's or a classifier's."""
+        estimates, first = self._predictor.coefficients()[0], self._predictor.has_intercept
+        if len(estimates) > 1:
+            estimates = np.vstack([np.zeros(estimates.shape[1]), estimates])
+        slopes = estimates[:, first : first + len(self._coefficient_names)]
+        intercepts = estimates[:, 0] if first else np.zeros(len(estimates))
+        return (slopes, intercepts) if self._classifies else (slopes[0], float(intercepts[0]))
+
+    def coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each unpenalised term's estimate, standard error, test statistic, p-value and Wald interval.
+
+        What cannot be estimated is NaN, and `status` says why: "aliased" or "separated".
+        """
+        options.FRACTION.enforce("level", level)
+        return pd.DataFrame(self._coefficients.columns(level))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """In the order of `design_names_`. Two classes have one row; more have a row each, and the first is 0."""
+        return self._estimates()[0]
+
+    @property
+    def intercept_(self) -> Any:
+        return self._estimates()[1]
+
+    @property
+    def design_names_(self) -> np.ndarray:
+        """The unpenalised columns after encoding, as R names them."""
+        return np.array(list(self._coefficient_names), dtype=object)
+
+    @property
+    def deviance_(self) -> float:
+        """For least squares, the residual sum of squares."""
+        return self._solution.deviance
+
+    @property
+    def df_residual_(self) -> float:
+        return self._solution.df_residual
+
+    @property
+    def aic_(self) -> float:
+        return self._solution.aic

@@ -1,0 +1,1 @@
+"""Generalized additive models (section 7.7)."""

@@ -1,0 +1,179 @@
+"""GAMRegressor and GAMClassifier."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from islay.base import options
+from islay.base.options import Rule
+from islay.base.tasks import Regressor, ScoringClassifier, finite_results, scores_against_first
+from islay.base.view import View
+from islay.data.columns import Columns, rows_text
+from islay.design.training import Training
+from islay.errors import DataError, OptionError
+from islay.gam.families import REGRESSIONS, family_for
+from islay.gam.records import AdditiveFit
+from islay.gam.shared import AdditiveModel
+from islay.glm import intervals
+from islay.results.figures import Picture, Surface
+from islay.runtime.job import Job
+
+
+class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
+    """A generalized additive model (section 7.7.1), with the fit and inference of mgcv's gam by REML.
+
+    Minimises ``deviance + sum_j lambda_j * integral of f_j''(x)^2`` for ``link(mean) = b0 + sum_j f_j(x_j)``. Each
+    f_j is a centred cubic regression spline, mgcv's ``bs="cr"``, and is straight outside the data.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"wage ~ s(year, k=5) + s(age) + education"``. Without one, or for ``.``, each numeric column with
+        ten or more different values is smooth.
+    family : "gaussian", "poisson" or "gamma", default "gaussian"
+        The last two have a log link.
+    method : "reml", "gcv" or "loocv", default "reml"
+        How the lambdas are chosen. The last two are for the Gaussian family.
+    select : bool, default False
+        Whether a smooth's straight part is penalised too, so that it can shrink to nothing.
+    missing : "raise" or "drop", default "raise"
+    n_jobs : int, optional
+
+    Examples
+    --------
+    >>> import islay
+    >>> diabetes = islay.read_table("example:diabetes")
+    >>> islay.GAMRegressor("progression ~ s(bmi) + s(s5)").fit(diabetes).edf_.round().to_dict()
+    {'s(bmi)': 2.0, 's(s5)': 3.0}
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = AdditiveModel._rules | {
+        "family": options.one_of(*REGRESSIONS),
+        "method": options.one_of("reml", "gcv", "loocv"),
+    }
+    family: str
+    method: str
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        method: str = "reml",
+        select: bool = False,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_options(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+    def _solve(self, training: Training, job: Job) -> AdditiveFit:
+        if self.family != "gaussian":
+            if self.method != "reml":
+                raise OptionError(
+                    f"method={self.method!r} is for the Gaussian family. Use 'reml' with {self.family!r}."
+                )
+            _require_positive(training, self.family)
+        return self._fit_family(training, REGRESSIONS[self.family], self.method, job)
+
+    def _means(self, X: np.ndarray) -> np.ndarray:
+        fit = self._solution
+        return fit.likelihood.mean(finite_results(fit.eta(X)[0]))
+
+    def _predict(self, columns: Columns) -> np.ndarray:
+        return self._by_block(columns, lambda X: finite_results(self._means(X)))
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence") -> pd.DataFrame:
+        """Each row's `fit`, `lower` and `upper`, with the `link` and its standard error `link_se`.
+
+        `kind` is "confidence" for the mean response or, in the Gaussian family, "prediction" for a new one.
+        """
+        options.one_of("confidence", "prediction").enforce("kind", kind)
+        if kind == "prediction" and self._solution.family != "gaussian":
+            raise OptionError("kind='prediction' is for the Gaussian family. The others have intervals for the mean.")
+        values = self._interval_rows(X, self._reach(level), is_new=kind == "prediction")
+        return pd.DataFrame(values, columns=intervals.COLUMNS)
+
+    def _intervals(self, Z: np.ndarray, eta: np.ndarray, reach: float, is_new: bool = False) -> np.ndarray:
+        spread, unit = self._predictor.errors(Z), self._error_unit
+        half = reach * unit * (np.hypot(spread, 1) if is_new else spread)
+        return intervals.interval(eta[0], unit * spread, half, self._solution.likelihood.mean)
+
+    def _over_two(self, view: View) -> Picture:
+        plane = view.plane(lambda rows: self._means(rows)[:, None])
+        return Surface(plane.frame("additive model", None), plane.values[..., 0])
+
+    @property
+    def scale_(self) -> float:
+        """The residual variance, or the gamma's squared coefficient of variation. For counts it is 1."""
+        return self._solution.scale
+
+
+def _require_positive(training: Training, family: str) -> None:
+    y, name = training.y, training.design.response.name
+    if len(bad := np.flatnonzero(y <= 0 if family == "gamma" else y < 0)):
+        wanted = "above 0" if family == "gamma" else "from 0 up"
+        raise DataError(
+            f"The {family} family needs a response {wanted}, but {name!r} is {y[bad[0]]:g} "
+            f"{rows_text(training.positions[bad[:1]])}."
+        )
+    if not y.any():
+        raise DataError(f"The response {name!r} is 0 in every row, so its mean has no logarithm.")
+
+
+class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
+    """A logistic additive model (section 7.7.2), with the fit and inference of mgcv's gam by REML.
+
+    Minimises ``deviance + sum_j lambda_j * integral of f_j''(x)^2`` for ``log(p / (1 - p)) = b0 + sum_j f_j(x_j)``.
+    With more classes a smooth has one lambda, and its penalty treats every class alike. Separation is named.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"I(wage > 250) ~ year + s(age) + education"``. Without one, or for ``.``, each numeric column with
+        ten or more different values is smooth.
+    select : bool, default False
+        Whether a smooth's straight part is penalised too, so that it can shrink to nothing.
+    missing : "raise" or "drop", default "raise"
+    n_jobs : int, optional
+
+    Examples
+    --------
+    >>> import islay
+    >>> iris = islay.read_table("example:iris")
+    >>> model = islay.GAMClassifier("I(species == 'versicolor') ~ s(sepal_length)").fit(iris)
+    >>> bool(model.edf_["s(sepal_length)"] > 2)
+    True
+    """
+
+    def __init__(
+        self, formula: str | None = None, *, select: bool = False, missing: str = "raise", n_jobs: int | None = None
+    ) -> None:
+        self._keep_options(locals())
+
+    def _solve(self, training: Training, job: Job) -> AdditiveFit:
+        return self._fit_family(training, family_for(None, len(training.classes)), "reml", job)
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        return scores_against_first(self._solution.eta(X))
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+        """The probability of `classes_[1]` as `fit`, with `lower`, `upper`, its log odds `link`, and `link_se`.
+
+        With more classes, each has those columns, as in `fit_setosa`. Where separation leaves a probability open,
+        `link_se` is infinite and the interval runs from 0 to 1.
+        """
+        return pd.DataFrame(
+            self._interval_rows(X, self._reach(level)), columns=intervals.class_columns(self._classes.names)
+        )
+
+    def _intervals(self, Z: np.ndarray, eta: np.ndarray, reach: float) -> np.ndarray:
+        return intervals.class_intervals(self._predictor, Z, eta, reach, self._error_unit)
+
+    def _over_two(self, view: View) -> Picture:
+        return self._regions(view, "additive model")

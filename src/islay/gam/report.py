@@ -1,0 +1,95 @@
+"""A GAM's table of smooths, and its summary."""
+
+from typing import Any
+
+import numpy as np
+
+from islay.base.estimator import Fitted
+from islay.errors import listing
+from islay.gam.records import AdditiveFit
+from islay.gam.significance import Test, curve_test
+from islay.glm.coefficients import Coefficients, Reference, table_of
+from islay.results.summary import Summary, number
+from islay.results.text import Cell
+
+UNCONVERGED = "The fit did not converge, so it has no standard errors or tests. Give the smooths a df, or fewer knots."
+_NEAR_LIMIT = 0.85
+
+
+def smooth_columns(fit: AdditiveFit, reference: Reference) -> dict[str, Any]:
+    freedom, loose = fit.freedom, fit.predictor.loose.reshape(*fit.predictor.theta.shape, -1)[:, fit.first_smooth :]
+    tests = [
+        curve_test(freedom, place, fit.information, fit.scale, reference.df)
+        if reference.can_test and not loose[:, curve.span].any()
+        else Test(np.nan, freedom.ranks[place], np.nan)
+        for place, curve in enumerate(fit.curves)
+    ]
+    statistic, rank, chance = np.array(tests, float).reshape(-1, 3).T
+    return {
+        "term": [curve.label for curve in fit.curves],
+        "max_df": [len(freedom.places(curve)) for curve in fit.curves],
+        "edf": freedom.edf,
+        "ref_df": rank,
+        "statistic": statistic / np.where(rank > 0, rank, 1) if fit.likelihood.has_scale else statistic,
+        "p_value": chance,
+    }
+
+
+def _basis_notes(fit: AdditiveFit, smooths: dict[str, Any]) -> list[str]:
+    notes = [
+        f"{smooth.label} has {len(margin.knots)} knots, reduced from {margin.asked}, for lack of different values."
+        for smooth in fit.structure.smooths
+        for margin in smooth.margins
+        if len(margin.knots) < margin.asked
+    ]
+    aliased = fit.predictor.aliased - fit.first_smooth
+    if shared := [
+        curve.label for curve in fit.curves if ((curve.span.start <= aliased) & (aliased < curve.span.stop)).any()
+    ]:
+        notes.append(f"The straight part of {listing(shared)} is left out, being aliased with earlier terms.")
+    could_grow = [
+        any(0 < own.asked == len(own.knots) for own in c.smooth.margins) and c.smooth.df is None for c in fit.curves
+    ]
+    is_tight = could_grow & (smooths["edf"] > _NEAR_LIMIT * np.array(smooths["max_df"])) if fit.curves else []
+    if tight := [curve.label for curve, own in zip(fit.curves, is_tight, strict=True) if own]:
+        notes.append(f"k may be too small for {listing(tight)}: the edf is near its most. Double k and compare.")
+    return notes
+
+
+def summary(fitted: Fitted[AdditiveFit], coefficients: Coefficients) -> Summary:
+    fit, classes, reference = fitted.solution, fitted.design.response.classes, coefficients.reference
+    family, figures, method = fit.likelihood, fit.figures, fitted.options.get("method", "reml")
+    is_chosen = any(fit.curves[owner].smooth.df is None for owner in fit.freedom.owners)
+    facts: dict[str, Cell] = {
+        "Predictor columns": fit.predictor.theta.shape[1] - fit.predictor.has_intercept,
+        "Family": family.name,
+        "Link": family.link,
+        "Modelled class": classes.names[1] if classes and len(classes) == 2 else None,
+        "Baseline class": classes.names[0] if classes else None,
+        "Smoothing": method.upper() if is_chosen else None,
+        "Smoothing score": figures.score if reference.can_test and not fit.separation else None,
+        "Null deviance": figures.null_deviance,
+        "Deviance": figures.deviance,
+        "Deviance explained": number(fit.deviance_explained),
+        "Scale": number(fit.scale) if family.has_scale else None,
+        "Total edf": fit.freedom.total,
+        "Residual df": fit.df_residual,
+        "AIC": number(fit.aic),
+        "Conditional AIC": number(fit.aic_on(fit.freedom.total)),
+        "Separation": None if family.has_scale else fit.separation is not None,
+        "Converged": fit.converged,
+    }
+    smooths = smooth_columns(fit, reference)
+    kinds = ("t", "F") if family.has_scale else ("z", "chi-squared")
+    notes = [f"Coefficients have {kinds[0]} tests and 95% intervals. Smooths have approximate {kinds[1]} tests."]
+    if not reference.can_test:
+        is_exact = family.has_scale and fit.converged
+        notes = ["The fit is exact, which leaves no residual variation for standard errors or tests."] * is_exact
+    notes += [*coefficients.aliased_notes(), *_basis_notes(fit, smooths), *filter(None, [fit.separation])]
+    tables = coefficients.table(), table_of("Smooths", smooths)
+    return Summary(
+        "Generalized additive model",
+        facts,
+        tuple(table for table in tables if table.rows),
+        (*notes, *[UNCONVERGED] * (not fit.converged)),
+    )
