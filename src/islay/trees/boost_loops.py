@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from islay.runtime.jit import helper, kernel
+from islay.runtime.jit import kernel
 from islay.trees.crew_loops import KINDS, TREE, next_step, post
 from islay.trees.gain_loops import beats
 from islay.trees.histogram_loops import best_place, split_levels, split_numbers
+from islay.trees.linking import helper
 from islay.trees.loss_loops import leaf_step
 from islay.trees.machine import Pointer, ahead, bare
 from islay.trees.node_loops import write_leaf, write_split
@@ -44,23 +45,22 @@ class Harvest(NamedTuple):
 @kernel
 def boost(
     codes: np.ndarray, problem: Any, bench: Any, scales: Any, harvest: Harvest, worker: int, scratch: np.ndarray
-) -> bool:
-    """Worker 0 leads, and grows the harvest's trees. The others help until it rests, and say whether they did.
+) -> int:
+    """Worker 0 leads, and grows the harvest's trees. The others help until it rests, and say how many steps they saw.
 
     `codes` is only the problem's own, whose type tells this kernel's versions apart.
     """
     trees = len(harvest.roots)
     problem, bench, scales, harvest, space = bare(problem), bare(bench), bare(scales), bare(harvest), bare(scratch)
     if worker:
-        last, has_helped = 0, False
+        last = seen = 0
         while True:
             step = next_step(bench.board, last)
-            if step == last or (has_helped and step % KINDS == REST):
-                return has_helped
+            if step == last or (seen and step % KINDS == REST):
+                return seen
             if step % KINDS != REST:
                 take_part(problem, bench, step, worker, space)
-                has_helped = True
-            last = step
+            last, seen = step, seen + 1
     for place in range(trees):
         tree = bench.board[TREE] = harvest.first + place
         if tree % problem.outputs == 0:
@@ -73,7 +73,7 @@ def boost(
         take_part(problem, bench, post(bench.board, UPDATE, count), worker, space)
         harvest.used[0] += count
     post(bench.board, REST, 0)
-    return True
+    return 0
 
 
 @helper

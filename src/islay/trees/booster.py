@@ -12,7 +12,7 @@ from islay.errors import OptionError
 from islay.runtime.job import Job
 from islay.trees.boost_loops import Harvest, boost
 from islay.trees.codes import Coded, code_columns
-from islay.trees.crew_loops import LINE
+from islay.trees.crew_loops import KINDS, LINE, STEP
 from islay.trees.gain_loops import TIED
 from islay.trees.histogram_loops import GROUP, SCRATCH_A_BIN
 from islay.trees.layout import Trees
@@ -23,6 +23,7 @@ from islay.trees.task_loops import FIELDS, Bench, Problem
 
 Result = TypeVar("Result")
 _VALUES_A_WORKER = 8_000
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 5e-5, 0.02
 _VALUES_A_CALL = 30_000_000
 _MOST_HISTOGRAM_BYTES = 1 << 33
 
@@ -86,10 +87,16 @@ class Booster:
                     is_over.set()
                 return
             arguments = problem, self._bench, self._scales, self._new_harvest(0), worker, self._new_scratch()
+            pause, board = _SHORTEST_PAUSE, self._bench.board
             while not is_over.is_set():
                 self._job.report()
-                if not boost(problem.codes, *arguments):
-                    is_over.wait(1e-4)
+                if boost(problem.codes, *arguments) > 1:
+                    pause = _SHORTEST_PAUSE
+                    continue
+                # A leader that moves only while this thread sleeps is sharing its core, and is best left alone.
+                step = board[STEP]
+                is_over.wait(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE) if board[STEP] > step + KINDS else pause
 
         self._job.map(work, range(problem.workers))
         return results[0]

@@ -9,7 +9,7 @@ _TOGETHER = 64
 
 
 @kernel
-def rank_values(codes: np.ndarray, column: ReadOnly, values: np.ndarray) -> None:
+def rank_values(codes: np.ndarray, column: ReadOnly, values: ReadOnly) -> None:
     """How many of the sorted values are at most each entry; 0 for NaN. Many searches take each step together."""
     places = np.empty(_TOGETHER, np.int64)
     known, entries = bare(values), bare(column)

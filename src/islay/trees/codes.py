@@ -23,6 +23,7 @@ class Scales(NamedTuple):
     starts: Any
     levels: Any  # as `layout.level_counts`
     is_binned: Any
+    has_gaps: Any
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,19 @@ def code_columns(X: Any, levels: np.ndarray, job: Job, most_bins: int | None = N
     column = _column_reader(X)
     groups = [range(width)[group] for group in slices(width, _VALUES_A_TASK // rows)]
 
-    def learn(place: int) -> tuple[np.ndarray, bool]:
+    def learn(place: int) -> tuple[np.ndarray, bool, bool]:
         if levels[place]:
-            return np.arange(-1.0, levels[place]), False
-        return _values_of(np.sort(column(place)), most_bins)
+            return np.arange(-1.0, levels[place]), False, bool(np.isnan(column(place)).any())
+        ordered = np.sort(column(place))
+        return *_values_of(ordered, most_bins), bool(np.isnan(ordered[-1]))
 
-    found = [each for group in job.map(lambda group: list(map(learn, group)), groups) for each in group]
-    starts = np.cumsum([0, *(len(values) for values, _ in found)])
-    scales = Scales(np.concatenate([own for own, _ in found]), starts, levels.copy(), np.array([b for _, b in found]))
-    del found
+    found = job.map(lambda group: list(map(learn, group)), groups)
+    values, is_binned, has_gaps = zip(*(each for group in found for each in group), strict=True)
+    starts = np.cumsum([0, *map(len, values)])
+    scales = Scales(
+        np.concatenate(values), starts, levels.copy(), np.array(is_binned, np.int8), np.array(has_gaps, np.int8)
+    )
+    del found, values
     kind = np.promote_types(np.min_scalar_type(np.diff(starts).max() - 1), f"u{least_bytes}")
     codes = np.empty((width, rows), kind)
 

@@ -4,7 +4,7 @@ A leader posts a step on a board, and all threads claim its tasks. The leader do
 the work ends even if no other thread ever runs, and a task's result never depends on who did it.
 """
 
-from islay.runtime.jit import helper
+from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead, atomic_raise, atomic_read, atomic_write
 
 LINE = 16
@@ -12,7 +12,7 @@ LINE = 16
 KINDS = 8
 STEP, SUBJECT, TREE = range(3)
 """The board's first line. A step is a rising number, with its kind in the lowest bits."""
-_SPINS = 300_000
+_SPINS = 100_000
 
 
 @helper

@@ -4,18 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from islay.runtime.jit import helper, kernel
+from islay.runtime.jit import kernel
 from islay.trees.gain_loops import TIED, beats, first_of_best, weigh
-from islay.trees.lanes import copy_pair
+from islay.trees.lanes import lanes, load_eight, store
 from islay.trees.level_loops import order_levels
-from islay.trees.machine import Pointer, ahead, bare, pick, scrambled
+from islay.trees.linking import helper, short_looped
+from islay.trees.machine import Pointer, ahead, bare, pick, prefetch, scrambled
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, write_leaf, write_set, write_split
+from islay.trees.row_loops import extremes, gather, partition
 from islay.trees.search_loops import (
     Node,
+    View,
     bucket_present,
     bucket_shift,
-    gather,
-    list_class_splits,
     list_splits,
     number_distinct,
 )
@@ -25,6 +26,7 @@ TREE, DEPTH, NODES, SETS, SHARES, DRAWS = range(6)
 """The places in a batch's `state`: the tree in hand, the height of the stack, and how much has been used."""
 FRAME = 4
 _NO_RANK = 1 << 32
+_HIGHEST = float(np.finfo(float).max)
 _WORK_BETWEEN_REPORTS = 10_000_000
 
 
@@ -37,6 +39,12 @@ class Rules(NamedTuple):
     least_leaf: float
     most_depth: int
     is_exact: bool
+
+
+class Ranked(NamedTuple):
+    ranks: Any
+    width: int
+    height: int
 
 
 class Batch(NamedTuple):
@@ -56,24 +64,30 @@ class Batch(NamedTuple):
 @kernel
 def grow(ranks: np.ndarray, scales: Any, rules: Rules, batch: Batch, space: Any, reserve: int) -> bool:
     """Go on growing, and say whether all is done. It pauses after a while, or with under `reserve` places left."""
-    width, height = ranks.shape
-    trees, set_limit, share_limit = len(batch.seeds), len(batch.sets) - reserve, len(batch.shares) - reserve
-    half, work = len(space.labels), 0
-    all_ranks, scales, batch, space = bare(ranks), bare(scales), bare(batch), bare(space)
-    state = batch.state
+    ranked = Ranked(bare(ranks), ranks.shape[0], ranks.shape[1])
+    limits = len(batch.seeds), len(batch.sets) - reserve, len(batch.shares) - reserve
+    return _grow(ranked, bare(scales), rules, bare(batch), bare(space), limits)
+
+
+@short_looped
+def _grow(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: tuple[int, int, int]) -> bool:
+    (trees, set_limit, share_limit), half, work = limits, space.half, 0
+    state, is_done = batch.state, False
+    waiting, lower, upper = space.tags, scales.values, scales.values
     while work < _WORK_BETWEEN_REPORTS and state[SETS] <= set_limit and state[SHARES] <= share_limit:
         if state[DEPTH] == 0:
-            if state[TREE] == trees:
-                return True
-            _plant(batch, space, width, height)
+            is_done = state[TREE] == trees
+            if is_done:
+                break
+            _plant(batch, space, ranked.width, ranked.height)
         state[DEPTH] -= 1
         frame = ahead(space.stack, FRAME * state[DEPTH])
         at, start, size, depth = frame[0], frame[1], frame[2], frame[3]
-        rows, data, target = ahead(space.rows, start), ahead(space.data, 2 * start), ahead(batch.nodes, 2 * at)
+        data, target = ahead(space.data, 2 * start), ahead(batch.nodes, 2 * at)
         node, present, value = _describe(space, data, size, rules.classes)
-        column, cut, gain, codes = -1, 0, 0.0, space.codes
+        column, cut, gain, left_weight, is_recoded = -1, 0, 0.0, 0.0, False
         if present > 1 and depth < rules.most_depth and node.weight >= rules.least_split:
-            column, cut, gain, codes = _search(all_ranks, scales, rules, batch, space, node, rows, width, height, half)
+            column, cut, gain, left_weight, is_recoded = _search(ranked, scales, rules, batch, space, node, start)
             work += size * rules.columns_tried + 50
         if column < 0:
             if present > 1 and rules.classes > 2:
@@ -82,8 +96,9 @@ def grow(ranks: np.ndarray, scales: Any, rules: Rules, batch: Batch, space: Any,
             continue
         batch.falls[column] += gain / node.weight * (2 if rules.classes and not node.stride else 1)
         other, own_ranks = start + pick(start < half, half, -half), space.codes
-        gather(ahead(all_ranks, column * height), rows, size, own_ranks)
-        left, left_weight = _partition(space, rows, data, size, codes, cut, other)
+        codes = ahead(space.codes, 2 * half * is_recoded)
+        ranks = ahead(ranked.ranks, column * ranked.height)
+        left = partition(ranks, ahead(space.rows, start), data, size, own_ranks, codes, cut, other - start)
         is_right_heavier, step = left_weight < node.weight * (0.5 - TIED), state[NODES] - at
         if scales.levels[column]:
             count = _lighter_levels(space, own_ranks, codes, size, cut, is_right_heavier)
@@ -91,10 +106,18 @@ def grow(ranks: np.ndarray, scales: Any, rules: Rules, batch: Batch, space: Any,
             write_split(target, step, column, flag | is_right_heavier, state[SETS])
             state[SETS] += length
         else:
-            below, above, flags = _neighbours(own_ranks, codes, size, cut, is_right_heavier)
+            if is_recoded:
+                below, above, flags = _neighbours(own_ranks, codes, size, cut, is_right_heavier)
+            else:  # measured from just past the cut, the ranks on the left wrap round to the top
+                above, below = extremes(own_ranks, size, cut + 1)
+                below, above, flags = below + cut + 1 - (1 << 32), above + cut + 1, OTHERS_GO_RIGHT * is_right_heavier
             values = ahead(scales.values, scales.starts[column])
-            cut = cut_between(values[below], values[above] if above < _NO_RANK else np.inf)
-            write_split(target, step, column, flags, cut)
+            write_split(target, step, column, flags, cut_between(_HIGHEST, np.inf))
+            if above < _NO_RANK:  # the values are seldom in the cache, so the cut is written after the next search
+                waiting[0] = cut_between(lower[0], upper[0])
+                waiting, lower, upper = target, ahead(values, below), ahead(values, above)
+                prefetch(lower)
+                prefetch(upper)
         # The smaller child goes first, which keeps the stack short however deep the tree.
         right_frame, left_frame = ahead(frame, FRAME * (2 * left > size)), ahead(frame, FRAME * (2 * left <= size))
         left_frame[0], left_frame[1], left_frame[2], left_frame[3] = at + step, other, left, depth + 1
@@ -102,7 +125,8 @@ def grow(ranks: np.ndarray, scales: Any, rules: Rules, batch: Batch, space: Any,
         right_frame[3] = depth + 1
         state[NODES] += 2
         state[DEPTH] += 2
-    return False
+    waiting[0] = cut_between(lower[0], upper[0])
+    return is_done
 
 
 @helper
@@ -113,7 +137,7 @@ def _plant(batch: Any, space: Any, width: int, height: int) -> None:
         space.rows[size], space.data[2 * size], space.data[2 * size + 1] = row, weights[row], batch.y[row]
         size += weights[row] > 0
     for column in range(width):
-        space.columns[column] = column
+        space.columns[column], space.constant_rows[2 * column + 1] = column, 0
     batch.roots[state[TREE]] = space.stack[0] = state[NODES]
     space.stack[1], space.stack[2], space.stack[3] = 0, size, 0
     state[TREE], state[DEPTH], state[NODES], state[DRAWS] = state[TREE] + 1, 1, state[NODES] + 1, 0
@@ -126,6 +150,8 @@ def _describe(space: Any, data: Pointer, size: int, classes: int) -> tuple[Node,
     Responses are measured from the first, so that no digit is lost and a pure node's mean is exact.
     """
     first, weight, total, pairs = data[1], 0.0, 0.0, space.pairs
+    store(ahead(pairs, 2 * size), lanes(0.0))
+    store(ahead(pairs, 2 * size + 4), lanes(0.0))
     if classes < 3:
         spread = 0.0
         for i in range(size):
@@ -162,89 +188,86 @@ def _mixed_leaf(batch: Any, space: Any, node: Any, present: int, classes: int) -
 
 
 @helper
-def _search(
-    all_ranks: Pointer,
-    scales: Any,
-    rules: Any,
-    batch: Any,
-    space: Any,
-    node: Any,
-    rows: Pointer,
-    width: int,
-    height: int,
-    half: int,
-) -> tuple[int, int, float, Pointer]:
-    """The best column or -1, its last code on the left, its gain, and where its codes are.
+def _search(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, node: Any, start: int) -> tuple:
+    """The best column or -1, its last code on the left, its gain, the left's weight, and whether its codes were kept.
 
     More columns than the rules ask for are tried while none can be split, and then all again without buckets.
     """
-    ranks, codes, kept = space.codes, ahead(space.codes, half), ahead(space.codes, 2 * half)
-    best, best_tag, best_codes, size = -1.0, -1 << 32, ranks, node.size
+    rows, size, place = ahead(space.rows, start), node.size, start - pick(start < space.half, 0, space.half)
+    best, best_tag, best_weight, is_kept = -1.0, -1 << 32, 0.0, False
     tried, count, is_exact, has_bucketed, is_second_view = 0, 0, rules.is_exact, False, False
-    column = top = 0
+    column = high = 0
     while True:
-        source, low, high, shift = codes, 0, 0, 0
-        if is_second_view:  # missing values were first, and are now last
-            for i in range(size):
-                codes[i] = pick(ranks[i] > 0, (kept if best_tag >> 32 == column else codes)[i], top + 1)
-            high, is_second_view = top + 1, False
-        else:
-            if not rules.is_exact:
-                batch.state[DRAWS] += 1
-                chance = scrambled(~batch.seeds[batch.state[TREE] - 1], batch.state[DRAWS])
-                other = tried + (chance * (width - tried) >> 32)
-                space.columns[tried], space.columns[other] = space.columns[other], space.columns[tried]
-            column, tried = space.columns[tried], tried + 1
-            lowest, highest = gather(ahead(all_ranks, column * height), rows, size, ranks)
-            if lowest == highest:
-                pass
-            elif scales.levels[column]:
-                high = order_levels(space, node, ranks, codes, rules.least_leaf, is_exact)
-            elif is_exact and (lowest == 0 or highest - lowest > max(size, 63)):
-                high = top = number_distinct(space, ranks, size, lowest, highest, codes)
-                is_second_view = lowest == 0
-            elif lowest == 0:
-                high = top = bucket_present(ranks, size, highest, codes)
-                is_second_view = has_bucketed = True
+        if not is_second_view:
+            column, tried = _draw_column(batch, space, tried, ranked.width, rules.is_exact), tried + 1
+        constant, earlier, is_recoded = ahead(space.constant_rows, 2 * column), count, False
+        # A column that was constant in a node is so in all below it, whose rows lie within that node's.
+        if np.uint64(place - constant[0]) >= np.uint64(constant[1]):
+            if is_second_view:
+                view, is_second_view = _missing_last(space, size, high), False
             else:
-                source, low, high = ranks, lowest, highest
-                shift = pick(is_exact, 0, bucket_shift(high - low, size))
-                has_bucketed |= shift > 0
-        is_recoded, earlier = high > 0 and low == 0, count
-        if high > low and node.stride:
-            count = list_class_splits(space, node, source, low, high, shift, column << 32, count)
-        elif high > low:
-            count = list_splits(space, node, source, low, high, shift, column << 32, count)
+                low, high = gather(ahead(ranked.ranks, column * ranked.height), rows, size, space.codes)
+                view, is_second_view = _view_of(
+                    space, node, low, high, scales.levels[column] > 0, rules.least_leaf, is_exact
+                )
+            high, is_recoded = view.high, view.low == 0
+            has_bucketed |= (view.shift > 0) | is_recoded
+            if view.low < high:
+                count = list_splits(space, node, view, column << 32, count)
+            else:
+                constant[0], constant[1] = place, size
         is_enough = tried >= rules.columns_tried and not is_second_view
-        if is_enough or is_recoded or count > PENDING_SPLITS:
-            gain = weigh(
-                space.left_weights, space.left_sums, count, node.weight, node.total, rules.least_leaf, not node.stride
-            )
+        if count and (is_enough or is_recoded or count > PENDING_SPLITS):
+            sums, weights = space.left_sums, space.left_weights
+            gain = weigh(weights, sums, count, node.weight, node.total, rules.least_leaf, not node.stride)
             if beats(gain, best):
-                place = first_of_best(space.left_sums, gain)
-                best, best_tag, best_codes = gain, space.tags[place], ranks
-                if is_recoded and place >= earlier:
-                    best_codes, codes, kept = codes, kept, codes
+                first = first_of_best(sums, gain)
+                best, best_tag, best_weight = gain, space.tags[first], weights[first]
+                is_kept = is_recoded and first >= earlier
+                for i in range(0, size if is_kept else 0, 8):
+                    store(ahead(space.codes, 2 * space.half + i), load_eight(ahead(space.codes, space.half + i)))
             count = 0
-        if is_enough and (best >= 0 or tried == width):
+        if is_enough and (best >= 0 or tried == ranked.width):
             if best >= 0 or is_exact or not has_bucketed:
-                return best_tag >> 32, best_tag & 0xFFFFFFFF, best, best_codes
+                return best_tag >> 32, best_tag & 0xFFFFFFFF, best, best_weight, is_kept
             tried, is_exact = 0, True
 
 
 @helper
-def _partition(
-    space: Any, rows: Pointer, data: Pointer, size: int, codes: Pointer, cut: int, other: int
-) -> tuple[int, float]:
-    """Write the left child forwards from `other`, and the right one backwards. Returns the left's size and weight."""
-    left, right, left_weight = other, other + size - 1, 0.0
+def _draw_column(batch: Any, space: Any, tried: int, width: int, in_order: bool) -> int:
+    if not in_order:
+        batch.state[DRAWS] += 1
+        other = tried + (scrambled(~batch.seeds[batch.state[TREE] - 1], batch.state[DRAWS]) * (width - tried) >> 32)
+        space.columns[tried], space.columns[other] = space.columns[other], space.columns[tried]
+    return space.columns[tried]
+
+
+@helper
+def _view_of(space: Any, node: Any, low: int, high: int, is_factor: bool, least: float, is_exact: bool) -> tuple:
+    """The gathered ranks' view, and whether missing values call for a second. New codes have a `low` of 0."""
+    size, ranks, codes = node.size, space.codes, ahead(space.codes, space.half)
+    is_thin, has_gaps = high - low > max(size, 63), low == 0 and not is_factor
+    if low == high:
+        return View(ranks, 1, 1, 0), False
+    if not (is_factor or has_gaps or (is_exact and is_thin)):
+        return View(ranks, low, high, pick(is_exact, 0, bucket_shift(high - low, size))), False
+    view = View(ranks, low, high, 0)
+    if has_gaps and not is_exact:
+        view = View(codes, 0, bucket_present(ranks, size, high, codes), 0)
+    elif is_thin or has_gaps:
+        view = View(codes, 0, number_distinct(space, ranks, size, low, high, codes), 0)
+    if is_factor:
+        view = View(codes, 0, order_levels(space, node, view, codes, least, is_exact), 0)
+    return view, has_gaps
+
+
+@helper
+def _missing_last(space: Any, size: int, high: int) -> View:
+    """From the view in which missing values come first."""
+    codes = ahead(space.codes, space.half)
     for i in range(size):
-        is_left = codes[i] <= cut
-        place = pick(is_left, left, right)
-        space.rows[place] = rows[i]
-        copy_pair(ahead(space.data, 2 * place), ahead(data, 2 * i))
-        left, right, left_weight = left + is_left, right - 1 + is_left, left_weight + data[2 * i] * is_left
-    return left - other, left_weight
+        codes[i] = pick(codes[i] > 0, codes[i], high + 1)
+    return View(codes, 0, high + 1, 0)
 
 
 @helper

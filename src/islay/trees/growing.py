@@ -10,6 +10,7 @@ from islay.trees.codes import Coded
 from islay.trees.gain_loops import TIED
 from islay.trees.grow_loops import FRAME, NODES, PENDING_SPLITS, SETS, SHARES, Batch, Rules
 from islay.trees.layout import Trees
+from islay.trees.row_loops import PADDING
 from islay.trees.search_loops import MOST_BUCKETS, Space
 
 UNLIMITED = 1 << 40
@@ -79,17 +80,19 @@ class Grower:
         (width, rows), classes = self.coded.codes.shape, self.classes
         keys, codes = int(self.coded.scales.levels.max()) + 2, int(self.coded.sizes.max())
         buckets = max(rows, MOST_BUCKETS) + 128
-        capacity = max(2 * buckets, (min(keys, rows) + MOST_BUCKETS + 128) * (classes + 5))
+        capacity = max(2 * buckets + 8 * MOST_BUCKETS, (min(keys, rows) + MOST_BUCKETS + 128) * (classes + 5))
         splits = PENDING_SPLITS + buckets
         return Space(
-            rows=np.empty(2 * (rows + 1), np.uint32),
-            data=np.empty((2 * (rows + 1), 2)),
-            pairs=np.empty((rows, 2)),
-            labels=np.empty(rows + 1, np.int32),
+            half=rows + PADDING,
+            rows=np.zeros(2 * (rows + PADDING), np.uint32),
+            data=np.empty((2 * (rows + PADDING), 2)),
+            pairs=np.empty((rows + PADDING, 2)),
+            labels=np.zeros(rows + PADDING, np.int32),
             class_places=np.zeros(2 * classes + 1, np.int64),
             class_totals=np.empty(classes + 4),
             running=np.empty(classes + 4),
-            codes=np.empty(3 * (rows + 1), np.int32),
+            codes=np.empty(3 * (rows + PADDING), np.int32),
+            cells=np.empty(rows + PADDING, np.uint32),
             histogram=np.zeros(capacity),
             capacity=capacity,
             marks=np.zeros(codes // 60 + 4, np.int64),
@@ -97,10 +100,12 @@ class Grower:
             keys=np.empty(keys, np.int64),
             places=np.empty(codes, np.int32),
             scores=np.empty(2 * keys),
+            level_weights=np.empty(keys),
             left_weights=np.empty(splits),
             left_sums=np.zeros(splits),
             tags=np.empty(splits, np.int64),
             columns=np.empty(width, np.int64),
+            constant_rows=np.zeros(2 * width, np.int64),
             stack=np.empty(64 * FRAME, np.int64),
         )
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from islay.runtime.jit import helper, routine
 from islay.trees.gain_loops import contrast, first_of_best, gains_of, rank_scores
 from islay.trees.lanes import lanes, larger, largest, load_masked, load_shifted, store
+from islay.trees.linking import helper, routine
 from islay.trees.machine import Pointer, ahead, prefetch, recast
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, key_of, write_set
 

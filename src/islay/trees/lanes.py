@@ -1,43 +1,51 @@
-"""Four floats that the processor handles as one, with the usual operators.
+"""Values that the processor handles as one, with the usual operators: four floats, or eight 32-bit whole numbers.
 
 LLVM vectorises a long loop by itself, but with a slow scalar remainder, and most of a tree's loops are short.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FLOAT, _WORD, _INDEX = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
-_FOUR, _FOUR_WORDS, _PAIR = ir.VectorType(_FLOAT, 4), ir.VectorType(_WORD, 4), ir.VectorType(_FLOAT, 2)
-_WHOLE = 1.5 * 2**52  # floats near this are one apart, so adding to its bits adds to its value
-_WHOLE_BITS = 0x4338 << 48
+_FLOAT, _WORD, _HALF = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
+_FOUR_WORDS, _PAIR = ir.VectorType(_WORD, 4), ir.VectorType(_FLOAT, 2)
+WHOLE = 1.5 * 2**52
+"""Floats near this are one apart, so adding to its bits adds to its value."""
+WHOLE_BITS = 0x4338 << 48
+_Builder = ir.IRBuilder
 
 
-class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+class _Vector(types.Type):
+    def __init__(self, name: str, element: Any, count: int) -> None:
+        super().__init__(name)
+        self.element, self.count = element, count
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(self.element, self.count)
 
 
-@register_model(_Lanes)
+@register_model(_Vector)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FOUR)
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, kind.llvm)
 
 
-_LANES = _Lanes()
+_LANES, _EIGHT = _Vector("Lanes", _FLOAT, 4), _Vector("Eight", _HALF, 8)
 
 
 def _defined(result: Any, *operands: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes an intrinsic of a function of a builder and LLVM values. An operand's type of None is any type."""
+    """Makes an intrinsic of a function of a builder and LLVM values. A type of None is any, or the first operand's."""
 
     def define(build: Callable[..., Any]) -> Any:
         def typed(*given: Any) -> Any:
-            signature = result(*(wanted or kind for wanted, kind in zip(operands, given, strict=True)))
-            return signature, lambda _, builder, __, values: build(builder, *values)
+            kinds = [wanted or kind for wanted, kind in zip(operands, given, strict=True)]
+            return (result or kinds[0])(*kinds), lambda _, builder, __, values: build(builder, *values)
 
         # Numba reads the number of operands from the signature.
         by_count = (lambda _, a: typed(a), lambda _, a, b: typed(a, b), lambda _, a, b, c: typed(a, b, c))
@@ -47,49 +55,60 @@ def _defined(result: Any, *operands: Any) -> Callable[[Callable[..., Any]], Any]
 
 
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, 4)(order))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_HALF, len(order))(order))
 
 
-def _repeated(builder: Any, value: Any) -> Any:
-    return _shuffled(builder, builder.insert_element(ir.VectorType(value.type, 4)(None), value, _INDEX(0)), [0] * 4)
+def _repeated(builder: Any, value: Any, count: int = 4) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, count)(None), value, _HALF(0))
+    return _shuffled(builder, single, [0] * count)
 
 
 def _loaded(builder: Any, pointer: Any, kind: Any) -> Any:
-    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=8)
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
 
 
 def _store(builder: Any, pointer: Any, vector: Any) -> None:
-    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=8)
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+def _extreme(sign: str, builder: Any, a: Any, b: Any) -> Any:
+    compare = builder.fcmp_ordered if a.type.element == _FLOAT else builder.icmp_unsigned
+    return builder.select(compare(sign, a, b), a, b)
 
 
-def _folded(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
-    for order in ([2, 3, 0, 1], [1, 0, 3, 2]):
-        vector = combine(builder, vector, _shuffled(builder, vector, order))
-    return builder.extract_element(vector, _INDEX(0))
+def _folded(combine: Callable[..., Any], builder: Any, vector: Any) -> Any:
+    lanes = range(vector.type.count)
+    for distance in (4, 2, 1)[len(lanes) == 4 :]:
+        vector = combine(builder, vector, _shuffled(builder, vector, [lane ^ distance for lane in lanes]))
+    result = builder.extract_element(vector, _HALF(0))
+    return builder.zext(result, _WORD) if result.type == _HALF else result
 
 
 def _as_floats(builder: Any, words: Any) -> Any:
     """Exact below 2**51. Few processors convert a vector of 64-bit integers."""
-    floats = builder.bitcast(builder.add(words, _FOUR_WORDS([_WHOLE_BITS] * 4)), _FOUR)
-    return builder.fsub(floats, _FOUR([_WHOLE] * 4))
+    floats = builder.bitcast(builder.add(words, _FOUR_WORDS([WHOLE_BITS] * 4)), _LANES.llvm)
+    return builder.fsub(floats, _LANES.llvm([WHOLE] * 4))
 
+
+store = _defined(types.void, None, None)(_store)
+larger = _defined(None, None, None)(partial(_extreme, ">"))
+smaller = _defined(None, None, None)(partial(_extreme, "<"))
 
 lanes = _defined(_LANES, types.float64)(_repeated)
-load = _defined(_LANES, None)(lambda builder, pointer: _loaded(builder, pointer, _FOUR))
-store = _defined(types.void, None, _LANES)(_store)
-larger = _defined(_LANES, _LANES, _LANES)(_larger)
-largest = _defined(types.float64, _LANES)(lambda builder, vector: _folded(builder, vector, _larger))
-summed = _defined(types.float64, _LANES)(lambda builder, vector: _folded(builder, vector, ir.IRBuilder.fadd))
+load = _defined(_LANES, None)(partial(_loaded, kind=_LANES.llvm))
+largest = _defined(types.float64, _LANES)(partial(_folded, partial(_extreme, ">")))
+summed = _defined(types.float64, _LANES)(partial(_folded, _Builder.fadd))
+
+eight = _defined(_EIGHT, types.int64)(lambda builder, value: _repeated(builder, builder.trunc(value, _HALF), 8))
+load_eight = _defined(_EIGHT, None)(partial(_loaded, kind=_EIGHT.llvm))
+highest = _defined(types.int64, _EIGHT)(partial(_folded, partial(_extreme, ">")))
+lowest = _defined(types.int64, _EIGHT)(partial(_folded, partial(_extreme, "<")))
 
 
 @_defined(_LANES, _LANES, _LANES, _LANES)
 def where_reached(builder: Any, values: Any, floor: Any, result: Any) -> Any:
     """`result` in the lanes where `values` are at least `floor`, and -1 in the others."""
-    return builder.select(builder.fcmp_ordered(">=", values, floor), result, _FOUR([-1.0] * 4))
+    return builder.select(builder.fcmp_ordered(">=", values, floor), result, _LANES.llvm([-1.0] * 4))
 
 
 @_defined(types.int64, _LANES, _LANES)
@@ -110,6 +129,21 @@ def load_shifted(builder: Any, pointer: Any, shift: Any) -> Any:
     return _as_floats(builder, builder.ashr(_loaded(builder, pointer, _FOUR_WORDS), _repeated(builder, shift)))
 
 
+@_defined(_EIGHT, _EIGHT, _EIGHT)
+def with_bits(builder: Any, marks: Any, places: Any) -> Any:
+    """Sets the bits at those places, modulo 64, somewhere in `marks`, which `all_bits` reads."""
+    places, marks = builder.and_(places, _EIGHT.llvm([63] * 8)), builder.bitcast(marks, _FOUR_WORDS)
+    for order in ([0, 1, 2, 3], [4, 5, 6, 7]):
+        shifts = builder.zext(_shuffled(builder, places, order), _FOUR_WORDS)
+        marks = builder.or_(marks, builder.shl(_FOUR_WORDS([1] * 4), shifts))
+    return builder.bitcast(marks, _EIGHT.llvm)
+
+
+@_defined(types.int64, _EIGHT)
+def all_bits(builder: Any, marks: Any) -> Any:
+    return _folded(_Builder.or_, builder, builder.bitcast(marks, _FOUR_WORDS))
+
+
 @_defined(types.void, None, None)
 def add_pair(builder: Any, target: Any, source: Any) -> None:
     _store(builder, target, builder.fadd(_loaded(builder, target, _PAIR), _loaded(builder, source, _PAIR)))
@@ -120,12 +154,15 @@ def copy_pair(builder: Any, target: Any, source: Any) -> None:
     _store(builder, target, _loaded(builder, source, _PAIR))
 
 
-def _give_operator(symbol: Callable[..., Any], instruction: Callable[..., Any]) -> None:
-    type_callable(symbol)(lambda _: lambda a, b: _LANES if a == b == _LANES else None)
-    lower_builtin(symbol, _Lanes, _Lanes)(lambda _, builder, __, values: instruction(builder, *values))
+def _give_operator(symbol: Callable[..., Any], instructions: dict[_Vector, Callable[..., Any]]) -> None:
+    type_callable(symbol)(lambda _: lambda a, b: a if a == b and a in instructions else None)
+    lower_builtin(symbol, _Vector, _Vector)(
+        lambda _, builder, signature, values: instructions[signature.return_type](builder, *values)
+    )
 
 
-_give_operator(operator.add, ir.IRBuilder.fadd)
-_give_operator(operator.sub, ir.IRBuilder.fsub)
-_give_operator(operator.mul, ir.IRBuilder.fmul)
-_give_operator(operator.truediv, ir.IRBuilder.fdiv)
+_give_operator(operator.add, {_LANES: _Builder.fadd, _EIGHT: _Builder.add})
+_give_operator(operator.sub, {_LANES: _Builder.fsub, _EIGHT: _Builder.sub})
+_give_operator(operator.mul, {_LANES: _Builder.fmul, _EIGHT: _Builder.mul})
+_give_operator(operator.truediv, {_LANES: _Builder.fdiv})
+_give_operator(operator.rshift, {_EIGHT: _Builder.lshr})

@@ -10,6 +10,7 @@ import numpy as np
 from islay.design.design import Design
 from islay.results.records import Floats, Integers, Packable, are_indices, require
 from islay.trees.node_loops import BIT_SET, LISTED_SET, MOST_BITS, TOP_BIT
+from islay.trees.sweeping import MOST_MEAN_NODES, Sweep
 from islay.trees.walk_loops import MOST_FIRST_STEPS
 
 ANY_SET = BIT_SET | LISTED_SET
@@ -98,6 +99,12 @@ class Trees(Packable):
             trees, at = np.concatenate([trees, trees]), np.concatenate([at, at + 1])
         return depths
 
+    @cached_property
+    def sweep(self) -> Sweep | None:
+        if len(self.nodes) > MOST_MEAN_NODES * len(self):
+            return None
+        return Sweep.of(self.roots, self.tests, thresholds(self.nodes[:, 0]), self.levels)
+
     @property
     def mean_leaves(self) -> float:
         return (len(self.nodes) / len(self) + 1) / 2
@@ -120,7 +127,8 @@ class Trees(Packable):
         require(are_indices(roots, len(self.nodes)) and len(roots) and (np.diff(roots) > 0).all(), "list of trees")
         # Children follow their parent, and each node but a root has one, so there is no cycle and no shared branch.
         children = splits + self.steps[splits]
-        require(are_indices(children + 1, len(self.nodes)), "list of children")
+        ends = np.repeat([*roots[1:], len(self.nodes)], np.diff(np.searchsorted(splits, [*roots, len(self.nodes)])))
+        require(roots[0] == 0 and (children + 1 < ends).all(), "list of children")
         is_reached = np.zeros(len(self.nodes), bool)
         is_reached[roots] = is_reached[children] = is_reached[children + 1] = True
         require(is_reached.all() and len(roots) + 2 * len(splits) == len(self.nodes), "list of children")

@@ -4,45 +4,44 @@ from typing import Any
 
 import numpy as np
 
-from islay.runtime.jit import helper
 from islay.trees.gain_loops import beats, contrast, rank_scores
+from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead, lowest_bit, pick
+from islay.trees.search_loops import tally, weight_of
 
 MOST_ENUMERATED = 12
 
 
 @helper
-def order_levels(space: Any, node: Any, keys: Pointer, codes: Pointer, least: float, is_exact: bool) -> int:
+def order_levels(space: Any, node: Any, view: Any, codes: Pointer, least: float, is_exact: bool) -> int:
     """Give each row its level's place in the order, and return the highest place."""
-    table, slots, count = space.histogram, space.slots, 0
-    stride = node.stride + 2  # a level's weight, then its sum, or a spare place and its weight in each class
-    for i in range(node.size):
-        key = keys[i]
-        is_new = slots[key] == 0
-        space.keys[count] = key
-        count += is_new
-        slot = slots[key] = pick(is_new, count, slots[key])
-        codes[i], own = slot - 1, ahead(table, (slot - 1) * stride)
-        own[0] += space.pairs[2 * i]
-        if node.stride:
-            own[2 + space.labels[i]] += space.pairs[2 * i]
-        else:
-            own[1] += space.pairs[2 * i + 1]
-    if not node.stride:
-        for level in range(count):
-            space.scores[level] = table[2 * level + 1] / table[2 * level]
-    elif is_exact and count <= MOST_ENUMERATED:
+    table, stride, count, buckets = space.histogram, max(node.stride, 2), 0, view.high - view.low + 1
+    seen = tally(space, node, view, 0, buckets)
+    for first in range(0, buckets, 64):
+        left = seen
+        while left:
+            bucket, left = first + lowest_bit(left), left & left - 1
+            own = ahead(table, bucket * stride)
+            weight = weight_of(own, stride) if node.stride else own[0]
+            space.keys[count], space.level_weights[count], space.scores[count] = bucket, weight, own[1] / weight
+            count += weight > 0
+    if node.stride and is_exact and count <= MOST_ENUMERATED:
         _score_by_best_set(space, node, count, least)
-    else:
+    elif node.stride:
         _score_by_principal_axis(space, node, count, pick(is_exact, 20, 2))
-    rank_scores(space.scores, count, space.places, ahead(space.scores, count))
-    for i in range(node.size):
-        codes[i] = space.places[codes[i]]
+    rank_scores(space.scores, count, space.cells, ahead(space.scores, count))
     for level in range(count):
-        slots[space.keys[level]] = 0
-    for place in range(count * stride):
-        table[place] = 0.0
+        space.places[space.keys[level]] = space.cells[level]
+        for label in range(0, stride, 2):
+            table[space.keys[level] * stride + label] = table[space.keys[level] * stride + label + 1] = 0.0
+    for i in range(node.size):
+        codes[i] = space.places[view.codes[i] - view.low]
     return count - 1
+
+
+@helper
+def _classes_of(space: Any, node: Any, level: int) -> Pointer:
+    return ahead(space.histogram, space.keys[level] * node.stride)
 
 
 @helper
@@ -54,10 +53,10 @@ def _score_by_best_set(space: Any, node: Any, count: int, least: float) -> None:
     for step in range(1, 1 << count - 1):
         level = lowest_bit(step)
         members ^= 1 << level
-        own, sign, contrasts = ahead(space.histogram, level * (node.stride + 2)), 2 * (members >> level & 1) - 1, 0.0
-        weight += sign * own[0]
+        own, sign, contrasts = _classes_of(space, node, level), 2 * (members >> level & 1) - 1, 0.0
+        weight += sign * space.level_weights[level]
         for label in range(node.stride):
-            left[label] += sign * own[2 + label]
+            left[label] += sign * own[label]
             contrasts += contrast(node.weight, space.class_totals[label], weight, left[label])
         gain = contrasts / (weight * (node.weight - weight))
         if weight >= least and node.weight - weight >= least and beats(gain, best):
@@ -72,12 +71,12 @@ def _score_by_principal_axis(space: Any, node: Any, count: int, rounds: int) -> 
 
     The power method starts from the level that stands out most.
     """
-    axis, stride, farthest, start = space.running, node.stride + 2, -1.0, 0
+    axis, farthest, start = space.running, -1.0, 0
     for level in range(count):
-        own, squares = ahead(space.histogram, level * stride), 0.0
+        own, squares = _classes_of(space, node, level), 0.0
         for label in range(node.stride):
-            own[2 + label] = own[2 + label] / own[0] - space.class_totals[label] / node.weight
-            squares += own[0] * own[2 + label] ** 2
+            own[label] = own[label] / space.level_weights[level] - space.class_totals[label] / node.weight
+            squares += space.level_weights[level] * own[label] ** 2
         if squares > farthest:
             farthest, start = squares, level
     for level in range(count):
@@ -86,14 +85,14 @@ def _score_by_principal_axis(space: Any, node: Any, count: int, rounds: int) -> 
         for label in range(node.stride):
             axis[label] = 0.0
         for level in range(count):
-            own = ahead(space.histogram, level * stride)
+            own = _classes_of(space, node, level)
             for label in range(node.stride):
-                axis[label] += own[0] * space.scores[level] * own[2 + label]
+                axis[label] += space.level_weights[level] * space.scores[level] * own[label]
         squares = 1e-300
         for label in range(node.stride):
             squares += axis[label] ** 2
         for level in range(count):
-            own, score = ahead(space.histogram, level * stride), 0.0
+            own, score = _classes_of(space, node, level), 0.0
             for label in range(node.stride):
-                score += axis[label] * own[2 + label]
+                score += axis[label] * own[label]
             space.scores[level] = score / np.sqrt(squares)

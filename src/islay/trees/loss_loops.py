@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from islay.runtime.jit import helper
+from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead
 
 SQUARED, ABSOLUTE, LOGISTIC, MULTINOMIAL = range(4)

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from islay.runtime.jit import helper
+from islay.trees.linking import helper
 
 Pointer = Any
 _WORD = ir.IntType(64)
@@ -54,6 +54,12 @@ def recast(_: Any, pointer: Any, kind: Any) -> Any:
     return result(pointer, kind), lambda context, builder, _, values: builder.bitcast(
         values[0], context.get_value_type(result)
     )
+
+
+@intrinsic
+def narrowed(_: Any, value: Any, pointer: Any) -> Any:
+    """A whole number as the type that the pointer holds, which Numba's arithmetic would widen."""
+    return pointer.dtype(pointer.dtype, pointer), lambda _, __, ___, values: values[0]
 
 
 def _on_word(operation: Callable[[Any, Any], Any]) -> Any:

@@ -10,7 +10,7 @@ its place counted from 1, and a missing value's is 0.
 
 import numpy as np
 
-from islay.runtime.jit import helper
+from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead, bit, pick, recast
 
 OTHERS_GO_RIGHT = 1
@@ -94,7 +94,8 @@ def goes_right(word: int, test: int, key: int, sets: Pointer) -> int:
     if test & LISTED_SET:
         place = count_up_to(ahead(sets, word + 1), sets[word], key)
         return (place > 0 and sets[word + place] == key) ^ flip
-    is_set = (test & BIT_SET) != 0
-    is_member = (sets[pick(is_set, word + (key >> 6), 0)] & bit(key)) != 0
+    is_set = test >> 1 & 1
+    is_member = sets[word + (key >> 6) & -is_set] >> (key & 63)
     # Less one, a missing value's key wraps round to the highest.
-    return pick(is_set, is_member ^ flip, np.uint64(key - flip) > np.uint64(word - flip))
+    is_above = np.int64(np.uint64(key - flip) > np.uint64(word - flip))
+    return is_above ^ (is_above ^ is_member ^ flip) & is_set

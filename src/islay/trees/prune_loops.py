@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from islay.runtime.jit import helper, kernel
+from islay.runtime.jit import kernel
 from islay.trees.gain_loops import TIED
+from islay.trees.linking import helper
 
 
 @kernel

@@ -89,7 +89,7 @@ def fit_tree(
         alpha = min(alpha / sample.unit / sample.unit, np.finfo(float).max / 2)
     values, starts = coded.scales.values, coded.scales.starts
     highs, lows = (np.nan_to_num(values[ends], neginf=0) for ends in (starts[1:] - 1, starts[:-1] + (coded.sizes > 1)))
-    has_gaps = (coded.codes.min(axis=1) == 0).astype(np.int64)
+    has_gaps = coded.scales.has_gaps.astype(np.int64)
     return PrunedTree(tree.pruned(alpha), float(alpha), path, highs / 2 - lows / 2, has_gaps)
 
 

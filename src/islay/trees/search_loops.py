@@ -7,14 +7,12 @@ ranks that the node spans, so the resolution grows with depth and no tail is los
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from islay.runtime.jit import helper
 from islay.trees.gain_loops import contrast
-from islay.trees.lanes import add_pair, lanes, load, store, summed
+from islay.trees.lanes import lanes, load, store, summed
+from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead, bit, bit_length, lowest_bit, pick
+from islay.trees.row_loops import add_labels, add_pairs
 
-FEW_BUCKETS = 64
 MOST_BUCKETS = 256
 _ROWS_FOR_MOST_BUCKETS = 400
 
@@ -28,9 +26,19 @@ class Node(NamedTuple):
     stride: int
 
 
+class View(NamedTuple):
+    """One column in one node. A row's bucket is its code less `low`, shifted right."""
+
+    codes: Any
+    low: int
+    high: int
+    shift: int
+
+
 class Space(NamedTuple):
     """One thread's scratch arrays. `histogram`, `marks` and `slots` are all 0 between uses."""
 
+    half: int
     rows: Any  # two halves: a node's children are written to the half that it is not in
     data: Any  # likewise: each row's weight and response
     pairs: Any  # the node's weights, and their products with its centred responses
@@ -39,6 +47,7 @@ class Space(NamedTuple):
     class_totals: Any
     running: Any
     codes: Any  # three parts: ranks, codes, and the best column's codes
+    cells: Any
     histogram: Any
     capacity: int  # of the histogram
     marks: Any
@@ -46,21 +55,13 @@ class Space(NamedTuple):
     keys: Any
     places: Any
     scores: Any
+    level_weights: Any
     left_weights: Any
     left_sums: Any
     tags: Any
     columns: Any
+    constant_rows: Any  # for each column, the start and size of the last node in which it was found constant
     stack: Any
-
-
-@helper
-def gather(ranks: Pointer, rows: Pointer, count: int, target: Pointer) -> tuple[int, int]:
-    """Returns the lowest and the highest."""
-    low, high = 1 << 32, 0
-    for i in range(count):
-        rank = np.int64(ranks[rows[i]])
-        target[i], low, high = rank, pick(rank < low, rank, low), pick(rank > high, rank, high)
-    return low, high
 
 
 @helper
@@ -103,61 +104,65 @@ def bucket_present(ranks: Pointer, size: int, high: int, codes: Pointer) -> int:
 
 
 @helper
-def list_splits(space: Any, node: Any, codes: Pointer, low: int, high: int, shift: int, tag: int, count: int) -> int:
-    """Append each boundary's left weight and sum, tagged with the last code on the left. Returns the new count."""
-    histogram, seen, shift = space.histogram, 0, shift & 63
-    for i in range(node.size):
-        bucket = codes[i] - low >> shift
-        add_pair(ahead(histogram, 2 * bucket), ahead(space.pairs, 2 * i))
-        seen |= bit(bucket)
-    weight = total = 0.0
-    tag += low + (1 << shift) - 1
-    for first in range(0, (high - low >> shift) + 1, 64):
-        left = seen  # the words share one mask, which is exact if there is one word
-        while left:
-            bucket, left = first + lowest_bit(left), left & left - 1
-            weight, total = weight + histogram[2 * bucket], total + histogram[2 * bucket + 1]
-            histogram[2 * bucket] = histogram[2 * bucket + 1] = 0.0
-            space.left_weights[count], space.left_sums[count] = weight, total
-            space.tags[count] = tag + (bucket << shift)
-            count += 1
-    return count
+def tally(space: Any, node: Any, view: Any, first: int, count: int) -> int:
+    """Add up the rows of so many buckets from `first`. Returns a bit for each bucket that has rows, modulo 64."""
+    codes, low, shift, size = view.codes, view.low + first, view.shift, node.size
+    if node.stride:
+        return add_labels(
+            codes, size, low, shift, count, node.stride, space.labels, space.pairs, space.cells, space.histogram
+        )
+    return add_pairs(codes, size, low, shift, count - 1, space.pairs, space.cells, space.histogram)
 
 
 @helper
-def list_class_splits(
-    space: Any, node: Any, codes: Pointer, low: int, high: int, shift: int, tag: int, count: int
-) -> int:
-    """`list_splits` for three classes or more, with contrasts in place of sums. Many codes take several passes."""
-    histogram, stride, shift = space.histogram, node.stride, shift & 63
-    buckets = (high - low >> shift) + 1
-    window = buckets if (buckets + 64) * stride <= space.capacity else space.capacity // stride & ~63
-    tag += low + (1 << shift) - 1
-    running, weight = space.running, 0.0
+def list_splits(space: Any, node: Any, view: Any, tag: int, count: int) -> int:
+    """Append each boundary's left weight and sum, tagged with the last code on the left. Returns the new count.
+
+    With three classes or more, contrasts take the place of sums, and very many codes take several passes.
+    """
+    histogram, stride, shift = space.histogram, node.stride, view.shift & 63
+    buckets = (view.high - view.low >> shift) + 1
+    window = buckets if (buckets + 65) * stride <= space.capacity else space.capacity // stride - 1 & ~63
+    tag += view.low + (1 << shift) - 1
+    weight = total = 0.0
     for label in range(0, stride, 4):
-        store(ahead(running, label), lanes(0.0))
-    for start in range(0, buckets, window):
-        seen = 0
-        for i in range(node.size):
-            bucket = (codes[i] - low >> shift) - start
-            if np.uint64(bucket) < np.uint64(window):
-                histogram[bucket * stride + space.labels[i]] += space.pairs[2 * i]
-                seen |= bit(bucket)
+        store(ahead(space.running, label), lanes(0.0))
+    start = 0
+    while start < buckets:
+        seen = tally(space, node, view, start, window)
         for first in range(0, min(window, buckets - start), 64):
             left = seen
+            while left and not stride:
+                bucket, left = first + lowest_bit(left), left & left - 1
+                weight, total = weight + histogram[2 * bucket], total + histogram[2 * bucket + 1]
+                histogram[2 * bucket] = histogram[2 * bucket + 1] = 0.0
+                space.left_weights[count], space.left_sums[count] = weight, total
+                space.tags[count], count = tag + (bucket << shift), count + 1
             while left:
                 bucket, left = first + lowest_bit(left), left & left - 1
-                own, added, contrasts = ahead(histogram, bucket * stride), lanes(0.0), lanes(0.0)
-                for label in range(0, stride, 4):
-                    added = added + load(ahead(own, label))
-                weight += summed(added)
-                for label in range(0, stride, 4):
-                    sums = load(ahead(running, label)) + load(ahead(own, label))
-                    store(ahead(running, label), sums)
-                    store(ahead(own, label), lanes(0.0))
-                    totals = load(ahead(space.class_totals, label))
-                    contrasts = contrasts + contrast(lanes(node.weight), totals, lanes(weight), sums)
-                space.left_weights[count], space.left_sums[count] = weight, summed(contrasts)
-                space.tags[count] = tag + (start + bucket << shift)
-                count += 1
-    return count
+                weight, total = _move_left(space, node, ahead(histogram, bucket * stride), weight)
+                space.left_weights[count], space.left_sums[count] = weight, total
+                space.tags[count], count = tag + (start + bucket << shift), count + 1
+        start += window
+    return count - 1  # the last has nothing on its right
+
+
+@helper
+def weight_of(classes: Pointer, stride: int) -> float:
+    total = lanes(0.0)
+    for label in range(0, stride, 4):
+        total = total + load(ahead(classes, label))
+    return summed(total)
+
+
+@helper
+def _move_left(space: Any, node: Any, bucket: Pointer, weight: float) -> tuple[float, float]:
+    """Empty a bucket into the left side, and give that side's new weight and contrast."""
+    weight, contrasts = weight + weight_of(bucket, node.stride), lanes(0.0)
+    for label in range(0, node.stride, 4):
+        sums = load(ahead(space.running, label)) + load(ahead(bucket, label))
+        store(ahead(space.running, label), sums)
+        store(ahead(bucket, label), lanes(0.0))
+        totals = load(ahead(space.class_totals, label))
+        contrasts = contrasts + contrast(lanes(node.weight), totals, lanes(weight), sums)
+    return weight, summed(contrasts)

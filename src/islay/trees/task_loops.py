@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from islay.runtime.jit import helper, routine
 from islay.trees import crew_loops
 from islay.trees.crew_loops import KINDS, LINE, SUBJECT, TREE
 from islay.trees.histogram_loops import column_gains, fill
+from islay.trees.lanes import WHOLE, WHOLE_BITS
+from islay.trees.linking import helper, routine
 from islay.trees.loss_loops import ABSOLUTE, BLOCK, find_residuals, leaf_sums, weighted_median
 from islay.trees.machine import Pointer, ahead, scrambled
 
@@ -15,7 +16,6 @@ RESIDUALS, PACK, SEARCH, DIVIDE, MEASURE, UPDATE, REST = range(7)
 """The kinds of step."""
 DEPTH, SUMS, SLOT, COLUMN, CHILD, FIELDS = range(6)
 """What is known of each node of the tree in hand. A slot holds its histograms, and a leaf's child is 0."""
-_WHOLE = 1.5 * 2**52
 
 
 class Problem(NamedTuple):
@@ -150,7 +150,7 @@ def _pack(problem: Any, bench: Any, shard: int, tree: int) -> None:
         whole_weights = ahead(problem.whole_weights, first * problem.weight_stride)
         for i in range(min(BLOCK, stop - first)):
             # Adding a large number rounds to a whole one in the low bits, and vectorises as a conversion does not.
-            rounded = np.float64(residuals[i] * weights[i] * scale + _WHOLE).view(np.int64) - (0x4338 << 48)
+            rounded = np.float64(residuals[i] * weights[i] * scale + WHOLE).view(np.int64) - WHOLE_BITS
             packed[i] = (rounded << bits) + whole_weights[i]
     inside, outside = start, stop - 1
     if problem.chance >> 32:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from islay.runtime.jit import AnyLayout, ReadOnly, helper, kernel
-from islay.trees.machine import Pointer, ahead, bare, pick, recast, scrambled
+from islay.runtime.jit import AnyLayout, ReadOnly, kernel
+from islay.trees.linking import helper, routine
+from islay.trees.machine import Pointer, ahead, bare, pick, prefetch, recast, scrambled
 from islay.trees.node_loops import goes_right, key_of
 
-WALKERS = 256
+WALKERS = 168
 SCRATCH = 7 * WALKERS
-_STEPS_BETWEEN_CHECKS = 3
+_STEPS_BETWEEN_CHECKS = 4
 MOST_FIRST_STEPS = 8
 
 SUMS, MOMENTS, SHARES, SHARES_AND_SQUARES = range(4)
@@ -54,18 +55,27 @@ def to_keys(keys: np.ndarray, X: AnyLayout, factors: ReadOnly, levels: ReadOnly)
 
 
 @helper
-def _plain_step(nodes: Pointer, row: Pointer, at: int) -> int:
-    """For cuts of rows without missing values."""
-    link = recast(ahead(nodes, 2 * at + 1), np.uint32)
-    key = recast(ahead(recast(row, np.uint8), link[1] & ~7), np.uint64)[0]
-    return at + np.int64(link[0]) + (key > np.uint64(nodes[2 * at]))
-
-
-@helper
 def _step(nodes: Pointer, sets: Pointer, row: Pointer, at: int) -> int:
     link = recast(ahead(nodes, 2 * at + 1), np.uint32)
     test = np.int64(link[1])
     return at + np.int64(link[0]) + goes_right(nodes[2 * at], test, row[test >> 3], sets)
+
+
+@routine
+def _step_all(nodes: Pointer, sets: Pointer, keys: Pointer, at: Pointer, rows: Pointer, count: int) -> None:
+    for i in range(count):
+        at[i] = node = _step(nodes, sets, ahead(keys, rows[i]), at[i])
+        prefetch(ahead(nodes, 2 * node))
+
+
+@routine
+def _step_all_plainly(nodes: Pointer, keys: Pointer, at: Pointer, rows: Pointer, count: int) -> None:
+    """For cuts of rows without missing values."""
+    for i in range(count):
+        link = np.uint64(nodes[2 * at[i] + 1])
+        key = np.uint64(keys[rows[i] + np.int64(link >> np.uint64(35))])
+        at[i] = node = at[i] + np.int64(np.uint32(link)) + (key > np.uint64(nodes[2 * at[i]]))
+        prefetch(ahead(nodes, 2 * node))
 
 
 @helper
@@ -76,11 +86,9 @@ def _descend(nodes: Pointer, sets: Pointer, keys: Pointer, space: Pointer, count
     while count:
         for _ in range(steps):
             if plain:
-                for i in range(count):
-                    at[i] = _plain_step(nodes, ahead(keys, rows[i]), at[i])
+                _step_all_plainly(nodes, keys, at, rows, count)
             else:
-                for i in range(count):
-                    at[i] = _step(nodes, sets, ahead(keys, rows[i]), at[i])
+                _step_all(nodes, sets, keys, at, rows, count)
         if is_done:
             return
         left, going, going_rows = 0, ahead(space, 3 * WALKERS), ahead(space, 4 * WALKERS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,11 +12,13 @@ from islay.errors import DataError
 from islay.runtime.job import Job, slices
 from islay.trees import walk_loops
 from islay.trees.layout import Trees
+from islay.trees.sweeping import Sweep
 from islay.trees.walk_loops import SCRATCH, SUMS, WALKERS
 
 Result = TypeVar("Result")
 _NO_BAGS = np.empty((0, 0), np.uint8)
 _NODES_IN_CACHE = 20_000
+_FEWEST_SWEPT_ROWS, _FEWEST_SWEPT_LEAVES = 200, 50_000
 _STEPS_A_CALL = 2_000_000
 
 
@@ -35,6 +38,7 @@ class Block:
     """Some rows, ready for some trees."""
 
     trees: Trees
+    X: np.ndarray
     keys: np.ndarray
     is_plain: bool
     rows: slice
@@ -49,7 +53,15 @@ class Block:
         faults = walk_loops.to_keys(keys, X, trees.factors, trees.levels)
         if faults > 1:
             raise DataError("Some values are infinite, or are not the places of levels.")
-        return cls(trees, keys, not faults and not len(trees.factors), rows, job)
+        return cls(trees, X, keys, not faults and not len(trees.factors), rows, job)
+
+    @cached_property
+    def _sweep(self) -> tuple[Sweep, np.ndarray] | None:
+        """With the rows' codes, where that is quicker than walking. The sums are the same to the last bit."""
+        trees, rows = self.trees, len(self.X)
+        if rows < _FEWEST_SWEPT_ROWS or rows * len(trees) < _FEWEST_SWEPT_LEAVES or trees.sweep is None:
+            return None
+        return (trees.sweep, trees.sweep.codes(self.X)) if trees.sweep.is_quicker(trees.depths, self.is_plain) else None
 
     def add(
         self,
@@ -68,6 +80,10 @@ class Block:
         for start in which[::stride]:
             self.job.report()
             some = slice(start, min(start + stride, which.stop))
+            if kind == SUMS and not len(bags) and self._sweep:
+                sweep, codes = self._sweep
+                sweep.add(codes, trees.nodes, trees.sets, trees.roots[some], start, totals)
+                continue
             parts = trees.nodes, trees.sets, trees.shares, trees.roots[some], trees.depths[some]
             walk_loops.walk(
                 keys, *parts, self.is_plain, span, bags[some], self.rows.start, kind, centre, totals, scratch
@@ -83,7 +99,7 @@ def by_block(
 ) -> list[Result]:
     """`scratch` is how many values a row the function holds."""
     # A large tree should serve many rows once it is in the cache; for small trees, the rows should stay there.
-    values = int(np.clip(100 * len(trees.nodes) // len(trees), 60_000, 2_000_000))
+    values = int(np.clip(100 * len(trees.nodes) // len(trees), 250_000, 2_000_000))
     size = min(values // (len(trees.levels) + scratch), 32_768)
     if queries.size * len(trees) > 20_000:  # enough to share out, in a number of pieces that threads divide evenly
         size = -(-queries.size // (2 * -(-queries.size // (2 * max(size, 1)))))

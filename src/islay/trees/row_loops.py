@@ -1,0 +1,128 @@
+"""The passes over a node's rows, where growing a tree spends most of its time.
+
+They take several rows a turn and run on past the last, where every array has `PADDING` to spare. Each is compiled
+apart, so that it has the registers to itself.
+"""
+
+import numpy as np
+
+from islay.trees.lanes import (
+    add_pair,
+    all_bits,
+    copy_pair,
+    eight,
+    highest,
+    lanes,
+    larger,
+    load,
+    load_eight,
+    lowest,
+    smaller,
+    store,
+    with_bits,
+)
+from islay.trees.linking import helper, short_looped
+from islay.trees.machine import Pointer, ahead, pick
+
+PADDING = 8
+
+
+@helper
+def extremes(values: Pointer, count: int, origin: int) -> tuple[int, int]:
+    """Of 32-bit whole numbers less `origin`, modulo 2**32. The padding becomes copies of the first."""
+    store(ahead(values, count), eight(values[0]))
+    low, high = eight(-1), eight(0)
+    for start in range(0, count, 8):
+        own = load_eight(ahead(values, start)) - eight(origin)
+        low, high = smaller(low, own), larger(high, own)
+    return lowest(low), highest(high)
+
+
+@short_looped
+def gather(ranks: Pointer, rows: Pointer, count: int, target: Pointer) -> tuple[int, int]:
+    """Returns the lowest and the highest."""
+    for turn in range(count + 7 >> 3):
+        own, into = ahead(rows, 8 * turn), ahead(target, 8 * turn)
+        into[0], into[1], into[2], into[3] = ranks[own[0]], ranks[own[1]], ranks[own[2]], ranks[own[3]]
+        into[4], into[5], into[6], into[7] = ranks[own[4]], ranks[own[5]], ranks[own[6]], ranks[own[7]]
+    return extremes(target, count, 0)
+
+
+@short_looped
+def add_pairs(
+    codes: Pointer, count: int, low: int, shift: int, top: int, pairs: Pointer, cells: Pointer, histogram: Pointer
+) -> int:
+    """Add each row's pair to its bucket. Returns a bit for each bucket that has rows, modulo 64."""
+    store(ahead(codes, count), eight(codes[0]))
+    marks = eight(0)
+    for turn in range(count + 7 >> 3):
+        buckets = load_eight(ahead(codes, 8 * turn)) - eight(low) >> eight(shift)
+        store(ahead(cells, 8 * turn), buckets + buckets)
+        marks = with_bits(marks, buckets)
+    # Additions to one place wait for each other, and a common value would hold up a large node, so it has copies.
+    gap = pick(count > 3 * top + 20 and top < 256, 2 * top + 10 & ~3, 0)
+    second, third, fourth = ahead(histogram, gap), ahead(histogram, 2 * gap), ahead(histogram, 3 * gap)
+    for turn in range(count + 3 >> 2):
+        own, values = ahead(cells, 4 * turn), ahead(pairs, 8 * turn)
+        add_pair(ahead(histogram, own[0]), values)
+        add_pair(ahead(second, own[1]), ahead(values, 2))
+        add_pair(ahead(third, own[2]), ahead(values, 4))
+        add_pair(ahead(fourth, own[3]), ahead(values, 6))
+    for place in range(0, gap, 4):
+        a, b, c, d = ahead(histogram, place), ahead(second, place), ahead(third, place), ahead(fourth, place)
+        store(a, (load(a) + load(b)) + (load(c) + load(d)))
+        store(b, lanes(0.0))
+        store(c, lanes(0.0))
+        store(d, lanes(0.0))
+    return all_bits(marks)
+
+
+@short_looped
+def add_labels(
+    codes: Pointer,
+    count: int,
+    low: int,
+    shift: int,
+    window: int,
+    stride: int,
+    labels: Pointer,
+    pairs: Pointer,
+    cells: Pointer,
+    histogram: Pointer,
+) -> int:
+    """`add_pairs` for each row's weight, by bucket and class. Buckets outside the window are left out."""
+    store(ahead(codes, count), eight(codes[0]))
+    marks = eight(0)
+    for turn in range(count + 7 >> 3):
+        buckets = smaller(load_eight(ahead(codes, 8 * turn)) - eight(low) >> eight(shift), eight(window))
+        store(ahead(cells, 8 * turn), buckets * eight(stride) + load_eight(ahead(labels, 8 * turn)))
+        marks = with_bits(marks, buckets)
+    for turn in range(count + 3 >> 2):
+        own, values = ahead(cells, 4 * turn), ahead(pairs, 8 * turn)
+        histogram[own[0]] += values[0]
+        histogram[own[1]] += values[2]
+        histogram[own[2]] += values[4]
+        histogram[own[3]] += values[6]
+    for label in range(0, stride, 4):
+        store(ahead(histogram, window * stride + label), lanes(0.0))
+    return all_bits(marks)
+
+
+@short_looped
+def partition(
+    ranks: Pointer, rows: Pointer, data: Pointer, count: int, gathered: Pointer, codes: Pointer, cut: int, shift: int
+) -> int:
+    """Write the left child forwards and the right one backwards, `shift` places on, and give the left's size.
+
+    The rows' ranks are gathered on the way. They are the `codes`, unless the column has others.
+    """
+    new_rows, new_data, left, right = ahead(rows, shift), ahead(data, 2 * shift), 0, count - 1
+    for i in range(count):
+        row = rows[i]
+        gathered[i] = ranks[row]
+        is_left = codes[i] <= cut
+        place = pick(is_left, left, right)
+        new_rows[place] = row
+        copy_pair(ahead(new_data, 2 * place), ahead(data, 2 * i))
+        left, right = left + np.int64(is_left), right - 1 + np.int64(is_left)
+    return left

@@ -1,0 +1,81 @@
+"""Rows down small trees, a split at a time: on codes of one or two bytes, a split moves 16 or 32 rows at once."""
+
+import numpy as np
+
+from islay.runtime.jit import ReadOnly, kernel
+from islay.trees.linking import routine
+from islay.trees.machine import Pointer, ahead, bare, narrowed, recast
+from islay.trees.node_loops import BIT_SET, OTHERS_GO_RIGHT
+
+TILE = 512
+
+
+@routine
+def _move(at: Pointer, codes: Pointer, count: int, node: int, step: int, cut: int, flip: int) -> None:
+    """Less one, a missing value's code wraps round to the highest."""
+    own, left, right = narrowed(node, at), narrowed(node + step, at), narrowed(node + step + 1, at)
+    last_left, offset = narrowed(cut - flip, at), narrowed(flip, at)
+    for i in range(count):
+        child = right if narrowed(codes[i] - offset, at) > last_left else left
+        at[i] = child if at[i] == own else at[i]
+
+
+@routine
+def _find_sides(sides: Pointer, codes: Pointer, count: int, words: Pointer, levels: int, flip: int) -> None:
+    for i in range(count):
+        sides[i] = flip
+    for place in range((levels >> 5) + 1):
+        word, first = words[place], np.uint32(32 * place)
+        for i in range(count if word else 0):
+            bit = np.uint32(codes[i] - first)
+            sides[i] ^= np.uint32(word >> np.uint32(bit & 31)) & (bit < 32)
+
+
+@kernel
+def sweep(
+    codes: np.ndarray,
+    nodes: ReadOnly,
+    sets: ReadOnly,
+    roots: ReadOnly,
+    firsts: ReadOnly,
+    splits: ReadOnly,
+    totals: np.ndarray,
+    scratch: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add each tree's leaves to the column of its turn, in the same order as `walk`.
+
+    A tree's `splits` start at its entry of `firsts`. Each is a node, its row of `codes`, and its cut among those or
+    its number of levels. `scratch` has two tiles of codes, and `sums` one.
+    """
+    (rows, columns), at, sides, own_sums = totals.shape, bare(scratch), ahead(bare(scratch), TILE), bare(sums)
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        padded = count + 127 & ~127
+        for column in range(columns):
+            target = ahead(bare(totals), start * columns + column)
+            for i in range(count):
+                own_sums[i] = target[i * columns]
+            for tree in range(column, len(roots), columns):
+                own_nodes = ahead(bare(nodes), 2 * roots[tree])
+                for i in range(padded):
+                    at[i] = 0
+                for place in range(firsts[tree], firsts[tree + 1]):
+                    split = ahead(bare(splits), 3 * place)
+                    node, source, cut = split[0], ahead(bare(codes), split[1] * codes.shape[1] + start), split[2]
+                    link = own_nodes[2 * node + 1]
+                    flip = link >> 32 & OTHERS_GO_RIGHT
+                    if link >> 32 & BIT_SET:
+                        words = recast(ahead(bare(sets), own_nodes[2 * node]), np.uint32)
+                        _find_sides(sides, source, padded, words, cut, flip)
+                        source, cut, flip = sides, 0, 0
+                    _move(at, source, padded, node, link & 0xFFFFFFFF, cut, flip)
+                _add_leaves(own_sums, recast(own_nodes, np.float64), at, count)
+            for i in range(count):
+                target[i * columns] = own_sums[i]
+
+
+@routine
+def _add_leaves(sums: Pointer, values: Pointer, at: Pointer, count: int) -> None:
+    for i in range(count):
+        sums[i] += values[2 * at[i]]
