@@ -5,7 +5,6 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from islay.plots import canvas
-from islay.plots.classes import _palette
 from islay.results.tree_figures import Diagram
 
 # In inches.
@@ -54,6 +53,6 @@ def _places(picture: Diagram, lengths: list[float]) -> tuple[list[int], np.ndarr
 def _colours(picture: Diagram) -> np.ndarray:
     shades = np.array([branch.shade for branch in picture.branches])
     if picture.display_order is not None:
-        return _palette(len(picture.display_order))[np.argsort(picture.display_order)][shades.astype(int)]
+        return canvas.palette(len(picture.display_order))[np.argsort(picture.display_order)][shades.astype(int)]
     shades = shades / (np.abs(shades).max() or 1)
     return colormaps["viridis"]((shades - shades.min()) / (np.ptp(shades) or 1))

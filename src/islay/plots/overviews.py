@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from islay.plots import canvas
-from islay.plots.classes import _palette
 from islay.results.tree_figures import Bars, Dependence, Overview, Trace
 
 _MOST_IN_LEGEND = 37
@@ -61,7 +60,7 @@ def _draw_dependence(axes: Axes, panel: Dependence) -> dict[str, Any]:
     canvas.label_axis(axes.xaxis, axis.label, axis.levels)
     canvas.label_axis(axes.yaxis, panel.label, None)
     style: dict[str, Any] = {"marker": "o", "linestyle": ""} if axis.levels or len(axis.grid) < 3 else {}
-    colours = _palette(panel.means.shape[1])
+    colours = canvas.palette(panel.means.shape[1])
     drawn = [axes.plot(axis.grid, own, color=colours[k], **style)[0] for k, own in enumerate(panel.means.T)]
     if axis.levels:
         axes.set_xlim(-0.5, len(axis.levels) - 0.5)

@@ -119,7 +119,7 @@ class _Boosting(TreeModel[Stages]):
         fit, names = self._solution, self._fitted.design.column_names()
         losses, trace = self._in_own_units(fit.held_out_losses), None
         if len(losses):
-            label = self._loss.replace("_", " ")
+            label = f"{self._loss} loss" if self._classifies else self._loss.replace("_", " ")
             trace = Trace("Held-out loss", "rounds", label, np.arange(1, len(losses) + 1), losses, fit.rounds)
         bars = Bars("Impurity importance", "share of the fall", names, self.feature_importances_)
         return self._ensemble_picture(trace, bars, X, y)

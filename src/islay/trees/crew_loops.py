@@ -12,7 +12,7 @@ LINE = 16
 KINDS = 8
 STEP, SUBJECT, TREE = range(3)
 """The board's first line. A step is a rising number, with its kind in the lowest bits."""
-_SPINS = 100_000
+_SPINS = 1_000_000
 
 
 @helper

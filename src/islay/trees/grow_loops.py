@@ -6,19 +6,21 @@ import numpy as np
 
 from islay.runtime.jit import kernel
 from islay.trees.gain_loops import TIED, beats, first_of_best, weigh
-from islay.trees.lanes import lanes, load_eight, store
+from islay.trees.lanes import lanes, store
 from islay.trees.level_loops import order_levels
 from islay.trees.linking import helper, short_looped
 from islay.trees.machine import Pointer, ahead, bare, pick, prefetch, scrambled
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, write_leaf, write_set, write_split
 from islay.trees.row_loops import extremes, gather, partition
 from islay.trees.search_loops import (
+    MOST_BUCKETS,
     Node,
     View,
     bucket_present,
     bucket_shift,
     list_splits,
     number_distinct,
+    tally_ranks,
 )
 
 PENDING_SPLITS = 1024
@@ -196,25 +198,31 @@ def _search(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, node: 
     rows, size, place = ahead(space.rows, start), node.size, start - pick(start < space.half, 0, space.half)
     best, best_tag, best_weight, is_kept = -1.0, -1 << 32, 0.0, False
     tried, count, is_exact, has_bucketed, is_second_view = 0, 0, rules.is_exact, False, False
-    column = high = 0
+    column, view = 0, View(space.codes, 0, 0, 0, -1)
     while True:
         if not is_second_view:
             column, tried = _draw_column(batch, space, tried, ranked.width, rules.is_exact), tried + 1
         constant, earlier, is_recoded = ahead(space.constant_rows, 2 * column), count, False
         # A column that was constant in a node is so in all below it, whose rows lie within that node's.
         if np.uint64(place - constant[0]) >= np.uint64(constant[1]):
+            ranks, top = (
+                ahead(ranked.ranks, column * ranked.height),
+                scales.starts[column + 1] - scales.starts[column] - 1,
+            )
             if is_second_view:
-                view, is_second_view = _missing_last(space, size, high), False
+                view, is_second_view = _missing_last(space, size, view.high), False
+            elif top <= min(size // 2, MOST_BUCKETS) and not scales.levels[column] | scales.has_gaps[column]:
+                view = tally_ranks(space, node, ranks, rows, top)
             else:
-                low, high = gather(ahead(ranked.ranks, column * ranked.height), rows, size, space.codes)
+                low, high = gather(ranks, rows, size, space.codes)
                 view, is_second_view = _view_of(
                     space, node, low, high, scales.levels[column] > 0, rules.least_leaf, is_exact
                 )
-            high, is_recoded = view.high, view.low == 0
+            is_recoded = view.low == 0
             has_bucketed |= (view.shift > 0) | is_recoded
-            if view.low < high:
+            if view.low < view.high or view.totals >= 0:
                 count = list_splits(space, node, view, column << 32, count)
-            else:
+            if count == earlier and not is_recoded:
                 constant[0], constant[1] = place, size
         is_enough = tried >= rules.columns_tried and not is_second_view
         if count and (is_enough or is_recoded or count > PENDING_SPLITS):
@@ -224,13 +232,20 @@ def _search(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, node: 
                 first = first_of_best(sums, gain)
                 best, best_tag, best_weight = gain, space.tags[first], weights[first]
                 is_kept = is_recoded and first >= earlier
-                for i in range(0, size if is_kept else 0, 8):
-                    store(ahead(space.codes, 2 * space.half + i), load_eight(ahead(space.codes, space.half + i)))
+                if is_kept:
+                    _keep_codes(space, view, size)
             count = 0
         if is_enough and (best >= 0 or tried == ranked.width):
             if best >= 0 or is_exact or not has_bucketed:
                 return best_tag >> 32, best_tag & 0xFFFFFFFF, best, best_weight, is_kept
             tried, is_exact = 0, True
+
+
+@helper
+def _keep_codes(space: Any, view: Any, size: int) -> None:
+    kept = ahead(space.codes, 2 * space.half)
+    for i in range(size):
+        kept[i] = view.codes[i] if view.totals < 0 else space.places[view.codes[i]]
 
 
 @helper
@@ -248,16 +263,16 @@ def _view_of(space: Any, node: Any, low: int, high: int, is_factor: bool, least:
     size, ranks, codes = node.size, space.codes, ahead(space.codes, space.half)
     is_thin, has_gaps = high - low > max(size, 63), low == 0 and not is_factor
     if low == high:
-        return View(ranks, 1, 1, 0), False
+        return View(ranks, 1, 1, 0, -1), False
     if not (is_factor or has_gaps or (is_exact and is_thin)):
-        return View(ranks, low, high, pick(is_exact, 0, bucket_shift(high - low, size))), False
-    view = View(ranks, low, high, 0)
+        return View(ranks, low, high, pick(is_exact, 0, bucket_shift(high - low, size)), -1), False
+    view = View(ranks, low, high, 0, -1)
     if has_gaps and not is_exact:
-        view = View(codes, 0, bucket_present(ranks, size, high, codes), 0)
+        view = View(codes, 0, bucket_present(ranks, size, high, codes), 0, -1)
     elif is_thin or has_gaps:
-        view = View(codes, 0, number_distinct(space, ranks, size, low, high, codes), 0)
+        view = View(codes, 0, number_distinct(space, ranks, size, low, high, codes), 0, -1)
     if is_factor:
-        view = View(codes, 0, order_levels(space, node, view, codes, least, is_exact), 0)
+        view = order_levels(space, node, view, least, is_exact)
     return view, has_gaps
 
 
@@ -267,7 +282,7 @@ def _missing_last(space: Any, size: int, high: int) -> View:
     codes = ahead(space.codes, space.half)
     for i in range(size):
         codes[i] = pick(codes[i] > 0, codes[i], high + 1)
-    return View(codes, 0, high + 1, 0)
+    return View(codes, 0, high + 1, 0, -1)
 
 
 @helper

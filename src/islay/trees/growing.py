@@ -80,7 +80,10 @@ class Grower:
         (width, rows), classes = self.coded.codes.shape, self.classes
         keys, codes = int(self.coded.scales.levels.max()) + 2, int(self.coded.sizes.max())
         buckets = max(rows, MOST_BUCKETS) + 128
-        capacity = max(2 * buckets + 8 * MOST_BUCKETS, (min(keys, rows) + MOST_BUCKETS + 128) * (classes + 5))
+        capacity = max(
+            2 * buckets + 8 * MOST_BUCKETS,
+            (2 * min(keys, rows) + MOST_BUCKETS + 128) * (classes + 5) + 9 * MOST_BUCKETS,
+        )
         splits = PENDING_SPLITS + buckets
         return Space(
             half=rows + PADDING,

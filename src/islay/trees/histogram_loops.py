@@ -10,7 +10,7 @@ import numpy as np
 
 from islay.trees.gain_loops import contrast, first_of_best, gains_of, rank_scores
 from islay.trees.lanes import lanes, larger, largest, load_masked, load_shifted, store
-from islay.trees.linking import helper, routine
+from islay.trees.linking import helper, routine, short_looped
 from islay.trees.machine import Pointer, ahead, prefetch, recast
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, key_of, write_set
 
@@ -20,11 +20,34 @@ SCRATCH_A_BIN = 7
 _AHEAD = 24
 
 
-@helper
+@short_looped
 def fill(
     histogram: Pointer, offsets: Pointer, width: int, codes: Pointer, packed: Pointer, rows: Pointer, count: int
 ) -> None:
     """Add some rows to the histograms of a group's columns. `rows` may be read a little past its end."""
+    # A constant width leaves a loop without tests.
+    if width == 1:
+        _fill(histogram, offsets, 1, codes, packed, rows, count)
+    elif width == 2:
+        _fill(histogram, offsets, 2, codes, packed, rows, count)
+    elif width == 3:
+        _fill(histogram, offsets, 3, codes, packed, rows, count)
+    elif width == 4:
+        _fill(histogram, offsets, 4, codes, packed, rows, count)
+    elif width == 5:
+        _fill(histogram, offsets, 5, codes, packed, rows, count)
+    elif width == 6:
+        _fill(histogram, offsets, 6, codes, packed, rows, count)
+    elif width == 7:
+        _fill(histogram, offsets, 7, codes, packed, rows, count)
+    else:
+        _fill(histogram, offsets, 8, codes, packed, rows, count)
+
+
+@helper
+def _fill(
+    histogram: Pointer, offsets: Pointer, width: int, codes: Pointer, packed: Pointer, rows: Pointer, count: int
+) -> None:
     a, b = ahead(histogram, offsets[0]), ahead(histogram, offsets[1])
     c, d = ahead(histogram, offsets[2]), ahead(histogram, offsets[3])
     e, f = ahead(histogram, offsets[4]), ahead(histogram, offsets[5])

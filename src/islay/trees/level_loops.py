@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from islay.trees.gain_loops import beats, contrast, rank_scores
+from islay.trees.lanes import add_pair
 from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead, lowest_bit, pick
-from islay.trees.search_loops import tally, weight_of
+from islay.trees.search_loops import View, tally, weight_of
 
 MOST_ENUMERATED = 12
 
 
 @helper
-def order_levels(space: Any, node: Any, view: Any, codes: Pointer, least: float, is_exact: bool) -> int:
-    """Give each row its level's place in the order, and return the highest place."""
+def order_levels(space: Any, node: Any, view: Any, least: float, is_exact: bool) -> View:
+    """The levels' totals in order. `places` gets the place of each of the view's codes."""
     table, stride, count, buckets = space.histogram, max(node.stride, 2), 0, view.high - view.low + 1
     seen = tally(space, node, view, 0, buckets)
     for first in range(0, buckets, 64):
@@ -30,13 +31,14 @@ def order_levels(space: Any, node: Any, view: Any, codes: Pointer, least: float,
     elif node.stride:
         _score_by_principal_axis(space, node, count, pick(is_exact, 20, 2))
     rank_scores(space.scores, count, space.cells, ahead(space.scores, count))
+    ordered = (buckets + 64) * stride
     for level in range(count):
-        space.places[space.keys[level]] = space.cells[level]
+        space.places[view.low + space.keys[level]] = space.cells[level]
+        own, target = ahead(table, space.keys[level] * stride), ahead(table, ordered + space.cells[level] * stride)
         for label in range(0, stride, 2):
-            table[space.keys[level] * stride + label] = table[space.keys[level] * stride + label + 1] = 0.0
-    for i in range(node.size):
-        codes[i] = space.places[view.codes[i] - view.low]
-    return count - 1
+            add_pair(ahead(target, label), ahead(own, label))
+            own[label] = own[label + 1] = 0.0
+    return View(view.codes, 0, count - 1, 0, ordered)
 
 
 @helper
@@ -73,10 +75,8 @@ def _score_by_principal_axis(space: Any, node: Any, count: int, rounds: int) -> 
     """
     axis, farthest, start = space.running, -1.0, 0
     for level in range(count):
-        own, squares = _classes_of(space, node, level), 0.0
-        for label in range(node.stride):
-            own[label] = own[label] / space.level_weights[level] - space.class_totals[label] / node.weight
-            squares += space.level_weights[level] * own[label] ** 2
+        squares = _departure(space, node, level, _classes_of(space, node, level)) / space.level_weights[level]
+        squares -= _departure(space, node, level, space.class_totals) / node.weight
         if squares > farthest:
             farthest, start = squares, level
     for level in range(count):
@@ -85,14 +85,20 @@ def _score_by_principal_axis(space: Any, node: Any, count: int, rounds: int) -> 
         for label in range(node.stride):
             axis[label] = 0.0
         for level in range(count):
-            own = _classes_of(space, node, level)
+            own, share = _classes_of(space, node, level), space.level_weights[level] / node.weight
             for label in range(node.stride):
-                axis[label] += space.level_weights[level] * space.scores[level] * own[label]
+                axis[label] += space.scores[level] * (own[label] - share * space.class_totals[label])
         squares = 1e-300
         for label in range(node.stride):
             squares += axis[label] ** 2
         for level in range(count):
-            own, score = _classes_of(space, node, level), 0.0
-            for label in range(node.stride):
-                score += axis[label] * own[label]
-            space.scores[level] = score / np.sqrt(squares)
+            space.scores[level] = _departure(space, node, level, axis) / space.level_weights[level] / np.sqrt(squares)
+
+
+@helper
+def _departure(space: Any, node: Any, level: int, direction: Pointer) -> float:
+    """How far a level's classes are from what its weight would give them, in a direction."""
+    own, share, total = _classes_of(space, node, level), space.level_weights[level] / node.weight, 0.0
+    for label in range(node.stride):
+        total += direction[label] * (own[label] - share * space.class_totals[label])
+    return total

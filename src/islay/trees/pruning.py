@@ -1,6 +1,7 @@
 """Cost-complexity pruning (Algorithm 8.1): the path of subtrees, and the choice among them by cross-validation."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -39,12 +40,14 @@ class Path:
         roots = np.sqrt(self.alphas)
         return np.append(np.maximum(roots[:-1], roots[1:] / 1000) * roots[1:], np.inf)
 
-    def best_alpha(self, standard_errors: float) -> float:
+    def best_alpha(self, standard_errors: float, all_leaves: Any) -> float:
         """Of the smallest subtree whose error is within so many standard errors of the least."""
         best = self.cv_errors.argmin()
         limit = self.cv_errors[best] * (1 + TIED) + standard_errors * self.cv_standard_errors[best]
         chosen = np.flatnonzero(self.cv_errors <= limit)[-1]
-        return float(self.alphas[chosen] or min(self.typical_alphas[0], np.finfo(float).eps))
+        if chosen or self.leaves[0] == all_leaves:
+            return float(self.alphas[chosen])
+        return float(min(self.typical_alphas[0], 1e-6))  # 0 would keep the splits that lower no error
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ def fit_tree(
     path = Path.of(tree, by_error)
     if isinstance(alpha, Choice):
         path = _cross_validated(path, grower, sample, alpha.folds, by_error, job)
-        alpha = path.best_alpha(alpha.standard_errors)
+        alpha = path.best_alpha(alpha.standard_errors, np.count_nonzero(tree.children == 0))
     else:
         alpha = min(alpha / sample.unit / sample.unit, np.finfo(float).max / 2)
     values, starts = coded.scales.values, coded.scales.starts

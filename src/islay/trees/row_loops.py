@@ -4,8 +4,6 @@ They take several rows a turn and run on past the last, where every array has `P
 apart, so that it has the registers to itself.
 """
 
-import numpy as np
-
 from islay.trees.lanes import (
     add_pair,
     all_bits,
@@ -48,6 +46,23 @@ def gather(ranks: Pointer, rows: Pointer, count: int, target: Pointer) -> tuple[
     return extremes(target, count, 0)
 
 
+@helper
+def _gap_between_copies(count: int, top: int) -> int:
+    """Additions to one place wait for each other, so for many rows a histogram of pairs up to `top` has four copies."""
+    return pick((count > 3 * top + 10) & (top <= 256), 2 * top + 5 & ~3, 0)
+
+
+@helper
+def _merge_copies(histogram: Pointer, gap: int) -> None:
+    for place in range(0, gap, 4):
+        a, b = ahead(histogram, place), ahead(histogram, gap + place)
+        c, d = ahead(a, 2 * gap), ahead(b, 2 * gap)
+        store(a, (load(a) + load(b)) + (load(c) + load(d)))
+        store(b, lanes(0.0))
+        store(c, lanes(0.0))
+        store(d, lanes(0.0))
+
+
 @short_looped
 def add_pairs(
     codes: Pointer, count: int, low: int, shift: int, top: int, pairs: Pointer, cells: Pointer, histogram: Pointer
@@ -59,8 +74,7 @@ def add_pairs(
         buckets = load_eight(ahead(codes, 8 * turn)) - eight(low) >> eight(shift)
         store(ahead(cells, 8 * turn), buckets + buckets)
         marks = with_bits(marks, buckets)
-    # Additions to one place wait for each other, and a common value would hold up a large node, so it has copies.
-    gap = pick(count > 3 * top + 20 and top < 256, 2 * top + 10 & ~3, 0)
+    gap = _gap_between_copies(count, top)
     second, third, fourth = ahead(histogram, gap), ahead(histogram, 2 * gap), ahead(histogram, 3 * gap)
     for turn in range(count + 3 >> 2):
         own, values = ahead(cells, 4 * turn), ahead(pairs, 8 * turn)
@@ -68,13 +82,44 @@ def add_pairs(
         add_pair(ahead(second, own[1]), ahead(values, 2))
         add_pair(ahead(third, own[2]), ahead(values, 4))
         add_pair(ahead(fourth, own[3]), ahead(values, 6))
-    for place in range(0, gap, 4):
-        a, b, c, d = ahead(histogram, place), ahead(second, place), ahead(third, place), ahead(fourth, place)
-        store(a, (load(a) + load(b)) + (load(c) + load(d)))
-        store(b, lanes(0.0))
-        store(c, lanes(0.0))
-        store(d, lanes(0.0))
+    _merge_copies(histogram, gap)
     return all_bits(marks)
+
+
+@short_looped
+def add_pairs_by_rank(ranks: Pointer, rows: Pointer, count: int, top: int, pairs: Pointer, histogram: Pointer) -> None:
+    """`gather` and `add_pairs` in one pass, where each rank up to `top` is a bucket."""
+    gap = _gap_between_copies(count, top)
+    second, third, fourth = ahead(histogram, gap), ahead(histogram, 2 * gap), ahead(histogram, 3 * gap)
+    for turn in range(count + 3 >> 2):
+        own, values = ahead(rows, 4 * turn), ahead(pairs, 8 * turn)
+        add_pair(ahead(histogram, 2 * ranks[own[0]]), values)
+        add_pair(ahead(second, 2 * ranks[own[1]]), ahead(values, 2))
+        add_pair(ahead(third, 2 * ranks[own[2]]), ahead(values, 4))
+        add_pair(ahead(fourth, 2 * ranks[own[3]]), ahead(values, 6))
+    _merge_copies(histogram, gap)
+
+
+@short_looped
+def add_labels_by_rank(
+    ranks: Pointer,
+    rows: Pointer,
+    count: int,
+    top: int,
+    stride: int,
+    labels: Pointer,
+    pairs: Pointer,
+    histogram: Pointer,
+) -> None:
+    gap = _gap_between_copies(count, (top + 1) * stride // 2)
+    second, third, fourth = ahead(histogram, gap), ahead(histogram, 2 * gap), ahead(histogram, 3 * gap)
+    for turn in range(count + 3 >> 2):
+        own, classes, values = ahead(rows, 4 * turn), ahead(labels, 4 * turn), ahead(pairs, 8 * turn)
+        histogram[ranks[own[0]] * stride + classes[0]] += values[0]
+        second[ranks[own[1]] * stride + classes[1]] += values[2]
+        third[ranks[own[2]] * stride + classes[2]] += values[4]
+        fourth[ranks[own[3]] * stride + classes[3]] += values[6]
+    _merge_copies(histogram, gap)
 
 
 @short_looped
@@ -124,5 +169,5 @@ def partition(
         place = pick(is_left, left, right)
         new_rows[place] = row
         copy_pair(ahead(new_data, 2 * place), ahead(data, 2 * i))
-        left, right = left + np.int64(is_left), right - 1 + np.int64(is_left)
+        left, right = left + is_left, right - 1 + is_left
     return left

@@ -11,7 +11,7 @@ from islay.trees.gain_loops import contrast
 from islay.trees.lanes import lanes, load, store, summed
 from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead, bit, bit_length, lowest_bit, pick
-from islay.trees.row_loops import add_labels, add_pairs
+from islay.trees.row_loops import add_labels, add_labels_by_rank, add_pairs, add_pairs_by_rank
 
 MOST_BUCKETS = 256
 _ROWS_FOR_MOST_BUCKETS = 400
@@ -27,12 +27,16 @@ class Node(NamedTuple):
 
 
 class View(NamedTuple):
-    """One column in one node. A row's bucket is its code less `low`, shifted right."""
+    """One column in one node. A row's bucket is its code less `low`, shifted right.
+
+    If the rows are added up already, `totals` is the place of their histogram, and otherwise it is -1.
+    """
 
     codes: Any
     low: int
     high: int
     shift: int
+    totals: int
 
 
 class Space(NamedTuple):
@@ -104,6 +108,16 @@ def bucket_present(ranks: Pointer, size: int, high: int, codes: Pointer) -> int:
 
 
 @helper
+def tally_ranks(space: Any, node: Any, ranks: Pointer, rows: Pointer, top: int) -> View:
+    """For a column of few values, none missing."""
+    if node.stride:
+        add_labels_by_rank(ranks, rows, node.size, top, node.stride, space.labels, space.pairs, space.histogram)
+    else:
+        add_pairs_by_rank(ranks, rows, node.size, top, space.pairs, space.histogram)
+    return View(space.codes, 1, top, 0, max(node.stride, 2))
+
+
+@helper
 def tally(space: Any, node: Any, view: Any, first: int, count: int) -> int:
     """Add up the rows of so many buckets from `first`. Returns a bit for each bucket that has rows, modulo 64."""
     codes, low, shift, size = view.codes, view.low + first, view.shift, node.size
@@ -120,7 +134,7 @@ def list_splits(space: Any, node: Any, view: Any, tag: int, count: int) -> int:
 
     With three classes or more, contrasts take the place of sums, and very many codes take several passes.
     """
-    histogram, stride, shift = space.histogram, node.stride, view.shift & 63
+    histogram, stride, shift = ahead(space.histogram, max(view.totals, 0)), node.stride, view.shift & 63
     buckets = (view.high - view.low >> shift) + 1
     window = buckets if (buckets + 65) * stride <= space.capacity else space.capacity // stride - 1 & ~63
     tag += view.low + (1 << shift) - 1
@@ -129,20 +143,23 @@ def list_splits(space: Any, node: Any, view: Any, tag: int, count: int) -> int:
         store(ahead(space.running, label), lanes(0.0))
     start = 0
     while start < buckets:
-        seen = tally(space, node, view, start, window)
+        seen = tally(space, node, view, start, window) if view.totals < 0 else pick(buckets < 64, bit(buckets) - 1, -1)
         for first in range(0, min(window, buckets - start), 64):
             left = seen
             while left and not stride:
                 bucket, left = first + lowest_bit(left), left & left - 1
-                weight, total = weight + histogram[2 * bucket], total + histogram[2 * bucket + 1]
+                own = histogram[2 * bucket]
+                weight, total = weight + own, total + histogram[2 * bucket + 1]
                 histogram[2 * bucket] = histogram[2 * bucket + 1] = 0.0
                 space.left_weights[count], space.left_sums[count] = weight, total
-                space.tags[count], count = tag + (bucket << shift), count + 1
+                space.tags[count], count = tag + (bucket << shift), count + (own > 0)
             while left:
                 bucket, left = first + lowest_bit(left), left & left - 1
-                weight, total = _move_left(space, node, ahead(histogram, bucket * stride), weight)
+                own = weight_of(ahead(histogram, bucket * stride), stride)
+                weight += own
+                total = _move_left(space, node, ahead(histogram, bucket * stride), weight)
                 space.left_weights[count], space.left_sums[count] = weight, total
-                space.tags[count], count = tag + (start + bucket << shift), count + 1
+                space.tags[count], count = tag + (start + bucket << shift), count + (own > 0)
         start += window
     return count - 1  # the last has nothing on its right
 
@@ -156,13 +173,13 @@ def weight_of(classes: Pointer, stride: int) -> float:
 
 
 @helper
-def _move_left(space: Any, node: Any, bucket: Pointer, weight: float) -> tuple[float, float]:
-    """Empty a bucket into the left side, and give that side's new weight and contrast."""
-    weight, contrasts = weight + weight_of(bucket, node.stride), lanes(0.0)
+def _move_left(space: Any, node: Any, bucket: Pointer, weight: float) -> float:
+    """Empty a bucket into the left side, which then has that weight, and give its contrast."""
+    contrasts = lanes(0.0)
     for label in range(0, node.stride, 4):
         sums = load(ahead(space.running, label)) + load(ahead(bucket, label))
         store(ahead(space.running, label), sums)
         store(ahead(bucket, label), lanes(0.0))
         totals = load(ahead(space.class_totals, label))
         contrasts = contrasts + contrast(lanes(node.weight), totals, lanes(weight), sums)
-    return weight, summed(contrasts)
+    return summed(contrasts)

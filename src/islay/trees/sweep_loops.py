@@ -22,13 +22,11 @@ def _move(at: Pointer, codes: Pointer, count: int, node: int, step: int, cut: in
 
 @routine
 def _find_sides(sides: Pointer, codes: Pointer, count: int, words: Pointer, levels: int, flip: int) -> None:
+    table = ahead(sides, TILE)
+    for key in range(levels + 1):
+        table[key] = (words[key >> 5] >> (key & 31) ^ flip) & 1
     for i in range(count):
-        sides[i] = flip
-    for place in range((levels >> 5) + 1):
-        word, first = words[place], np.uint32(32 * place)
-        for i in range(count if word else 0):
-            bit = np.uint32(codes[i] - first)
-            sides[i] ^= np.uint32(word >> np.uint32(bit & 31)) & (bit < 32)
+        sides[i] = table[codes[i]]
 
 
 @kernel
@@ -46,7 +44,7 @@ def sweep(
     """Add each tree's leaves to the column of its turn, in the same order as `walk`.
 
     A tree's `splits` start at its entry of `firsts`. Each is a node, its row of `codes`, and its cut among those or
-    its number of levels. `scratch` has two tiles of codes, and `sums` one.
+    its number of levels. `scratch` has three tiles of codes, and `sums` one.
     """
     (rows, columns), at, sides, own_sums = totals.shape, bare(scratch), ahead(bare(scratch), TILE), bare(sums)
     for start in range(0, rows, TILE):

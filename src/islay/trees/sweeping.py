@@ -11,7 +11,7 @@ from islay.trees.sweep_loops import TILE
 
 MOST_MEAN_NODES = 400
 # In instructions a row.
-_SPLIT_A_BYTE, _SET, _SEARCH_STEP, _LEAF, _PLAIN_STEP, _STEP = 0.25, 2, 8, 5, 13, 35
+_SPLIT_A_BYTE, _SET, _SEARCH_STEP, _LEAF, _PLAIN_STEP, _STEP = 0.25, 4, 8, 5, 13, 35
 
 
 @dataclass(frozen=True)
@@ -57,5 +57,5 @@ class Sweep:
         self, codes: np.ndarray, nodes: np.ndarray, sets: np.ndarray, roots: np.ndarray, first: int, totals: np.ndarray
     ) -> None:
         """`roots` are those of the trees from the `first` on."""
-        scratch = np.empty(2 * TILE, self.kind), np.empty(TILE)
+        scratch = np.empty(3 * TILE, self.kind), np.empty(TILE)
         sweep_loops.sweep(codes, nodes, sets, roots, self.firsts[first:], self.splits, totals, *scratch)

@@ -26,4 +26,7 @@ def losses_of(means: np.ndarray, y: np.ndarray, class_totals: np.ndarray) -> np.
     """Each row's squared error, or whether it is misclassified. `class_totals` is empty in regression."""
     if not len(class_totals):
         return (means[:, 0] - y) ** 2
+    if means.shape[1] == 1:  # as `shares_of` would decide, in a fraction of the time
+        lead = 2 * means[:, 0] - 1
+        return 1.0 * ((lead >= -_TIED if class_totals[1] > class_totals[0] else lead > _TIED) != y)
     return 1.0 * (shares_of(means, class_totals).argmax(axis=1) != y)

@@ -17,7 +17,7 @@ from islay.trees.walk_loops import SCRATCH, SUMS, WALKERS
 
 Result = TypeVar("Result")
 _NO_BAGS = np.empty((0, 0), np.uint8)
-_NODES_IN_CACHE = 20_000
+_NODES_IN_CACHE, _KEYS_IN_CACHE = 20_000, 12_000
 _FEWEST_SWEPT_ROWS, _FEWEST_SWEPT_LEAVES = 200, 50_000
 _STEPS_A_CALL = 2_000_000
 
@@ -75,7 +75,9 @@ class Block:
         trees, keys, columns = self.trees, self.keys, totals.shape[1]
         which = range(len(trees)) if which is None else which
         # Whichever is smaller stays in the cache while the other goes by.
-        span = WALKERS if len(trees.nodes) < _NODES_IN_CACHE else len(keys)
+        span = (
+            min(max(_KEYS_IN_CACHE // keys.shape[1], 8), WALKERS) if len(trees.nodes) < _NODES_IN_CACHE else len(keys)
+        )
         stride, scratch = (_STEPS_A_CALL // (len(keys) * columns) + 1) * columns, np.empty(SCRATCH, np.int64)
         for start in which[::stride]:
             self.job.report()
