@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
 import islay
@@ -70,6 +71,20 @@ def test_cross_validation_is_that_of_refitting(classes):
     assert clone(model).set_params(ccp_alpha="1se").fit(X, y, weights).n_leaves_ <= model.n_leaves_
 
 
+def test_a_splitter_gives_the_folds(tmp_path):
+    X, y, weights = awkward_table(0)
+    weights[::7] = 0
+    by_label = islay.TreeRegressor(ccp_alpha="cv", cv=np.arange(90) // 30).fit(X, y, weights)
+    for cv in (KFold(3), list(KFold(3).split(X))):
+        islay.TreeRegressor(ccp_alpha="cv", cv=cv).fit(X, y, weights).save(tmp_path / "m")
+        assert_array_equal(islay.load(tmp_path / "m").pruning_path_, by_label.pruning_path_)
+
+
+def test_a_leaf_has_its_share_of_the_weight():
+    X, y, weights = awkward_table(0)
+    assert islay.TreeRegressor(min_weight_fraction_leaf=0.2).fit(X, y, weights).nodes_.rows.min() >= 0.2 * weights.sum()
+
+
 def test_cross_validation_finds_the_true_size(rng):
     X = rng.random((600, 4))
     y = 3 * (X[:, 0] > 0.5) + 3 * ((X[:, 0] > 0.5) & (X[:, 1] > 0.3)) + rng.normal(size=600)
@@ -123,7 +138,8 @@ def test_the_drawing_has_each_condition_and_leaf_as_text(iris):
     [
         ({"ccp_alpha": -1}, "ccp_alpha must be"),
         ({"ccp_alpha": "cv", "cv": [0, 1]}, "2 fold numbers, but there are 150 rows"),
-        ({"ccp_alpha": "cv", "cv": [1] * 150}, "two folds or more"),
+        ({"ccp_alpha": "cv", "cv": [1] * 150}, "rows to fit and rows to hold out"),
+        ({"ccp_alpha": "cv", "cv": [([0, 1], [150])]}, "places of rows"),
         ({"min_samples_split": 1}, "min_samples_split must be"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from islay.runtime.jit import kernel
-from islay.trees.crew_loops import KINDS, TREE, next_step, post
+from islay.trees.crew_loops import KINDS, PARENT, TREE, next_step, post
 from islay.trees.gain_loops import beats
 from islay.trees.histogram_loops import best_place, split_levels, split_numbers
 from islay.trees.linking import helper
@@ -65,6 +65,7 @@ def boost(
         tree = bench.board[TREE] = harvest.first + place
         if tree % problem.outputs == 0:
             take_part(problem, bench, post(bench.board, RESIDUALS, 0), worker, space)
+        bench.facts[DEPTH] = bench.facts[SLOT] = bench.facts[CHILD] = 0
         take_part(problem, bench, post(bench.board, PACK, 0), worker, space)
         harvest.roots[place] = harvest.used[0]
         count = _grow(problem, bench, scales, harvest, place, worker, space)
@@ -84,7 +85,6 @@ def _grow(problem: Any, bench: Any, scales: Any, harvest: Any, place: int, worke
         (1 << problem.bits) - 1,
         scale_of(problem, bench, bench.board[TREE] % problem.outputs),
     )
-    facts[DEPTH] = facts[SLOT] = facts[CHILD] = 0
     count, waiting, free, slots, searched, is_searched = 1, 0, 0, 1, 0, True
     while True:
         if is_searched:
@@ -110,13 +110,14 @@ def _grow(problem: Any, bench: Any, scales: Any, harvest: Any, place: int, worke
         harvest.falls[place * problem.width + parent[COLUMN]] += bench.gains[node] / scale / scale
         parent[CHILD], left[CHILD], right[CHILD] = count, 0, 0
         left[DEPTH] = right[DEPTH] = parent[DEPTH] + 1
-        take_part(problem, bench, post(bench.board, DIVIDE, node), worker, space)
         searched = count + (right[SUMS] & mask < left[SUMS] & mask)
         left[SLOT] = right[SLOT] = parent[SLOT]
         facts[FIELDS * searched + SLOT] = bench.free_slots[free - 1] if free else slots
         free, slots, count = max(free - 1, 0), slots + (free == 0), count + 2
         is_heavy = max(left[SUMS] & mask, right[SUMS] & mask) >= 2 * problem.least
         is_searched = is_heavy and left[DEPTH] < problem.most_depth and count + 1 < 2 * problem.most_leaves
+        bench.board[PARENT] = node
+        take_part(problem, bench, post(bench.board, DIVIDE, searched if is_searched else -1), worker, space)
 
 
 @helper

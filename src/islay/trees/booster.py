@@ -24,6 +24,7 @@ from islay.trees.task_loops import FIELDS, Bench, Problem
 Result = TypeVar("Result")
 _VALUES_A_WORKER = 8_000
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5e-5, 0.02
+_FEWEST_SHARDED, _ROWS_A_BIN_BY_SHARD = 2_000, 5
 _VALUES_A_CALL = 30_000_000
 _MOST_HISTOGRAM_BYTES = 1 << 33
 
@@ -131,8 +132,11 @@ def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, 
     bits, is_even = int(whole_weights.sum()).bit_length(), weights.min() == weights.max()
     offsets = np.cumsum([0, *(coded.sizes + 3 & ~3), *[0] * GROUP])
     workers = int(min(job.threads, 1 + height * width // _VALUES_A_WORKER, 16))
-    groups = min(-(-width // (GROUP * workers)) * workers, width)
-    group_starts = np.arange(groups + 1) * width // groups
+    by_shard = bool(height > _ROWS_A_BIN_BY_SHARD * offsets[-1] and height >= _FEWEST_SHARDED)
+    groups = -(-width // GROUP) if by_shard else min(-(-width // (GROUP * workers)) * workers, width)
+    group_starts = search_starts = np.arange(groups + 1) * width // groups
+    if by_shard:
+        search_starts = np.unique(np.searchsorted(offsets, np.linspace(0, offsets[-1], workers + 1)))
     grouped = np.empty(width * height, coded.codes.dtype)
 
     def interleave(edges: tuple[int, int]) -> None:
@@ -156,9 +160,11 @@ def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, 
         seed=int(np.random.SeedSequence(settings.seed).generate_state(1, np.uint64)[0] >> 1),
         height=height,
         width=width,
-        shards=1 if height < 2000 else 2 << min((height // 50_000).bit_length(), 4),
+        shards=1 if height < _FEWEST_SHARDED else 2 << min((height // 50_000).bit_length(), 4),
         groups=groups,
         workers=workers,
+        by_shard=by_shard,
+        searches=len(search_starts) - 1,
         weight_stride=int(not is_even),
         y=sample.y,
         weights=np.full(BLOCK, weights[0]) if is_even else weights,
@@ -166,6 +172,7 @@ def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, 
         codes=coded.codes,
         grouped_codes=grouped,
         group_starts=group_starts,
+        search_starts=search_starts,
         offsets=offsets,
         levels=coded.scales.levels,
     )
@@ -181,7 +188,7 @@ def _bench_for(problem: Problem, start: np.ndarray) -> Bench:
             "Lower max_bins, max_leaf_nodes or max_depth."
         )
     return Bench(
-        board=np.zeros(LINE * (max(problem.shards, problem.groups) + 1), np.int64),
+        board=np.zeros(LINE * (max(problem.shards, problem.searches) + 1), np.int64),
         scores=np.repeat(start, height),
         residuals=np.empty(len(start) * height),
         packed=np.empty(height, np.int64),
@@ -191,6 +198,7 @@ def _bench_for(problem: Problem, start: np.ndarray) -> Bench:
         gains=np.empty(nodes),
         values=np.empty(nodes),
         slots=np.empty(slots * bins, np.int64),
+        partial_slots=np.zeros(problem.by_shard * problem.workers * (bins + 2 * LINE), np.int64),
         free_slots=np.empty(nodes, np.int64),
         open_leaves=np.empty(nodes, np.int64),
         column_gains=np.empty(2 * problem.width),

@@ -10,7 +10,7 @@ from islay.trees.machine import Pointer, ahead, atomic_raise, atomic_read, atomi
 LINE = 16
 """Words between those that different threads write, which must not share a cache line."""
 KINDS = 8
-STEP, SUBJECT, TREE = range(3)
+STEP, SUBJECT, PARENT, TREE = range(4)
 """The board's first line. A step is a rising number, with its kind in the lowest bits."""
 _SPINS = 1_000_000
 

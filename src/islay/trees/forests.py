@@ -18,7 +18,6 @@ from islay.results.tree_figures import Bars, Trace
 from islay.runtime.job import Job
 from islay.trees import report
 from islay.trees.forest import Forest, Plan, grow_forest
-from islay.trees.growing import Limits
 from islay.trees.sample import Sample, in_squared_units
 from islay.trees.shared import (
     COUNT,
@@ -49,18 +48,18 @@ class _Forest(TreeModel[Forest]):
         "importance": options.TRUTH,
     }
     n_estimators: int
-    min_samples_split: int
     max_samples: float | None
     replace: bool
     importance: bool
 
     def _solve(self, training: Training, job: Job) -> Forest:
         sample = self._sample(training)
+        draws = self._draws(sample.weights.sum())
         plan = Plan(
             int(self.n_estimators),
             self._columns_tried(training.design.width),
-            Limits(self.min_samples_split, self.min_samples_leaf, self.max_depth),
-            self._draws(sample.weights.sum()),
+            self._limits(draws * sample.full_weights.sum() / sample.weights.sum()),
+            draws,
             bool(self.replace),
             self._seed(),
             bool(self.importance),
@@ -233,6 +232,8 @@ class RandomForestClassifier(_ForestClassifier):
     max_depth : int, optional
     min_samples_split, min_samples_leaf : int, default 2 and 1
         The fewest drawn rows in a node that is split, and in a leaf.
+    min_weight_fraction_leaf : float, default 0
+        The least share of a tree's weight in a leaf.
     max_samples : int or float, optional
         The rows drawn for a tree, as a count or a share. By default all, or 0.632 without replacement.
     replace : bool, default True
@@ -263,6 +264,7 @@ class RandomForestClassifier(_ForestClassifier):
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_samples: float | None = None,
         replace: bool = True,
         importance: bool = False,
@@ -282,7 +284,8 @@ class RandomForestRegressor(_ForestRegressor):
     max_features : default "third"
     min_samples_split : default 6
         As in R, m is p / 3 and nodes of 5 rows or fewer are not split. scikit-learn's defaults are bagging's.
-    formula, n_estimators, max_depth, min_samples_leaf, max_samples, replace, importance, random_state, missing, n_jobs
+    formula, n_estimators, max_depth, min_samples_leaf, min_weight_fraction_leaf, max_samples, replace
+    importance, random_state, missing, n_jobs
         As for `RandomForestClassifier`.
 
     Examples
@@ -304,6 +307,7 @@ class RandomForestRegressor(_ForestRegressor):
         max_depth: int | None = None,
         min_samples_split: int = 6,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_samples: float | None = None,
         replace: bool = True,
         importance: bool = False,
@@ -330,6 +334,7 @@ class BaggingClassifier(_ForestClassifier):
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_samples: float | None = None,
         replace: bool = True,
         importance: bool = False,
@@ -357,6 +362,7 @@ class BaggingRegressor(_ForestRegressor):
         max_depth: int | None = None,
         min_samples_split: int = 6,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_samples: float | None = None,
         replace: bool = True,
         importance: bool = False,

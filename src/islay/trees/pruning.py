@@ -1,5 +1,6 @@
 """Cost-complexity pruning (Algorithm 8.1): the path of subtrees, and the choice among them by cross-validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,9 +72,9 @@ class PrunedTree:
 
 @dataclass(frozen=True)
 class Choice:
-    """Each row's fold, and how many standard errors to allow a smaller tree."""
+    """Pairs of masks of the rows to fit and to hold out, and how many standard errors to allow a smaller tree."""
 
-    folds: np.ndarray
+    folds: Sequence[tuple[np.ndarray, np.ndarray]]
     standard_errors: float = 0.0
 
 
@@ -89,20 +90,22 @@ def fit_tree(
         path = _cross_validated(path, grower, sample, alpha.folds, by_error, job)
         alpha = path.best_alpha(alpha.standard_errors, np.count_nonzero(tree.children == 0))
     else:
-        alpha = min(alpha / sample.unit / sample.unit, np.finfo(float).max / 2)
+        alpha = min(float(alpha) / sample.unit / sample.unit, np.finfo(float).max / 2)
     values, starts = coded.scales.values, coded.scales.starts
     highs, lows = (np.nan_to_num(values[ends], neginf=0) for ends in (starts[1:] - 1, starts[:-1] + (coded.sizes > 1)))
     has_gaps = coded.scales.has_gaps.astype(np.int64)
     return PrunedTree(tree.pruned(alpha), float(alpha), path, highs / 2 - lows / 2, has_gaps)
 
 
-def _cross_validated(path: Path, grower: Grower, sample: Sample, folds: np.ndarray, by_error: bool, job: Job) -> Path:
+def _cross_validated(
+    path: Path, grower: Grower, sample: Sample, folds: Sequence[Any], by_error: bool, job: Job
+) -> Path:
     weights, alphas = sample.full_weights, path.typical_alphas
 
-    def losses(fold: int) -> np.ndarray:
+    def losses(fold: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """The held-out rows' losses and their squares, at each alpha."""
-        is_held = folds == fold
-        tree, leaves = grow_tree(grower, sample, weights * ~is_held, by_error, job)
+        is_fitted, is_held = fold
+        tree, leaves = grow_tree(grower, sample, weights * is_fitted, by_error, job)
         predictions = 1.0 * tree.outputs.argmax(axis=1) if sample.classes else tree.means[:, 0].copy()
         sums, held = np.zeros((2, len(predictions))), (sample.y[is_held], weights[is_held])
         prune_loops.add_losses(leaves[is_held], tree.parents, predictions, *held, sample.classes > 0, sums)
@@ -111,10 +114,10 @@ def _cross_validated(path: Path, grower: Grower, sample: Sample, folds: np.ndarr
         stops = np.where(tree.parents < 0, len(alphas), starts[tree.parents])
         size, is_used = len(alphas) + 1, starts < stops
         changes = [np.bincount(starts, own * is_used, size) - np.bincount(stops, own * is_used, size) for own in sums]
-        job.part(1 / len(labels)).report(1)
+        job.part(1 / len(folds)).report(1)
         return np.cumsum(changes, axis=1)[:, :-1]
 
-    labels = np.unique(folds).tolist()
-    errors, squares = np.maximum(job.fold(losses, labels), 0) / weights.sum()
-    spreads = np.sqrt(np.maximum(squares - errors**2, 0) / weights.sum())
+    total = sum(weights[is_held].sum() for _, is_held in folds)
+    errors, squares = np.maximum(job.fold(losses, folds), 0) / total
+    spreads = np.sqrt(np.maximum(squares - errors**2, 0) / total)
     return replace(path, cv_errors=errors, cv_standard_errors=spreads)

@@ -73,15 +73,6 @@ class Sample:
         emphasis = None if self.emphasis is None else self.emphasis[rows]
         return replace(self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], emphasis=emphasis)
 
-    def folds(self, count: int, generator: np.random.Generator) -> np.ndarray:
-        """Each row's fold, at random but with every class spread evenly."""
-        order = generator.permutation(len(self))
-        if self.classes:
-            order = order[np.argsort(self.y[order], kind="stable")]
-        folds = np.empty(len(self), np.intp)
-        folds[order] = np.arange(len(self)) % count
-        return folds
-
 
 def in_squared_units(values: Any, unit: float) -> Any:
     """Squares of the scaled response, in its own units; the largest float stands for more."""

@@ -21,6 +21,7 @@ from islay.results.figures import Curve, Regions, Surface
 from islay.results.tree_figures import Bars, Dependence, Overview, Trace
 from islay.runtime.job import Job
 from islay.trees.dependence import Averager
+from islay.trees.growing import Limits
 from islay.trees.layout import level_counts
 from islay.trees.sample import Sample
 from islay.trees.walking import Queries
@@ -44,12 +45,17 @@ class TreeModel(Estimator[SolutionT]):
         "max_depth": COUNT | options.NONE,
         "min_samples_split": options.whole_number(2, 10**9),
         "min_samples_leaf": COUNT,
+        "min_weight_fraction_leaf": Rule(
+            "a share from 0 to 0.5", lambda v: options.NOT_NEGATIVE.accepts(v) and v <= 0.5
+        ),
         "class_weight": options.CLASS_WEIGHT,
         "random_state": options.SEED,
     }
     _kind: ClassVar[str]
     max_depth: int | None
+    min_samples_split: int
     min_samples_leaf: int
+    min_weight_fraction_leaf: float
     random_state: Seed
 
     @abstractmethod
@@ -62,6 +68,11 @@ class TreeModel(Estimator[SolutionT]):
         X = training.columns.numbers if design.encoding is None else training.X
         classes = len(design.response.classes or ())
         return Sample.of(X, training.y, classes, level_counts(design), training.weights, emphasis)
+
+    def _limits(self, weight: float) -> Limits:
+        """For a tree grown from so much weight."""
+        least_leaf = max(self.min_samples_leaf, self.min_weight_fraction_leaf * weight)
+        return Limits(float(self.min_samples_split), float(least_leaf), int(self.max_depth or 0) or None)
 
     def _seed(self) -> int:
         state = self.random_state

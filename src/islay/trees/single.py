@@ -9,16 +9,15 @@ import pandas as pd
 from islay.base import options
 from islay.base.options import Rule
 from islay.design.training import Training
-from islay.errors import DataError, OptionError
+from islay.errors import OptionError
 from islay.results.summary import Summary, number
 from islay.results.text import printable, shown
 from islay.results.tree_figures import Branch, Diagram
 from islay.runtime.job import Job
-from islay.trees import report
-from islay.trees.growing import Limits
+from islay.trees import folds, report
 from islay.trees.layout import ANY_SET, thresholds
 from islay.trees.pruning import Choice, PrunedTree, fit_tree
-from islay.trees.sample import Sample, in_squared_units
+from islay.trees.sample import in_squared_units
 from islay.trees.shared import COUNT, Classifying, ClassWeight, Finish, Regressing, Seed, TreeModel, shares_of_total
 from islay.trees.walking import Queries
 from islay.trees.wording import Wording
@@ -27,46 +26,38 @@ _MOST_DRAWN_LEAVES = 16
 _MOST_INDENTS = 60
 
 
-def _are_numbers(value: Any) -> bool:
-    is_list = isinstance(value, list | tuple | np.ndarray | pd.Series) and getattr(value, "ndim", 1) == 1
-    return is_list and len(value) > 0 and all(map(options.NOT_NEGATIVE.accepts, value))
-
-
 class _Tree(TreeModel[PrunedTree]):
     _solution_type = PrunedTree
     _kind = "tree"
     _rules: ClassVar[dict[str, Rule]] = TreeModel._rules | {
         "ccp_alpha": options.NOT_NEGATIVE | options.one_of("cv", "1se"),
-        "cv": options.whole_number(2, 10**9) | Rule("a list of each row's fold number", _are_numbers),
+        "cv": options.whole_number(2, 10**9) | folds.LABELS | folds.SPLITS,
         "prune_by": options.one_of("error", "gini"),
     }
-    min_samples_split: int
     ccp_alpha: float | str
     cv: Any
 
     def _solve(self, training: Training, job: Job) -> PrunedTree:
         sample, alpha = self._sample(training), self.ccp_alpha
-        limits = Limits(self.min_samples_split, self.min_samples_leaf, self.max_depth)
-        choice = Choice(self._folds(training, sample), alpha == "1se") if isinstance(alpha, str) else float(alpha)
+        limits = self._limits(sample.full_weights.sum())
+        choice: Any = alpha
+        if isinstance(alpha, str):
+            choice = Choice(folds.masks(self.cv, training, sample, self._seed()), alpha == "1se")
         return fit_tree(sample, limits, job, choice, getattr(self, "prune_by", "error") == "error")
 
-    def _folds(self, training: Training, sample: Sample) -> np.ndarray:
-        if np.ndim(self.cv) == 0:
-            folds = sample.folds(self.cv, np.random.default_rng(self._seed()))
-        elif len(self.cv) == training.counts.given:
-            folds = np.asarray(self.cv)[training.positions]
-        else:
-            raise OptionError(f"cv lists {len(self.cv):,} fold numbers, but there are {training.counts.given:,} rows.")
-        if folds.min() == folds.max():
-            raise DataError(f"Cross-validation needs two folds or more, and n_samples = {len(folds):,} rows gave one.")
-        return folds
+    def _checked_options(self) -> dict[str, Any]:
+        """A model file holds no splitter, so the fit notes only how many splits there were."""
+        chosen = super()._checked_options()
+        if folds.SPLITS.accepts(self.cv):
+            chosen["cv"] = max(len(self.cv) if isinstance(self.cv, Sequence) else getattr(self.cv, "n_splits", 10), 2)
+        return chosen
 
     def _respond(self, queries: Queries, job: Job, finish: Finish) -> np.ndarray:
         return self._solution.tree.predict(queries, job, finish)
 
     def _along_path(self, X: Any, ccp_alphas: Sequence[float]) -> np.ndarray:
         fit = self._solution
-        Rule("a list of numbers from 0 up", _are_numbers).enforce("ccp_alphas", ccp_alphas)
+        Rule("a list of numbers from 0 up", folds.LABELS.accepts).enforce("ccp_alphas", ccp_alphas)
         if min(ccp_alphas) < self.ccp_alpha_:
             raise OptionError(f"This tree is already pruned at {self.ccp_alpha_:g}. Fit with ccp_alpha=0 to go lower.")
         alphas = [float(alpha) / fit.tree.unit / fit.tree.unit for alpha in ccp_alphas]
@@ -172,11 +163,13 @@ class TreeClassifier(Classifying[PrunedTree], _Tree):
     max_depth : int, optional
     min_samples_split, min_samples_leaf : int, default 2 and 1
         The fewest rows in a node that is split, and in a leaf. rpart has 20 and 7.
+    min_weight_fraction_leaf : float, default 0
+        The least share of the total weight in a leaf.
     ccp_alpha : float, "cv" or "1se", default 0
         The price of a leaf, in training error. "cv" takes the subtree with the least cross-validated error, and
         "1se" the smallest within a standard error of it.
-    cv : int or list, default 10
-        The number of folds, or each row's fold.
+    cv : int, list or splitter, default 10
+        The number of folds, each row's fold, a scikit-learn splitter, or a list of its splits.
     prune_by : "error" or "gini", default "error"
         The share misclassified, as in the book and rpart, or Gini's index, as in scikit-learn.
     class_weight : dict or "balanced", optional
@@ -204,6 +197,7 @@ class TreeClassifier(Classifying[PrunedTree], _Tree):
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         ccp_alpha: float | str = 0.0,
         cv: Any = 10,
         prune_by: str = "error",
@@ -228,8 +222,10 @@ class TreeRegressor(Regressing[PrunedTree], _Tree):
 
     Parameters
     ----------
-    formula, max_depth, min_samples_split, min_samples_leaf, ccp_alpha, cv, random_state, missing, n_jobs
-        As for `TreeClassifier`. The error is the mean squared error, so `ccp_alpha` is the book's alpha over n.
+    ccp_alpha : float, "cv" or "1se", default 0
+        The error is the mean squared error, so this is the book's alpha over n.
+    formula, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, cv, random_state, missing, n_jobs
+        As for `TreeClassifier`.
 
     Examples
     --------
@@ -245,6 +241,7 @@ class TreeRegressor(Regressing[PrunedTree], _Tree):
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         ccp_alpha: float | str = 0.0,
         cv: Any = 10,
         random_state: Seed = 0,

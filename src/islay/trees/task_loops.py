@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from islay.trees import crew_loops
-from islay.trees.crew_loops import KINDS, LINE, SUBJECT, TREE
+from islay.trees.crew_loops import KINDS, LINE, PARENT, SUBJECT, TREE
 from islay.trees.histogram_loops import column_gains, fill
 from islay.trees.lanes import WHOLE, WHOLE_BITS
 from islay.trees.linking import helper, routine
@@ -36,6 +36,8 @@ class Problem(NamedTuple):
     shards: int
     groups: int
     workers: int
+    by_shard: bool  # whether histograms are filled a shard at a time and then added up, which suits tall tables
+    searches: int
     weight_stride: int  # 0 where one weight stands for all
     y: Any
     weights: Any
@@ -43,6 +45,7 @@ class Problem(NamedTuple):
     codes: Any  # columns x rows
     grouped_codes: Any  # for each group, rows x its columns
     group_starts: Any
+    search_starts: Any  # the columns of each search task, which are the groups unless `by_shard`
     offsets: Any  # of each column's bins in a slot
     levels: Any
 
@@ -60,6 +63,7 @@ class Bench(NamedTuple):
     gains: Any  # by node
     values: Any
     slots: Any
+    partial_slots: Any  # for each worker, a line with the step in which it was filled, and then a slot
     free_slots: Any
     open_leaves: Any
     column_gains: Any  # columns x (left child, right child)
@@ -73,16 +77,16 @@ class Bench(NamedTuple):
 def take_part(problem: Any, bench: Any, step: int, worker: int, scratch: Pointer) -> None:
     """Do the step's unclaimed tasks, starting with those whose data this thread is likely to hold."""
     kind, board = step % KINDS, bench.board
-    count = problem.groups if kind == SEARCH else problem.shards
+    count = problem.searches if kind == SEARCH else problem.shards
     for turn in range(count):
         task = (turn + worker * count // problem.workers) % count
         if not crew_loops.claim(board, task, step):
             continue
         subject, tree = board[SUBJECT], board[TREE]
         if kind == SEARCH:
-            _search(problem, bench, task, subject, scratch)
+            _search(problem, bench, task, subject, step, scratch)
         elif kind == DIVIDE:
-            _divide(problem, bench, task, subject)
+            _divide(problem, bench, task, board[PARENT])
         elif kind == RESIDUALS:
             _find_residuals(problem, bench, task, scratch)
         elif kind == PACK:
@@ -93,6 +97,8 @@ def take_part(problem: Any, bench: Any, step: int, worker: int, scratch: Pointer
             _find_medians(problem, bench, task, subject)
         else:
             _measure(problem, bench, task, subject, tree)
+        if problem.by_shard and kind in (PACK, DIVIDE) and subject >= 0:
+            _fill_partial(problem, bench, task, subject, step, worker)
         crew_loops.finish(board, task, step)
     if worker == 0:
         crew_loops.await_tasks(board, count, step)
@@ -168,19 +174,44 @@ def _pack(problem: Any, bench: Any, shard: int, tree: int) -> None:
 
 
 @helper
-def _search(problem: Any, bench: Any, group: int, node: int, scratch: Pointer) -> None:
+def _partial_slot(problem: Any, bench: Any, worker: int) -> Pointer:
+    return ahead(bench.partial_slots, worker * (problem.offsets[problem.width] + 2 * LINE) + LINE)
+
+
+@helper
+def _fill_group(problem: Any, bench: Any, slot: Pointer, group: int, shard: int, node: int) -> None:
+    first, span = problem.group_starts[group], span_of(problem, bench, shard, node)
+    width, codes = problem.group_starts[group + 1] - first, ahead(problem.grouped_codes, first * problem.height)
+    rows = ahead(_rows_of(problem, bench, node), span[0])
+    fill(slot, ahead(problem.offsets, first), width, codes, bench.packed, rows, span[1] - span[0])
+
+
+@helper
+def _fill_partial(problem: Any, bench: Any, shard: int, node: int, step: int, worker: int) -> None:
+    slot = _partial_slot(problem, bench, worker)
+    if slot[-LINE] != step // KINDS:
+        slot[-LINE] = step // KINDS
+        for place in range(problem.offsets[problem.width]):
+            slot[place] = 0
+    for group in range(problem.groups):
+        _fill_group(problem, bench, slot, group, shard, node)
+
+
+@helper
+def _search(problem: Any, bench: Any, task: int, node: int, step: int, scratch: Pointer) -> None:
     """Fill the node's histograms, take them from its sibling's, which were their parent's, and weigh both."""
-    first, stop, size = problem.group_starts[group], problem.group_starts[group + 1], problem.offsets[problem.width]
+    first, stop, size = problem.search_starts[task], problem.search_starts[task + 1], problem.offsets[problem.width]
     offsets, sibling = problem.offsets, max((node + 1 ^ 1) - 1, 0)
     own = ahead(bench.slots, bench.facts[FIELDS * node + SLOT] * size)
     other = ahead(bench.slots, bench.facts[FIELDS * sibling + SLOT] * size)
     for place in range(offsets[first], offsets[stop]):
         own[place] = 0
-    codes = ahead(problem.grouped_codes, first * problem.height)
-    for shard in range(problem.shards):
-        span = span_of(problem, bench, shard, node)
-        rows = ahead(_rows_of(problem, bench, node), span[0])
-        fill(own, ahead(offsets, first), stop - first, codes, bench.packed, rows, span[1] - span[0])
+    for worker in range(problem.workers if problem.by_shard else 0):
+        partial = _partial_slot(problem, bench, worker)
+        for place in range(offsets[first], offsets[stop] if partial[-LINE] == step // KINDS - 1 else 0):
+            own[place] += partial[place]
+    for shard in range(0 if problem.by_shard else problem.shards):
+        _fill_group(problem, bench, own, task, shard, node)
     for column in range(first, stop):
         bins, total = offsets[column + 1] - offsets[column], 0
         running, rest = ahead(own, offsets[column]), ahead(other, offsets[column])
