@@ -22,8 +22,8 @@ class Bagger:
 
     def counts(self, seeds: np.ndarray) -> np.ndarray:
         """Trees x rows. A tree's sample depends on its seed alone."""
-        if self.replace and self._is_unweighted:
-            counts = np.zeros((len(seeds), len(self.weights)))
+        if self.replace and self._is_unweighted and self.draws <= 8 * len(self.weights):  # so a byte holds any count
+            counts = np.zeros((len(seeds), len(self.weights)), np.uint8)
             draw_bags(counts, seeds, self.draws)
             return counts
         return np.array([self._drawn(np.random.default_rng(seed)) for seed in seeds], float)

@@ -130,9 +130,8 @@ def _grown(sample: Sample, plan: Plan, seeds: np.ndarray, job: Job) -> tuple[Tre
             return None
         counts = bagger.counts(seeds[batch])
         bags[batch] = out_of_bag.packed(counts)
-        if sample.emphasis is not None:
-            counts *= sample.emphasis
-        grown = grower.grow(counts, seeds[batch], job)
+        weights = counts.astype(float) if sample.emphasis is None else counts * sample.emphasis
+        grown = grower.grow(weights, seeds[batch], job)
         job.part(len(counts) / plan.trees).report(1)
         return grown
 

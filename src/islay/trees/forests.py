@@ -156,7 +156,7 @@ class _Forest(TreeModel[Forest]):
 
     @property
     def oob_curve_(self) -> pd.Series:
-        """The out-of-bag error of the first so many trees, at up to 30 sizes."""
+        """The out-of-bag error of the first so many trees, at up to 25 sizes."""
         known = self._solution.out_of_bag
         errors = in_squared_units(known.errors, self._solution.unit)
         return pd.Series(errors, pd.Index(known.sizes, name="trees"), name="error")
@@ -228,7 +228,7 @@ class RandomForestClassifier(_ForestClassifier):
         Without one, every column is a predictor.
     n_estimators : int, default 500
     max_features : int, float, "sqrt", "third", "log2" or None, default "sqrt"
-        m, as a count or a share of the predictors; None is all. More are drawn while none of them can be split.
+        m, as a count or a share of the predictors; None is all.
     max_depth : int, optional
     min_samples_split, min_samples_leaf : int, default 2 and 1
         The fewest drawn rows in a node that is split, and in a leaf.

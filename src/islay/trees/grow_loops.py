@@ -11,7 +11,7 @@ from islay.trees.level_loops import order_levels
 from islay.trees.linking import helper, short_looped
 from islay.trees.machine import Pointer, ahead, bare, pick, prefetch, scrambled
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, write_leaf, write_set, write_split
-from islay.trees.row_loops import extremes, gather, partition
+from islay.trees.row_loops import centre, extremes, gather, partition, renumber
 from islay.trees.search_loops import (
     MOST_BUCKETS,
     Node,
@@ -21,6 +21,7 @@ from islay.trees.search_loops import (
     list_splits,
     number_distinct,
     tally_ranks,
+    weight_of,
 )
 
 PENDING_SPLITS = 1024
@@ -147,36 +148,17 @@ def _plant(batch: Any, space: Any, width: int, height: int) -> None:
 
 @helper
 def _describe(space: Any, data: Pointer, size: int, classes: int) -> tuple[Node, int, float]:
-    """The node, how many classes it has (in regression, 1 or 2), and its mean. Fills in `pairs` and `labels`.
-
-    Responses are measured from the first, so that no digit is lost and a pure node's mean is exact.
-    """
-    first, weight, total, pairs = data[1], 0.0, 0.0, space.pairs
+    """The node, how many classes it has (in regression, 1 or 2), and its mean or first class."""
+    first, pairs, totals = data[1], space.pairs, space.class_totals
     store(ahead(pairs, 2 * size), lanes(0.0))
     store(ahead(pairs, 2 * size + 4), lanes(0.0))
     if classes < 3:
-        spread = 0.0
-        for i in range(size):
-            own, distance = data[2 * i], data[2 * i + 1] - first
-            pairs[2 * i], pairs[2 * i + 1] = own, own * distance
-            weight, total, spread = weight + own, total + own * distance, spread + abs(distance)
-        return Node(size, weight, total, 0), 1 + (spread > 0), first + total / weight
-    present, places, labels = 0, space.class_places, ahead(space.class_places, classes)
-    for i in range(size):
-        own, label = data[2 * i], np.int64(data[2 * i + 1])
-        is_new = places[label] == 0
-        labels[present], space.class_totals[present] = label, 0.0
-        present += is_new
-        place = places[label] = pick(is_new, present, places[label])
-        space.labels[i] = place - 1
-        space.class_totals[place - 1] += own
-        pairs[2 * i], pairs[2 * i + 1] = own, own * (place - 1)
-        weight += own
-    for place in range(present):
-        places[labels[place]] = 0
-    for place in range(3):
-        space.class_totals[present + place] = 0.0
-    return Node(size, weight, space.class_totals[1], pick(present > 2, present + 3 & ~3, 0)), present, first
+        weight, total, varies = centre(data, size, pairs)
+        return Node(size, weight, total, 0), 1 + varies, first + total / weight
+    present = renumber(data, size, space.class_places, ahead(space.class_places, classes), totals, space.labels, pairs)
+    store(ahead(totals, present), lanes(0.0))
+    weight = weight_of(totals, present)
+    return Node(size, weight, totals[1], pick(present > 2, present + 3 & ~3, 0)), present, first
 
 
 @helper
@@ -193,7 +175,7 @@ def _mixed_leaf(batch: Any, space: Any, node: Any, present: int, classes: int) -
 def _search(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, node: Any, start: int) -> tuple:
     """The best column or -1, its last code on the left, its gain, the left's weight, and whether its codes were kept.
 
-    More columns than the rules ask for are tried while none can be split, and then all again without buckets.
+    As in R, a node is a leaf if none of its drawn columns can be split, but they are first tried without buckets too.
     """
     rows, size, place = ahead(space.rows, start), node.size, start - pick(start < space.half, 0, space.half)
     best, best_tag, best_weight, is_kept = -1.0, -1 << 32, 0.0, False
@@ -201,7 +183,7 @@ def _search(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, node: 
     column, view = 0, View(space.codes, 0, 0, 0, -1)
     while True:
         if not is_second_view:
-            column, tried = _draw_column(batch, space, tried, ranked.width, rules.is_exact), tried + 1
+            column, tried = _draw_column(batch, space, tried, ranked.width, is_exact), tried + 1
         constant, earlier, is_recoded = ahead(space.constant_rows, 2 * column), count, False
         # A column that was constant in a node is so in all below it, whose rows lie within that node's.
         if np.uint64(place - constant[0]) >= np.uint64(constant[1]):
@@ -235,7 +217,7 @@ def _search(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, node: 
                 if is_kept:
                     _keep_codes(space, view, size)
             count = 0
-        if is_enough and (best >= 0 or tried == ranked.width):
+        if is_enough:
             if best >= 0 or is_exact or not has_bucketed:
                 return best_tag >> 32, best_tag & 0xFFFFFFFF, best, best_weight, is_kept
             tried, is_exact = 0, True
@@ -300,12 +282,11 @@ def _neighbours(ranks: Pointer, codes: Pointer, size: int, cut: int, is_right_he
 @helper
 def _lighter_levels(space: Any, keys: Pointer, codes: Pointer, size: int, cut: int, is_right_heavier: bool) -> int:
     """List the lighter child's levels, so that those that the node lacks follow the majority."""
-    count = 0
+    count, seen = 0, 0
     for i in range(size):
-        is_member = (codes[i] <= cut) == is_right_heavier
-        space.keys[count] = keys[i]
-        count += is_member & (space.slots[keys[i]] == 0)
-        space.slots[keys[i]] = is_member
-    for i in range(count):
-        space.slots[space.keys[i]] = 0
+        if not space.slots[keys[i]]:
+            space.slots[keys[i]], space.keys[count], space.cells[seen] = 1, keys[i], keys[i]
+            count, seen = count + ((codes[i] <= cut) == is_right_heavier), seen + 1
+    for i in range(seen):
+        space.slots[space.cells[i]] = 0
     return count

@@ -55,7 +55,7 @@ class Grower:
             seeds=seeds,
             state=np.zeros(6, np.int64),
             roots=np.empty(len(seeds), np.int64),
-            nodes=np.empty((2 * np.count_nonzero(weights), 2), np.int64),
+            nodes=np.empty((2 * weights.size, 2), np.int64),
             sets=np.empty(reserve + 4096, np.int64),
             shares=np.empty((reserve + 4096, 2)),
             falls=np.zeros(width),

@@ -98,6 +98,10 @@ lanes = _defined(_LANES, types.float64)(_repeated)
 load = _defined(_LANES, None)(partial(_loaded, kind=_LANES.llvm))
 largest = _defined(types.float64, _LANES)(partial(_folded, partial(_extreme, ">")))
 summed = _defined(types.float64, _LANES)(partial(_folded, _Builder.fadd))
+alternating = _defined(_LANES, types.float64, types.float64)(
+    lambda builder, a, b: _shuffled(builder, builder.insert_element(_repeated(builder, a), b, _HALF(1)), [0, 1, 0, 1])
+)
+evens = _defined(_LANES, _LANES)(partial(_shuffled, order=[0, 0, 2, 2]))
 
 eight = _defined(_EIGHT, types.int64)(lambda builder, value: _repeated(builder, builder.trunc(value, _HALF), 8))
 load_eight = _defined(_EIGHT, None)(partial(_loaded, kind=_EIGHT.llvm))

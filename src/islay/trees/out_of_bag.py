@@ -12,9 +12,9 @@ from islay.trees.layout import Trees
 from islay.trees.sample import Sample
 from islay.trees.votes import losses_of
 from islay.trees.walk_loops import MOMENTS, SHARES_AND_SQUARES, permuted_losses
-from islay.trees.walking import Block, by_block, joined
+from islay.trees.walking import Block, by_block
 
-_CURVE_POINTS = 30
+_CURVE_POINTS = 25
 _MOST_QUANTILES = 2001
 
 
@@ -78,44 +78,49 @@ def judge(trees: Trees, bags: np.ndarray, sample: Sample, job: Job) -> OutOfBag:
     y, weights, classes = sample.y, sample.weights, sample.classes
     columns, kind = (classes, SHARES_AND_SQUARES) if classes > 2 else (1, MOMENTS)
     centre = 0.0 if classes else float(np.average(y, weights=weights))
-    sizes = np.unique(np.geomspace(min(5, len(trees)), len(trees), min(_CURVE_POINTS, len(trees) // 5 + 1)).round())
+    sizes = np.unique(np.geomspace(min(5, len(trees)), len(trees), min(_CURVE_POINTS, len(trees) // 8 + 2)).round())
     sizes = sizes.astype(np.int64)
 
+    means, voters = np.empty((len(y), columns)), np.empty(len(y), np.int64)
+    variances = np.empty(0 if classes else len(y))
+
     def tally(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        totals, curve = np.zeros((len(block.keys), columns + 2)), []
+        rows, totals, curve = block.rows, np.zeros((len(block.keys), columns + 2)), []
         for start, stop in pairwise([0, *sizes]):
             block.add(totals, range(start, stop), kind, centre, bags)
-            counted = weights[block.rows] * (totals[:, -1] > 0)
-            means = totals[:, :columns] / np.maximum(totals[:, -1:], 1)
-            curve.append([counted @ losses_of(means, y[block.rows], sample.class_totals), counted.sum()])
-        return totals, np.array(curve)
+            counted, shares = weights[rows] * (totals[:, -1] > 0), 1 / np.maximum(totals[:, -1], 1)
+            own = totals[:, :columns] * shares[:, None]
+            curve.append([counted @ losses_of(own, y[rows], sample.class_totals), counted.sum()])
+        means[rows], voters[rows] = own, totals[:, -1]
+        own_variances = np.maximum(totals[:, -2] * shares - _squares(own - centre), 0)
+        if not classes:
+            variances[rows] = own_variances
+        # With many classes an error is a vector, of the shares less the true class's indicator.
+        errors = own - (y[rows, None] == np.arange(columns) if classes > 2 else y[rows, None])
+        return np.array(curve), _tree_sums(_squares(errors), own_variances, voters[rows], weights[rows])
 
-    parts = by_block(trees, sample.queries, tally, job, 2 * columns)
-    totals, (losses, counted) = joined([part[0] for part in parts]), np.sum([part[1] for part in parts], axis=0).T
-    del parts
-    voters = totals[:, -1]
-    means, squares = totals[:, :columns] / np.maximum(voters[:, None], 1), totals[:, -2] / np.maximum(voters, 1)
-    variances = np.maximum(squares - np.einsum("ij,ij->i", means - centre, means - centre), 0)
-    # With many classes an error is a vector, of the shares less the true class's indicator.
-    errors = means - (y[:, None] == np.arange(columns) if classes > 2 else y[:, None])
-    square, product = _tree_moments(np.einsum("ij,ij->i", errors, errors), variances, voters, weights)
+    curves, sums = zip(*by_block(trees, sample.queries, tally, job, 2 * columns), strict=True)
+    (losses, counted), (square, product, paired) = np.sum(curves, axis=0).T, np.sum(sums, axis=0).tolist()
     least_variance, scaled, worst = 0.0, np.empty(0), 1.0
-    if not classes and (rows := voters > 0).any():
-        least_variance = float(np.average(variances[rows], weights=weights[rows])) / 4
-        worst = float(np.cov(y[rows] - y[0], aweights=weights[rows], ddof=0))
-        scaled = _quantiles(-errors[rows, 0] / spreads_of(variances[rows], least_variance), weights[rows])
+    if not classes and (seen := voters > 0).any():
+        least_variance = float(np.average(variances[seen], weights=weights[seen])) / 4
+        worst = float(np.cov(y[seen] - y[0], aweights=weights[seen], ddof=0))
+        scaled = _quantiles((y - means[:, 0])[seen] / spreads_of(variances[seen], least_variance), weights[seen])
     curve = sizes[counted > 0], losses[counted > 0] / counted[counted > 0]
-    return OutOfBag(means, voters.astype(np.int64), *curve, worst, square, product, centre, least_variance, scaled)
+    moments = square / (paired or 1), product / (paired or 1)
+    return OutOfBag(means, voters, *curve, worst, *moments, centre, least_variance, scaled)
 
 
-def _tree_moments(
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _tree_sums(
     squared_errors: np.ndarray, variances: np.ndarray, voters: np.ndarray, weights: np.ndarray
-) -> tuple[float, float]:
-    """Over the rows that two trees or more did not see: a tree's squared error, and the product of two trees'."""
-    if not (counted := weights * (voters > 1)).any():
-        return 0.0, 0.0
-    products = squared_errors - variances / np.maximum(voters - 1, 1)
-    return float(np.average(squared_errors + variances, weights=counted)), float(np.average(products, weights=counted))
+) -> np.ndarray:
+    """Over the rows that two trees or more did not see: a tree's squared error, the product of two trees', and 1."""
+    counted, products = weights * (voters > 1), squared_errors - variances / np.maximum(voters - 1, 1)
+    return np.array([counted @ (squared_errors + variances), counted @ products, counted.sum()])
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -4,19 +4,25 @@ They take several rows a turn and run on past the last, where every array has `P
 apart, so that it has the registers to itself.
 """
 
+import numpy as np
+
 from islay.trees.lanes import (
     add_pair,
     all_bits,
+    alternating,
     copy_pair,
     eight,
+    evens,
     highest,
     lanes,
     larger,
+    largest,
     load,
     load_eight,
     lowest,
     smaller,
     store,
+    summed,
     with_bits,
 )
 from islay.trees.linking import helper, short_looped
@@ -34,6 +40,45 @@ def extremes(values: Pointer, count: int, origin: int) -> tuple[int, int]:
         own = load_eight(ahead(values, start)) - eight(origin)
         low, high = smaller(low, own), larger(high, own)
     return lowest(low), highest(high)
+
+
+@short_looped
+def centre(data: Pointer, count: int, pairs: Pointer) -> tuple[float, float, bool]:
+    """Write each row's weight, and its product with the response less the first, so that no digit is lost.
+
+    Returns the sums of both, and whether the responses differ.
+    """
+    responses, offsets = alternating(0.0, 1.0), alternating(1.0, -data[1])
+    low = high = alternating(0.0, data[1])
+    pairs[0], pairs[1], sums, odd = data[0], 0.0, lanes(0.0), count & 1
+    for turn in range(count >> 1):
+        own = load(ahead(data, 2 * odd + 4 * turn))
+        products = evens(own) * (own * responses + offsets)
+        store(ahead(pairs, 2 * odd + 4 * turn), products)
+        sums, low, high = sums + products, smaller(low, own), larger(high, own)
+    weight = summed(sums * alternating(1.0, 0.0)) + odd * data[0]
+    return weight, summed(sums * responses), largest((high - low) * responses) > 0
+
+
+@short_looped
+def renumber(
+    data: Pointer, count: int, places: Pointer, present: Pointer, totals: Pointer, labels: Pointer, pairs: Pointer
+) -> int:
+    """Number the classes that are present from 0, list and weigh them, and give their count.
+
+    `places` is all 0 before and after. The pairs are those of the new numbers as a response.
+    """
+    found = 0
+    for i in range(count):
+        weight, label = data[2 * i], np.int64(data[2 * i + 1])
+        if not places[label]:
+            present[found], totals[found], places[label], found = label, 0.0, found + 1, found + 1
+        labels[i] = place = places[label] - 1
+        pairs[2 * i], pairs[2 * i + 1] = weight, weight * place
+        totals[place] += weight
+    for place in range(found):
+        places[present[place]] = 0
+    return found
 
 
 @short_looped

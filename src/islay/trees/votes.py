@@ -12,14 +12,19 @@ def shares_of(means: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
     `class_totals` may have a row for each row.
     """
     shares = np.column_stack([1 - means[:, 0], means[:, 0]]) if means.shape[1] == 1 else means
-    best = np.maximum(shares[:, 0], shares[:, 1]) if shares.shape[1] == 2 else shares.max(axis=1)
+    best = np.maximum(shares[:, 0], shares[:, 1]) if shares.shape[1] == 2 else _row_maxima(shares)
     is_best = shares >= (best - _TIED)[:, None]
     if np.count_nonzero(is_best) > np.count_nonzero(best == best):
-        rows = np.flatnonzero(is_best.sum(axis=1) > 1)
+        rows = np.flatnonzero(np.einsum("ij->i", is_best, dtype=np.int16) > 1)
         shares[rows, (is_best[rows] * np.broadcast_to(class_totals, shares.shape)[rows]).argmax(axis=1)] = np.nextafter(
             best[rows], 2
         )
     return shares
+
+
+def _row_maxima(values: np.ndarray) -> np.ndarray:
+    """NumPy's `max` is slow along short rows."""
+    return values[np.arange(len(values)), values.argmax(axis=1)]
 
 
 def losses_of(means: np.ndarray, y: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
