@@ -54,7 +54,7 @@ def test_prediction_retraces_the_fit(max_bins, loss):
     assert model.training_loss_ == pytest.approx(np.average(errors, weights=weights), rel=1e-12)
 
 
-@pytest.mark.parametrize("options", [{"max_depth": 2}, {"max_leaf_nodes": 150, "max_bins": None}])
+@pytest.mark.parametrize("options", [{"max_depth": 2}, {"max_leaf_nodes": 30, "max_bins": None}])
 @pytest.mark.parametrize("classes", [0, 3])
 def test_many_rows_at_once_get_what_each_gets_alone(classes, options):
     """Many rows take another way down small trees, on codes of one byte or of two."""
@@ -63,6 +63,7 @@ def test_many_rows_at_once_get_what_each_gets_alone(classes, options):
     method = model.decision_function if classes else model.predict
     assert_array_equal(method(X), np.concatenate([method(X[start : start + 150]) for start in range(0, 2100, 150)]))
     trees = model._solution.trees
+    assert trees.sweep.kind.itemsize == 1 + ("max_bins" in options)
     assert trees.sweep.is_quicker(trees.depths, is_plain=False)
 
 

@@ -95,7 +95,8 @@ def test_the_headline_importance_is_not_misled_by_many_values(rng, tmp_path):
     noise, signal = forest.feature_importances_
     assert signal > 0.08
     assert abs(noise) < 0.03
-    assert forest.impurity_importances_.argmax() == 0
+    bagged = islay.BaggingClassifier("y ~ .", importance=True).fit(table)
+    assert (bagged.feature_importances_.argmax(), bagged.impurity_importances_.argmax()) == (1, 0)
     assert forest.summary().to_dict()["tables"]["importance"][0]["predictor"] == "s"
 
     clone(forest).set_params(importance=False).fit(table).save(tmp_path / "m")

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from islay.design.encoding import MOST_VALUES
+from islay.errors import DataError
 from islay.runtime.job import Job, slices
 from islay.trees.code_loops import rank_values
 
@@ -40,6 +42,8 @@ class Coded:
 def code_columns(X: Any, levels: np.ndarray, job: Job, most_bins: int | None = None, least_bytes: int = 2) -> Coded:
     """`X` is anything with a shape whose columns can be taken, such as an array or a sparse matrix."""
     rows, width = X.shape
+    if rows * width > MOST_VALUES and sparse.issparse(X):
+        raise DataError(f"Trees rank every value, zeros too, and these are over {MOST_VALUES:,}. Use fewer columns.")
     column = _column_reader(X)
     groups = [range(width)[group] for group in slices(width, _VALUES_A_TASK // rows)]
 
@@ -70,7 +74,12 @@ def code_columns(X: Any, levels: np.ndarray, job: Job, most_bins: int | None = N
 def _column_reader(X: Any) -> Callable[[int], np.ndarray]:
     if sparse.issparse(X):
         by_column = sparse.csc_array(X)
-        return lambda place: by_column[:, [place]].toarray().ravel()
+
+        def column(place: int) -> np.ndarray:
+            own = slice(*by_column.indptr[place : place + 2])
+            return np.bincount(by_column.indices[own], by_column.data[own], X.shape[0]).astype(float, copy=False)
+
+        return column
     return lambda place: np.require(X[:, place], float, ["C", "A"])
 
 

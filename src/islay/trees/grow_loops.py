@@ -5,27 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from islay.runtime.jit import kernel
-from islay.trees.gain_loops import TIED, beats, first_of_best, weigh
+from islay.trees.choice_loops import choose_split
+from islay.trees.gain_loops import TIED
 from islay.trees.lanes import lanes, store
-from islay.trees.level_loops import order_levels
 from islay.trees.linking import helper, short_looped
-from islay.trees.machine import Pointer, ahead, bare, pick, prefetch, scrambled
+from islay.trees.machine import Pointer, ahead, bare, pick, prefetch
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, write_leaf, write_set, write_split
-from islay.trees.row_loops import centre, extremes, gather, partition, renumber
+from islay.trees.row_loops import centre, extremes, partition, renumber
 from islay.trees.search_loops import (
-    MOST_BUCKETS,
     Node,
-    View,
-    bucket_present,
-    bucket_shift,
-    list_splits,
-    number_distinct,
-    tally_ranks,
     weight_of,
 )
 
-PENDING_SPLITS = 1024
-TREE, DEPTH, NODES, SETS, SHARES, DRAWS = range(6)
+TREE, DEPTH, NODES, SETS, SHARES, SEED, DRAWS = range(7)
 """The places in a batch's `state`: the tree in hand, the height of the stack, and how much has been used."""
 FRAME = 4
 _NO_RANK = 1 << 32
@@ -75,7 +67,7 @@ def grow(ranks: np.ndarray, scales: Any, rules: Rules, batch: Batch, space: Any,
 @short_looped
 def _grow(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: tuple[int, int, int]) -> bool:
     (trees, set_limit, share_limit), half, work = limits, space.half, 0
-    state, is_done = batch.state, False
+    state, chance, is_done = batch.state, ahead(batch.state, SEED), False
     waiting, lower, upper = space.tags, scales.values, scales.values
     while work < _WORK_BETWEEN_REPORTS and state[SETS] <= set_limit and state[SHARES] <= share_limit:
         if state[DEPTH] == 0:
@@ -90,7 +82,7 @@ def _grow(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: 
         node, present, value = _describe(space, data, size, rules.classes)
         column, cut, gain, left_weight, is_recoded = -1, 0, 0.0, 0.0, False
         if present > 1 and depth < rules.most_depth and node.weight >= rules.least_split:
-            column, cut, gain, left_weight, is_recoded = _search(ranked, scales, rules, batch, space, node, start)
+            column, cut, gain, left_weight, is_recoded = choose_split(ranked, scales, rules, chance, space, node, start)
             work += size * rules.columns_tried + 50
         if column < 0:
             if present > 1 and rules.classes > 2:
@@ -143,7 +135,8 @@ def _plant(batch: Any, space: Any, width: int, height: int) -> None:
         space.columns[column], space.constant_rows[2 * column + 1] = column, 0
     batch.roots[state[TREE]] = space.stack[0] = state[NODES]
     space.stack[1], space.stack[2], space.stack[3] = 0, size, 0
-    state[TREE], state[DEPTH], state[NODES], state[DRAWS] = state[TREE] + 1, 1, state[NODES] + 1, 0
+    state[SEED], state[DRAWS] = ~batch.seeds[state[TREE]], 0  # the bag was drawn from the seed itself
+    state[TREE], state[DEPTH], state[NODES] = state[TREE] + 1, 1, state[NODES] + 1
 
 
 @helper
@@ -169,102 +162,6 @@ def _mixed_leaf(batch: Any, space: Any, node: Any, present: int, classes: int) -
         batch.shares[2 * (start + place) + 1] = space.class_totals[place] / node.weight
     batch.state[SHARES] += present
     return -1.0 - start
-
-
-@helper
-def _search(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, node: Any, start: int) -> tuple:
-    """The best column or -1, its last code on the left, its gain, the left's weight, and whether its codes were kept.
-
-    As in R, a node is a leaf if none of its drawn columns can be split, but they are first tried without buckets too.
-    """
-    rows, size, place = ahead(space.rows, start), node.size, start - pick(start < space.half, 0, space.half)
-    best, best_tag, best_weight, is_kept = -1.0, -1 << 32, 0.0, False
-    tried, count, is_exact, has_bucketed, is_second_view = 0, 0, rules.is_exact, False, False
-    column, view = 0, View(space.codes, 0, 0, 0, -1)
-    while True:
-        if not is_second_view:
-            column, tried = _draw_column(batch, space, tried, ranked.width, is_exact), tried + 1
-        constant, earlier, is_recoded = ahead(space.constant_rows, 2 * column), count, False
-        # A column that was constant in a node is so in all below it, whose rows lie within that node's.
-        if np.uint64(place - constant[0]) >= np.uint64(constant[1]):
-            ranks, top = (
-                ahead(ranked.ranks, column * ranked.height),
-                scales.starts[column + 1] - scales.starts[column] - 1,
-            )
-            if is_second_view:
-                view, is_second_view = _missing_last(space, size, view.high), False
-            elif top <= min(size // 2, MOST_BUCKETS) and not scales.levels[column] | scales.has_gaps[column]:
-                view = tally_ranks(space, node, ranks, rows, top)
-            else:
-                low, high = gather(ranks, rows, size, space.codes)
-                view, is_second_view = _view_of(
-                    space, node, low, high, scales.levels[column] > 0, rules.least_leaf, is_exact
-                )
-            is_recoded = view.low == 0
-            has_bucketed |= (view.shift > 0) | is_recoded
-            if view.low < view.high or view.totals >= 0:
-                count = list_splits(space, node, view, column << 32, count)
-            if count == earlier and not is_recoded:
-                constant[0], constant[1] = place, size
-        is_enough = tried >= rules.columns_tried and not is_second_view
-        if count and (is_enough or is_recoded or count > PENDING_SPLITS):
-            sums, weights = space.left_sums, space.left_weights
-            gain = weigh(weights, sums, count, node.weight, node.total, rules.least_leaf, not node.stride)
-            if beats(gain, best):
-                first = first_of_best(sums, gain)
-                best, best_tag, best_weight = gain, space.tags[first], weights[first]
-                is_kept = is_recoded and first >= earlier
-                if is_kept:
-                    _keep_codes(space, view, size)
-            count = 0
-        if is_enough:
-            if best >= 0 or is_exact or not has_bucketed:
-                return best_tag >> 32, best_tag & 0xFFFFFFFF, best, best_weight, is_kept
-            tried, is_exact = 0, True
-
-
-@helper
-def _keep_codes(space: Any, view: Any, size: int) -> None:
-    kept = ahead(space.codes, 2 * space.half)
-    for i in range(size):
-        kept[i] = view.codes[i] if view.totals < 0 else space.places[view.codes[i]]
-
-
-@helper
-def _draw_column(batch: Any, space: Any, tried: int, width: int, in_order: bool) -> int:
-    if not in_order:
-        batch.state[DRAWS] += 1
-        other = tried + (scrambled(~batch.seeds[batch.state[TREE] - 1], batch.state[DRAWS]) * (width - tried) >> 32)
-        space.columns[tried], space.columns[other] = space.columns[other], space.columns[tried]
-    return space.columns[tried]
-
-
-@helper
-def _view_of(space: Any, node: Any, low: int, high: int, is_factor: bool, least: float, is_exact: bool) -> tuple:
-    """The gathered ranks' view, and whether missing values call for a second. New codes have a `low` of 0."""
-    size, ranks, codes = node.size, space.codes, ahead(space.codes, space.half)
-    is_thin, has_gaps = high - low > max(size, 63), low == 0 and not is_factor
-    if low == high:
-        return View(ranks, 1, 1, 0, -1), False
-    if not (is_factor or has_gaps or (is_exact and is_thin)):
-        return View(ranks, low, high, pick(is_exact, 0, bucket_shift(high - low, size)), -1), False
-    view = View(ranks, low, high, 0, -1)
-    if has_gaps and not is_exact:
-        view = View(codes, 0, bucket_present(ranks, size, high, codes), 0, -1)
-    elif is_thin or has_gaps:
-        view = View(codes, 0, number_distinct(space, ranks, size, low, high, codes), 0, -1)
-    if is_factor:
-        view = order_levels(space, node, view, least, is_exact)
-    return view, has_gaps
-
-
-@helper
-def _missing_last(space: Any, size: int, high: int) -> View:
-    """From the view in which missing values come first."""
-    codes = ahead(space.codes, space.half)
-    for i in range(size):
-        codes[i] = pick(codes[i] > 0, codes[i], high + 1)
-    return View(codes, 0, high + 1, 0, -1)
 
 
 @helper

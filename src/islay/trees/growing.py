@@ -6,9 +6,10 @@ import numpy as np
 
 from islay.runtime.job import Job
 from islay.trees import grow_loops
+from islay.trees.choice_loops import PENDING_SPLITS
 from islay.trees.codes import Coded
 from islay.trees.gain_loops import TIED
-from islay.trees.grow_loops import FRAME, NODES, PENDING_SPLITS, SETS, SHARES, Batch, Rules
+from islay.trees.grow_loops import DRAWS, FRAME, NODES, SETS, SHARES, Batch, Rules
 from islay.trees.layout import Trees
 from islay.trees.row_loops import PADDING
 from islay.trees.search_loops import MOST_BUCKETS, Space
@@ -53,7 +54,7 @@ class Grower:
             y=self.y,
             weights=weights,
             seeds=seeds,
-            state=np.zeros(6, np.int64),
+            state=np.zeros(DRAWS + 1, np.int64),
             roots=np.empty(len(seeds), np.int64),
             nodes=np.empty((2 * weights.size, 2), np.int64),
             sets=np.empty(reserve + 4096, np.int64),

@@ -1,4 +1,4 @@
-"""The best split of one node of a tree or a forest.
+"""The splits that one column offers in one node of a tree or a forest.
 
 Each candidate column gives the node's rows small codes in the order of its values, or of its levels' means. The rows
 are added up by code, and every boundary between codes is a candidate. In a forest, the codes are buckets of the
