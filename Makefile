@@ -7,9 +7,8 @@ FAMILY ?= svm
 
 demo: $(VENV)/.islay
 	mkdir -p build/demo
-	$(BIN)/islay fit example:iris "species ~ ." --model svm --set probability=True \
-		-o build/demo/iris.islay --plot build/demo/iris.png
-	$(BIN)/islay predict build/demo/iris.islay example:iris --proba -o build/demo/predictions.csv
+	$(BIN)/islay compare example:diabetes "progression ~ ." --report build/demo/report.html -o build/demo/best.islay
+	$(BIN)/islay predict build/demo/best.islay example:diabetes -o build/demo/predictions.csv
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4

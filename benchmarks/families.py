@@ -1,6 +1,6 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import classical, gam, knn, svm, trees
+from benchmarks import classical, gam, knn, selection, svm, trees
 
 FAMILIES = {
     "svm": svm.KERNEL,
@@ -8,6 +8,8 @@ FAMILIES = {
     "classical": classical.FAMILY,
     "knn": knn.FAMILY,
     "gam": gam.FAMILY,
+    "tune": selection.TUNE,
+    "compare": selection.COMPARE,
     "forests": trees.FORESTS,
     "boosting": trees.BOOSTING,
 }

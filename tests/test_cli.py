@@ -221,3 +221,20 @@ def test_a_gam_from_fit_to_plot(run, mixed):
     run("plot m.islay data.csv --residuals -o r.png")
     run("plot m.islay --scale response -o s.png")
     assert Path("r.png").read_bytes() != Path("s.png").read_bytes()
+
+
+def test_compare_tune_and_assess(run, mixed):
+    printed = run("compare data.csv 'y ~ a + b' --models lda,knn --cv 4 --seed 3 -o m.islay --report r.html --json")
+    result = islay.compare("y ~ a + b", mixed, models=["lda", "knn"], cv=4, random_state=3)
+    assert [row["error"] for row in json.loads(printed.out)["tables"]["ranking"]] == result.table.error.tolist()
+    assert result.verdict in Path("r.html").read_text()
+
+    judged = json.loads(run("assess m.islay data.csv --threshold 0.2 --plot roc.png --json").out)
+    wanted = islay.assess(result.best, mixed).confusion(0.2)
+    assert [row["predicted Yes"] for row in judged["tables"]["confusion"]] == wanted["Yes"].tolist()
+
+    run("tune data.csv 'z ~ a' -m knn --grid n_neighbors=1,9 --groups k --cv loo -o t.islay --plot t.png")
+    assert islay.load("t.islay").n_neighbors == 9
+    run("tune data.csv 'z ~ a' -m linear --grid 'formula=z ~ a' --grid 'formula=z ~ poly(a, 2) + b' -o t.islay")
+    assert islay.load("t.islay").formula == "z ~ poly(a, 2) + b"
+    assert "End the name in .html" in run("compare data.csv 'y ~ a' --report data.csv", status=2).err

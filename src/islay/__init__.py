@@ -11,6 +11,10 @@ def _homes() -> dict[str, str]:
         **{name: "islay.errors" for name in errors if name.endswith(("Error", "Warning"))},
         "FormulaTransformer": "islay.base.transformer",
         "anova": "islay.base.anova",
+        "assess": "islay.selection.assessment",
+        "compare": "islay.selection.contest",
+        "cross_validate": "islay.selection.validation",
+        "tune": "islay.selection.tuning",
         "load": "islay.catalog",
         "read_table": "islay.data.files",
     }

@@ -21,6 +21,10 @@ from islay.linear.logistic import LogisticRegression as LogisticRegression
 from islay.linear.regression import LinearRegression as LinearRegression
 from islay.neighbors.estimators import KNNClassifier as KNNClassifier
 from islay.neighbors.estimators import KNNRegressor as KNNRegressor
+from islay.selection.assessment import assess as assess
+from islay.selection.contest import compare as compare
+from islay.selection.tuning import tune as tune
+from islay.selection.validation import cross_validate as cross_validate
 from islay.svm.kernel_machines import SVMClassifier as SVMClassifier
 from islay.svm.kernel_machines import SVMRegressor as SVMRegressor
 from islay.svm.margin_classifiers import MaximalMarginClassifier as MaximalMarginClassifier

@@ -60,6 +60,11 @@ def estimator_class(name: str) -> Any:
     return getattr(import_module(ESTIMATORS[name]), name)
 
 
+def short_name(estimator: Any) -> str:
+    """Of an estimator's class."""
+    return next(name for name, model in MODELS.items() if estimator._stored_name() in vars(model).values())
+
+
 def model_named(name: str) -> Model:
     if name not in MODELS:
         raise OptionError(f"There is no model {name!r}. {suggestion(name, MODELS, 'models')}")

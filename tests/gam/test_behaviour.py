@@ -128,7 +128,10 @@ def test_an_exact_fit_is_straight_and_has_no_tests(wavy, y):
     [
         (islay.GAMClassifier("I(x > 0.5) ~ s(x) + s(z)"), r"Complete separation in .*'s\(x\)' alone sets"),
         (islay.GAMClassifier("I(abs(x - 0.5) > 0.2) ~ s(x)"), "Complete separation by the smooth"),
-        (islay.GAMRegressor("I((g != 'w') * (1 + (z > 0.5))) ~ s(x) + g", family="poisson"), "'g' = 'w' is 'above 0'"),
+        (
+            islay.GAMRegressor("I((g != 'w') * (1 + (z > 0.5))) ~ s(x) + g", family="poisson"),
+            "'g' = 'w' has a count above 0",
+        ),
     ],
 )
 def test_separation_is_named(wavy, model, words):
@@ -197,3 +200,54 @@ def test_the_plot_on_the_responses_scale_needs_no_rows(wavy):
     assert axes.get_ylabel() == "P(c = miss)"
     assert_allclose(drawn, model.predict_proba(x[:, None])[:, 1])
     assert len(islay.GAMClassifier("g ~ s(y, by=c) + x").fit(wavy).plot(wavy, axes="y").axes) == 4
+
+
+def test_a_factor_stands_in_for_the_intercept_in_any_units(wavy):
+    wavy["price"] = 1e6 * np.exp(wavy.y)
+    one, other = (islay.GAMRegressor(f"price ~ g + s(x){end}", family="gamma").fit(wavy) for end in ("", " - 1"))
+    assert_allclose(other.predict(wavy), one.predict(wavy), rtol=1e-5)
+
+
+def test_a_wide_table_is_not_interpolated(rng):
+    X = rng.normal(size=(1100, 40))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.5 * rng.normal(size=1100)
+    model = islay.GAMRegressor().fit(X[:100], y[:100])
+    assert model.df_residual_ > 10
+    assert model.score(X[100:], y[100:]) > islay.LinearRegression().fit(X[:100], y[:100]).score(X[100:], y[100:]) - 0.1
+    assert "held stiffer" in str(model.summary())
+
+
+def test_separation_by_a_smooth_is_named_on_a_long_table(rng):
+    x = rng.random((30_000, 1))
+    with pytest.warns(islay.SeparationWarning, match="by the smooth"):
+        assert islay.GAMClassifier().fit(x, abs(x[:, 0] - 0.5) > 0.2).smooth_table().p_value.isna().all()
+
+
+def test_a_separated_level_leaves_the_other_terms_their_bands(wavy):
+    table = pd.concat([wavy, wavy[:9].assign(g="z", c="hit")])
+    with pytest.warns(islay.SeparationWarning):
+        whole = islay.GAMClassifier("c ~ s(x) + g").fit(table)
+    rest = islay.GAMClassifier("c ~ s(x) + g").fit(wavy)
+    assert_allclose(*(model.predict_terms(wavy)[["g", "g_se"]] for model in (whole, rest)), atol=1e-3)
+    assert_allclose(*(model.plot(scale="response").axes[0].lines[0].get_ydata() for model in (whole, rest)), atol=0.02)
+
+
+def test_each_levels_curve_has_that_levels_mean(wavy):
+    model = islay.GAMRegressor("y ~ g + s(x, by=g)").fit(wavy)
+    for level, axes in zip("uvw", model.plot(scale="response").axes, strict=False):
+        x, drawn = axes.lines[0].get_data()
+        assert_allclose(drawn, model.predict(pd.DataFrame({"x": x, "g": level})))
+
+
+def test_a_level_of_one_row_gets_no_curve(wavy):
+    wavy.loc[0, "g"] = "z"
+    model = islay.GAMRegressor("y ~ g + s(x, by=g)").fit(wavy)
+    assert model.edf_["s(x):gz"] == pytest.approx(0, abs=1e-6)
+    assert model.coefficient_table().std_error.max() < 0.5
+
+
+def test_overdispersion_is_not_blamed_on_k(wavy, rng):
+    wavy["count"] = rng.poisson(rng.gamma(2, 3 * np.exp(np.sin(6 * wavy.x))))
+    model = islay.GAMRegressor("count ~ s(x)", family="poisson").fit(wavy)
+    assert model.check_k(wavy).p_value.item() > 0.01
+    assert "vary more than a Poisson" in str(model.summary())

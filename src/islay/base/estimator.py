@@ -102,31 +102,28 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         """
         chosen = self._checked_options()
         with start_job("Fitting", self.n_jobs) as job:
-            drop_missing = self.missing == "drop"
-            training = prepare(
-                self.formula,
-                X,
-                y,
-                sample_weight,
-                job,
-                classify=self._classifies,
-                drop_missing=drop_missing,
-                coding=self._coding,
-            )
-            if training.design.width == 0 and not (self._fits_a_constant and training.design.has_intercept):
-                raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
-            if training.design.width > self._most_columns:
-                raise DataError(
-                    f"There are {training.design.width:,} predictor columns, and {type(self).__name__} takes at most "
-                    f"{self._most_columns:,}. Leave some out."
-                )
-            try:
-                solution = self._solve(training, job)
-            except DataError:
-                training.require_usable()
-                raise
+            return self._fit_to(self._prepare(X, y, sample_weight, job), chosen, job)
+
+    def _fit_to(self, training: Training, chosen: dict[str, Any], job: Job) -> Self:
+        try:
+            solution = self._solve(training, job)
+        except DataError:
+            training.require_usable()
+            raise
         self._fit_ = Fitted(chosen, training.design, training.counts, solution)
         return self
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> Training:
+        task = {"classify": self._classifies, "drop_missing": self.missing == "drop"}
+        training = prepare(self.formula, X, y, sample_weight, job, coding=self._coding, **task)
+        if training.design.width == 0 and not (self._fits_a_constant and training.design.has_intercept):
+            raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
+        if training.design.width > self._most_columns:
+            raise DataError(
+                f"There are {training.design.width:,} predictor columns, and {type(self).__name__} takes at most "
+                f"{self._most_columns:,}. Leave some out."
+            )
+        return training
 
     def summary(self) -> Summary:
         """The fit in words and tables: text in a terminal, HTML in a notebook, `.to_dict()` for JSON."""

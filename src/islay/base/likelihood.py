@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -60,6 +61,17 @@ class LikelihoodModel(Estimator[FitT]):
     @property
     def _predictor(self) -> Predictor:
         return self._solution.predictor
+
+    @property
+    def _drawn_predictor(self) -> Predictor:
+        """A plot moves one column alone, and takes aliased main effects to follow. Empty cells stay open."""
+        predictor, design = self._predictor, self._fitted.design
+        widths = design.encoding.term_widths if design.encoding else []
+        is_crossed = np.repeat(
+            [len(term.variables) > 1 for term in (design.encoding.terms if design.encoding else ())], widths
+        )
+        is_open = np.isin(predictor.aliased - predictor.has_intercept, np.flatnonzero(is_crossed))
+        return replace(predictor, aliased=predictor.aliased[is_open], unseen=predictor.unseen[:, is_open])
 
     @property
     def _coefficient_names(self) -> Sequence[str]:

@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from islay.catalog import MODELS
 from islay.errors import OptionError
 
 _DATA_HELP = "A CSV, TSV, Excel or Parquet file, or example:NAME, such as example:iris."
@@ -18,11 +19,23 @@ OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=f"Rows to d
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `islay fit -o` or save() wrote.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Axes = Annotated[list[str] | None, Option("--axis", metavar="NAME", help="A predictor to draw against; one or two.")]
+Formula = Annotated[str, Argument(metavar="FORMULA", help="In quotes, such as 'y ~ x1 + x2' or 'y ~ .'.")]
+ModelName = Annotated[str, Option("--model", "-m", metavar="NAME", help=f"One of: {', '.join(MODELS)}.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set options of the model, such as C=10.")
+]
+Weights = Annotated[str | None, Option(metavar="NAME", help="The column of how many times each row counts.")]
+Missing = Annotated[str | None, Option(metavar="raise|drop", help="What to do with incomplete rows.")]
+ModelOutput = Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")]
+FigureOutput = Annotated[Path | None, Option(help="Draw the result to this PNG, SVG or PDF file.")]
 
 
 class Task(StrEnum):
     classification = "classification"
     regression = "regression"
+
+
+TaskChoice = Annotated[Task | None, Option(help="By default it follows from the response.")]
 
 
 _READING: dict[str, tuple[Any, str, str]] = {
@@ -38,40 +51,70 @@ _READING: dict[str, tuple[Any, str, str]] = {
 }
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `read_table`. It gets those that were set as its `reading` argument."""
-
-    @wraps(command)
-    def with_options(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in _READING}
-        command(**arguments, reading={name: value for name, value in given.items() if value is not None})
-
-    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, Option(f"--{name}", metavar=shown, help=about)],
-        )
-        for name, (kind, shown, about) in _READING.items()
-    ]
-    with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
-    return with_options
+_FOLDING: dict[str, tuple[Any, str, str]] = {
+    "metric": (str, "NAME", "error, balanced_error, auc, log_loss or brier; or mse, rmse or mae."),
+    "cv": (str, "FOLDS|loo", "The number of folds, 10 by default, or loo to leave one out."),
+    "repeats": (int, "TIMES", "How many times to draw the folds."),
+    "groups": (str, "NAME", "A column whose rows of one value stay in one fold."),
+    "ordered": (str, "NAME", "A column of times. Each fold is then tested by a fit to earlier rows."),
+    "seed": (int, "NUMBER", "For the folds and the models, 0 by default."),
+}
+Command = Callable[..., None]
 
 
-def parse_settings(settings: list[str]) -> dict[str, Any]:
-    """NAME=VALUE pairs. A value is a number, truth, None or a dict where it reads as one, and else text."""
-    parsed = {}
+def _with_group(group: str, known: dict[str, tuple[Any, str, str]]) -> Callable[[Command], Command]:
+    """Give a command some options. It gets those that were set as one argument, called `group`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_options(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in known}
+            command(**arguments, **{group: {name: value for name, value in given.items() if value is not None}})
+
+        own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != group]
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, Option(f"--{name}", metavar=shown, help=about)],
+            )
+            for name, (kind, shown, about) in known.items()
+        ]
+        with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+        return with_options
+
+    return decorate
+
+
+reads_data, makes_folds = _with_group("reading", _READING), _with_group("folding", _FOLDING)
+
+
+def parse_value(text: str) -> Any:
+    """A number, truth, None or a dict where it reads as one, and else text."""
+    try:
+        return ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text
+
+
+def _pairs(settings: list[str], usage: str) -> Iterator[tuple[str, str]]:
     for setting in settings:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
-            raise OptionError(
-                f"Cannot use {setting!r}. Options are set as --set NAME=VALUE, and a formula needs quotes around it."
-            )
-        try:
-            parsed[name] = ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            parsed[name] = text
-    return parsed
+            raise OptionError(f"Cannot use {setting!r}. {usage}, and a formula needs quotes around it.")
+        yield name, text
+
+
+def parse_settings(settings: list[str]) -> dict[str, Any]:
+    return {name: parse_value(text) for name, text in _pairs(settings, "Options are set as --set NAME=VALUE")}
+
+
+def parse_grid(settings: list[str]) -> dict[str, list[Any]]:
+    """Formulas hold commas, so they come one at a time."""
+    grid: dict[str, list[Any]] = {}
+    for name, text in _pairs(settings, "A grid is given as --grid NAME=VALUE,VALUE"):
+        parts = [text] if name == "formula" else text.strip("[]").split(",")
+        grid.setdefault(name, []).extend(parse_value(part.strip()) for part in parts)
+    return grid

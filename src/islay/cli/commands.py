@@ -6,9 +6,26 @@ from typing import Annotated, Any
 from typer import Argument, Context, Exit, Option, Typer
 
 import islay
-from islay.catalog import MODELS, load
-from islay.cli.arguments import Axes, Data, Json, ModelFile, OptionalData, Task, parse_settings, reads_data
-from islay.cli.terminal import print_summary, say
+from islay.catalog import load
+from islay.cli import choosing
+from islay.cli.arguments import (
+    Axes,
+    Data,
+    FigureOutput,
+    Formula,
+    Json,
+    Missing,
+    ModelFile,
+    ModelName,
+    ModelOutput,
+    OptionalData,
+    Settings,
+    TaskChoice,
+    Weights,
+    parse_settings,
+    reads_data,
+)
+from islay.cli.terminal import print_summary
 from islay.errors import OptionError
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -29,23 +46,25 @@ def _main(
     """The methods of An Introduction to Statistical Learning, on your tables."""
 
 
+app.command()(choosing.compare)
+app.command()(choosing.tune)
+
+
 # Extra arguments let one --set take several settings.
 @app.command(context_settings={"allow_extra_args": True})
 @reads_data
 def fit(
     context: Context,
     data: Data,
-    formula: Annotated[str, Argument(metavar="FORMULA", help="In quotes, such as 'y ~ x1 + x2' or 'y ~ .'.")],
+    formula: Formula,
     *,
-    model: Annotated[str, Option("--model", "-m", metavar="NAME", help=f"One of: {', '.join(MODELS)}.")],
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set options of the model, such as C=10.")
-    ] = None,
-    task: Annotated[Task | None, Option(help="By default it follows from the response.")] = None,
-    weights: Annotated[str | None, Option(metavar="NAME", help="The column of how many times each row counts.")] = None,
-    missing: Annotated[str | None, Option(metavar="raise|drop", help="What to do with incomplete rows.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")] = None,
-    plot: Annotated[Path | None, Option(help="Draw the model to this PNG, SVG or PDF file.")] = None,
+    model: ModelName,
+    settings: Settings = None,
+    task: TaskChoice = None,
+    weights: Weights = None,
+    missing: Missing = None,
+    output: ModelOutput = None,
+    plot: FigureOutput = None,
     axes: Axes = None,
     as_json: Json = False,
     reading: dict[str, Any],
@@ -55,14 +74,9 @@ def fit(
 
     options = parse_settings([*(settings or []), *context.args]) | ({"missing": missing} if missing else {})
     writing.check_outputs([data], model=output, figure=plot)
-    estimator, table, summary = fitting.fit_file(fitting.Request(data, formula, model, options, task, weights), reading)
-    # The figure is drawn first, so that a mistake in it leaves both files as they were.
-    image = None if plot is None else writing.render(estimator.plot(table, axes=axes), plot)
-    if output is not None:
-        estimator.save(output)
-        say(f"Saved the model to {output}")
-    if plot is not None and image is not None:
-        writing.write(plot, image, "figure")
+    estimator, loaded = fitting.prepare_model(fitting.Request(data, formula, task, weights, reading), model, options)
+    summary = fitting.fit_summary(estimator.fit(loaded.table, sample_weight=loaded.weights), loaded)
+    writing.write_results(estimator, output, lambda: estimator.plot(loaded.table, axes=axes), plot)
     print_summary(summary, as_json)
 
 
@@ -142,3 +156,6 @@ def anova(
     table = islay.anova(*map(load, models))
     rows = [(name, *(number(figure, whole=True) for figure in figures)) for name, *figures in table.to_numpy()]
     print_summary(Summary("Analysis of variance", {}, (Table("Models", tuple(table.columns), rows),)), as_json)
+
+
+app.command()(choosing.assess)

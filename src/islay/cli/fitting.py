@@ -1,10 +1,10 @@
-"""`islay fit`: read the file, say how it was understood, choose the estimator and fit it."""
+"""Before a fit: read the file, say how it was understood, and choose the estimator."""
 
 import textwrap
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from islay.catalog import Model, estimator_class, model_named
+from islay.catalog import estimator_class, model_named
 from islay.cli.reading import read_columns
 from islay.cli.terminal import say
 from islay.data.table import as_table
@@ -21,49 +21,75 @@ _MOST_COLUMNS_NAMED = 40
 
 @dataclass(frozen=True)
 class Request:
+    """`keys` are the columns that folds go by."""
+
     data: str
     formula: str
-    model: str
-    options: dict[str, Any]
     task: str | None
     weights: str | None
+    reading: dict[str, Any]
+    keys: tuple[str | None, ...] = ()
+    other_formulas: tuple[str, ...] = ()
 
 
-def fit_file(request: Request, reading: dict[str, Any]) -> tuple[Any, Any, Summary]:
-    """The fitted estimator, the table, and the summary with whatever checks the rows allow."""
-    model, formula = model_named(request.model), parse_formula(request.formula)
+class Loaded(NamedTuple):
+    table: Any
+    weights: Any
+    response: Node
+
+
+def load_table(request: Request) -> Loaded:
+    formula = parse_formula(request.formula)
     if formula.response is None:
         raise FormulaError("The formula needs the response on its left, as in 'y ~ .'.")
-    if "formula" in request.options:
-        raise OptionError("The formula is the command's second argument, not an option to set.")
-    named = [*formula.response.names(), *formula.predictors.names()]
-    has_dot = any(node.kind == "dot" for node in formula.predictors.walk())
-    wanted = list(dict.fromkeys([*named, *([request.weights] if request.weights else [])]))
-    table = read_columns(request.data, wanted, has_dot, reading)
+    sides = [formula.response, *(parse_formula(text).predictors for text in (request.formula, *request.other_formulas))]
+    named = [name for side in sides for name in side.names()]
+    has_dot = any(node.kind == "dot" for side in sides for node in side.walk())
+    wanted = list(dict.fromkeys([*named, *filter(None, (request.weights, *request.keys))]))
+    table = read_columns(request.data, wanted, has_dot, request.reading)
     _describe(table)
     weights = None
     if request.weights:
         require_columns([request.weights], as_table(table), OptionError, "--weights names")
         weights = table[request.weights] if request.weights in named else table.pop(request.weights)
-    name = _estimator_name(request, model, formula.response, table)
-    estimator = estimator_class(name)(request.formula).set_params(**request.options)
-    summary = estimator.fit(table, sample_weight=weights).summary()
-    return estimator, table, replace(summary, tables=(*summary.tables, *estimator._checks(table, weights)))
+    return Loaded(table, weights, formula.response)
 
 
-def _estimator_name(request: Request, model: Model, response: Node, table: Any) -> str:
-    tasks = {task: name for task, name in vars(model).items() if name is not None}
+def prepare_model(request: Request, name: str, options: dict[str, Any]) -> tuple[Any, Loaded]:
+    """The estimator, not yet fitted, and its table."""
+    model = model_named(name)
+    if "formula" in options:
+        raise OptionError("The formula is the command's second argument, not an option to set.")
+    loaded = load_table(request)
+    tasks = {task: estimator_class(own) for task, own in vars(model).items() if own is not None}
+    suited = [task for task, estimator in tasks.items() if options.keys() <= estimator().get_params().keys()]
+    only = None
+    if len(tasks) == 1:
+        only = next(iter(tasks)), "the only one of this model"
+    elif len(suited) == 1:
+        only = suited[0], "the only one with these options"
+    if request.task is not None and request.task not in tasks:
+        raise OptionError(f"The model {name!r} does {' and '.join(tasks)} only, not {request.task}.")
+    return tasks[settle_task(request, loaded, only)](request.formula).set_params(**options), loaded
+
+
+def settle_task(request: Request, loaded: Loaded, only: tuple[str, str] | None = None) -> str:
+    """`only` is the one task that the model leaves, and why."""
     if request.task is not None:
         task, reason = str(request.task), "as asked"
-    elif len(tasks) == 1:
-        task, reason = next(iter(tasks)), "the only one of this model"
+    elif only is not None:
+        task, reason = only
     else:
-        task, reason = infer_task(response, as_table(table))
-        reason = f"since {response.label!r} {reason} (--task overrides this)"
-    if task not in tasks:
-        raise OptionError(f"The model {request.model!r} does {' and '.join(tasks)} only, not {task}.")
+        task, reason = infer_task(loaded.response, as_table(loaded.table))
+        reason = f"since {loaded.response.label!r} {reason} (--task overrides this)"
     say(f"Task: {task}, {reason}.")
-    return tasks[task]
+    return task
+
+
+def fit_summary(estimator: Any, loaded: Loaded) -> Summary:
+    """With whatever checks the rows allow."""
+    summary = estimator.summary()
+    return replace(summary, tables=(*summary.tables, *estimator._checks(loaded.table, loaded.weights)))
 
 
 def _describe(table: Any) -> None:

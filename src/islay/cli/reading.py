@@ -34,7 +34,7 @@ def read_observed(design: Design, data: str, reading: dict[str, Any]) -> tuple[A
     names = [response.name] if response.node is None else response.node.names()
     is_text = names == [response.name] and response.classes is not None and isinstance(response.classes.labels[0], str)
     table = read_for(design, data, _with(reading, "text", names if is_text else []), names)
-    require_columns(names, as_table(table), DataError, "Drawing the rows needs")
+    require_columns(names, as_table(table), DataError, "The response needs")
     y = table.pop(response.name) if response.node is None else None
     return table, y
 

@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,17 +25,23 @@ _PLAIN_NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
 
 
 def check_outputs(
-    inputs: Sequence[str | Path], model: Path | None = None, figure: Path | None = None, table: Path | None = None
+    inputs: Sequence[str | Path],
+    model: Path | None = None,
+    figure: Path | None = None,
+    table: Path | None = None,
+    page: Path | None = None,
 ) -> None:
     """Refuse a mistaken path before any work is spent on it."""
     if figure is not None and figure.suffix.lower() not in _FIGURE_SUFFIXES:
         raise OptionError(f"Cannot draw to {str(figure)!r}. End the name in {', '.join(_FIGURE_SUFFIXES)}.")
+    if page is not None and page.suffix.lower() not in (".html", ".htm"):
+        raise OptionError(f"A report is a web page, and cannot be called {str(page)!r}. End the name in .html.")
     if table is not None and table.suffix.lower() in (*_BINARY_DATA_SUFFIXES, ".zip", ".islay"):
         raise OptionError(f"Predictions are written as CSV, not {table.suffix}. End the name in .csv or .tsv.")
     if model is not None and model.suffix.lower() in (*_DATA_SUFFIXES, *_FIGURE_SUFFIXES):
         raise OptionError(f"A model saved as {str(model)!r} would overwrite or pass for data. End the name in .islay.")
     taken = [Path(path) for path in inputs]
-    for output in filter(None, (model, figure, table)):
+    for output in filter(None, (model, figure, table, page)):
         try:
             is_taken = any(_same_file(output, other) for other in taken)
             is_writable = output.resolve().parent.is_dir() and not output.is_dir()
@@ -62,6 +68,16 @@ def write(path: Path, content: bytes, what: str) -> None:
     with whole_file(path) as stream:
         stream.write(content)
     say(f"Saved the {what} to {path}")
+
+
+def write_results(model: Any, model_path: Path | None, draw: Callable[[], Any], figure_path: Path | None) -> None:
+    """The figure is drawn first, so that a mistake in it leaves both files as they were."""
+    image = None if figure_path is None else render(draw(), figure_path)
+    if model_path is not None:
+        model.save(model_path)
+        say(f"Saved the model to {model_path}")
+    if figure_path is not None and image is not None:
+        write(figure_path, image, "figure")
 
 
 def write_table(columns: dict[str, np.ndarray], path: Path | None, as_json: bool) -> None:

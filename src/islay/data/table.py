@@ -82,13 +82,16 @@ class FrameTable(Table):
         self.has_names = keys != list(range(len(keys)))
         self.names = [str(key) for key in keys] if self.has_names else PositionalNames(len(keys))
         self._keys = dict(zip(self.names, keys, strict=True))
+        self._vectors: dict[Any, Vector] = {}
 
     def rename(self, names: Sequence[str]) -> None:
         self._keys = dict(zip(names, self._keys.values(), strict=True))
         self.names = names
 
     def vector(self, name: str) -> Vector:
-        return Vector.of_series(f"Column {name!r}", self.frame.get_column(self._keys[name]))
+        if (key := self._keys[name]) not in self._vectors:
+            self._vectors[key] = Vector.of_series(f"Column {name!r}", self.frame.get_column(key))
+        return self._vectors[key]
 
     def _numeric(self, names: Sequence[str]) -> Sequence[str]:
         schema = self.frame.schema
@@ -120,6 +123,8 @@ def without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:
 
 
 def as_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return ArrayTable(X)
     try:

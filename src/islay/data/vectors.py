@@ -1,6 +1,7 @@
 """One column, from any library, as numbers or as a factor."""
 
 import warnings
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -12,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from islay.data.columns import Factor, rows_text
 from islay.errors import DataError, InputTypeError
 
+_FEW_ROWS = 2000
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 _LABEL_TYPES = {"integer": np.int64, "floating": np.float64, "mixed-integer-float": np.float64, "boolean": bool}
@@ -52,7 +54,8 @@ class Vector:
 
     @classmethod
     def of_series(cls, subject: str, series: nw.Series) -> "Vector":
-        return cls(subject, series.to_numpy(), _categories(series))
+        is_coded = len(series) > _FEW_ROWS and series.dtype in (nw.String, nw.Categorical, nw.Enum)
+        return _Labels(subject, series) if is_coded else cls(subject, series.to_numpy(), _categories(series))
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -109,6 +112,40 @@ class Vector:
             )
         if self._content == "complex":
             raise DataError(f"Complex data not supported: {self.subject} holds complex numbers.")
+
+
+class _Labels(Vector):
+    """A long column of text or categories. Its own library finds the distinct ones, with no Python object a row."""
+
+    def __init__(self, subject: str, series: nw.Series) -> None:
+        self.subject, self.categories, self._series = subject, _categories(series), series
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        return self._series.to_numpy()
+
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, Vector]:
+        """Each row's place among the distinct values, or -1, and those."""
+        series = self._series
+        if series.implementation.is_pandas():
+            places, distinct = series.to_native().factorize()
+            return places, Vector(self.subject, distinct.to_numpy(), self.categories)
+        own = series.drop_nulls().unique()
+        found = series.replace_strict(own.to_list(), range(len(own)), default=-1, return_dtype=nw.Int64)
+        return found.fill_null(-1).to_numpy(), Vector(self.subject, own.to_numpy(), self.categories)
+
+    @property
+    def _content(self) -> str:  # type: ignore[override]
+        return self._distinct[1]._content
+
+    def factor(self) -> Factor:
+        places, distinct = self._distinct
+        factor = distinct.factor()
+        return Factor(np.append(factor.codes, -1)[places], factor.labels)
 
 
 def _categories(series: nw.Series) -> list[Any] | None:

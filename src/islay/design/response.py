@@ -90,6 +90,10 @@ class Outcome:
         self.classify = classify
         self.node = node if y is None else None
         self.vector: Vector | None = None
+        self.values: Values
+        if isinstance(y, Factor):  # a fold of classes that are already known
+            self.vector, self.values = Vector("y", y.codes, list(y.labels)), y
+            return
         if y is not None:
             self.vector = Vector.of("y", y)
             if len(self.vector) != table.n_rows:
@@ -104,7 +108,7 @@ class Outcome:
             if node.kind == "name":
                 self.vector = table.vector(node.label)
         if self.vector is not None:
-            self.values: Values = self.vector.factor() if classify else self._numbers(self.vector)
+            self.values = self.vector.factor() if classify else self._numbers(self.vector)
         elif node is not None:
             self.columns = table.read_as_typed(node.names())
 

@@ -7,12 +7,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from islay.data.columns import Columns
-from islay.design.design import Design
 from islay.runtime.job import Job, slices
 
 Result = TypeVar("Result")
-_MOST_KEPT_VALUES = 1 << 22
 
 
 class Block(NamedTuple):
@@ -42,20 +39,6 @@ class Rows:
     def of_block(cls, block: Block, job: Job) -> "Rows":
         lightest = 1.0 if block.weights is None else block.weights.min()
         return cls(len(block.X), block.X.shape[1], lightest, block.take, job)
-
-    @classmethod
-    def of_table(cls, design: Design, columns: Columns, y: np.ndarray, weights: np.ndarray, job: Job) -> "Rows":
-        """A large table is encoded a block at a time, again on each pass, so that memory stays small."""
-        lightest = weights.min()
-        is_unweighted = lightest == weights.max() == 1
-
-        def read(rows: slice | np.ndarray) -> Block:
-            part = columns.window(rows)
-            return Block(design.matrix(part), y[rows], None if is_unweighted else weights[rows])
-
-        if len(columns) * design.width <= _MOST_KEPT_VALUES:
-            return cls.of_block(read(slice(None)), job)
-        return cls(len(columns), design.width, lightest, read, job)
 
     def fold(
         self,

@@ -1,13 +1,17 @@
 """Whether a response calls for classification or for regression."""
 
+from typing import Any
+
 import numpy as np
 
-from islay.data.columns import Factor
+from islay.data.columns import Factor, Values
 from islay.data.table import Table
+from islay.data.vectors import Vector
 from islay.design.call import Scope
 from islay.design.expressions import evaluate
 from islay.design.inputs import require_columns
 from islay.errors import DataError, FormulaError
+from islay.formula.grammar import parse_formula
 from islay.formula.syntax import Node
 
 
@@ -19,7 +23,23 @@ def infer_task(response: Node, table: Table) -> tuple[str, str]:
     columns = columns.take(columns.complete_rows())
     if not len(columns):
         raise DataError(f"The response {response.label!r} is missing in every row.")
-    values = evaluate(response, Scope(columns, {}, np.ones(len(columns))))
+    return _task_for(evaluate(response, Scope(columns, {}, np.ones(len(columns)))))
+
+
+def task_of(formula: str | None, table: Table, y: Any) -> str:
+    """From the arguments of a fit."""
+    if y is not None:
+        vector = Vector.of("y", y)
+        if not vector.is_numeric:
+            return "classification"
+        numbers = vector.numbers()
+        return _task_for(numbers[~np.isnan(numbers)])[0]
+    if formula is None or (response := parse_formula(formula).response) is None:
+        raise FormulaError("The formula needs the response on its left, as in 'y ~ .', or else y must be given.")
+    return infer_task(response, table)[0]
+
+
+def _task_for(values: Values) -> tuple[str, str]:
     if isinstance(values, Factor):
         return "classification", "is categorical"
     distinct = np.unique(values)

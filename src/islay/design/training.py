@@ -18,7 +18,7 @@ from islay.design.design import Design
 from islay.design.encoding import learn_encoding, main_effects
 from islay.design.inputs import learn_inputs, profile_of, require_columns
 from islay.design.response import Classes, Outcome, Response
-from islay.design.rows import Rows
+from islay.design.rows import Block, Rows
 from islay.errors import DataError, FormulaError
 from islay.formula import syntax
 from islay.formula.grammar import Formula, parse_formula
@@ -29,6 +29,7 @@ from islay.runtime.job import Job
 
 _REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
 _FEWEST_ROWS_TO_TELL_AN_ID = 20
+_MOST_KEPT_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,22 @@ class Training:
         self.columns.require_usable(_REMEDY)
 
     def rows(self, job: Job) -> Rows:
-        return Rows.of_table(self.design, self.columns, self.y, self.weights, job)
+        """A large table is encoded a block at a time, again on each pass, so that memory stays small."""
+        if len(self.y) * self.design.width <= _MOST_KEPT_VALUES:
+            return Rows.of_block(self._whole, job)
+        return Rows(len(self.y), self.design.width, self.weights.min(), self._block, job)
+
+    @cached_property
+    def _whole(self) -> Block:
+        return self._block(slice(None))
+
+    @cached_property
+    def _is_unweighted(self) -> bool:
+        return bool(self.weights.min() == self.weights.max() == 1)
+
+    def _block(self, rows: slice | np.ndarray) -> Block:
+        weights = None if self._is_unweighted else self.weights[rows]
+        return Block(self.design.matrix(self.columns.window(rows)), self.y[rows], weights)
 
     @property
     def positions(self) -> np.ndarray:

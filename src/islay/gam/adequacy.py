@@ -14,14 +14,18 @@ def residual_pattern(fit: AdditiveFit, X: np.ndarray, y: np.ndarray, weights: np
     family = fit.likelihood.expected
     terms = family.terms(np.linalg.solve(family.to_baseline, fit.eta(X)), y, None)
     pull, curvature = terms.pull * weights, terms.curvature * weights
+    # Counts often vary more than a Poisson's, which no number of knots would mend.
+    squared = pull * terms.pull
     chances = []
     for curve, rank in zip(fit.curves, fit.freedom.ranks, strict=True):
         own = slice(None) if curve.smooth.by is None else X[:, curve.smooth.by] == curve.level
-        scores, information = (
+        scores, information, observed = (
             np.array([np.bincount(bins, row) for row in part[:, own]]).T
             for bins in [_bins(fit, curve, X[own], curvature[0, own])]
-            for part in (pull, curvature)
+            for part in (pull, curvature, squared)
         )
+        if fit.family == "poisson":
+            information = np.maximum(information, observed)
         first, second = np.triu_indices(family.equations)
         squares = np.empty((len(scores), family.equations, family.equations))
         squares[:, first, second] = squares[:, second, first] = information

@@ -16,6 +16,7 @@ from islay.gam.families import REGRESSIONS, family_for
 from islay.gam.records import AdditiveFit
 from islay.gam.shared import AdditiveModel
 from islay.glm import intervals
+from islay.glm.predictor import Predictor
 from islay.results.figures import Picture, Surface
 from islay.runtime.job import Job
 
@@ -99,8 +100,10 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         values = self._interval_rows(X, self._reach(level), is_new=kind == "prediction")
         return pd.DataFrame(values, columns=intervals.COLUMNS)
 
-    def _intervals(self, Z: np.ndarray, eta: np.ndarray, reach: float, is_new: bool = False) -> np.ndarray:
-        spread, unit = self._predictor.errors(Z), self._error_unit
+    def _intervals(
+        self, Z: np.ndarray, eta: np.ndarray, reach: float, predictor: Predictor, is_new: bool = False
+    ) -> np.ndarray:
+        spread, unit = predictor.errors(Z), self._error_unit
         half = reach * unit * (np.hypot(spread, 1) if is_new else spread)
         return intervals.interval(eta[0], unit * spread, half, self._solution.likelihood.mean)
 
@@ -172,8 +175,8 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
             self._interval_rows(X, self._reach(level)), columns=intervals.class_columns(self._classes.names)
         )
 
-    def _intervals(self, Z: np.ndarray, eta: np.ndarray, reach: float) -> np.ndarray:
-        return intervals.class_intervals(self._predictor, Z, eta, reach, self._error_unit)
+    def _intervals(self, Z: np.ndarray, eta: np.ndarray, reach: float, predictor: Predictor) -> np.ndarray:
+        return intervals.class_intervals(predictor, Z, eta, reach, self._error_unit)
 
     def _over_two(self, view: View) -> Picture:
         return self._regions(view, "additive model")

@@ -6,25 +6,25 @@ from functools import cached_property
 import numpy as np
 
 from islay.base.likelihood import fingerprint
-from islay.design.rows import Block, Rows, add_each
+from islay.design.rows import Rows
 from islay.design.training import Training
 from islay.errors import DataError, FormulaError, counted
 from islay.gam import columns, separation, validation
-from islay.gam.basis import Basis, centred_shapes, curves_of
-from islay.gam.compact import Compact
 from islay.gam.families import Family
 from islay.gam.irls import Irls, Outcome
-from islay.gam.objective import Objective, Source, Working
+from islay.gam.objective import Working
 from islay.gam.penalties import Penalties, Solved
 from islay.gam.records import AdditiveFit, Figures
 from islay.gam.reml import Reml
 from islay.gam.separation import Separation
+from islay.gam.start import first_pass
 from islay.gam.terms import Structure, learn_structure
-from islay.glm import factor, newton
+from islay.glm import factor
 from islay.runtime.job import Job
 
 MOST_COEFFICIENTS = 4000
 _MOST_SUMS = 100_000_000
+_MOST_SPENT = 0.8  # of the degrees of freedom that the unpenalised coefficients leave
 
 
 def fit_additive(training: Training, family: Family, method: str, select: bool, job: Job) -> AdditiveFit:
@@ -47,67 +47,18 @@ def _check_size(structure: Structure, family: Family) -> None:
 
 
 class _Fitting:
-    """It starts with a pass at the constant fit, which gives the smooths' centres and the first working model."""
-
     def __init__(self, training: Training, structure: Structure, family: Family, select: bool, job: Job) -> None:
         self.training, self.structure, self.family, self.select, self.job = training, structure, family, select, job
-        self.fingerprint, design, rows = fingerprint(training), training.design, training.rows(job)
-        self.total, first = float(self.fingerprint[0]), int(design.has_intercept)
-        self.plain = plain = columns.learn_plain(rows, structure.plain, design.has_intercept, self.total)
-        compact = Compact(structure.smooths, 1 + len(plain.kept) - first)
-        source = Source(rows, structure, family, plain.center, design.has_intercept, plain.whitening.T[first:], compact)
-        constant = self._constant(rows) if first else np.zeros(family.equations)
-        sums = source.sums(constant[:, None], is_first=True)
-        if not (np.isfinite(sums.loss) and np.isfinite(sums.factors).all()):
-            raise factor.too_large()
+        self.fingerprint = fingerprint(training)
+        self.total = float(self.fingerprint[0])
+        self.start = first_pass(training, structure, family, select, self.total, job)
+        self.objective, self.null, self.basis = self.start.objective, self.start.null, self.start.objective.basis
+        self.reml = self._reml()
+        # A loss under log 2 for the lightest row means that every row is on its own side.
+        self.all_right = np.log(2) * min(self.objective.source.rows.lightest, 1) if family.link == "logit" else -np.inf
 
-        means = sums.factors[-1] / self.total
-        self.shapes = tuple(
-            centred_shapes(smooth, means[start : start + smooth.copies * smooth.compact_size])
-            for smooth, start in zip(structure.smooths, compact.starts, strict=True)
-        )
-        curves = curves_of(structure.smooths, self.shapes, compact)
-        self.basis = basis = Basis(compact, slice(1 - first, 1 + len(source.whitening)), curves)
-        if not basis.size:
-            raise DataError("Every column is 0, so there is nothing to fit.")
-        self.plain_means = (means[basis.plain] @ plain.inverse)[first:] + plain.center
-        beta = np.zeros((family.equations, basis.size))
-        beta[:, 0] = constant
-        self.objective = Objective(source, basis)
-        self.null = self.objective.working(beta.ravel(), sums._replace(factors=sums.factors[:-1]))
-        straight = columns.straight_parts(basis, select)
-        self.aliased, self.relations = columns.aliased_straight(basis, straight, self.null.information)
-        self.straight = np.setdiff1d(straight, self.aliased - basis.first_smooth) if len(self.aliased) else straight
-        if len(self.aliased):
-            basis.matrix[:, self.aliased] = 0
-            pinned = np.tile(np.isin(np.arange(basis.size), self.aliased), family.equations)
-            self.objective = Objective(source, basis, np.diag(1.0 * pinned))
-            self.null = self.objective.working(beta.ravel(), sums._replace(factors=sums.factors[:-1]))
-
-    def _constant(self, rows: Rows) -> np.ndarray:
-        """The intercept of the null model."""
-        family, structure, total = self.family, self.structure, self.total
-        constant = family.constant_fit(self.training.y, self.training.weights)
-        if not structure.offsets:
-            return constant
-
-        def evaluate(at: np.ndarray, _: bool) -> newton.Point:
-            def sums(block: Block) -> tuple:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    terms = family.terms(at[:, None] + structure.offset(block.X), block.y, None)
-                    return tuple(block.weighted(part).sum(axis=-1) for part in terms[:3])
-
-            loss, pull, curvature = rows.fold(sums, add_each)
-            if not (np.isfinite(loss) or (at != start).any()):
-                raise DataError("The offset is too large to compute with. For an exposure t, write offset(log(t)).")
-            return newton.Point(at, loss, pull, curvature[None])
-
-        start = constant - rows.fold(lambda block: block.weighted(np.asarray(structure.offset(block.X))).sum()) / total
-        return newton.minimise(evaluate, start, newton.Plan(evaluate(start, True).loss + 1e-300)).point.at
-
-    @cached_property
-    def reml(self) -> Reml:
-        family, flat = self.family, self.basis.first_smooth + len(self.straight)
+    def _reml(self) -> Reml:
+        family, flat = self.family, self.basis.first_smooth + len(self.start.straight)
         if family.has_scale and self.total <= flat:
             raise DataError(
                 f"The rows count for {self.total:.3g} sample{'s' * (self.total != 1)}, which leaves no degrees of "
@@ -119,32 +70,46 @@ class _Fitting:
 
     @cached_property
     def separation(self) -> Separation | None:
-        design, plain = self.training.design, self.structure.plain
-        terms = [term for term in design.term_columns() if term[1].start < plain]
-        classes = design.response.classes and design.response.classes.names
-        if self.family.has_scale or not plain + len(self.straight):
+        design, plain, start = self.training.design, self.structure.plain, self.start
+        if self.family.has_scale or not plain + len(start.straight):
             return None
-        naming = separation.Naming(terms, list(design.column_names())[:plain], classes or None)
-        return separation.find_separation(self.objective, self.straight, self.plain.inverse, naming)
+        terms = [term for term in design.term_columns() if term[1].start < plain]
+        classes = design.response.classes.names if design.response.classes else None
+        naming = separation.Naming(terms, list(design.column_names())[:plain], classes)
+        return separation.find_separation(self.objective, start.straight, start.plain.inverse, naming)
 
     def fit(self, method: str) -> AdditiveFit:
-        penalties = self.reml.penalties
-        rho = penalties.with_fixed(penalties.start, self.null, self.basis, is_strict=True)
+        # With about as many coefficients as rows, a criterion may prefer a curve through every row. Then the
+        # smooths are held ever stiffer, until some residual degrees of freedom are left.
+        free = self.reml.penalties
+        rho = free.with_fixed(free.start, self.null, self.basis, is_strict=True)
+        for stiffness in (-np.inf, 3, 6, np.inf):
+            low = np.clip(free.start + stiffness, free.low, free.high)
+            self.reml = replace(self.reml, penalties=replace(free, low=low)) if stiffness > 0 else self.reml
+            outcome, fit, score = self._smoothed(np.where(free.is_free, np.maximum(rho, low), rho), method)
+            if not self._interpolates(fit):
+                break
+        return self._record(outcome, fit, score, method, is_held=stiffness > 0)
+
+    def _interpolates(self, fit: Solved) -> bool:
+        flat = self.reml.flat
+        if not self.family.has_scale or len(fit.beta) < self.total / 2:
+            return False
+        return bool(len(fit.beta) - fit.shrinkage.sum() - flat > _MOST_SPENT * (self.total - flat))
+
+    def _smoothed(self, rho: np.ndarray, method: str) -> tuple[Outcome, Solved, float]:
+        """The last is the criterion, but for REML's constants."""
         outcome = self._gaussian(rho) if self.family.link == "identity" else self._iterated(rho)
-        working, fit, hessian = outcome.working, outcome.choice.best.fit, outcome.choice.hessian
-        fixed_part = self.family.fixed_part(self.training.y, self.training.weights)
-        # REML's value depends on the unpenalised columns' units, so it is given for the columns as they are.
-        units = np.log(np.abs(self.plain.whitening[self.plain.kept].diagonal())).sum() * self.family.equations
-        score = outcome.choice.best.criterion - units - fixed_part - self.reml.flat * np.log(2 * np.pi) / 2
-        if method != "reml":
-            scoring = (
-                validation.generalised(working, self.total)
-                if method == "gcv"
-                else validation.leave_one_out(self.objective, self.total)
-            )
-            fit, score = validation.minimise_score(scoring, penalties, working, fit.rho, self.total)
-            hessian = np.empty((0, 0))
-        return self._record(outcome, fit, hessian, float(score), fixed_part)
+        best, working = outcome.choice.best, outcome.working
+        if method == "reml":
+            return outcome, best.fit, best.criterion
+        is_generalised = method == "gcv"
+        score = (
+            validation.generalised(working, self.total)
+            if is_generalised
+            else validation.leave_one_out(self.objective, self.total)
+        )
+        return outcome, *validation.minimise_score(score, self.reml.penalties, working, best.fit.rho, self.total)
 
     def _gaussian(self, rho: np.ndarray) -> Outcome:
         """The working model is exact, but for rounding where the fit leaves next to nothing."""
@@ -155,19 +120,16 @@ class _Fitting:
             choice = reml.choose(working, reml.judge(working, choice.best.fit.rho), reml.penalties.high)
         return Outcome(self.objective, working, choice, choice.converged)
 
-    @cached_property
-    def all_right(self) -> float:
-        """A loss under log 2 for the lightest row means that every row is on its own side."""
-        return np.log(2) * min(self.objective.source.rows.lightest, 1) if self.family.link == "logit" else -np.inf
-
     def _iterated(self, rho: np.ndarray) -> Outcome:
         def anchor() -> np.ndarray | None:
             return None if self.separation is None else self.separation.anchor(self.null.information)
 
         working, rows = self.null, self.objective.source.rows
-        if (count := max(rows.count // 16, 40 * len(working.at), 4000)) <= rows.count / 5:
-            working, rho = self._start_from(Rows.of_block(rows.sample(min(count, 100_000)), self.job), rho)
-        return Irls(self.reml, self.null, anchor, self.all_right / 1e3).run(self.objective, working, rho)
+        # A step may overflow, and is then halved.
+        with np.errstate(over="ignore", invalid="ignore"):
+            if (count := max(rows.count // 16, 40 * len(working.at), 4000)) <= rows.count / 5:
+                working, rho = self._start_from(Rows.of_block(rows.sample(min(count, 100_000)), self.job), rho)
+            return Irls(self.reml, self.null, anchor, self.all_right / 1e3).run(self.objective, working, rho)
 
     def _start_from(self, sample: Rows, rho: np.ndarray) -> tuple[Working, np.ndarray]:
         """A sample's fit, unless the rest of the table gives it the lie, as when the sample is separated."""
@@ -180,46 +142,49 @@ class _Fitting:
         is_firm = working.loss < self.null.loss and not reml.penalties.is_weak(working, self.null)
         return (working, np.minimum(fit.rho, reml.penalties.ceiling)) if is_firm else (self.null, rho)
 
-    def _record(
-        self, outcome: Outcome, fit: Solved, hessian: np.ndarray, score: float, fixed_part: float
-    ) -> AdditiveFit:
-        family, basis, working, anchor = self.family, self.basis, outcome.working, outcome.objective.anchor
+    def _record(self, outcome: Outcome, fit: Solved, score: float, method: str, is_held: bool) -> AdditiveFit:
+        family, start, working, anchor = self.family, self.start, outcome.working, outcome.objective.anchor
         loss = pearson = max(fit.loss - (0 if anchor is None else fit.beta @ anchor @ fit.beta / 2), 0.0)
-        root = fit.root
+        root, source = fit.root, self.objective.source
         if family.expected is not family:
-            working = replace(outcome.objective, source=replace(self.objective.source, family=family.expected)).at(
-                fit.beta
-            )
+            working = replace(outcome.objective, source=replace(source, family=family.expected)).at(fit.beta)
             pearson, root = working.loss, self.reml.penalties.solve(working, fit.rho).root
-        found = self.separation if loss < self.all_right else vars(self).get("separation")
-        note = found.note if found else separation.BY_SMOOTHS if loss < self.all_right else None
-        predictor = columns.as_predictor(self.plain, self.aliased, self.relations, family.to_baseline, fit.beta, root)
-        if found:
-            predictor = replace(predictor, loose=found.loose)
-        smooth = np.flatnonzero(np.arange(len(fit.beta)) % basis.size >= basis.first_smooth)
-        has_errors = self.all_right <= loss and (not family.has_scale or loss > self.reml.noise)
-        score = score if has_errors else 0.0
+        is_complete = (
+            family.link == "logit" and loss < 0.05 * self.null.loss and separation.is_complete(self.objective, fit.beta)
+        )
+        found = self.separation if is_complete else vars(self).get("separation")
+        predictor = columns.as_predictor(
+            start.plain, start.aliased, start.relations, family.to_baseline, fit.beta, root
+        )
+        has_errors = not is_complete and (not family.has_scale or loss > self.reml.noise)
+
+        fixed_part = family.fixed_part(self.training.y, self.training.weights)
+        if method == "reml":  # its value depends on the unpenalised columns' units, so it is for them as they are
+            units = np.log(np.abs(start.plain.whitening[start.plain.kept].diagonal())).sum() * family.equations
+            score -= units + fixed_part + self.reml.flat * np.log(2 * np.pi) / 2
         # As in mgcv, the likelihood is at its own best scale for a Gaussian, and at REML's for a gamma.
         precision = (
             self.total / 2 / (loss + self.reml.noise) if family.link == "identity" else outcome.choice.best.precision
         )
         log_likelihood = fixed_part + self.total * family.saturated(precision)[0] - precision * loss
-        figures = Figures(2 * float(loss), 2 * self.null.loss, 2 * float(pearson), float(log_likelihood), score)
-        if not np.isfinite([*vars(figures).values(), predictor.theta.sum(), predictor.root.sum()]).all():
+        figures = [2 * loss, 2 * start.null_loss, 2 * pearson, log_likelihood, score if has_errors else 0]
+        if not np.isfinite([*figures, predictor.theta.sum(), predictor.root.sum()]).all():
             raise factor.too_large()
+        smooth = np.flatnonzero(np.arange(len(fit.beta)) % self.basis.size >= self.basis.first_smooth)
         return AdditiveFit(
             family=family.name,
             structure=self.structure,
-            shapes=self.shapes,
+            shapes=start.shapes,
             select=self.select,
-            predictor=predictor,
-            plain_means=self.plain_means,
+            predictor=replace(predictor, loose=found.loose) if found else predictor,
+            plain_means=found.plain_means if found and found.plain_means is not None else start.plain_means,
             information=working.information[smooth[:, None], smooth],
             rho=fit.rho,
-            rho_hessian=hessian,
-            figures=figures,
+            rho_hessian=outcome.choice.hessian if method == "reml" else np.empty((0, 0)),
+            figures=Figures(*map(float, figures)),
             fingerprint=self.fingerprint,
-            separation=note,
+            separation=found.note if found else separation.BY_SMOOTHS if is_complete else None,
             has_errors=bool(has_errors),
-            converged=bool(outcome.converged),
+            is_held=is_held,
+            converged=bool(outcome.converged or is_complete),
         )

@@ -56,12 +56,12 @@ class Source:
         return plain
 
     def sums(self, thetas: np.ndarray, forms: np.ndarray | None = None, is_first: bool = False) -> Sums:
-        """`forms` add the drift to the factors. The first pass has a constant fit, and adds the columns' totals."""
+        """`forms` add the drift to the factors. The first pass has plain thetas only, and adds the totals."""
         family, compact, equations = self.family, self.compact, self.family.equations
 
         def of_block(block: Block) -> Sums:
             plain = self.plain(block)
-            values = thetas[:, :1] * plain[:1] if is_first else compact.evaluate(block.X, plain, thetas, forms)
+            values = np.dot(thetas, plain) if is_first else compact.evaluate(block.X, plain, thetas, forms)
             eta = values[:equations]
             if self.structure.offsets:
                 eta += self.structure.offset(block.X)

@@ -73,7 +73,13 @@ class Penalties:
         seen = np.maximum(seen, np.maximum(1e-6 * seen.max(axis=1, keepdims=True, initial=0), 1e-100))
         halved, counts = -np.sort(np.log(np.where(own > 0, own, np.inf) / seen)), np.count_nonzero(own, axis=1)
         start, low, high = halved[np.arange(len(own)), [np.minimum(counts // 2, 4), counts - 1, 0 * counts]]
-        return cls(rows, [basis.curves[owner] for owner in owners], start - _ROUGHER, low - _REACH, high + _REACH)
+        curves, ends = (
+            [basis.curves[owner] for owner in owners],
+            np.array([start - _ROUGHER, low - _REACH, high + _REACH]),
+        )
+        if any(curve.smooth.levels for curve in curves):
+            ends = np.where(_are_blind(rows, information), ends[2], ends)
+        return cls(rows, curves, *ends)
 
     @cached_property
     def is_free(self) -> np.ndarray:
@@ -82,7 +88,7 @@ class Penalties:
     @property
     def ceiling(self) -> np.ndarray:
         """How far a rough guess may smooth. One that made a curve a line might not be undone."""
-        return np.where(self.is_free, self.start + 3, np.inf)
+        return np.where(self.is_free, np.maximum(self.start + 3, self.low), np.inf)
 
     @cached_property
     def _flat(self) -> tuple[np.ndarray, ...]:
@@ -129,6 +135,14 @@ class Penalties:
                     f"{curve.label} has too few different values for a df of {curve.smooth.df:g}. Lower it."
                 )
         return rho
+
+
+def _are_blind(rows: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """The penalties on which the rows say nothing, as in a level of two. Those make their curves straight."""
+    is_flat = ~rows.any(axis=0)
+    cross = information[is_flat]
+    left = information.diagonal() - np.einsum("ij,ij->j", cross, np.linalg.lstsq(cross[:, is_flat], cross)[0])
+    return (rows > 0) @ left <= 1e-9 * ((rows > 0) @ information.diagonal())
 
 
 def _rho_for(spectrum: np.ndarray, wanted: float) -> tuple[float, float]:

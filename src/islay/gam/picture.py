@@ -41,7 +41,7 @@ class TermPlots:
                 + "."
             )
         if self.fit.separation:
-            note += " Where classes are separated, a term has no finite estimate and no band."
+            note += " Separated rows are left out of the averages, and have no finite estimate."
         if left_out := [share.label for share in shares if share not in drawable]:
             note += f" {counted(len(left_out), 'term')} not drawn: {listing(left_out, 4)}."
         frame = replace(drawn[0].frame, title=f"{view.design.response.name}: additive model")
@@ -103,4 +103,9 @@ class TermPlots:
             return np.stack([values, values - self.reach * errors, values + self.reach * errors]).T.reshape(len(X), -1)
         rows = np.tile(average_row(fit), (len(X), 1))
         rows[:, share.span] += isolated(fit, Z, share)
+        if share.curve is not None:  # a level's curve goes with that level's own mean
+            for label, span, levels in self.view.design.term_columns():
+                if label == share.curve.smooth.by_name and levels and span.stop <= fit.structure.plain:
+                    dummies = np.eye(len(levels))[share.curve.level, len(levels) - (span.stop - span.start) :]
+                    rows[:, fit.predictor.has_intercept :][:, span] = dummies - fit.predictor.center[span]
         return self.intervals(rows, fit.predictor.theta @ rows.T).reshape(len(X), -1, 5)[..., :3].reshape(len(X), -1)

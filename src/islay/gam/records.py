@@ -36,7 +36,8 @@ class AdditiveFit:
     """`predictor` is on the unpenalised columns and then the curves' functions, for a scale of 1.
 
     `information` is on the curves' coefficients in the fitted equations. `rho` holds the logarithms of the smoothing
-    parameters, and `rho_hessian` REML's curvature in them, or nothing after cross-validation.
+    parameters, and `rho_hessian` REML's curvature in them, or nothing after cross-validation. `is_held` says that
+    the smooths were kept stiffer than the criterion wanted.
     """
 
     family: str
@@ -52,6 +53,7 @@ class AdditiveFit:
     fingerprint: Floats
     separation: str | None
     has_errors: bool
+    is_held: bool
     converged: bool
 
     def check(self, design: Design, counts: RowCounts) -> None:

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from islay.base.estimator import Fitted
+from islay.design.design import Design
 from islay.errors import listing
 from islay.gam.records import AdditiveFit
 from islay.gam.significance import Test, curve_test
@@ -14,6 +16,11 @@ from islay.results.text import Cell
 
 UNCONVERGED = "The fit did not converge, so it has no standard errors or tests. Give the smooths a df, or fewer knots."
 _NEAR_LIMIT = 0.85
+_WAYS = {1: [""], 2: [" along its first column", " along its second column"]}
+_HELD = (
+    "There are so few rows for these terms that the fit would pass through every one. The smooths are held stiffer, "
+    "and the tests are rough. Try select=True, or fewer terms."
+)
 
 
 def smooth_columns(fit: AdditiveFit, reference: Reference) -> dict[str, Any]:
@@ -37,9 +44,9 @@ def smooth_columns(fit: AdditiveFit, reference: Reference) -> dict[str, Any]:
 
 def _basis_notes(fit: AdditiveFit, smooths: dict[str, Any]) -> list[str]:
     notes = [
-        f"{smooth.label} has {len(margin.knots)} knots, reduced from {margin.asked}, for lack of different values."
+        f"{smooth.label} has {len(margin.knots)} knots{way}, reduced from {margin.asked}, for lack of different values."
         for smooth in fit.structure.smooths
-        for margin in smooth.margins
+        for margin, way in zip(smooth.margins, _WAYS[len(smooth.margins)], strict=True)
         if len(margin.knots) < margin.asked
     ]
     aliased = fit.predictor.aliased - fit.first_smooth
@@ -53,6 +60,22 @@ def _basis_notes(fit: AdditiveFit, smooths: dict[str, Any]) -> list[str]:
     is_tight = could_grow & (smooths["edf"] > _NEAR_LIMIT * np.array(smooths["max_df"])) if fit.curves else []
     if tight := [curve.label for curve, own in zip(fit.curves, is_tight, strict=True) if own]:
         notes.append(f"k may be too small for {listing(tight)}: the edf is near its most. Double k and compare.")
+    return notes
+
+
+def _cautions(fit: AdditiveFit, design: Design) -> list[str]:
+    notes, plain = (
+        [_HELD] * fit.is_held,
+        [label for label, span, _ in design.term_columns() if span.start < fit.structure.plain],
+    )
+    for name in dict.fromkeys(smooth.by_name for smooth in fit.structure.smooths if smooth.by_name not in ("", *plain)):
+        notes.append(f"Curves are centred, so the levels of {name!r} share one mean unless it is a term too.")
+    df = fit.df_residual
+    if fit.family == "poisson" and df >= 1 and fit.deviance > 1.3 * df and stats.chi2.sf(fit.deviance, df) < 1e-3:
+        notes.append(
+            f"The deviance is {fit.deviance / df:.3g} times its degrees of freedom, so the counts vary more than a "
+            "Poisson's. The errors and p-values are then too small, and the curves too rough."
+        )
     return notes
 
 
@@ -85,7 +108,12 @@ def summary(fitted: Fitted[AdditiveFit], coefficients: Coefficients) -> Summary:
     if not reference.can_test:
         is_exact = family.has_scale and fit.converged
         notes = ["The fit is exact, which leaves no residual variation for standard errors or tests."] * is_exact
-    notes += [*coefficients.aliased_notes(), *_basis_notes(fit, smooths), *filter(None, [fit.separation])]
+    notes += [
+        *coefficients.aliased_notes(),
+        *_basis_notes(fit, smooths),
+        *_cautions(fit, fitted.design),
+        *filter(None, [fit.separation]),
+    ]
     tables = coefficients.table(), table_of("Smooths", smooths)
     return Summary(
         "Generalized additive model",

@@ -19,10 +19,14 @@ _ANCHOR = 1e-10  # of the null model's information
 
 
 class Separation(NamedTuple):
-    """`directions` are the open ones, in the fitted coefficients, and `loose` the same in the predictor's."""
+    """`directions` are the open ones, in the fitted coefficients, and `loose` the same in the predictor's.
+
+    `plain_means` are over the rows that are not separated, if there are any.
+    """
 
     directions: np.ndarray
     loose: np.ndarray
+    plain_means: np.ndarray | None
     note: str
 
     def anchor(self, information: np.ndarray) -> np.ndarray:
@@ -47,10 +51,13 @@ def find_separation(
     source, basis = objective.source, objective.basis
     thetas, plain = basis.matrix[:, basis.first_smooth + straight].T, len(source.center)
 
-    def read(rows: slice | np.ndarray) -> Block:
+    def with_lines(rows: slice | np.ndarray) -> Block:
         block = source.rows.read(rows)
         lines = source.compact.evaluate(block.X, source.plain(block), thetas)
-        block = block._replace(X=np.hstack([block.X[:, :plain], lines.T]))
+        return block._replace(X=np.hstack([block.X[:, :plain], lines.T]))
+
+    def read(rows: slice | np.ndarray) -> Block:
+        block = with_lines(rows)
         if naming.classes is not None:
             return block
         # A count above 0 holds its mean from both sides, as two rows of different classes would.
@@ -76,9 +83,29 @@ def find_separation(
     ]
     terms = [*naming.terms, *((label, slice(place, place + 1), None) for place, label in enumerate(labels, plain))]
     causes = find_causes(rows, terms, [*naming.columns, *labels], classes, totals, predictor)
-    note = separation_note(terms, predictor, causes)
-    return Separation(
-        directions,
-        np.concatenate([loose[:, :first], curved], axis=1).reshape(-1, count),
-        f"{note} Merge such levels, or leave out their rows.",
-    )
+    # A straight part's 0 means nothing to the user.
+    causes = tuple(cause for cause in causes if not any(f"{label!r} above 0" in cause for label in labels))
+    remedy = "Leave out a term that separates, or use LogisticRegression with firth=True."
+    if any(cause.startswith("no row with") for cause in causes):
+        remedy = "Merge such levels, or leave out their rows."
+    note = f"{separation_note(terms, predictor, causes)} {remedy}".replace("is 'above 0'", "has a count above 0")
+
+    def settled_sums(block: Block) -> np.ndarray:
+        Z = predictor.rows(block.X).full()
+        errors = predictor.errors(Z, np.ones((len(Z), len(loose))) + np.arange(len(loose)) ** 0.5)
+        return block.weighted(np.isfinite(errors)) @ np.column_stack([np.ones(len(Z)), block.X[:, :plain]])
+
+    sums = replace(rows, read=with_lines).fold(settled_sums)
+    in_predictor = np.concatenate([loose[:, :first], curved], axis=1).reshape(-1, count)
+    return Separation(directions, in_predictor, sums[1:] / sums[0] if sums[0] else None, note)
+
+
+def is_complete(objective: Objective, beta: np.ndarray) -> bool:
+    """Whether every row's own class has a probability above a half."""
+    source, thetas = objective.source, objective.thetas(beta)
+
+    def worst_loss(block: Block) -> float:
+        eta = source.compact.evaluate(block.X, source.plain(block), thetas) + source.structure.offset(block.X)
+        return source.family.terms(eta, block.y, None).loss.max()
+
+    return bool(source.rows.fold(worst_loss, max) < np.log(2))

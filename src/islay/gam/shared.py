@@ -24,6 +24,7 @@ from islay.gam.fitting import fit_additive
 from islay.gam.picture import TermPlots
 from islay.gam.records import AdditiveFit
 from islay.glm.coefficients import Reference, table_of
+from islay.glm.predictor import Predictor
 from islay.results.figures import Picture
 from islay.results.summary import Summary, Table
 from islay.runtime.job import Job
@@ -39,7 +40,7 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
     select: bool
 
     @abstractmethod
-    def _intervals(self, Z: np.ndarray, eta: np.ndarray, reach: float) -> np.ndarray: ...
+    def _intervals(self, Z: np.ndarray, eta: np.ndarray, reach: float, predictor: Predictor) -> np.ndarray: ...
 
     @abstractmethod
     def _over_two(self, view: View) -> Picture: ...
@@ -47,16 +48,16 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
     def _fit_family(self, training: Training, family: Family, method: str, job: Job) -> AdditiveFit:
         fit = fit_additive(training, family, method, bool(self.select), job)
         if fit.separation:
-            warnings.warn(fit.separation, SeparationWarning, stacklevel=4)
+            warnings.warn(fit.separation, SeparationWarning, stacklevel=5)
         if not fit.converged:
-            warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=4)
+            warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=5)
         return fit
 
     def _interval_rows(self, X: Any, reach: float, **more: Any) -> np.ndarray:
         fit = self._solution
 
         def of_block(rows: np.ndarray) -> np.ndarray:
-            return self._intervals(fit.design(rows), finite_results(fit.eta(rows)), reach, **more)
+            return self._intervals(fit.design(rows), finite_results(fit.eta(rows)), reach, fit.predictor, **more)
 
         return self._by_block(self._columns(X), of_block, fit.predictor.theta.size // 4)
 
@@ -145,7 +146,7 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
         view, reach = self._view(X, y, axes), self._reach(0.95)
         if len(view.chosen or ()) == 2:
             return self._over_two(view)
-        intervals = None if scale == "link" else lambda Z, eta: self._intervals(Z, eta, reach)
+        intervals = None if scale == "link" else lambda Z, eta: self._intervals(Z, eta, reach, self._drawn_predictor)
         with np.errstate(over="ignore", invalid="ignore"):
             return TermPlots(self._solution, view, reach * self._error_unit, intervals, residuals).panels()
 
@@ -169,6 +170,12 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
     @property
     def _coefficient_names(self) -> Sequence[str]:
         return list(self._fitted.design.column_names())[: self._solution.structure.plain]
+
+    @property
+    def _is_straight(self) -> bool:
+        """Whether every smooth is next to a line."""
+        freedom = self._solution.freedom
+        return bool((freedom.edf < 1.5 * freedom.equations).all())
 
     @property
     def edf_(self) -> pd.Series:

@@ -75,7 +75,7 @@ def minimise_score(
         bounds = optimize.Bounds(penalties.low[is_free], penalties.high[is_free])
         options = {"ftol": 1e-15, "gtol": 1e-6, "maxiter": 300}
         rougher = np.minimum(best, penalties.start[is_free])
-        starts = dict.fromkeys(map(tuple, (best, rougher, rougher - 4)))
+        starts = dict.fromkeys(map(tuple, (best, *np.maximum([rougher, rougher - 4], penalties.low[is_free]))))
         found = [optimize.minimize(log_score, own, jac=True, bounds=bounds, options=options) for own in starts]
         best = min(found, key=lambda result: result.fun).x
     fit, covariance = solved(best)

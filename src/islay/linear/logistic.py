@@ -1,6 +1,7 @@
 """LogisticRegression."""
 
 import warnings
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from islay.glm import intervals
 from islay.glm.causes import find_causes
 from islay.glm.coefficients import Reference
 from islay.glm.logistic import fit_logistic
+from islay.glm.predictor import Predictor
 from islay.linear import picture, report
 from islay.linear.records import LogisticFit
 from islay.linear.shared import LinearModel
@@ -79,9 +81,9 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
             )
         solution = LogisticFit(fit, fingerprint(training), totals, causes)
         if solution.is_separated:
-            warnings.warn(report.separation_words(design, solution), SeparationWarning, stacklevel=3)
+            warnings.warn(report.separation_words(design, solution), SeparationWarning, stacklevel=4)
         if not fit.converged:
-            warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=3)
+            warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=4)
         return solution
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
@@ -97,8 +99,8 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         values = self._by_block(self._columns(X), lambda rows: self._interval(rows, reach), self._predictor.theta.size)
         return pd.DataFrame(values, columns=intervals.class_columns(names))
 
-    def _interval(self, X: np.ndarray, reach: float) -> np.ndarray:
-        predictor = self._predictor
+    def _interval(self, X: np.ndarray, reach: float, predictor: Predictor | None = None) -> np.ndarray:
+        predictor = predictor or self._predictor
         return intervals.class_intervals(
             predictor, predictor.rows(X).full(), finite_results(predictor.values(X)), reach
         )
@@ -122,7 +124,9 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         if len(self._classes) > 2 or len(view.chosen or ()) == 2:
             return self._regions(view, "logistic regression")
         label = f"P({view.design.response.name} = {self._classes.names[1]})"
-        return picture.curves(view, lambda rows: self._interval(rows, reach), "logistic regression", label)
+        return picture.curves(
+            view, partial(self._interval, reach=reach, predictor=self._drawn_predictor), "logistic regression", label
+        )
 
     def _diagnostics(self, X: Any, y: Any) -> Diagnostics:
         if len(self._classes) > 2:

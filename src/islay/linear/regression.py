@@ -1,5 +1,6 @@
 """LinearRegression."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from islay.errors import DataError
 from islay.glm import intervals
 from islay.glm.coefficients import Reference
 from islay.glm.least_squares import fit_least_squares
+from islay.glm.predictor import Predictor
 from islay.linear import picture, report
 from islay.linear.records import LinearFit
 from islay.linear.shared import LinearModel
@@ -65,8 +67,10 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         values = self._by_block(self._columns(X), lambda rows: self._interval(rows, reach, kind))
         return pd.DataFrame(values, columns=intervals.COLUMNS)
 
-    def _interval(self, X: np.ndarray, reach: float, kind: str = "confidence") -> np.ndarray:
-        predictor, sigma = self._predictor, self._solution.sigma
+    def _interval(
+        self, X: np.ndarray, reach: float, kind: str = "confidence", predictor: Predictor | None = None
+    ) -> np.ndarray:
+        predictor, sigma = predictor or self._predictor, self._solution.sigma
         fit, spread = finite_results(predictor.values(X)[0]), predictor.errors(predictor.rows(X).full())
         half = reach * sigma * (np.hypot(spread, 1) if kind == "prediction" else spread)
         return intervals.interval(fit, sigma * spread, half)
@@ -86,7 +90,9 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         view, reach = self._view(X, y, axes), self._reach(0.95)
         if view.chosen is None or len(view.chosen) == 1:
-            return picture.curves(view, lambda rows: self._interval(rows, reach), "least squares")
+            return picture.curves(
+                view, partial(self._interval, reach=reach, predictor=self._drawn_predictor), "least squares"
+            )
         plane = view.plane(lambda rows: self._predictor.values(rows).T)
         return Surface(plane.frame("least squares", None), plane.values[..., 0])
 

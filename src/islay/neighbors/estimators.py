@@ -1,6 +1,6 @@
 """KNNClassifier and KNNRegressor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -87,6 +87,12 @@ class _Neighbors(Estimator[Memory]):
         with self._job() as job:
             return self._solution.ballots(queries, finish, job)
 
+    def _along_k(self, X: Any, ks: Sequence[int]) -> list[np.ndarray]:
+        """The probabilities or the predictions at each k, up to the model's own."""
+        finish = _shares if self._classifies else _means
+        with self._job() as job:
+            return self._solution.ballots_along(self._queries(self._columns(X)), ks, finish, job)
+
     def _plane(self, X: Any, y: Any, axes: Any, finish: Callable[[Ballot], np.ndarray]) -> tuple[Frame, np.ndarray]:
         plane = self._view(X, y, axes).plane(lambda grid: self._ballots(Queries(len(grid), grid.__getitem__), finish))
         return plane.frame(f"KNN, k = {self.n_neighbors_}", None), plane.values
@@ -136,6 +142,10 @@ class _Neighbors(Estimator[Memory]):
         if not len(self._solution.errors):
             raise AttributeError("Leave-one-out errors come with n_neighbors='auto'.")
         return self._solution.errors.copy()
+
+
+def _means(ballot: Ballot) -> np.ndarray:
+    return ballot.decisions[:, 0]
 
 
 def _shares(ballot: Ballot) -> np.ndarray:
@@ -201,7 +211,7 @@ class KNNRegressor(Regressor[Memory], _Neighbors):
     """
 
     def _predict(self, columns: Columns) -> np.ndarray:
-        return self._ballots(self._queries(columns), lambda ballot: ballot.decisions[:, 0])
+        return self._ballots(self._queries(columns), _means)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         frame, fit = self._plane(X, y, axes, lambda ballot: ballot.decisions)

@@ -1,6 +1,6 @@
 """What a nearest-neighbour model is: its training rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -53,11 +53,22 @@ class Memory:
         return points
 
     def ballots(self, queries: Queries, finish: Callable[[Ballot], np.ndarray], job: Job) -> np.ndarray:
-        def vote(search: Search, points: np.ndarray) -> np.ndarray:
-            ks, nobody = np.array([float(self.k)]), np.full(len(points), -1)
-            return finish(self.voters.ballot(search, points, ks, self.by_distance, nobody, self.k + 1))
+        return self.ballots_along(queries, [self.k], finish, job)[0]
 
-        return np.concatenate(self._by_chunk(queries, self.voters.index, self.k, vote, job))
+    def ballots_along(
+        self, queries: Queries, ks: Sequence[int], finish: Callable[[Ballot], np.ndarray], job: Job
+    ) -> list[np.ndarray]:
+        """For each k up to the model's own, from one search."""
+        voters, count = self.voters, min(self.k + 1, len(self.voters.weights))
+
+        def vote(search: Search, points: np.ndarray) -> list[np.ndarray]:
+            nobody, found = np.full(len(points), -1), nearest(search, points, count)
+            return [
+                finish(voters.ballot(search, points, np.array([float(k)]), self.by_distance, nobody, count, found))
+                for k in ks
+            ]
+
+        return list(map(np.concatenate, zip(*self._by_chunk(queries, voters.index, self.k, vote, job), strict=True)))
 
     def neighbours(self, queries: Queries, count: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
         found = self._by_chunk(queries, self.index, count, lambda search, points: nearest(search, points, count), job)

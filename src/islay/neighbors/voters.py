@@ -1,6 +1,7 @@
 """The training rows as voters. Equal rows are merged, so that a large tie costs no more than a small one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,16 +48,26 @@ class Voters:
         return slices(count, min(most, max(-(-count // 8), 128)))
 
     def ballot(
-        self, search: Search, queries: np.ndarray, ks: np.ndarray, by_distance: bool, left_out: np.ndarray, count: int
+        self,
+        search: Search,
+        queries: np.ndarray,
+        ks: np.ndarray,
+        by_distance: bool,
+        left_out: np.ndarray,
+        count: int,
+        found: Any = None,
     ) -> Ballot:
-        """`count` neighbours are tried first, and more for the queries whose ties go on past them."""
+        """`count` neighbours are tried first, and more for the queries whose ties go on past them.
+
+        They are searched for unless they were already `found`.
+        """
         count = min(count, len(self.weights))
         decisions, says = np.empty((2, len(queries), len(ks)))
         ballot = Ballot(decisions, says, np.empty((len(queries), len(self.class_totals))))
         is_open = np.empty(len(queries), bool)
         voters, outputs = self._table, (decisions, says, ballot.votes, is_open)
         vote_loops.decide(
-            *nearest(search, queries, count), voters, self.class_totals, left_out, ks, by_distance, *outputs
+            *(found or nearest(search, queries, count)), voters, self.class_totals, left_out, ks, by_distance, *outputs
         )
         if count < len(self.weights):
             rows = np.flatnonzero(is_open)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as TickAxis
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -16,6 +18,8 @@ from islay.results.text import printable
 
 INK = "#222222"
 BLUE = "#0072B2"
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_COLOURS = [BLUE, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
 _MOST_TICKS = 30
 
 
@@ -72,6 +76,12 @@ def positions(axis: Axis) -> np.ndarray:
 def jittered(places: np.ndarray, seed: int) -> np.ndarray:
     """Rows of one level would hide each other."""
     return places + np.random.default_rng(seed).uniform(-0.25, 0.25, len(places))
+
+
+def palette(count: int) -> np.ndarray:
+    if count <= len(_COLOURS):
+        return to_rgba_array(_COLOURS)
+    return colormaps["tab10"](np.arange(10)) if count <= 10 else colormaps["turbo"](np.linspace(0.05, 0.95, count))
 
 
 def point_size(count: int) -> float:

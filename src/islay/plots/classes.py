@@ -1,25 +1,22 @@
 """Decision regions, and class densities."""
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from islay.plots import canvas
 from islay.results.figures import Densities, Regions
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = [canvas.BLUE, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
 _MOST_IN_LEGEND = 37
+_palette = canvas.palette
 
 
 def draw_regions(picture: Regions) -> Figure:
     frame, count = picture.frame, len(picture.class_names)
     figure, axes = canvas.new_axes(frame)
     rank = np.argsort(picture.display_order)
-    colours = _palette(count)[rank]
+    colours = canvas.palette(count)[rank]
     scores, margin = picture.scores, picture.margin
     if len(frame.axes) == 2:
         heights = frame.axes[1].grid
@@ -52,7 +49,7 @@ def draw_regions(picture: Regions) -> Figure:
 def draw_densities(picture: Densities) -> Figure:
     frame, grid = picture.frame, picture.frame.axes[0].grid
     figure, axes = canvas.new_axes(frame)
-    colours = _palette(len(picture.class_names))[np.argsort(picture.display_order)]
+    colours = canvas.palette(len(picture.class_names))[np.argsort(picture.display_order)]
     canvas.label_axis(axes.yaxis, "density times prior", None)
     top = 1.08 * picture.heights.max()
     entries = _class_entries(picture, colours)
@@ -73,12 +70,6 @@ def _class_entries(picture: Regions | Densities, colours: np.ndarray) -> list[tu
         (picture.class_names[k], Line2D([], [], linestyle="", marker="o", color=colours[k]))
         for k in picture.display_order[:_MOST_IN_LEGEND]
     ]
-
-
-def _palette(count: int) -> np.ndarray:
-    if count <= len(_COLOURS):
-        return to_rgba_array(_COLOURS)
-    return colormaps["tab10"](np.arange(10)) if count <= 10 else colormaps["turbo"](np.linspace(0.05, 0.95, count))
 
 
 def _crosses(values: np.ndarray, level: float) -> bool:

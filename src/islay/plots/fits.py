@@ -27,17 +27,26 @@ def draw_panels(picture: Panels) -> Figure:
     figure.suptitle(canvas.text(picture.curves[0].frame.title, 70))
     entries: dict[str, Any] = {}
     shared, is_alike = None, len({panel.frame.response for panel in picture.curves}) == 1
+    # A term that the rows hardly pin down gets an axis of its own, and does not flatten the others.
+    heights = [_height(panel) for panel in picture.curves if isinstance(panel, Curve)]
+    tallest = np.inf if is_alike or not heights else 20 * np.median(heights)
     for place, panel in enumerate(picture.curves):
-        axes = figure.add_subplot(down, across, place + 1, sharey=shared if isinstance(panel, Curve) else None)
+        is_shared = isinstance(panel, Curve) and _height(panel) <= tallest
+        axes = figure.add_subplot(down, across, place + 1, sharey=shared if is_shared else None)
         canvas.set_axes(axes, panel.frame)
         if isinstance(panel, Surface):
             entries |= _surface(figure, axes, panel)
             continue
         entries |= _curve(axes, panel)
         axes.yaxis.label.set_visible(place % across == 0 or not is_alike)
-        shared = axes
+        shared = axes if is_shared else shared
     canvas.add_legend(figure, list(entries.items()))
     return figure
+
+
+def _height(curve: Curve) -> float:
+    values = curve.fit if curve.band is None else np.append(curve.fit, curve.band[np.isfinite(curve.band)])
+    return float(np.ptp(values))
 
 
 def _curve(axes: Axes, curve: Curve) -> dict[str, Any]:

@@ -2,7 +2,9 @@
 
 import math
 import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -49,22 +51,28 @@ class Table:
     columns: tuple[str, ...]
     rows: list[tuple[Cell, ...]]
     names_from: int | None = None  # the first column that is headed by a user's own name
+    digits: int = 6
 
     def records(self) -> list[dict[str, Cell]]:
         cut = len(self.columns) if self.names_from is None else self.names_from
         keys = [*map(_key, self.columns[:cut]), *self.columns[cut:]]
         return [dict(zip(keys, row, strict=True)) for row in self.rows]
 
+    @cached_property
+    def is_numeric(self) -> list[bool]:
+        return [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
+
     def _shown_rows(self) -> list[list[str]]:
-        return [[shown(cell) for cell in row] for row in self.rows[:MOST_ROWS_SHOWN]]
+        return [[shown(cell, self.digits) for cell in row] for row in self.rows[:MOST_ROWS_SHOWN]]
 
     def _caption(self) -> str:
         cut = len(self.rows) > MOST_ROWS_SHOWN
         return self.title + (f" (the first {MOST_ROWS_SHOWN} of {len(self.rows):,})" if cut else "")
 
     def __str__(self) -> str:
-        numeric = [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
-        return f"{self._caption()}\n{_aligned([list(map(printable, self.columns)), *self._shown_rows()], numeric)}"
+        return (
+            f"{self._caption()}\n{_aligned([list(map(printable, self.columns)), *self._shown_rows()], self.is_numeric)}"
+        )
 
     def _repr_html_(self) -> str:
         body = "".join(_html_row(row, "td") for row in self._shown_rows())
@@ -99,3 +107,16 @@ class Summary:
         tables = "".join(table._repr_html_() for table in self.tables)
         notes = "".join(f"<p>{_html(printable(note))}</p>" for note in self.notes)
         return f"<div><h3>{_html(self.title)}</h3><table>{facts}</table>{tables}{notes}</div>"
+
+
+class Reported(ABC):
+    """A result that shows as its summary."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

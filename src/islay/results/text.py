@@ -20,7 +20,7 @@ def printable(text: str) -> str:
     )
 
 
-def shown(cell: Cell) -> str:
+def shown(cell: Cell, digits: int = 6) -> str:
     if cell is None:
         return ""
     if isinstance(cell, bool):
@@ -28,5 +28,5 @@ def shown(cell: Cell) -> str:
     if isinstance(cell, int):
         return f"{cell:,}"
     if isinstance(cell, float):
-        return f"{cell:.6g}"
+        return f"{cell:.0f}" if 10**digits <= abs(cell) < 1e6 else f"{cell:.{digits}g}"
     return printable(cell)

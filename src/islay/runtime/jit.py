@@ -27,8 +27,6 @@ ReadOnly = Annotated[np.ndarray, "contiguous, and read only"]
 _UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 helper: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_UNWRAPPED)
 """Decorates a function that only kernels call."""
-routine: Callable[[Callable[..., Any]], Any] = numba.njit(**_UNWRAPPED)
-"""A `helper` that is too long to copy into each of its callers."""
 
 
 @cache
@@ -50,7 +48,7 @@ def _helpers_digest(function: FunctionType) -> int:
         *sorted(Path(function.__code__.co_filename).parent.glob("*_loops.py")),
         *sorted(Path(__file__).parent.glob("*.py")),
     ]
-    files += sorted(Path(function.__code__.co_filename).parent.glob("[lm]a[nc]*.py"))
+    files += sorted(Path(function.__code__.co_filename).parent.glob("[lm][ai][nc]*.py"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 

@@ -1,13 +1,16 @@
 """A fit or a prediction in progress: its threads, its progress, and the way to stop it."""
 
+import math
 import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
+from time import monotonic
 from typing import Any, TypeVar
 
 from islay.runtime.cores import borrow_cores
@@ -32,7 +35,24 @@ class _Team:
     threads: int
     progress: Progress
     spare: threading.Semaphore
+    parent: "_Team | None" = None
+    deadline: float = math.inf
     failures: list[BaseException] = field(default_factory=list)
+
+    def inner(self, deadline: float = math.inf) -> "_Team":
+        """With the same threads and bar. It stops when this one does, but can fail by itself."""
+        return _Team(self.threads, self.progress, self.spare, self, min(deadline, self.deadline))
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.failures) or (self.parent is not None and self.parent.has_failed)
+
+
+class OutOfTimeError(Exception):
+    """Work that was given a time limit has reached it."""
+
+
+_host: ContextVar["_Team | None"] = ContextVar("host", default=None)
 
 
 @dataclass
@@ -57,10 +77,26 @@ class Job:
         """A job for that share of this one."""
         return Job(self._team, self._share * share)
 
+    def within(self, seconds: float, description: str) -> "Job":
+        """This job, but to be stopped after so long, and with failures that leave the rest of the work alone."""
+        self._team.progress.describe(description)
+        return Job(self._team.inner(monotonic() + seconds), self._share)
+
+    @contextmanager
+    def hosting(self) -> Iterator[None]:
+        """Jobs that this thread starts meanwhile share this one's threads, and stop with it."""
+        token = _host.set(self._team)
+        try:
+            yield
+        finally:
+            _host.reset(token)
+
     def report(self, done: float = 0.0) -> None:
         """Note the share that is done, and raise if another thread has failed or met Ctrl-C."""
-        if self._team.failures:
+        if self._team.has_failed:
             raise CancelledError
+        if monotonic() > self._team.deadline:
+            raise OutOfTimeError
         gain = max(min(done, 1.0) - self._done, 0.0)
         self._done += gain
         self._team.progress.advance(self._share * gain)
@@ -74,6 +110,7 @@ class Job:
         def work() -> None:
             try:
                 while not team.failures:
+                    self.report()
                     try:
                         index, item = waiting.pop()
                     except IndexError:
@@ -97,9 +134,10 @@ class Job:
             wait(helpers)
         except BaseException as interrupt:
             team.failures.append(interrupt)
+        else:
+            team.spare.acquire()
         if team.failures:
             raise team.failures[0]
-        team.spare.acquire()
         return results
 
     def map_with_progress(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -139,6 +177,9 @@ class Job:
 
 @contextmanager
 def start_job(description: str, n_jobs: int | None) -> Iterator[Job]:
+    if (host := _host.get()) is not None:
+        yield Job(host.inner(), share=0.0)
+        return
     progress = Progress(description)
     try:
         with borrow_cores(n_jobs) as threads:

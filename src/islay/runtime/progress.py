@@ -17,13 +17,16 @@ class Progress:
         self._bar: Any = None
         self._lock = threading.Lock()
 
+    def describe(self, description: str) -> None:
+        self._description = description
+
     def advance(self, share: float) -> None:
         with self._lock:
             self._done += share
             if self._bar is None and monotonic() > self._due:
                 self._bar = self._open()
             if self._bar is not None:
-                self._bar.update(self._bar.task_ids[0], completed=self._done)
+                self._bar.update(self._bar.task_ids[0], completed=self._done, description=self._description)
 
     def close(self) -> None:
         if self._bar is not None and not self._bar.disable:
@@ -36,7 +39,7 @@ class Progress:
         console = Console(stderr=True)
         bar = progress.Progress(
             progress.SpinnerColumn(),
-            progress.TextColumn(self._description),
+            progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.TaskProgressColumn(),
             progress.TimeElapsedColumn(),

@@ -1,7 +1,9 @@
 """The dual, solved a working set at a time, on ever fewer rows as the others settle at their bounds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,9 @@ _STEPS_PER_SET_ROW = 10
 _STEPS_BETWEEN_REPORTS = 100_000
 # Shrink at these shares of rows in play. Cached rows are cheap to add, and would be lost.
 _SHRINK_BELOW, _SHRINK_CACHED_BELOW = 0.7, 0.3
+
+Kept = dict[np.dtype, Any]
+"""For each precision, the kernel values of all a machine's points: their square, or their cache of rows."""
 
 
 class State:
@@ -63,14 +68,15 @@ class Descent:
     allowance: int
     steps: int = 0
     set_size: int = _SMALLEST_SET
+    kept: Kept | None = None  # where later fits to the same points will want them
 
     def run(self, points: Points, state: State, tolerance: float, memory: int, is_part: bool = False) -> None:
         cache, kept, rounds = None, np.empty(0, np.int64), 0
         while self._goes_on(state, tolerance):
             if len(points) <= (1.5 * self.set_size if is_part else _WHOLE_ROWS):
-                self._run_whole(points, state, tolerance)
+                self._run_whole(self._keep(points, is_part, lambda: points.square(self.job)), state, tolerance)
                 return
-            cache = cache or RowCache(points, memory, self.job)
+            cache = cache or self._keep(points, is_part, lambda: RowCache(points, memory, self.job))
             if state.in_play < len(points) * (_SHRINK_CACHED_BELOW if cache.is_serving else _SHRINK_BELOW):
                 self._run_shrunk(cache, state, tolerance, memory)
             else:
@@ -81,6 +87,14 @@ class Descent:
             if not is_part and rounds % 16 == 0:
                 dual, gap = state.objectives()
                 self.job.report(0.7 * dual / (dual + gap) if dual > 0 else 0)
+
+    def _keep(self, points: Points, is_part: bool, make: Callable[[], Any]) -> Any:
+        if self.kept is None or is_part:
+            return make()
+        if points.dtype not in self.kept:
+            self.kept.clear()
+            self.kept[points.dtype] = make()
+        return self.kept[points.dtype]
 
     def _goes_on(self, state: State, tolerance: float) -> bool:
         if not state.violation > tolerance or self.steps >= self.allowance:
@@ -103,8 +117,8 @@ class Descent:
         count = min(len(free), self.set_size // 2)
         return free[np.arange(count) * len(free) // max(count, 1)]
 
-    def _run_whole(self, points: Points, state: State, tolerance: float) -> None:
-        block, rows = points.square(self.job), np.arange(len(points))
+    def _run_whole(self, block: np.ndarray, state: State, tolerance: float) -> None:
+        rows = np.arange(len(block))
         while self._goes_on(state, tolerance):
             moved, change = self._optimise(block, rows, state, 0.9 * tolerance, _STEPS_BETWEEN_REPORTS)
             tile_loops.add_rows(block, moved, (-change).astype(block.dtype), state.gradient)

@@ -100,13 +100,20 @@ def fit_classifier(trainer: Trainer, costs: np.ndarray, scheme: Scheme, folds: n
     return replace(machines, lines=np.vstack([lines_for(machine, own[None]) for machine, own in enumerate(values)]))
 
 
-def fit_regressor(trainer: Trainer, cost: float, epsilon: float, standardize: bool) -> Machines:
-    """The solver always sees a standardised response; `standardize` says which units cost and epsilon are in."""
-    y, weights = trainer.training.y, trainer.training.weights
+def regression_problem(
+    y: np.ndarray, weights: np.ndarray, cost: float, epsilon: float, standardize: bool
+) -> tuple[Problem, float, float]:
+    """On a standardised response, with its centre and unit. `standardize` says which units cost and epsilon are in."""
     scaling = learn_scaling(y[:, None], weights if standardize else 2 * weights / weights.min())
     center, unit = scaling.center.item(), scaling.scale.item() or 1.0
     given_unit = 1.0 if standardize else unit
-    problem = Problem.regression((y - center) / unit, weights * (cost / given_unit), epsilon / given_unit)
+    return Problem.regression((y - center) / unit, weights * (cost / given_unit), epsilon / given_unit), center, unit
+
+
+def fit_regressor(trainer: Trainer, cost: float, epsilon: float, standardize: bool) -> Machines:
+    y = trainer.training.y
+    problem, center, unit = regression_problem(y, trainer.training.weights, cost, epsilon, standardize)
+    given_unit = 1.0 if standardize else unit
     whole = Batch(np.arange(len(y)), np.array([0, len(y)]), problem, np.zeros(len(y), bool))
     (found,) = trainer.solve_all([len(y)], lambda _: whole, trainer.job)
     machine = found.machine

@@ -1,6 +1,8 @@
 """SVMClassifier and SVMRegressor (sections 9.3 and 9.4)."""
 
-from collections.abc import Callable, Mapping
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,17 +13,20 @@ from sklearn.utils.metaestimators import available_if
 from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.options import Rule
-from islay.base.tasks import Regressor, weights_with_classes
+from islay.base.tasks import Regressor, finite_results, weights_with_classes
 from islay.data.columns import Columns
+from islay.data.table import Table
+from islay.design.design import Design
 from islay.design.training import Training
-from islay.errors import DataError, OptionError, listing
+from islay.errors import ConvergenceWarning, DataError, OptionError, listing
 from islay.results.figures import Picture
 from islay.results.summary import Summary
 from islay.runtime.job import Job
 from islay.svm import calibration, picture, report
-from islay.svm.fitting import Machines, fit_classifier, fit_regressor
-from islay.svm.multiclass import Scheme
-from islay.svm.problem import CACHE_MEGABYTES, Limits, default_steps
+from islay.svm.fitting import Machines, fit_classifier, fit_regressor, regression_problem
+from islay.svm.multiclass import MachineRows, Scheme
+from islay.svm.path import values_along
+from islay.svm.problem import CACHE_MEGABYTES, Limits, Problem, default_steps
 from islay.svm.shared import MachineClassifier, MachineModel
 from islay.svm.space import KERNELS, MOST_DEGREE, Kernel
 from islay.svm.trainer import Trainer
@@ -30,6 +35,9 @@ from islay.svm.trainer import Trainer
 _ALIASES = {"rbf": "radial", "poly": "polynomial"}
 # Up to here a solution to full precision takes about as long as checking the input does.
 _FEW_ROWS = 200
+
+Along = Callable[[np.ndarray, Problem, Limits], np.ndarray]
+"""From a machine's rows and its problem at a cost of 1, to its values on new rows at each cost."""
 
 
 class _KernelMachine(MachineModel[Machines]):
@@ -72,6 +80,26 @@ class _KernelMachine(MachineModel[Machines]):
         steps = default_steps(rows) if self.max_iter is None else int(self.max_iter)
         limits = Limits(tolerance, aim, steps, int(min(self.cache_size, 2**40) * 2**20))
         return Trainer(training, self._kernel(), bool(self.standardize), limits, job)
+
+    @abstractmethod
+    def _outputs_along(self, trainer: Trainer, along: Along) -> list[np.ndarray]: ...
+
+    def _along_cost(
+        self, arguments: tuple[Any, ...], new_rows: Callable[[Design], Table], costs: Sequence[float]
+    ) -> list[np.ndarray]:
+        """The scores or the predictions for some new rows at each of the rising costs, given the arguments of `fit`."""
+        with self._job() as job:
+            trainer = self._trainer(training := self._prepare(arguments[0], arguments[1], arguments[2], job), job)
+            design, is_linear = training.design, trainer.space.kernel.name == "linear"
+            new = trainer.space.points(design.encode(design.inputs.read(new_rows(design), type(self).__name__)))
+
+            def along(rows: np.ndarray, problem: Problem, limits: Limits) -> np.ndarray:
+                values, converged = values_along(trainer.subset(rows), new, problem, costs, is_linear, limits, job)
+                if not converged:
+                    warnings.warn("The solver did not converge at some C.", ConvergenceWarning, stacklevel=2)
+                return finite_results(values)
+
+            return self._outputs_along(trainer, along)
 
     def _report(self) -> Summary:
         return report.machine_summary(self._fitted, self._coefficients())
@@ -191,6 +219,21 @@ class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
         self._warn_unless_converged(machines)
         return machines
 
+    def _outputs_along(self, trainer: Trainer, along: Along) -> list[np.ndarray]:
+        training = trainer.training
+        scheme, weights = (
+            Scheme(len(training.classes), self.multiclass == "ovo"),
+            weights_with_classes(training, self.class_weight),
+        )
+        machines, totals = MachineRows(scheme, training.y), np.bincount(training.y, training.weights)
+
+        def one(machine: int, limits: Limits, _: Job) -> np.ndarray:
+            rows, positive, _starts = machines.of([machine])
+            return along(rows, Problem.classification(positive, weights[rows]), limits)
+
+        values = np.stack(trainer.each(machines.sizes.tolist(), one, trainer.job), axis=1)
+        return [scheme.untied(scheme.scores(own), totals).T for own in values]
+
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""
@@ -247,6 +290,11 @@ class SVMRegressor(Regressor[Machines], _KernelMachine):
         machines = fit_regressor(trainer, float(self.C), float(self.epsilon), bool(self.standardize))
         self._warn_unless_converged(machines)
         return machines
+
+    def _outputs_along(self, trainer: Trainer, along: Along) -> list[np.ndarray]:
+        y, weights = trainer.training.y, trainer.training.weights
+        problem, center, unit = regression_problem(y, weights, 1.0, float(self.epsilon), bool(self.standardize))
+        return list(along(np.arange(len(y)), problem, trainer.limits) * unit + center)
 
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._evaluated(columns, lambda values: values[0])

@@ -16,6 +16,7 @@ from islay.runtime.job import Job
 from islay.svm import report
 from islay.svm.fitting import Machines
 from islay.svm.hyperplanes import SIDES, Goal, Hyperplanes, fit_hyperplanes
+from islay.svm.kernel_machines import SVMClassifier
 from islay.svm.multiclass import Scheme
 from islay.svm.problem import CACHE_MEGABYTES, Limits, default_steps
 from islay.svm.shared import MachineClassifier, one_or_each
@@ -162,6 +163,13 @@ class SupportVectorClassifier(_HyperplaneClassifier):
             raise OptionError("Give C or budget, not both: each one decides the other.")
         goal = Goal(cost=float(self.C or 1)) if self.budget is None else Goal(budget=float(self.budget))
         return self._fit_hyperplanes(training, weights_with_classes(training, self.class_weight), goal, job)
+
+    def _along_cost(self, *arguments: Any) -> list[np.ndarray]:
+        """The linear kernel has the same hyperplanes, and a tolerance that is enough to compare them."""
+        if self.budget is not None:
+            raise OptionError("Give C or budget, not both: each one decides the other.")
+        shared = {name: value for name, value in self.get_params().items() if name not in ("C", "budget")}
+        return SVMClassifier(kernel="linear", **shared)._along_cost(*arguments)
 
     def _report(self) -> Summary:
         return report.hyperplane_summary(self._fitted, self._coefficients(), is_soft=True)

@@ -53,7 +53,7 @@ class MachineModel(Estimator[SolutionT]):
     @staticmethod
     def _warn_unless_converged(machines: Machines) -> None:
         if machines.unconverged:
-            warnings.warn(report.convergence_note(machines), ConvergenceWarning, stacklevel=4)
+            warnings.warn(report.convergence_note(machines), ConvergenceWarning, stacklevel=5)
 
     @property
     def support_(self) -> np.ndarray:

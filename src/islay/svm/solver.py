@@ -14,7 +14,7 @@ from islay.data.columns import Matrix
 from islay.errors import DataError
 from islay.runtime.job import Job
 from islay.svm import low_rank
-from islay.svm.decomposition import Descent, State
+from islay.svm.decomposition import Descent, Kept, State
 from islay.svm.embedded import Embedded
 from islay.svm.points import Points
 from islay.svm.primal import Primal, has_primal
@@ -52,9 +52,11 @@ def solve_linear_dual(points: Embedded, problem: Problem, limits: Limits, job: J
     return machine._replace(normal=points.coordinates.T @ machine.alpha)
 
 
-def solve(points: Points, problem: Problem, limits: Limits, job: Job) -> Machine:
-    state = State(problem, np.zeros(len(problem)), problem.target.copy())
-    descent = Descent(job, min(_PATIENCE[0][0] * len(problem), limits.steps))
+def solve(
+    points: Points, problem: Problem, limits: Limits, job: Job, start: State | None = None, kept: Kept | None = None
+) -> Machine:
+    state = start or State(problem, np.zeros(len(problem)), problem.target.copy())
+    descent = Descent(job, min(_PATIENCE[0][0] * len(problem), limits.steps), kept=kept)
     converged = limits.aim > 1e-9 and _descend_in_single(descent, points, state, limits)
     if not converged:
         state = _descend_in_double(descent, points, state, limits)

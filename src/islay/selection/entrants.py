@@ -1,0 +1,152 @@
+"""The models that a comparison runs, each with the formula and the grid that suit it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from islay.catalog import MODELS, estimator_class, model_named, short_name
+from islay.data.parts import Part
+from islay.data.table import without
+from islay.design import smooth_terms
+from islay.errors import OptionError, listing
+from islay.formula import syntax
+from islay.formula.grammar import parse_formula
+from islay.formula.syntax import Node
+from islay.formula.terms import Terms, expand
+from islay.selection.setting import usable
+from islay.selection.trials import with_settings
+
+BASELINE = "baseline"
+SHAPES = {
+    "linear": ("linear", "logistic", "lda", "svc", "margin"),
+    "moderately curved": ("qda", "gam"),
+    "complicated": ("tree", "knn", "svm", "bagging", "forest", "boosting"),
+}
+BY_SIMPLICITY = [BASELINE, *(name for names in SHAPES.values() for name in names)]
+# Cheap ones run first, so that a time limit cuts the costly ones. A hard margin is svc at an endless cost.
+_USUAL = ("linear", "logistic", "lda", "qda", "gam", "tree", "svc", "knn", "boosting", "forest", "bagging", "svm")
+_UNTUNED = ("logistic", "gam", "bagging")  # the book's plain fit, and two that need no tuning
+_OPTIONS: dict[str, dict[str, Any]] = {"tree": {"min_samples_split": 10, "min_samples_leaf": 5}}
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A `grid` of None asks for the usual one."""
+
+    name: str
+    kind: str
+    model: Any
+    grid: Any
+
+    @property
+    def shape(self) -> str | None:
+        """What the model can draw, or None for the baseline."""
+        kind = "svc" if getattr(self.model, "kernel", None) == "linear" else self.kind
+        shape = next((shape for shape, kinds in SHAPES.items() if kind in kinds), None)
+        return (
+            "moderately curved" if shape == "linear" and self.kind != BASELINE and bends(self.model.formula) else shape
+        )
+
+    @property
+    def complexity(self) -> float:
+        return [None, *SHAPES].index(self.shape) + BY_SIMPLICITY.index(self.kind) / len(BY_SIMPLICITY)
+
+
+def bends(formula: str | None) -> bool:
+    """Whether a formula gives a linear method a basis or a power."""
+    nodes = () if formula is None else parse_formula(formula).predictors.walk()
+    return any(node.kind == "call" and node.value not in ("factor", "scale", "c", "s", "offset") for node in nodes)
+
+
+def baseline(formula: str | None, classifies: bool, shared: dict[str, Any]) -> Entrant:
+    """The commonest class with the classes' shares, or the mean."""
+    response = None if formula is None else parse_formula(formula).response
+    model = estimator_class("LogisticRegression" if classifies else "LinearRegression")
+    return Entrant(BASELINE, BASELINE, model(f"{response.text + ' ' if response else ''}~ 1", **shared), {})
+
+
+def listed(models: Any, classifies: bool) -> dict[str, Any]:
+    """Short names or estimators, by the names that they get in the results."""
+    task = "classification" if classifies else "regression"
+    if models is None:
+        return {name: name for name in _USUAL if getattr(MODELS[name], task)}
+    if isinstance(models, Mapping):
+        named = {str(name): model for name, model in models.items()}
+    else:
+        given = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]
+        named = {own if isinstance(own, str) else short_name(type(usable(own))): own for own in given}
+        if len(named) < len(given):
+            raise OptionError("Two of the models have one name. Give a dict from a name to each model.")
+    named.pop(BASELINE) if named.get(BASELINE) == BASELINE else None
+    if not named or BASELINE in named:
+        raise OptionError(f"models must list at least one model, and none of its own may be called {BASELINE!r}.")
+    for name, own in named.items():
+        if not (getattr(model_named(own), task) if isinstance(own, str) else usable(own)._classifies == classifies):
+            raise OptionError(f"The model {name!r} does not do {task}, which is the task.")
+    return named
+
+
+def entrants(
+    named: dict[str, Any],
+    grids: Any,
+    formula: str | None,
+    table: Part,
+    first: Entrant,
+    needs_probabilities: bool,
+    seed: int,
+) -> list[Entrant]:
+    """A short name is tuned on its usual grid, and an estimator is taken as it is, unless `grids` has one for it."""
+    if not isinstance(grids, Mapping) or (unknown := grids.keys() - named.keys()):
+        wrong = f", and not {listing(sorted(map(str, unknown)))}" if isinstance(grids, Mapping) else ""
+        raise OptionError(f"grids must be a dict from some of {listing(named, 20)} to a grid{wrong}.")
+    found, classifies = [first], first.model._classifies
+    for name, own in named.items():
+        if isinstance(own, str):
+            kind, names = own, MODELS[own]
+            model = estimator_class((names.classification if classifies else names.regression) or "")(
+                **_OPTIONS.get(own, {})
+            )
+            wanted = {"random_state": seed, "probability": needs_probabilities}
+            model.set_params(**{key: value for key, value in wanted.items() if hasattr(model, key)})
+        else:
+            kind, model = short_name(type(own)), usable(own)
+        text = model.formula or _formula_for(kind == "gam", formula, table)
+        model = with_settings(model, {"formula": text, "missing": first.model.missing, "n_jobs": first.model.n_jobs})
+        found.append(
+            Entrant(name, kind, model, grids.get(name, None if isinstance(own, str) and own not in _UNTUNED else {}))
+        )
+    return found
+
+
+def _formula_for(is_additive: bool, text: str | None, table: Part) -> str | None:
+    """A GAM smooths the columns that a plain formula names. The other models take a smooth's columns as they are."""
+    if text is None:
+        return None
+    formula = parse_formula(text)
+    nodes = list(formula.predictors.walk())
+    has_smooths = any(smooth_terms.is_set_aside(node) and node.value != "offset" for node in nodes)
+    if has_smooths == is_additive or (is_additive and any(node.kind == "dot" for node in nodes)):
+        return text
+    terms = expand(formula.predictors, without(table.names, formula.response.names() if formula.response else []))
+    if is_additive:
+        _, calls = smooth_terms.set_aside(terms, table.read_as_typed(formula.predictors.names()), ())
+        smooth: dict[tuple[Node, ...], tuple[Node, ...]] = {
+            (call.operands[0],): (call,) for call in calls if call.value == "s"
+        }
+        own = [smooth.get(term, term) for term in terms.terms]
+    else:
+        own = [each for term in terms.terms for each in _plain(term)]
+    return _written(formula.response, Terms(tuple(dict.fromkeys(own)), terms.intercept))
+
+
+def _plain(term: tuple[Node, ...]) -> list[tuple[Node, ...]]:
+    if len(term) > 1 or not smooth_terms.is_set_aside(term[0]) or term[0].value == "offset":
+        return [term]
+    given = smooth_terms.arguments(term[0])
+    nodes = [given[key] for key in ("x", "z", "by") if key in given]
+    return [(node if node.kind in ("name", "call") else syntax.call("I", node),) for node in nodes]
+
+
+def _written(response: Node | None, terms: Terms) -> str:
+    right = " + ".join(":".join(node.text for node in term) for term in terms.terms) or "1"
+    return f"{response.text + ' ' if response else ''}~ {right}{'' if terms.intercept else ' - 1'}"

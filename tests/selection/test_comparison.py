@@ -1,0 +1,171 @@
+"""compare, and its report."""
+
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.model_selection import KFold
+
+import islay
+from examples.chapter4_classification import SCENARIOS
+from islay.runtime import job
+from tests.reference import r_table
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_shuffled_labels_give_every_model_the_error_of_chance(rng, task):
+    X, y = rng.normal(size=(400, 6)), rng.permutation(400) % 2
+    result = islay.compare(None, X, y, task=task, cv=4)
+    errors = result.table.set_index("model").error
+    assert len(errors) == (12 if task == "classification" else 9)
+    if task == "classification":
+        assert errors.between(0.5 - 0.08, 0.5 + 0.08).all()  # about three standard errors
+    else:
+        assert (errors > 0.98 * 0.25).all()
+        assert result.best_name == "baseline"
+        assert "No model beats the baseline" in result.verdict
+
+
+def test_tuning_is_nested(rng):
+    """The best of many noise columns looks good to the folds that chose it, and to no others."""
+    table = pd.DataFrame(rng.normal(size=(30, 101)), columns=["y", *(f"x{place}" for place in range(100))])
+    model, grid = islay.LinearRegression("y ~ ."), {"formula": [f"y ~ x{place}" for place in range(100)]}
+    result = islay.compare("y ~ .", table, models={"one": model}, grids={"one": grid}, cv=5)
+    errors = result.table.set_index("model").error
+    assert islay.tune(model, table, grid=grid, cv=5).error < 0.9 * errors["baseline"] < 0.9 * errors["one"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "shape"),
+    [("normal", "linear"), ("quadratic logit", "moderately curved"), ("complicated", "complicated")],
+)
+def test_the_verdict_names_the_boundary(rng, scenario, shape):
+    """One table may mislead, and then the verdict should own that it might."""
+    results = [
+        islay.compare(None, *SCENARIOS[scenario][1](rng, 600), models=["logistic", "qda", "knn"]) for _ in range(5)
+    ]
+    assert sum(f"The boundary looks {shape}:" in result.verdict for result in results) >= 3
+    assert all(result.shape == shape or "so it may be" in result.verdict for result in results)
+
+
+def test_the_table_and_the_choice(mixed, tmp_path):
+    models = {"line": islay.LinearRegression(), "near": islay.KNNRegressor(), "gam": "gam"}
+    result = islay.compare("z ~ a + b + g", mixed, models=models, cv=KFold(6))
+    table, folds = result.table.set_index("model"), {name: own.fold_errors for name, own in result.validations.items()}
+    alone = islay.cross_validate(islay.KNNRegressor("z ~ a + b + g"), mixed, cv=KFold(6))
+    assert_allclose(folds["near"], alone.fold_errors)
+    excess = folds["near"] - folds[table.index[0]]
+    half = stats.t.ppf(0.975, 5) * np.sqrt((1 / 6 + 1 / 5) * excess.var(ddof=1))
+    assert_allclose(
+        table.loc["near", ["difference", "lower", "upper"]].astype(float), excess.mean() + half * np.array([0, -1, 1])
+    )
+    assert table.error.is_monotonic_increasing
+    assert (result.best_name, result.best.formula) == ("gam", "z ~ s(a) + s(b) + g")
+    result.best.save(tmp_path / "best")
+    assert islay.load(tmp_path / "best").score(mixed) == result.best.score(mixed)
+
+
+def test_the_simplest_model_within_a_standard_error_is_chosen():
+    result = islay.compare("Purchase ~ .", r_table("ISLR", "OJ"), models=["knn", "lda", "logistic"])
+    table = result.table.set_index("model")
+    assert table.error.iloc[0] < table.error["logistic"] <= table.error.iloc[0] + table.standard_error.iloc[0]
+    assert isinstance(result.best, islay.LogisticRegression)
+
+
+def test_other_models_take_a_smooths_columns(mixed):
+    result = islay.compare("z ~ s(a, by=g) + te(b, k + 1)", mixed, models=["linear"], cv=3)
+    assert result.best.formula == "z ~ a + g + b + I(k + 1)"
+
+
+def test_models_that_cannot_fit_are_listed_with_the_reason(mixed):
+    mixed.loc[7, "a"] = np.nan
+    result = islay.compare("y ~ a + b", mixed, models=["lda", "tree"], cv=3)
+    assert re.search("'a' has 1 missing value .* row 8 .*missing='drop'", result.left_out["lda"])
+    assert result.table.set_index("model").error.isna().to_dict() == {"tree": False, "baseline": False, "lda": True}
+    dropped = islay.compare("y ~ a + b", mixed, models=["margin", "svc", "lda"], cv=3, missing="drop", metric="brier")
+    assert dropped.left_out.keys() == {"margin", "svc"}
+    assert dropped.best.summary().to_dict()["rows_dropped_as_incomplete"] == 1
+
+
+def test_a_model_past_the_time_limit_is_stopped_and_named(mixed, monkeypatch):
+    clock, solve = [0.0], islay.QDA._solve
+    monkeypatch.setattr(job, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(islay.QDA, "_solve", lambda *given: (clock.append(clock.pop() + 1e6), solve(*given))[1])
+    result = islay.compare("y ~ a + b", mixed, models=["qda", "lda"], time_limit=1e5)
+    assert "by the time limit" in result.left_out["qda"]
+    assert "qda was left out" in str(result)
+    assert result.best_name == "lda"
+
+
+def test_the_result_does_not_depend_on_the_threads(rng):
+    X, y = SCENARIOS["complicated"][1](rng, 800)
+    one, two = (islay.compare(None, X, y, models=["svm", "boosting"], cv=2, n_jobs=jobs) for jobs in (1, 2))
+    assert_array_equal(one.table.error, two.table.error)
+
+
+def test_groups_are_kept_apart_in_tuning_too(rng):
+    """Each row has a twin, so that one neighbour is perfect unless twins stay together."""
+    table = pd.DataFrame({"x": rng.normal(size=100), "who": range(100)})
+    table = pd.concat([table.assign(y=table.x + rng.normal(size=100))] * 2)
+    free = islay.compare("y ~ x", table, models=["knn"], cv=4)
+    grouped = islay.compare("y ~ .", table, models=["knn"], cv=4, groups="who")
+    assert free.best.n_neighbors == 1
+    assert grouped.best.n_neighbors > 5
+    assert grouped.best.feature_names_in_.tolist() == ["x"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(rng, tmp_path):
+    table = pd.DataFrame({"<script>": rng.normal(size=400), r"$\frac$": rng.choice(["<b>", "{{ 7 * 7 }}"], 400)})
+    table["$y$"] = np.where(table["<script>"] + 0.5 * rng.normal(size=400) > 1.6, r"$\oops$</td>", "\x1b[31m")
+    result = islay.compare("`$y$` ~ .", table, models={"<i>": "lda", "knn": "knn"}, cv=3)
+    result.report(tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    assert not {"script", "b", "i", "link", "a"} & {tag for tag, _ in page.tags}
+    sources = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
+    assert len(sources) == 6  # the boxes, ROC, calibration, two tunings and the winner
+    assert all(source.startswith("data:image/png") for source in sources)
+    for words in ("<script>", r"$\frac$", "{{ 7 * 7 }}", "Always answering", result.verdict, "Sensitivity"):
+        assert words in page.text
+    assert "\x1b" not in page.text + str(result)
+
+
+@pytest.mark.parametrize("formula", ["z ~ a + g", "g ~ z + a", "b ~ flag"])
+def test_a_report_for_each_kind_of_response(mixed, tmp_path, formula):
+    result = islay.compare(formula, mixed, models=["tree"], cv=3)
+    result.report(tmp_path / "r.html")
+    assert f"The choice is {result.best_name}." in Page(tmp_path / "r.html").text
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"models": ["lad"]}, "There is no model 'lad'"),
+        ({"models": ["linear"]}, "does not do classification"),
+        ({"models": []}, "at least one model"),
+        ({"models": [islay.LDA(), islay.LDA()]}, "one name"),
+        ({"models": ["lda"], "grids": {"qda": {}}}, "not 'qda'"),
+        ({"models": ["lda"], "grids": {"lda": {"C": [1]}}}, "no option 'C'"),
+        ({"time_limit": 0}, "time_limit must be"),
+        ({"missing": "fill"}, "missing must be"),
+    ],
+)
+def test_mistakes_are_named(mixed, options, words):
+    with pytest.raises(islay.IslayError, match=words):
+        islay.compare("y ~ a", mixed, **options)
