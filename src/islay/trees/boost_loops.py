@@ -43,13 +43,8 @@ class Harvest(NamedTuple):
 
 
 @kernel
-def boost(
-    codes: np.ndarray, problem: Any, bench: Any, scales: Any, harvest: Harvest, worker: int, scratch: np.ndarray
-) -> int:
-    """Worker 0 leads, and grows the harvest's trees. The others help until it rests, and say how many steps they saw.
-
-    `codes` is only the problem's own, whose type tells this kernel's versions apart.
-    """
+def boost(scratch: np.ndarray, problem: Any, bench: Any, scales: Any, harvest: Harvest, worker: int) -> int:
+    """Worker 0 leads, and grows the harvest's trees. The others help until it rests, and count the steps they saw."""
     trees = len(harvest.roots)
     problem, bench, scales, harvest, space = bare(problem), bare(bench), bare(scales), bare(harvest), bare(scratch)
     if worker:

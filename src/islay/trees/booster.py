@@ -17,6 +17,7 @@ from islay.trees.gain_loops import TIED
 from islay.trees.histogram_loops import GROUP, SCRATCH_A_BIN
 from islay.trees.layout import Trees
 from islay.trees.loss_loops import ABSOLUTE, BLOCK
+from islay.trees.machine import Codes
 from islay.trees.node_loops import MOST_BITS
 from islay.trees.sample import Sample
 from islay.trees.task_loops import FIELDS, Bench, Problem
@@ -70,7 +71,7 @@ class Booster:
     def grow(self, count: int) -> tuple[Trees, np.ndarray]:
         """The next trees, and for each the fall in its residuals' sum of squares that each column brought."""
         problem, harvest = self._problem, self._new_harvest(count)
-        boost(problem.codes, problem, self._bench, self._scales, harvest, 0, self._scratch)
+        boost(self._scratch, problem, self._bench, self._scales, harvest, 0)
         self.tree_count += count
         nodes, sets = harvest.nodes[: harvest.used[0]], harvest.sets[: harvest.used[1]]
         return Trees(nodes, harvest.roots, sets, np.empty((0, 2)), problem.levels), harvest.falls / self._weight_unit
@@ -87,11 +88,11 @@ class Booster:
                 finally:
                     is_over.set()
                 return
-            arguments = problem, self._bench, self._scales, self._new_harvest(0), worker, self._new_scratch()
+            arguments = self._new_scratch(), problem, self._bench, self._scales, self._new_harvest(0), worker
             pause, board = _SHORTEST_PAUSE, self._bench.board
             while not is_over.is_set():
                 self._job.report()
-                if boost(problem.codes, *arguments) > 1:
+                if boost(*arguments) > 1:
                     pause = _SHORTEST_PAUSE
                     continue
                 # A leader that moves only while this thread sleeps is sharing its core, and is best left alone.
@@ -118,18 +119,21 @@ class Booster:
         )
 
 
-def _whole_weights(weights: np.ndarray) -> tuple[np.ndarray, float]:
-    """The weights as whole numbers for the split search, and what they were multiplied by."""
-    if weights.sum() < 1 << 30 and (weights == np.rint(weights)).all():
+def _whole_weights(weights: np.ndarray, rows_each: int) -> tuple[np.ndarray, float]:
+    """The weights, each of so many rows, as whole numbers for the split search, and what they were multiplied by."""
+    total = weights.sum() * rows_each
+    if total < 1 << 30 and (weights == np.rint(weights)).all():
         return weights.astype(np.int64), 1.0
-    unit = 2.0 ** np.floor(np.log2(max(1 << 26, 64 * len(weights)) / weights.sum()))
+    unit = 2.0 ** np.floor(np.log2(max(1 << 26, 64 * len(weights) * rows_each) / total))
     return np.maximum(np.rint(weights * unit), 1).astype(np.int64), float(unit)
 
 
 def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, job: Job) -> tuple[Problem, float]:
     (width, height), weights = coded.codes.shape, sample.full_weights
-    whole_weights, unit = _whole_weights(weights)
-    bits, is_even = int(whole_weights.sum()).bit_length(), weights.min() == weights.max()
+    is_even = weights.min() == weights.max()
+    weights, rows_each = (weights[:1], height) if is_even else (weights, 1)
+    whole_weights, unit = _whole_weights(weights, rows_each)
+    bits = (int(whole_weights.sum()) * rows_each).bit_length()
     offsets = np.cumsum([0, *(coded.sizes + 3 & ~3), *[0] * GROUP])
     workers = int(min(job.threads, 1 + height * width // _VALUES_A_WORKER, 16))
     by_shard = bool(height > _ROWS_A_BIN_BY_SHARD * offsets[-1] and height >= _FEWEST_SHARDED)
@@ -169,8 +173,8 @@ def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, 
         y=sample.y,
         weights=np.full(BLOCK, weights[0]) if is_even else weights,
         whole_weights=np.full(BLOCK, whole_weights[0]) if is_even else whole_weights,
-        codes=coded.codes,
-        grouped_codes=grouped,
+        codes=Codes.of(coded.codes),
+        grouped_codes=Codes.of(grouped),
         group_starts=group_starts,
         search_starts=search_starts,
         offsets=offsets,

@@ -7,7 +7,7 @@ import numpy as np
 from islay.trees.gain_loops import beats, first_of_best, weigh
 from islay.trees.level_loops import order_levels
 from islay.trees.linking import helper
-from islay.trees.machine import Pointer, ahead, pick, scrambled
+from islay.trees.machine import Pointer, ahead, codes_from, pick, scrambled
 from islay.trees.row_loops import gather
 from islay.trees.search_loops import (
     MOST_BUCKETS,
@@ -39,7 +39,7 @@ def choose_split(ranked: Any, scales: Any, rules: Any, chance: Pointer, space: A
         constant, earlier, is_recoded = ahead(space.constant_rows, 2 * column), count, False
         # A column that was constant in a node is so in all below it, whose rows lie within that node's.
         if np.uint64(place - constant[0]) >= np.uint64(constant[1]):
-            ranks, is_factor = ahead(ranked.ranks, column * ranked.height), scales.levels[column] > 0
+            ranks, is_factor = codes_from(ranked.ranks, column * ranked.height), scales.levels[column] > 0
             top = scales.starts[column + 1] - scales.starts[column] - 1
             if is_second_view:
                 view, is_second_view = _missing_last(space, size, view.high), False

@@ -2,27 +2,51 @@
 
 import numpy as np
 
-from islay.runtime.jit import ReadOnly, kernel
-from islay.trees.machine import bare, pick, scrambled
+from islay.runtime.jit import AnyLayout, ReadOnly, kernel
+from islay.trees.linking import routine
+from islay.trees.machine import Pointer, ahead, bare, pick, recast, scrambled
 
-_TOGETHER = 64
+TOGETHER = 64
+_MOST_COUNTED = 14
 
 
 @kernel
-def rank_values(codes: np.ndarray, column: ReadOnly, values: ReadOnly) -> None:
-    """How many of the sorted values are at most each entry; 0 for NaN. Many searches take each step together."""
-    places = np.empty(_TOGETHER, np.int64)
-    known, entries = bare(values), bare(column)
-    for start in range(0, len(column), _TOGETHER):
-        count, left = min(_TOGETHER, len(column) - start), len(values) + 1
-        places[:] = 0
-        while left > 1:
-            half = left >> 1
+def rank_values(
+    codes: np.ndarray, X: AnyLayout, columns: ReadOnly, values: ReadOnly, starts: ReadOnly, scratch: np.ndarray
+) -> None:
+    """For each of those columns, a row of codes: how many of its sorted values are at most each entry; 0 for NaN.
+
+    A column's values lie after its entry of `starts`, up to the next. `scratch` has two rows of `TOGETHER`.
+    """
+    entries, places = bare(scratch), recast(ahead(bare(scratch), TOGETHER), np.int64)
+    for start in range(0, len(X), TOGETHER):
+        count = min(TOGETHER, len(X) - start)
+        for place in range(len(columns)):
+            column, target = np.uint64(columns[place]), ahead(bare(codes), place * codes.shape[1] + start)
             for i in range(count):
-                places[i] += pick(known[places[i] + half - 1] <= entries[start + i], half, 0)
-            left -= half
-        for i in range(count):
-            codes[start + i] = places[i]
+                entries[i] = X[np.uint64(start + i), column]
+            _rank_entries(
+                entries, ahead(bare(values), starts[place] + 1), starts[place + 1] - starts[place] - 1, places
+            )
+            for i in range(count):
+                target[i] = places[i]
+
+
+@routine
+def _rank_entries(entries: Pointer, values: Pointer, count: int, places: Pointer) -> None:
+    """Many searches take each step together. Few values are quicker to count, since that vectorises."""
+    for i in range(TOGETHER):
+        places[i] = 0
+    for place in range(count if count <= _MOST_COUNTED else 0):
+        value = values[place]
+        for i in range(TOGETHER):
+            places[i] += value <= entries[i]
+    left = count + 1 if count > _MOST_COUNTED else 0
+    while left > 1:
+        half = left >> 1
+        for i in range(TOGETHER):
+            places[i] += pick(values[places[i] + half - 1] <= entries[i], half, 0)
+        left -= half
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy import sparse
 from islay.design.encoding import MOST_VALUES
 from islay.errors import DataError
 from islay.runtime.job import Job, slices
-from islay.trees.code_loops import rank_values
+from islay.trees.appending import extend, keep_in_order
+from islay.trees.code_loops import TOGETHER, rank_values
 
 _VALUES_A_TASK = 100_000
 
@@ -47,31 +49,36 @@ def code_columns(X: Any, levels: np.ndarray, job: Job, most_bins: int | None = N
     column = _column_reader(X)
     groups = [range(width)[group] for group in slices(width, _VALUES_A_TASK // rows)]
 
-    def learn(place: int) -> tuple[np.ndarray, bool, bool]:
-        if levels[place]:
-            return np.arange(-1.0, levels[place]), False, bool(np.isnan(column(place)).any())
-        ordered = np.sort(column(place))
-        return *_values_of(ordered, most_bins), bool(np.isnan(ordered[-1]))
+    values, starts = np.empty(0), np.zeros(width + 1, np.int64)
+    is_binned, has_gaps = np.zeros((2, width), np.int8)
 
-    found = job.map(lambda group: list(map(learn, group)), groups)
-    values, is_binned, has_gaps = zip(*(each for group in found for each in group), strict=True)
-    starts = np.cumsum([0, *map(len, values)])
-    scales = Scales(
-        np.concatenate(values), starts, levels.copy(), np.array(is_binned, np.int8), np.array(has_gaps, np.int8)
-    )
-    del found, values
+    def learn(place: int) -> np.ndarray:
+        own = column(place)
+        has_gaps[place] = np.isnan(own).any()
+        if levels[place]:
+            own = np.arange(-1.0, levels[place])
+        else:
+            own.sort()
+            own, is_binned[place] = _values_of(own, most_bins)
+        starts[place + 1] = len(own)
+        return own
+
+    keep_in_order(job, lambda group: np.concatenate(list(map(learn, group))), groups, partial(extend, values))
+    scales = Scales(values, np.cumsum(starts, out=starts), levels.copy(), is_binned, has_gaps)
     kind = np.promote_types(np.min_scalar_type(np.diff(starts).max() - 1), f"u{least_bytes}")
     codes = np.empty((width, rows), kind)
 
     def rank(group: range) -> None:
         for place in group:
-            rank_values(codes[place], column(place), scales.values[starts[place] + 1 : starts[place + 1]])
+            own = column(place)[:, None], np.zeros(1, np.int64), values, starts[place:]
+            rank_values(codes[place : place + 1], *own, np.zeros(2 * TOGETHER))
 
     job.map(rank, groups)
     return Coded(codes, scales)
 
 
 def _column_reader(X: Any) -> Callable[[int], np.ndarray]:
+    """Each column is a copy."""
     if sparse.issparse(X):
         by_column = sparse.csc_array(X)
 
@@ -80,7 +87,7 @@ def _column_reader(X: Any) -> Callable[[int], np.ndarray]:
             return np.bincount(by_column.indices[own], by_column.data[own], X.shape[0]).astype(float, copy=False)
 
         return column
-    return lambda place: np.require(X[:, place], float, ["C", "A"])
+    return lambda place: np.array(X[:, place], float)
 
 
 def _values_of(ordered: np.ndarray, most_bins: int | None) -> tuple[np.ndarray, bool]:

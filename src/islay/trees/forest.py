@@ -12,6 +12,7 @@ from islay.errors import DataError
 from islay.results.records import Floats, Integers, are_indices, require
 from islay.runtime.job import Job, slices
 from islay.trees import out_of_bag
+from islay.trees.appending import keep_in_order
 from islay.trees.bags import Bagger
 from islay.trees.codes import code_columns
 from islay.trees.growing import Grower, Limits
@@ -125,9 +126,7 @@ def _grown(sample: Sample, plan: Plan, seeds: np.ndarray, job: Job) -> tuple[Tre
     bagger, joiner = Bagger(sample.weights, plan.draws, plan.replace), Joiner(sample.levels)
     bags, falls = np.empty((plan.trees, -(-len(sample) // 8)), np.uint8), np.zeros(len(sample.levels))
 
-    def grow(batch: slice) -> tuple[Trees, np.ndarray] | None:
-        if batch.start == batch.stop:
-            return None
+    def grow(batch: slice) -> tuple[Trees, np.ndarray]:
         counts = bagger.counts(seeds[batch])
         bags[batch] = out_of_bag.packed(counts)
         weights = counts.astype(float) if sample.emphasis is None else counts * sample.emphasis
@@ -135,10 +134,9 @@ def _grown(sample: Sample, plan: Plan, seeds: np.ndarray, job: Job) -> tuple[Tre
         job.part(len(counts) / plan.trees).report(1)
         return grown
 
-    def keep(_: Any, grown: Any) -> None:
+    def keep(grown: tuple[Trees, np.ndarray]) -> None:
         joiner.add(grown[0])
         falls[:] += grown[1] / plan.trees
 
-    # An empty batch goes first, since a fold starts from its first result and does not merge it.
-    job.fold(grow, [slice(0, 0), *slices(plan.trees, min(_ROWS_A_BATCH // len(sample), 1 + plan.trees // 8))], keep)
+    keep_in_order(job, grow, slices(plan.trees, min(_ROWS_A_BATCH // len(sample), 1 + plan.trees // 8)), keep)
     return joiner.trees(), bags, falls

@@ -9,7 +9,7 @@ from islay.trees.choice_loops import choose_split
 from islay.trees.gain_loops import TIED
 from islay.trees.lanes import lanes, store
 from islay.trees.linking import helper, short_looped
-from islay.trees.machine import Pointer, ahead, bare, pick, prefetch
+from islay.trees.machine import Pointer, ahead, bare, codes_from, pick, prefetch
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, write_leaf, write_set, write_split
 from islay.trees.row_loops import centre, extremes, partition, renumber
 from islay.trees.search_loops import (
@@ -37,7 +37,7 @@ class Rules(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    ranks: Any
+    ranks: Any  # `Codes`, columns x rows
     width: int
     height: int
 
@@ -45,7 +45,6 @@ class Ranked(NamedTuple):
 class Batch(NamedTuple):
     """Some trees: what they are grown from, and into."""
 
-    y: Any
     weights: Any  # trees x rows
     seeds: Any
     state: Any
@@ -57,15 +56,16 @@ class Batch(NamedTuple):
 
 
 @kernel
-def grow(ranks: np.ndarray, scales: Any, rules: Rules, batch: Batch, space: Any, reserve: int) -> bool:
+def grow(y: np.ndarray, ranked: Ranked, scales: Any, rules: Rules, batch: Batch, space: Any, reserve: int) -> bool:
     """Go on growing, and say whether all is done. It pauses after a while, or with under `reserve` places left."""
-    ranked = Ranked(bare(ranks), ranks.shape[0], ranks.shape[1])
     limits = len(batch.seeds), len(batch.sets) - reserve, len(batch.shares) - reserve
-    return _grow(ranked, bare(scales), rules, bare(batch), bare(space), limits)
+    return _grow(bare(y), bare(ranked), bare(scales), rules, bare(batch), bare(space), limits)
 
 
 @short_looped
-def _grow(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: tuple[int, int, int]) -> bool:
+def _grow(
+    y: Pointer, ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: tuple[int, int, int]
+) -> bool:
     (trees, set_limit, share_limit), half, work = limits, space.half, 0
     state, chance, is_done = batch.state, ahead(batch.state, SEED), False
     waiting, lower, upper = space.tags, scales.values, scales.values
@@ -74,7 +74,7 @@ def _grow(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: 
             is_done = state[TREE] == trees
             if is_done:
                 break
-            _plant(batch, space, ranked.width, ranked.height)
+            _plant(y, batch, space, ranked.width, ranked.height)
         state[DEPTH] -= 1
         frame = ahead(space.stack, FRAME * state[DEPTH])
         at, start, size, depth = frame[0], frame[1], frame[2], frame[3]
@@ -92,7 +92,7 @@ def _grow(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: 
         batch.falls[column] += gain / node.weight * (2 if rules.classes and not node.stride else 1)
         other, own_ranks = start + pick(start < half, half, -half), space.codes
         codes = ahead(space.codes, 2 * half * is_recoded)
-        ranks = ahead(ranked.ranks, column * ranked.height)
+        ranks = codes_from(ranked.ranks, column * ranked.height)
         left = partition(ranks, ahead(space.rows, start), data, size, own_ranks, codes, cut, other - start)
         is_right_heavier, step = left_weight < node.weight * (0.5 - TIED), state[NODES] - at
         if scales.levels[column]:
@@ -125,11 +125,11 @@ def _grow(ranked: Any, scales: Any, rules: Any, batch: Any, space: Any, limits: 
 
 
 @helper
-def _plant(batch: Any, space: Any, width: int, height: int) -> None:
+def _plant(y: Pointer, batch: Any, space: Any, width: int, height: int) -> None:
     state, size = batch.state, 0
     weights = ahead(batch.weights, state[TREE] * height)
     for row in range(height):
-        space.rows[size], space.data[2 * size], space.data[2 * size + 1] = row, weights[row], batch.y[row]
+        space.rows[size], space.data[2 * size], space.data[2 * size + 1] = row, weights[row], y[row]
         size += weights[row] > 0
     for column in range(width):
         space.columns[column], space.constant_rows[2 * column + 1] = column, 0

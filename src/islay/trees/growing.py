@@ -9,8 +9,9 @@ from islay.trees import grow_loops
 from islay.trees.choice_loops import PENDING_SPLITS
 from islay.trees.codes import Coded
 from islay.trees.gain_loops import TIED
-from islay.trees.grow_loops import DRAWS, FRAME, NODES, SETS, SHARES, Batch, Rules
+from islay.trees.grow_loops import DRAWS, FRAME, NODES, SETS, SHARES, Batch, Ranked, Rules
 from islay.trees.layout import Trees
+from islay.trees.machine import Codes
 from islay.trees.row_loops import PADDING
 from islay.trees.search_loops import MOST_BUCKETS, Space
 
@@ -51,7 +52,6 @@ class Grower:
         )
         reserve = max(int(scales.levels.max()) + 2, 2 * self.classes)
         batch = Batch(
-            y=self.y,
             weights=weights,
             seeds=seeds,
             state=np.zeros(DRAWS + 1, np.int64),
@@ -65,8 +65,8 @@ class Grower:
             space = self._spaces.pop()
         except IndexError:
             space = self._new_space()
-        state = batch.state
-        while not grow_loops.grow(self.coded.codes, scales, rules, batch, space, reserve):
+        state, ranked = batch.state, Ranked(Codes.of(self.coded.codes), *self.coded.codes.shape)
+        while not grow_loops.grow(self.y, ranked, scales, rules, batch, space, reserve):
             job.report()
             batch = batch._replace(
                 sets=_with_room(batch.sets, state[SETS] + reserve),

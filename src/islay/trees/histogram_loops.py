@@ -10,8 +10,8 @@ import numpy as np
 
 from islay.trees.gain_loops import contrast, first_of_best, gains_of, rank_scores
 from islay.trees.lanes import lanes, larger, largest, load_masked, load_shifted, store
-from islay.trees.linking import helper, routine, short_looped
-from islay.trees.machine import Pointer, ahead, prefetch, recast
+from islay.trees.linking import for_codes_of, helper, routine, short_looped
+from islay.trees.machine import Codes, Pointer, ahead, prefetch, recast
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, key_of, write_set
 
 GROUP = 8
@@ -20,34 +20,50 @@ SCRATCH_A_BIN = 7
 _AHEAD = 24
 
 
-@short_looped
+@helper
 def fill(
-    histogram: Pointer, offsets: Pointer, width: int, codes: Pointer, packed: Pointer, rows: Pointer, count: int
+    codes: Codes, histogram: Pointer, offsets: Pointer, width: int, packed: Pointer, rows: Pointer, count: int
 ) -> None:
     """Add some rows to the histograms of a group's columns. `rows` may be read a little past its end."""
-    # A constant width leaves a loop without tests.
-    if width == 1:
-        _fill(histogram, offsets, 1, codes, packed, rows, count)
-    elif width == 2:
-        _fill(histogram, offsets, 2, codes, packed, rows, count)
-    elif width == 3:
-        _fill(histogram, offsets, 3, codes, packed, rows, count)
-    elif width == 4:
-        _fill(histogram, offsets, 4, codes, packed, rows, count)
-    elif width == 5:
-        _fill(histogram, offsets, 5, codes, packed, rows, count)
-    elif width == 6:
-        _fill(histogram, offsets, 6, codes, packed, rows, count)
-    elif width == 7:
-        _fill(histogram, offsets, 7, codes, packed, rows, count)
+    if codes.size == 1:
+        _fill_bytes(codes.start, width, (histogram, offsets, packed, rows, count))
     else:
-        _fill(histogram, offsets, 8, codes, packed, rows, count)
+        _fill_wider(codes, width, (histogram, offsets, packed, rows, count))
+
+
+@short_looped
+def _fill_bytes(codes: Pointer, width: int, parts: tuple) -> None:
+    """A constant width leaves a loop without tests."""
+    if width == 1:
+        _fill(codes, 1, parts)
+    elif width == 2:
+        _fill(codes, 2, parts)
+    elif width == 3:
+        _fill(codes, 3, parts)
+    elif width == 4:
+        _fill(codes, 4, parts)
+    elif width == 5:
+        _fill(codes, 5, parts)
+    elif width == 6:
+        _fill(codes, 6, parts)
+    elif width == 7:
+        _fill(codes, 7, parts)
+    else:
+        _fill(codes, 8, parts)
+
+
+@for_codes_of(2, 4)
+def _fill_wider(codes: Pointer, width: int, parts: tuple) -> None:
+    histogram, offsets, packed, rows, count = parts
+    for i in range(count):
+        own, value = ahead(codes, rows[i] * width), packed[rows[i]]
+        for column in range(width):
+            histogram[offsets[column] + own[column]] += value
 
 
 @helper
-def _fill(
-    histogram: Pointer, offsets: Pointer, width: int, codes: Pointer, packed: Pointer, rows: Pointer, count: int
-) -> None:
+def _fill(codes: Pointer, width: int, parts: tuple) -> None:
+    histogram, offsets, packed, rows, count = parts
     a, b = ahead(histogram, offsets[0]), ahead(histogram, offsets[1])
     c, d = ahead(histogram, offsets[2]), ahead(histogram, offsets[3])
     e, f = ahead(histogram, offsets[4]), ahead(histogram, offsets[5])

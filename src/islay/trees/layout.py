@@ -1,6 +1,5 @@
 """Trees as flat arrays, in memory and in a model file. `node_loops` describes a node."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,6 +8,7 @@ import numpy as np
 
 from islay.design.design import Design
 from islay.results.records import Floats, Integers, Packable, are_indices, require
+from islay.trees.appending import extend
 from islay.trees.node_loops import BIT_SET, LISTED_SET, MOST_BITS, TOP_BIT
 from islay.trees.sweeping import MOST_MEAN_NODES, Sweep
 from islay.trees.walk_loops import MOST_FIRST_STEPS
@@ -169,11 +169,9 @@ class Joiner:
         if len(part.shares):
             part.values[(part.steps == 0) & (part.nodes[:, 0] < 0)] -= len(self._shares)
         self._roots.append(part.roots + len(self._nodes))
-        wholes: Sequence[np.ndarray] = (self._nodes, self._sets, self._shares)
-        for whole, more in zip(wholes, (part.nodes, part.sets, part.shares), strict=True):
-            start = len(whole)
-            whole.resize((start + len(more), *whole.shape[1:]), refcheck=False)
-            whole[start:] = more
+        extend(self._nodes, part.nodes)
+        extend(self._sets, part.sets)
+        extend(self._shares, part.shares)
         return self
 
     def trees(self) -> Trees:

@@ -10,13 +10,15 @@ from functools import cache, partial
 from typing import Any
 
 from numba import types
-from numba.core import compiler
+from numba.core import cgutils, compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.cpu_options import FastMathOptions
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from islay.runtime.jit import FAST_MATH
+
+_SHORT_LOOPED = ("noinline", "optsize")
 
 
 class _OnlyLinked(JITCodeLibrary):
@@ -47,19 +49,53 @@ def _lowered(function: Callable[..., Any], operands: tuple[Any, ...], attributes
     return compiler.compile_extra(cpu_target.typing_context, context, function, operands, None, flags, {}, library)
 
 
+def _called(lowered: Any, context: Any, builder: Any, values: Any) -> Any:
+    context.add_linking_libs([lowered.library])
+    return context.call_internal_no_propagate(builder, lowered.fndesc, lowered.signature, values)[1]
+
+
 def _linked(function: Callable[..., Any], attributes: tuple[str, ...]) -> Any:
     def typed(_: Any, *operands: Any) -> Any:
         # Without this, a helper is compiled again for each constant that it is first seen with.
         lowered = _lowered(function, tuple(map(types.unliteral, operands)), attributes)
+        signature = lowered.signature.replace(pysig=None)
+        return signature, lambda context, builder, _, values: _called(lowered, context, builder, values)
 
-        def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            context.add_linking_libs([lowered.library])
-            return context.call_internal_no_propagate(builder, lowered.fndesc, signature, values)[1]
+    return _as_intrinsic(typed, function)
 
-        return lowered.signature.replace(pysig=None), call
 
+def for_codes_of(*sizes: int) -> Callable[[Callable[..., Any]], Any]:
+    """A `short_looped` function that is called with `Codes` first, and gets a pointer to numbers of their size.
+
+    One kernel then serves all tables, where one for each size would make users wait for it again.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        def typed(_: Any, codes: Any, *others: Any) -> Any:
+            others = tuple(map(types.unliteral, others))
+            pointers = {size: types.CPointer(types.Integer.from_bitwidth(8 * size, False)) for size in sizes}
+            versions = {size: _lowered(function, (pointers[size], *others), _SHORT_LOOPED) for size in sizes}
+            kind = versions[sizes[0]].signature.return_type
+
+            def call(context: Any, builder: Any, _: Any, values: Any) -> Any:
+                start, size = cgutils.unpack_tuple(builder, values[0])
+                result = cgutils.alloca_once(builder, context.get_value_type(kind), zfill=True)
+                for own_size, lowered in versions.items():
+                    with builder.if_then(builder.icmp_signed("==", size, size.type(own_size))):
+                        pointer = builder.bitcast(start, context.get_value_type(pointers[own_size]))
+                        builder.store(_called(lowered, context, builder, [pointer, *values[1:]]), result)
+                return builder.load(result)
+
+            return kind(codes, *others), call
+
+        return _as_intrinsic(typed, function)
+
+    return decorate
+
+
+def _as_intrinsic(typed: Any, function: Callable[..., Any]) -> Any:
     first = inspect.Parameter("_", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    typed.__signature__ = inspect.Signature([first, *inspect.signature(function).parameters.values()])  # type: ignore[attr-defined]
+    typed.__signature__ = inspect.Signature([first, *inspect.signature(function).parameters.values()])
     typed.__name__, typed.__doc__ = function.__name__, function.__doc__
     return intrinsic(typed)
 
@@ -68,5 +104,5 @@ helper: Callable[[Callable[..., Any]], Any] = partial(_linked, attributes=())
 """Decorates a function of pointers and numbers that only kernels call, and that never raises."""
 routine: Callable[[Callable[..., Any]], Any] = partial(_linked, attributes=("noinline",))
 """A `helper` that is too long to copy into each of its callers."""
-short_looped: Callable[[Callable[..., Any]], Any] = partial(_linked, attributes=("noinline", "optsize"))
+short_looped: Callable[[Callable[..., Any]], Any] = partial(_linked, attributes=_SHORT_LOOPED)
 """A `routine` whose loops are not unrolled. They mostly turn a few times, and each exit costs a wrong prediction."""

@@ -5,7 +5,7 @@ negative index at each use; pointers are not. They are valid while the kernel's 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -17,6 +17,17 @@ from islay.trees.linking import helper
 
 Pointer = Any
 _WORD = ir.IntType(64)
+
+
+class Codes(NamedTuple):
+    """Unsigned whole numbers of `size` bytes each, as bytes."""
+
+    start: Any
+    size: int
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Codes":
+        return cls(array.reshape(-1).view(np.uint8), array.itemsize)
 
 
 def _bare(kind: Any) -> Any:
@@ -124,6 +135,11 @@ def atomic_raise(_: Any, pointer: Any, value: Any) -> Any:
     return types.int64(pointer, types.int64), lambda _, builder, __, values: builder.atomic_rmw(
         "max", *values, "acq_rel"
     )
+
+
+@helper
+def codes_from(codes: Codes, place: int) -> Codes:
+    return Codes(ahead(codes.start, place * codes.size), codes.size)
 
 
 @helper

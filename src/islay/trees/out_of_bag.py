@@ -85,7 +85,7 @@ def judge(trees: Trees, bags: np.ndarray, sample: Sample, job: Job) -> OutOfBag:
     variances = np.empty(0 if classes else len(y))
 
     def tally(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        rows, totals, curve = block.rows, np.zeros((len(block.keys), columns + 2)), []
+        rows, totals, curve = block.rows, np.zeros((len(block.X), columns + 2)), []
         for start, stop in pairwise([0, *sizes]):
             block.add(totals, range(start, stop), kind, centre, bags)
             counted, shares = weights[rows] * (totals[:, -1] > 0), 1 / np.maximum(totals[:, -1], 1)
@@ -132,7 +132,7 @@ def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def importances(trees: Trees, bags: np.ndarray, seeds: np.ndarray, sample: Sample, job: Job) -> np.ndarray:
     """Breiman's: the trees' mean rise in out-of-bag loss when a column is shuffled, and its standard error."""
-    keys = Block.of(trees, sample.queries, slice(0, len(sample)), job).keys
+    keys = Block.of(trees, sample.queries, slice(0, len(sample)), job).keyed[0]
     width = len(sample.levels)
 
     def sums(batch: slice) -> tuple[np.ndarray, np.ndarray, int]:

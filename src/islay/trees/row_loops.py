@@ -25,7 +25,7 @@ from islay.trees.lanes import (
     summed,
     with_bits,
 )
-from islay.trees.linking import helper, short_looped
+from islay.trees.linking import for_codes_of, helper, short_looped
 from islay.trees.machine import Pointer, ahead, pick
 
 PADDING = 8
@@ -81,7 +81,7 @@ def renumber(
     return found
 
 
-@short_looped
+@for_codes_of(2, 4)
 def gather(ranks: Pointer, rows: Pointer, count: int, target: Pointer) -> tuple[int, int]:
     """Returns the lowest and the highest."""
     for turn in range(count + 7 >> 3):
@@ -131,7 +131,7 @@ def add_pairs(
     return all_bits(marks)
 
 
-@short_looped
+@for_codes_of(2, 4)
 def add_pairs_by_rank(ranks: Pointer, rows: Pointer, count: int, top: int, pairs: Pointer, histogram: Pointer) -> None:
     """`gather` and `add_pairs` in one pass, where each rank up to `top` is a bucket."""
     gap = _gap_between_copies(count, top)
@@ -145,7 +145,7 @@ def add_pairs_by_rank(ranks: Pointer, rows: Pointer, count: int, top: int, pairs
     _merge_copies(histogram, gap)
 
 
-@short_looped
+@for_codes_of(2, 4)
 def add_labels_by_rank(
     ranks: Pointer,
     rows: Pointer,
@@ -198,7 +198,7 @@ def add_labels(
     return all_bits(marks)
 
 
-@short_looped
+@for_codes_of(2, 4)
 def partition(
     ranks: Pointer, rows: Pointer, data: Pointer, count: int, gathered: Pointer, codes: Pointer, cut: int, shift: int
 ) -> int:

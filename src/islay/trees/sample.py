@@ -41,7 +41,7 @@ class Sample:
         """`levels` is each column's number of levels, or 0 for a number. Every weight must be above 0."""
         # A power of two changes no digit, and keeps squares in range.
         unit = 1.0 if classes else float(np.ldexp(1.0, int(np.frexp(np.abs(y).max())[1]) - 1))
-        weights = np.ones(len(y)) if weights is None else np.array(weights, float)
+        weights = np.ones(len(y)) if weights is None else np.require(weights, float, ["C", "W"])
         if weights.max() <= _MOST_TOTAL_WEIGHT and weights.mean() < 1:  # shares, not counts: no node would be split
             weights = weights / weights.max() / (weights / weights.max()).mean()
         emphasis = None if emphasis is None else emphasis / emphasis.min()

@@ -108,7 +108,7 @@ def bucket_present(ranks: Pointer, size: int, high: int, codes: Pointer) -> int:
 
 
 @helper
-def tally_ranks(space: Any, node: Any, ranks: Pointer, rows: Pointer, top: int) -> View:
+def tally_ranks(space: Any, node: Any, ranks: Any, rows: Pointer, top: int) -> View:
     """For a column of few values, none missing."""
     if node.stride:
         add_labels_by_rank(ranks, rows, node.size, top, node.stride, space.labels, space.pairs, space.histogram)

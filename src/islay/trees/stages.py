@@ -57,7 +57,7 @@ class Stages:
         """The response, the log odds of the second class, or a score for each class; `finish` takes each block."""
 
         def final(block: Block) -> np.ndarray:
-            return finish(self._in_units(block.add(np.tile(self.start, (len(block.keys), 1)))))
+            return finish(self._in_units(block.add(np.tile(self.start, (len(block.X), 1)))))
 
         return joined(by_block(self.trees, queries, final, job, len(self.start)))
 

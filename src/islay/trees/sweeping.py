@@ -5,20 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from islay.trees import sweep_loops
-from islay.trees.code_loops import rank_values
+from islay.trees.code_loops import TOGETHER, rank_values
 from islay.trees.node_loops import MOST_BITS
 from islay.trees.sweep_loops import TILE
 
 MOST_MEAN_NODES = 400
 # In instructions a row.
-_SPLIT_A_BYTE, _SET, _SEARCH_STEP, _LEAF, _PLAIN_STEP, _STEP = 0.25, 4, 8, 5, 13, 35
+_SPLIT_A_BYTE, _SET, _SEARCH_STEP, _LEAF, _PLAIN_STEP, _STEP = 0.25, 4, 6, 5, 13, 35
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """`scales` are the sorted values that give each used column's codes. See `sweep_loops.sweep` for the rest."""
+    """The used `columns` are coded by `code_loops.rank_values`. See `sweep_loops.sweep` for the rest."""
 
-    scales: dict[int, np.ndarray]
+    columns: np.ndarray
+    values: np.ndarray
+    starts: np.ndarray
     firsts: np.ndarray
     splits: np.ndarray
     kind: np.dtype
@@ -40,17 +42,20 @@ class Sweep:
                 splits[own, 2] = np.searchsorted(scales[column], cuts[nodes[own]])
         sizes = np.array([1, *map(len, scales.values())])
         kind = np.min_scalar_type(max(sizes.max(), np.diff(roots, append=len(tests)).max()))
-        cost = len(nodes) * kind.itemsize * _SPLIT_A_BYTE + np.count_nonzero(levels[columns]) * _SET
-        cost += _LEAF * len(roots) + _SEARCH_STEP * np.log2(2 * sizes).sum()
-        return cls(scales, firsts, splits, kind, np.inf if levels[columns].max(initial=0) >= MOST_BITS else cost)
+        cost = len(nodes) * kind.itemsize * _SPLIT_A_BYTE + int(np.count_nonzero(levels[columns])) * _SET
+        cost += _LEAF * len(roots) + _SEARCH_STEP * float(np.log2(2 * sizes).sum())
+        if levels[columns].max(initial=0) >= MOST_BITS:
+            cost = np.inf
+        values = np.concatenate([[], *(np.append(-np.inf, own) for own in scales.values())])
+        starts = np.cumsum([0, *(sizes[1:] + 1)])
+        return cls(np.array(list(scales), np.int64), values, starts, firsts, splits, kind, cost)
 
     def is_quicker(self, depths: np.ndarray, is_plain: bool) -> bool:
         return self.cost < (depths.sum() + len(depths)) * (_PLAIN_STEP if is_plain else _STEP)
 
     def codes(self, X: np.ndarray) -> np.ndarray:
-        codes = np.zeros((len(self.scales), len(X) + 160), self.kind)
-        for target, (column, values) in zip(codes, self.scales.items(), strict=True):
-            rank_values(target, np.ascontiguousarray(X[:, column]), values)
+        codes = np.zeros((len(self.columns), len(X) + 160), self.kind)
+        rank_values(codes, X, self.columns, self.values, self.starts, np.zeros(2 * TOGETHER))
         return codes
 
     def add(

@@ -8,9 +8,9 @@ from islay.trees import crew_loops
 from islay.trees.crew_loops import KINDS, LINE, PARENT, SUBJECT, TREE
 from islay.trees.histogram_loops import column_gains, fill
 from islay.trees.lanes import WHOLE, WHOLE_BITS
-from islay.trees.linking import helper, routine
+from islay.trees.linking import for_codes_of, helper, routine
 from islay.trees.loss_loops import ABSOLUTE, BLOCK, find_residuals, leaf_sums, weighted_median
-from islay.trees.machine import Pointer, ahead, scrambled
+from islay.trees.machine import Pointer, ahead, codes_from, scrambled
 
 RESIDUALS, PACK, SEARCH, DIVIDE, MEASURE, UPDATE, REST = range(7)
 """The kinds of step."""
@@ -42,7 +42,7 @@ class Problem(NamedTuple):
     y: Any
     weights: Any
     whole_weights: Any
-    codes: Any  # columns x rows
+    codes: Any  # `Codes`, columns x rows
     grouped_codes: Any  # for each group, rows x its columns
     group_starts: Any
     search_starts: Any  # the columns of each search task, which are the groups unless `by_shard`
@@ -181,9 +181,9 @@ def _partial_slot(problem: Any, bench: Any, worker: int) -> Pointer:
 @helper
 def _fill_group(problem: Any, bench: Any, slot: Pointer, group: int, shard: int, node: int) -> None:
     first, span = problem.group_starts[group], span_of(problem, bench, shard, node)
-    width, codes = problem.group_starts[group + 1] - first, ahead(problem.grouped_codes, first * problem.height)
+    width, codes = problem.group_starts[group + 1] - first, codes_from(problem.grouped_codes, first * problem.height)
     rows = ahead(_rows_of(problem, bench, node), span[0])
-    fill(slot, ahead(problem.offsets, first), width, codes, bench.packed, rows, span[1] - span[0])
+    fill(codes, slot, ahead(problem.offsets, first), width, bench.packed, rows, span[1] - span[0])
 
 
 @helper
@@ -229,20 +229,26 @@ def _search(problem: Any, bench: Any, task: int, node: int, step: int, scratch: 
 
 @helper
 def _divide(problem: Any, bench: Any, shard: int, node: int) -> None:
-    """The left child is written forwards and the right one backwards, both without a branch."""
     child, sides = bench.facts[FIELDS * node + CHILD], bench.sides
-    codes = ahead(problem.codes, bench.facts[FIELDS * node + COLUMN] * problem.height)
+    codes = codes_from(problem.codes, bench.facts[FIELDS * node + COLUMN] * problem.height)
     source, target = _rows_of(problem, bench, node), _rows_of(problem, bench, child)
     span, children = span_of(problem, bench, shard, node), span_of(problem, bench, shard, child)
     for part in range(0, 4, 2):
         start, stop = span[part], span[part + 1]
-        left, right = start, stop - 1
-        for i in range(start, stop):
-            row = source[i]
-            is_right = np.int64(sides[codes[row]])
-            target[left] = target[right] = row
-            left, right = left + 1 - is_right, right - is_right
+        left = _divide_rows(codes, sides, source, target, start, stop)
         children[part], children[part + 1], children[4 + part], children[5 + part] = start, left, left, stop
+
+
+@for_codes_of(1, 2, 4)
+def _divide_rows(codes: Pointer, sides: Pointer, source: Pointer, target: Pointer, start: int, stop: int) -> int:
+    """Write the left child forwards and the right one backwards, without a branch, and give where they meet."""
+    left, right = start, stop - 1
+    for i in range(start, stop):
+        row = source[i]
+        is_right: Any = np.int64(sides[codes[row]])
+        target[left] = target[right] = row
+        left, right = left + 1 - is_right, right - is_right
+    return left
 
 
 @helper

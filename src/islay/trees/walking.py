@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from islay.trees.sweeping import Sweep
 from islay.trees.walk_loops import SCRATCH, SUMS, WALKERS
 
 Result = TypeVar("Result")
+_UNUSABLE = "Some values are infinite, or are not the places of levels."
 _NO_BAGS = np.empty((0, 0), np.uint8)
 _NODES_IN_CACHE, _KEYS_IN_CACHE = 20_000, 12_000
 _FEWEST_SWEPT_ROWS, _FEWEST_SWEPT_LEAVES = 200, 50_000
@@ -33,14 +33,23 @@ class Queries(NamedTuple):
         return cls(X.shape[0], lambda rows: X[rows].toarray() if sparse.issparse(X) else X[rows])
 
 
+def _once(method: Callable[[Any], Result]) -> Any:
+    """Like `cached_property`, which before Python 3.12 lets only one thread at a time compute, on any instance."""
+
+    def remembered(self: Any) -> Result:
+        if method.__name__ not in vars(self):
+            vars(self)[method.__name__] = method(self)
+        return vars(self)[method.__name__]
+
+    return property(remembered, doc=method.__doc__)
+
+
 @dataclass(frozen=True)
 class Block:
     """Some rows, ready for some trees."""
 
     trees: Trees
     X: np.ndarray
-    keys: np.ndarray
-    is_plain: bool
     rows: slice
     job: Job
 
@@ -49,19 +58,28 @@ class Block:
         X = np.require(queries.read(rows), float, "A")
         if X.ndim != 2 or X.shape[1] != len(trees.levels):
             raise DataError(f"The trees take rows of {len(trees.levels):,} columns, not an array of shape {X.shape}.")
-        keys = np.empty((len(X), X.shape[1] + 1), np.int64)
-        faults = walk_loops.to_keys(keys, X, trees.factors, trees.levels)
-        if faults > 1:
-            raise DataError("Some values are infinite, or are not the places of levels.")
-        return cls(trees, X, keys, not faults and not len(trees.factors), rows, job)
+        return cls(trees, X, rows, job)
 
-    @cached_property
+    @_once
+    def keyed(self) -> tuple[np.ndarray, bool]:
+        """The rows' keys, and whether plain cuts are all that they will meet."""
+        keys, factors = np.empty((len(self.X), self.X.shape[1] + 1), np.int64), self.trees.factors
+        faults = walk_loops.to_keys(keys, self.X, factors, self.trees.levels)
+        if faults > 1:
+            raise DataError(_UNUSABLE)
+        return keys, not faults and not len(factors)
+
+    @_once
     def _sweep(self) -> tuple[Sweep, np.ndarray] | None:
         """With the rows' codes, where that is quicker than walking. The sums are the same to the last bit."""
         trees, rows = self.trees, len(self.X)
         if rows < _FEWEST_SWEPT_ROWS or rows * len(trees) < _FEWEST_SWEPT_LEAVES or trees.sweep is None:
             return None
-        return (trees.sweep, trees.sweep.codes(self.X)) if trees.sweep.is_quicker(trees.depths, self.is_plain) else None
+        if not trees.sweep.is_quicker(trees.depths, not len(trees.factors)):
+            return None
+        if np.isinf(self.X).any():
+            raise DataError(_UNUSABLE)
+        return trees.sweep, trees.sweep.codes(self.X)
 
     def add(
         self,
@@ -72,13 +90,12 @@ class Block:
         bags: np.ndarray = _NO_BAGS,
     ) -> np.ndarray:
         """Add the leaves of those trees to the totals, which are returned. See `walk_loops.walk`."""
-        trees, keys, columns = self.trees, self.keys, totals.shape[1]
+        trees, (rows, columns) = self.trees, totals.shape
         which = range(len(trees)) if which is None else which
         # Whichever is smaller stays in the cache while the other goes by.
-        span = (
-            min(max(_KEYS_IN_CACHE // keys.shape[1], 8), WALKERS) if len(trees.nodes) < _NODES_IN_CACHE else len(keys)
-        )
-        stride, scratch = (_STEPS_A_CALL // (len(keys) * columns) + 1) * columns, np.empty(SCRATCH, np.int64)
+        is_small = len(trees.nodes) < _NODES_IN_CACHE
+        span = min(max(_KEYS_IN_CACHE // self.X.shape[1], 8), WALKERS) if is_small else rows
+        stride, scratch = (_STEPS_A_CALL // (rows * columns) + 1) * columns, np.empty(SCRATCH, np.int64)
         for start in which[::stride]:
             self.job.report()
             some = slice(start, min(start + stride, which.stop))
@@ -86,14 +103,13 @@ class Block:
                 sweep, codes = self._sweep
                 sweep.add(codes, trees.nodes, trees.sets, trees.roots[some], start, totals)
                 continue
+            keys, is_plain = self.keyed
             parts = trees.nodes, trees.sets, trees.shares, trees.roots[some], trees.depths[some]
-            walk_loops.walk(
-                keys, *parts, self.is_plain, span, bags[some], self.rows.start, kind, centre, totals, scratch
-            )
+            walk_loops.walk(keys, *parts, is_plain, span, bags[some], self.rows.start, kind, centre, totals, scratch)
         return totals
 
     def totals(self, columns: int, kind: int = SUMS, centre: float = 0.0) -> np.ndarray:
-        return self.add(np.zeros((len(self.keys), columns)), None, kind, centre)
+        return self.add(np.zeros((len(self.X), columns)), None, kind, centre)
 
 
 def by_block(
