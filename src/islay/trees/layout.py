@@ -9,11 +9,9 @@ import numpy as np
 from islay.design.design import Design
 from islay.results.records import Floats, Integers, Packable, are_indices, require
 from islay.trees.appending import extend
-from islay.trees.node_loops import BIT_SET, LISTED_SET, MOST_BITS, TOP_BIT
+from islay.trees.node_loops import ANY_SET, BIT_SET, LISTED_SET, MOST_BITS, TOP_BIT
 from islay.trees.sweeping import MOST_MEAN_NODES, Sweep
 from islay.trees.walk_loops import MOST_FIRST_STEPS
-
-ANY_SET = BIT_SET | LISTED_SET
 
 
 def level_counts(design: Design) -> np.ndarray:

@@ -19,6 +19,7 @@ BIT_SET = 2
 """The set is a bit for each level, and one for missing."""
 LISTED_SET = 4
 """The set is its size, and then its keys in rising order."""
+ANY_SET = BIT_SET | LISTED_SET
 MOST_BITS = 512
 TOP_BIT = -(1 << 63)
 
@@ -88,14 +89,15 @@ def write_set(target: Pointer, keys: Pointer, count: int, levels: int) -> tuple[
 
 
 @helper
-def goes_right(word: int, test: int, key: int, sets: Pointer) -> int:
-    """0 or 1. `sets` must hold at least one word."""
+def side_of_cut(word: int, test: int, key: int) -> int:
+    """1 for right. Less one, a missing value's key wraps round to the highest."""
     flip = test & OTHERS_GO_RIGHT
+    return pick(np.uint64(key - flip) > np.uint64(word - flip), 1, 0)
+
+
+@helper
+def side_of_set(word: int, test: int, key: int, sets: Pointer) -> int:
     if test & LISTED_SET:
         place = count_up_to(ahead(sets, word + 1), sets[word], key)
-        return (place > 0 and sets[word + place] == key) ^ flip
-    is_set = test >> 1 & 1
-    is_member = sets[word + (key >> 6) & -is_set] >> (key & 63)
-    # Less one, a missing value's key wraps round to the highest.
-    is_above = np.int64(np.uint64(key - flip) > np.uint64(word - flip))
-    return is_above ^ (is_above ^ is_member ^ flip) & is_set
+        return (place > 0 and sets[word + place] == key) ^ test & OTHERS_GO_RIGHT
+    return (sets[word + (key >> 6)] >> (key & 63) ^ test) & 1

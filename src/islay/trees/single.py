@@ -15,7 +15,8 @@ from islay.results.text import printable, shown
 from islay.results.tree_figures import Branch, Diagram
 from islay.runtime.job import Job
 from islay.trees import folds, report
-from islay.trees.layout import ANY_SET, thresholds
+from islay.trees.layout import thresholds
+from islay.trees.node_loops import ANY_SET
 from islay.trees.pruning import Choice, PrunedTree, fit_tree
 from islay.trees.sample import in_squared_units
 from islay.trees.shared import COUNT, Classifying, ClassWeight, Finish, Regressing, Seed, TreeModel, shares_of_total

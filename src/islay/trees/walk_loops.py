@@ -11,10 +11,10 @@ import numpy as np
 from islay.runtime.jit import AnyLayout, ReadOnly, kernel
 from islay.trees.linking import helper, routine
 from islay.trees.machine import Pointer, ahead, bare, pick, prefetch, recast, scrambled
-from islay.trees.node_loops import goes_right, key_of
+from islay.trees.node_loops import ANY_SET, key_of, side_of_cut, side_of_set
 
 WALKERS = 168
-SCRATCH = 7 * WALKERS
+SCRATCH = 9 * WALKERS
 _STEPS_BETWEEN_CHECKS = 4
 MOST_FIRST_STEPS = 8
 
@@ -56,16 +56,36 @@ def to_keys(keys: np.ndarray, X: AnyLayout, factors: ReadOnly, levels: ReadOnly)
 
 @helper
 def _step(nodes: Pointer, sets: Pointer, row: Pointer, at: int) -> int:
-    link = recast(ahead(nodes, 2 * at + 1), np.uint32)
-    test = np.int64(link[1])
-    return at + np.int64(link[0]) + goes_right(nodes[2 * at], test, row[test >> 3], sets)
+    word, link = nodes[2 * at], nodes[2 * at + 1]
+    test, key = link >> 32, row[link >> 35]
+    side = side_of_set(word, test, key, sets) if test & ANY_SET else side_of_cut(word, test, key)
+    return at + (link & 0xFFFFFFFF) + side
 
 
 @routine
-def _step_all(nodes: Pointer, sets: Pointer, keys: Pointer, at: Pointer, rows: Pointer, count: int) -> None:
+def _step_all(nodes: Pointer, keys: Pointer, at: Pointer, rows: Pointer, count: int, waiting: Pointer) -> int:
+    """Takes every node for a cut. Those that are sets are listed after their walkers in `waiting`, and counted."""
+    found = 0
     for i in range(count):
-        at[i] = node = _step(nodes, sets, ahead(keys, rows[i]), at[i])
-        prefetch(ahead(nodes, 2 * node))
+        node = at[i]
+        link = recast(ahead(nodes, 2 * node + 1), np.uint32)
+        step, test = np.int64(link[0]), np.int64(link[1])
+        side = side_of_cut(nodes[2 * node], test, keys[rows[i] + (test >> 3)])
+        waiting[found], waiting[WALKERS + found], at[i] = i, node, node + step + side
+        prefetch(ahead(nodes, 2 * (node + step + side)))
+        found += (test & ANY_SET) != 0
+    return found
+
+
+@routine
+def _step_sets(
+    nodes: Pointer, sets: Pointer, keys: Pointer, at: Pointer, rows: Pointer, count: int, waiting: Pointer
+) -> None:
+    for place in range(count):
+        i, node = waiting[place], waiting[WALKERS + place]
+        link = recast(ahead(nodes, 2 * node + 1), np.uint32)
+        step, test = np.int64(link[0]), np.int64(link[1])
+        at[i] = node + step + side_of_set(nodes[2 * node], test, keys[rows[i] + (test >> 3)], sets)
 
 
 @routine
@@ -88,7 +108,8 @@ def _descend(nodes: Pointer, sets: Pointer, keys: Pointer, space: Pointer, count
             if plain:
                 _step_all_plainly(nodes, keys, at, rows, count)
             else:
-                _step_all(nodes, sets, keys, at, rows, count)
+                waiting = ahead(space, 7 * WALKERS)
+                _step_sets(nodes, sets, keys, at, rows, _step_all(nodes, keys, at, rows, count, waiting), waiting)
         if is_done:
             return
         left, going, going_rows = 0, ahead(space, 3 * WALKERS), ahead(space, 4 * WALKERS)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from islay.design.design import Design
-from islay.trees.layout import ANY_SET, thresholds
-from islay.trees.node_loops import LISTED_SET, OTHERS_GO_RIGHT
+from islay.trees.layout import thresholds
+from islay.trees.node_loops import ANY_SET, LISTED_SET, OTHERS_GO_RIGHT
 from islay.trees.pruning import PrunedTree
 
 _MOST_BRIEF_LEVELS = 4
