@@ -11,7 +11,7 @@ demo: $(VENV)/.islay
 	$(BIN)/islay predict build/demo/best.islay example:diabetes -o build/demo/predictions.csv
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --dist loadgroup --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

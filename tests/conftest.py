@@ -1,8 +1,14 @@
+import shlex
+import sys
+import warnings
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import islay
+from islay.cli import main
 
 
 @pytest.fixture
@@ -30,3 +36,19 @@ def mixed(rng):
     )
     z = table.a + np.log(table.b) + (table.g == "v") + 0.3 * rng.normal(size=rows)
     return table.assign(z=z, y=np.where(z > z.median(), "Yes", "No"))
+
+
+@pytest.fixture
+def run(mixed, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    mixed.to_csv("data.csv", index=False)
+
+    def run(command, status=0):
+        monkeypatch.setattr(sys, "argv", ["islay", *shlex.split(command)])
+        with warnings.catch_warnings(action="default"), pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return SimpleNamespace(out=printed.out, err=printed.err)
+
+    return run

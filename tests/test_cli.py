@@ -1,15 +1,13 @@
 """The command, called as a shell would call it."""
 
+import html
 import io
 import json
 import os
 import pty
-import shlex
 import subprocess
 import sys
-import warnings
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,23 +16,6 @@ from numpy.testing import assert_allclose
 
 import islay
 from islay.catalog import MODELS, estimator_class
-from islay.cli import main
-
-
-@pytest.fixture
-def run(mixed, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    mixed.to_csv("data.csv", index=False)
-
-    def run(command, status=0):
-        monkeypatch.setattr(sys, "argv", ["islay", *shlex.split(command)])
-        with warnings.catch_warnings(action="default"), pytest.raises(SystemExit) as ended:
-            main()
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return SimpleNamespace(out=printed.out, err=printed.err)
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -227,7 +208,7 @@ def test_compare_tune_and_assess(run, mixed):
     printed = run("compare data.csv 'y ~ a + b' --models lda,knn --cv 4 --seed 3 -o m.islay --report r.html --json")
     result = islay.compare("y ~ a + b", mixed, models=["lda", "knn"], cv=4, random_state=3)
     assert [row["error"] for row in json.loads(printed.out)["tables"]["ranking"]] == result.table.error.tolist()
-    assert result.verdict in Path("r.html").read_text()
+    assert result.verdict in html.unescape(Path("r.html").read_text())
 
     judged = json.loads(run("assess m.islay data.csv --threshold 0.2 --plot roc.png --json").out)
     wanted = islay.assess(result.best, mixed).confusion(0.2)

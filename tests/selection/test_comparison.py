@@ -27,7 +27,7 @@ def test_shuffled_labels_give_every_model_the_error_of_chance(rng, task):
     else:
         assert (errors > 0.98 * 0.25).all()
         assert result.best_name == "baseline"
-        assert "No model beats the baseline" in result.verdict
+        assert "No model can be told from the baseline" in result.verdict
 
 
 def test_tuning_is_nested(rng):
@@ -74,6 +74,33 @@ def test_the_simplest_model_within_a_standard_error_is_chosen():
     table = result.table.set_index("model")
     assert table.error.iloc[0] < table.error["logistic"] <= table.error.iloc[0] + table.standard_error.iloc[0]
     assert isinstance(result.best, islay.LogisticRegression)
+
+
+@pytest.mark.parametrize("cv", [10, "loo"])
+def test_the_baseline_is_the_best_constant(rng, cv):
+    X, skewed = rng.normal(size=(50, 1)), rng.lognormal(size=50)
+    assert islay.compare(None, X, np.arange(50) % 2, models=["lda"], cv=cv).validations[
+        "baseline"
+    ].error == pytest.approx(0.5)
+    result = islay.compare(None, X, skewed, models=[islay.KNNRegressor(n_neighbors=1)], metric="mae", cv=cv)
+    assert result.table.error[0] == pytest.approx(np.abs(skewed - np.median(skewed)).mean())
+    assert np.abs(skewed - result.best.predict(X)).mean() == pytest.approx(result.table.error[0])
+
+
+def test_one_wild_row_does_not_hide_a_relationship(rng):
+    x = rng.normal(size=(300, 1))
+    y = np.append(200, 3 * x[1:, 0] + rng.normal(size=299))
+    assert islay.compare(None, x, y, models=["linear"]).best_name == "linear"
+
+
+@pytest.mark.parametrize(("formula", "shape"), [("z ~ a * b", "moderately curved"), ("z ~ I(a / 2) + b + g", "linear")])
+def test_a_formula_can_bend_a_linear_model(mixed, formula, shape):
+    assert islay.compare(formula, mixed, models=["linear"], cv=3).shape == shape
+
+
+def test_folds_too_small_to_tune_on_keep_the_models_own_options(iris):
+    result = islay.compare("species ~ petal_width", iris.sample(frac=1, random_state=0), models=["lda"], ordered=True)
+    assert result.best_name == "lda"
 
 
 def test_other_models_take_a_smooths_columns(mixed):
@@ -162,6 +189,8 @@ def test_a_report_for_each_kind_of_response(mixed, tmp_path, formula):
         ({"models": [islay.LDA(), islay.LDA()]}, "one name"),
         ({"models": ["lda"], "grids": {"qda": {}}}, "not 'qda'"),
         ({"models": ["lda"], "grids": {"lda": {"C": [1]}}}, "no option 'C'"),
+        ({"models": ["lda"], "grids": {"lda": {"formula": ["g ~ ."]}}}, "one response"),
+        ({"models": ["margin"]}, "No model could be run. margin: "),
         ({"time_limit": 0}, "time_limit must be"),
         ({"missing": "fill"}, "missing must be"),
     ],

@@ -99,11 +99,17 @@ def test_time_ordered_folds_look_only_back(mixed, rng, form):
         assert_allclose(rows.prediction, LINE.fit(earlier).predict(mixed.loc[rows.index]))
 
 
+def test_a_splitter_gets_the_rows_in_time_order(mixed):
+    splitter = model_selection.TimeSeriesSplit(4)
+    in_order = islay.cross_validate(LINE, mixed.sort_values("a"), cv=splitter)
+    assert islay.cross_validate(LINE, mixed, cv=splitter, ordered="a").error == pytest.approx(in_order.error)
+
+
 def test_a_rare_level_or_class_does_not_break_the_run(mixed):
     mixed.loc[0, ["g", "k", "y"]] = ["rare", 9, "Maybe"]
-    result = islay.cross_validate(islay.KNNClassifier("y ~ a + g + factor(k)"), mixed)
+    result = islay.cross_validate(islay.KNNClassifier("y ~ a + g + factor(k + 1)"), mixed)
     assert result.predictions.loc[0, ["probability_Maybe", "truth"]].tolist() == [0, "Maybe"]
-    assert "1 row had a level" in str(result)
+    assert "1 row had a level of 'g'" in str(result)
     assert "1 fold tested a class" in str(result)
     lone = islay.cross_validate(islay.LDA("I(b == 0) ~ a"), mixed.assign(b=range(len(mixed))))
     assert lone.predictions.prediction[0] == np.False_
@@ -157,6 +163,9 @@ def test_the_roc_curve_is_scikit_learns(mixed):
         ({"cv": [1, 2]}, "must hold pairs"),
         ({"cv": [([0, 1, 2], [2, 3])]}, "tests a row which it trains on"),
         ({"cv": model_selection.GroupKFold()}, "GroupKFold cannot split"),
+        ({"cv": model_selection.KFold}, r"KFold\(\)"),
+        ({"cv": model_selection.ShuffleSplit(), "groups": "k"}, "parts the rows of a group"),
+        ({"cv": model_selection.KFold(), "ordered": "a"}, "trains on later rows"),
         ({"metric": "auc"}, "no regression metric 'auc'"),
         ({"groups": "who"}, "lacks: 'who'"),
         ({"groups": [1, 2]}, "groups has 2"),

@@ -13,12 +13,15 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from islay.base import options
+from islay.base.lazy import gathered
 from islay.base.options import Rule
 from islay.base.view import View
 from islay.data.columns import Columns, Values
+from islay.data.partitions import is_partitioned
 from islay.data.table import Table, as_table
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
+from islay.design.partitioned import prepare_partitions
 from islay.design.training import RowCounts, Training, prepare, read_weights
 from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
 from islay.results.figures import Picture
@@ -55,6 +58,7 @@ class Fitted(Generic[SolutionT]):
     design: Design
     counts: RowCounts
     solution: SolutionT
+    notes: tuple[str, ...] = ()
 
 
 class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
@@ -65,6 +69,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     _classifies: ClassVar[bool]
     _solution_type: ClassVar[type]
     _fits_a_constant: ClassVar[bool] = False
+    _streams: ClassVar[bool] = False  # whether `_solve` needs only what `Streaming` offers
     _coding: ClassVar[Coding] = MODEL_MATRIX
     _most_columns: ClassVar[float] = np.inf
     _rules: ClassVar[dict[str, Rule]] = {
@@ -93,7 +98,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
 
         Parameters
         ----------
-        X : table, array or sparse matrix of shape (n_samples, n_features)
+        X : table, Dask DataFrame, array or sparse matrix of shape (n_samples, n_features)
             A formula picks its columns by name; without one, every column is a predictor.
         y : array-like of shape (n_samples,), optional
             The response, used as it is. Without it, the formula's left side gives the response.
@@ -102,7 +107,10 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         """
         chosen = self._checked_options()
         with start_job("Fitting", self.n_jobs) as job:
-            return self._fit_to(self._prepare(X, y, sample_weight, job), chosen, job)
+            if self._streams or not is_partitioned(X):
+                return self._fit_to(self._prepare(X, y, sample_weight, job), chosen, job)
+            with gathered(type(self).__name__, (X, y, sample_weight), [self.formula], job) as data:
+                return self._fit_to(self._prepare(data[0], data[1], data[2], job), chosen, job)
 
     def _fit_to(self, training: Training, chosen: dict[str, Any], job: Job) -> Self:
         try:
@@ -110,12 +118,14 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         except DataError:
             training.require_usable()
             raise
-        self._fit_ = Fitted(chosen, training.design, training.counts, solution)
+        self._fit_ = Fitted(chosen, training.design, training.counts, solution, training.notes)
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> Training:
         task = {"classify": self._classifies, "drop_missing": self.missing == "drop"}
-        training = prepare(self.formula, X, y, sample_weight, job, coding=self._coding, **task)
+        training: Any = (prepare_partitions if is_partitioned(X) else prepare)(
+            self.formula, X, y, sample_weight, job, coding=self._coding, **task
+        )
         if training.design.width == 0 and not (self._fits_a_constant and training.design.has_intercept):
             raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
         if training.design.width > self._most_columns:
@@ -137,7 +147,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
             "Rows of weight 0": fitted.counts.weightless or None,
             "Predictor columns": fitted.design.width,
         }
-        return replace(report, facts=facts | report.facts)
+        return replace(report, facts=facts | report.facts, notes=report.notes + fitted.notes)
 
     def _checks(self, X: Any, sample_weight: Any) -> tuple[SummaryTable, ...]:
         """What the training rows add to the summary."""
@@ -165,7 +175,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
             "design": fitted.design,
             "counts": fitted.counts,
             "solution": fitted.solution,
-        }
+        } | ({"notes": fitted.notes} if fitted.notes else {})
         write_archive(path, {"model": self._stored_name(), **codec.encode(parts, arrays)}, arrays)
 
     @classmethod
@@ -186,7 +196,9 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         counts.check()
         require((design.response.classes is not None) == cls._classifies, "response")
         solution.check(design, counts)
-        estimator._fit_ = Fitted(estimator._checked_options(), design, counts, solution)
+        estimator._fit_ = Fitted(
+            estimator._checked_options(), design, counts, solution, part("notes", tuple[str, ...] | None) or ()
+        )
         return estimator
 
     @classmethod
@@ -238,10 +250,12 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         """A table's predictors and response. Incomplete rows are treated as in `fit`."""
         return self._weighted(X, y, None)[:2]
 
-    def _weighted(self, X: Any, y: Any, sample_weight: Any) -> tuple[Columns, Values, np.ndarray]:
+    def _weighted(
+        self, X: Any, y: Any, sample_weight: Any, may_be_empty: bool = False
+    ) -> tuple[Columns, Values, np.ndarray]:
         fitted, table = self._fitted, as_table(X)
         columns, truth = fitted.design.observed(table, self._read(table), y, fitted.options["missing"] == "drop")
-        return columns, truth, read_weights(sample_weight, table.n_rows)[columns.positions]
+        return columns, truth, read_weights(sample_weight, table.n_rows, may_be_empty)[columns.positions]
 
     def _job(self) -> AbstractContextManager[Job]:
         self._rules["n_jobs"].enforce("n_jobs", self.n_jobs)

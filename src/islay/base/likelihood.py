@@ -10,7 +10,6 @@ import pandas as pd
 
 from islay.base import options
 from islay.base.estimator import Estimator, Solution
-from islay.design.training import Training
 from islay.glm.coefficients import Coefficients, Reference
 from islay.glm.predictor import Predictor
 
@@ -40,15 +39,8 @@ class Standing(NamedTuple):
     is_smoothed: bool = False
 
 
-def fingerprint(training: Training) -> np.ndarray:
-    """The total weight, the response's sum, and two sums that tell which of the table's rows were used."""
-    weights, places, y = training.weights, training.positions, training.y
-    sums = [np.einsum("i,i", weights, y), np.einsum("i,i", weights, places), np.einsum("i,i", y, places, dtype=float)]
-    return np.array([weights.sum(), *sums])
-
-
 class LikelihoodModel(Estimator[FitT]):
-    _fits_a_constant = True
+    _fits_a_constant = _streams = True
 
     @property
     @abstractmethod

@@ -2,21 +2,26 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
 
 from islay.base.estimator import Estimator, SolutionT
+from islay.base.lazy import by_partition
 from islay.base.view import View
 from islay.data.columns import Columns, Factor, Values
+from islay.data.partitions import Partition, Partitions, is_partitioned
 from islay.design.response import Classes
+from islay.design.rows import add_each
+from islay.design.sketches import Moments
 from islay.design.training import Training
 from islay.errors import DataError, OptionError, listing
 from islay.results.figures import Regions
+from islay.runtime.job import lone_job
 
 
 class _Predictor(Estimator[SolutionT]):
@@ -24,10 +29,33 @@ class _Predictor(Estimator[SolutionT]):
     def _predict(self, columns: Columns) -> np.ndarray:
         """Numbers, or places among the classes."""
 
-    def _judged(self, X: Any, y: Any, sample_weight: Any) -> tuple[Values, np.ndarray, np.ndarray]:
-        """The truth, the predictions and the weights."""
-        columns, truth, weights = self._weighted(X, y, sample_weight)
-        return truth, self._predict(columns), weights
+    def _tallied(
+        self, X: Any, y: Any, sample_weight: Any, tally: Callable[[Values, np.ndarray, np.ndarray], tuple]
+    ) -> tuple:
+        """Sums over the rows, from their truth, predictions and weights."""
+
+        def of_part(X: Any, y: Any, sample_weight: Any) -> tuple | None:
+            columns, truth, weights = self._weighted(X, y, sample_weight, may_be_empty=True)
+            return tally(truth, self._predict(columns), weights) if weights.any() else None
+
+        if is_partitioned(X):
+            design = self._fitted.design
+            names = [
+                *design.inputs.all_names,
+                *(design.response.node.names() if design.response.node and y is None else ()),
+            ]
+            with self._job() as job:
+                sums = Partitions(X, names, y, sample_weight, job).fold(partial(_alone, of_part), add_each)
+        else:
+            sums = of_part(X, y, sample_weight)
+        if sums is None:
+            raise DataError("No row is left: each is incomplete or has a weight of 0.")
+        return sums
+
+
+def _alone(function: Callable[..., Any], part: Partition) -> Any:
+    with lone_job().hosting():
+        return function(*part[1:])
 
 
 class Classifier(ClassifierMixin, _Predictor[SolutionT]):
@@ -44,18 +72,22 @@ class Classifier(ClassifierMixin, _Predictor[SolutionT]):
         """The labels, sorted."""
         return self._classes.array
 
+    @by_partition
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of a table or array."""
         return self.classes_[self._predict(self._columns(X))]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows classified rightly. Without `y`, the formula gives the response."""
-        truth, predicted, weights = self._judged(X, y, sample_weight)
+        right, total = self._tallied(X, y, sample_weight, self._tally)
+        return float(right / total)
+
+    def _tally(self, truth: Values, predicted: np.ndarray, weights: np.ndarray) -> tuple:
         assert isinstance(truth, Factor)
         places = truth.places_in(self._classes.names)
         if (places < 0).all() and len(truth.labels) > 1:  # one label may be a rare class that a fold lacked
             self._classes.places(truth)
-        return float(np.average(places == predicted, weights=weights))
+        return weights @ (places == predicted), weights.sum()
 
 
 class ScoringClassifier(Classifier[SolutionT]):
@@ -77,10 +109,12 @@ class ScoringClassifier(Classifier[SolutionT]):
             columns, lambda scores: (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)
         )
 
+    @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """With two classes, the log odds of `classes_[1]`; with more, a score for each class."""
         return self._scored(self._columns(X), lambda scores: scores)
 
+    @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""
         return self._scored(self._columns(X), probabilities)
@@ -113,14 +147,19 @@ def finite_results(values: np.ndarray) -> np.ndarray:
 class Regressor(RegressorMixin, _Predictor[SolutionT]):
     _classifies = False
 
+    @by_partition
     def predict(self, X: Any) -> np.ndarray:
         """The predicted response of each row, on the scale of the formula's left side."""
         return self._predict(self._columns(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R squared. Without `y`, the formula gives the response."""
-        truth, predicted, weights = self._judged(X, y, sample_weight)
-        return float(r2_score(truth, predicted, sample_weight=weights))
+        squares, spread = self._tallied(X, y, sample_weight, _squares_and_spread)
+        return float(1 - squares / spread.squares if spread.squares else squares == 0)
+
+
+def _squares_and_spread(truth: Any, predicted: np.ndarray, weights: np.ndarray) -> tuple:
+    return weights @ np.square(truth - predicted), Moments.of(truth, weights)
 
 
 def weights_with_classes(training: Training, class_weight: Mapping[Any, float] | str | None) -> np.ndarray:

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from islay.catalog import MODELS
 from islay.errors import OptionError
 
-_DATA_HELP = "A CSV, TSV, Excel or Parquet file, or example:NAME, such as example:iris."
+_DATA_HELP = "A CSV, TSV, Excel or Parquet file, a folder or a pattern of them, or example:NAME, such as example:iris."
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=f"Rows to draw. {_DATA_HELP}")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `islay fit -o` or save() wrote.")]
@@ -26,6 +26,8 @@ Settings = Annotated[
 ]
 Weights = Annotated[str | None, Option(metavar="NAME", help="The column of how many times each row counts.")]
 Missing = Annotated[str | None, Option(metavar="raise|drop", help="What to do with incomplete rows.")]
+OutOfCore = Annotated[bool, Option("--out-of-core", help="Work through DATA a piece at a time, with Dask.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Do so on this Dask cluster, which must see DATA.")]
 ModelOutput = Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")]
 FigureOutput = Annotated[Path | None, Option(help="Draw the result to this PNG, SVG or PDF file.")]
 
@@ -115,6 +117,9 @@ def parse_grid(settings: list[str]) -> dict[str, list[Any]]:
     """Formulas hold commas, so they come one at a time."""
     grid: dict[str, list[Any]] = {}
     for name, text in _pairs(settings, "A grid is given as --grid NAME=VALUE,VALUE"):
-        parts = [text] if name == "formula" else text.strip("[]").split(",")
-        grid.setdefault(name, []).extend(parse_value(part.strip()) for part in parts)
+        if name == "formula":
+            values = [text]
+        elif not isinstance(values := parse_value(text), list | tuple):
+            values = [parse_value(part.strip()) for part in text.split(",")]
+        grid.setdefault(name, []).extend(values)
     return grid

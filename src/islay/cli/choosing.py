@@ -30,21 +30,39 @@ def compare(
     task: shared.TaskChoice = None,
     weights: shared.Weights = None,
     missing: shared.Missing = None,
+    out_of_core: shared.OutOfCore = False,
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
     folding: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Find which model suits a table, by cross-validation with each model tuned."""
     from islay.cli import fitting, writing
+    from islay.cli.reading import connected
 
     names = None if models is None else models.replace(",", " ").split()
     for name in set(names or ()) - {"baseline"}:
         model_named(name)
     writing.check_outputs([data], model=output, figure=plot, page=report)
-    request = fitting.Request(data, formula, task, weights, reading, (folding.get("groups"), folding.get("ordered")))
-    loaded = fitting.load_table(request)
-    chosen = {"task": fitting.settle_task(request, loaded), "missing": missing or "raise", **_library_options(folding)}
-    result = islay.compare(formula, loaded.table, None, loaded.weights, models=names, time_limit=time_limit, **chosen)
+    request = fitting.Request(
+        data,
+        formula,
+        task,
+        weights,
+        reading,
+        out_of_core or bool(scheduler),
+        (folding.get("groups"), folding.get("ordered")),
+    )
+    with connected(scheduler):
+        loaded = fitting.load_table(request)
+        chosen = {
+            "task": fitting.settle_task(request, loaded),
+            "missing": missing or "raise",
+            **_library_options(folding),
+        }
+        result = islay.compare(
+            formula, loaded.table, None, loaded.weights, models=names, time_limit=time_limit, **chosen
+        )
     print_summary(result.summary(), as_json)
     writing.write_results(result.best, output, result.plot, plot)
     if report is not None:
@@ -69,24 +87,35 @@ def tune(
     task: shared.TaskChoice = None,
     weights: shared.Weights = None,
     missing: shared.Missing = None,
+    out_of_core: shared.OutOfCore = False,
+    scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
     folding: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Choose a model's options by cross-validation, and fit it with them."""
     from islay.cli import fitting, writing
+    from islay.cli.reading import connected
 
     options = shared.parse_settings(settings or []) | ({"missing": missing} if missing else {})
     chosen = {"grid": shared.parse_grid(grid) if grid else None, "rule": rule, **_library_options(folding)}
     writing.check_outputs([data], model=output, figure=plot)
     others = tuple(map(str, (chosen["grid"] or {}).get("formula", ())))
     request = fitting.Request(
-        data, formula, task, weights, reading, (folding.get("groups"), folding.get("ordered")), others
+        data,
+        formula,
+        task,
+        weights,
+        reading,
+        out_of_core or bool(scheduler),
+        (folding.get("groups"), folding.get("ordered")),
+        others,
     )
-    estimator, loaded = fitting.prepare_model(request, model, options)
-    if "seed" in folding and hasattr(estimator, "random_state"):
-        estimator.random_state = options.get("random_state", folding["seed"])
-    result = islay.tune(estimator, loaded.table, None, loaded.weights, **chosen)
+    with connected(scheduler):
+        estimator, loaded = fitting.prepare_model(request, model, options)
+        if "seed" in folding and hasattr(estimator, "random_state"):
+            estimator.random_state = options.get("random_state", folding["seed"])
+        result = islay.tune(estimator, loaded.table, None, loaded.weights, **chosen)
     writing.write_results(result.best, output, result.plot, plot)
     print_summary(result.summary(), as_json)
 
@@ -100,6 +129,7 @@ def assess(
         float | None, Option(help="The probability above which the positive class is predicted.")
     ] = None,
     positive: Annotated[str | None, Option(metavar="CLASS", help="By default the second of two.")] = None,
+    weights: shared.Weights = None,
     plot: shared.FigureOutput = None,
     as_json: shared.Json = False,
     reading: dict[str, Any],
@@ -110,7 +140,8 @@ def assess(
 
     writing.check_outputs([model, data], figure=plot)
     estimator = load(model)
-    result = islay.assess(estimator, *read_observed(estimator._fitted.design, data, reading))
+    table, y = read_observed(estimator._fitted.design, data, reading, [weights] if weights else [])
+    result = islay.assess(estimator, table, y, table[weights] if weights else None)
     summary = result.summary(threshold, positive)
     writing.write_results(None, None, result.plot, plot)
     print_summary(summary, as_json)

@@ -19,6 +19,8 @@ from islay.cli.arguments import (
     ModelName,
     ModelOutput,
     OptionalData,
+    OutOfCore,
+    Scheduler,
     Settings,
     TaskChoice,
     Weights,
@@ -66,17 +68,22 @@ def fit(
     output: ModelOutput = None,
     plot: FigureOutput = None,
     axes: Axes = None,
+    out_of_core: OutOfCore = False,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     reading: dict[str, Any],
 ) -> None:
     """Fit a model to a table and print its summary."""
     from islay.cli import fitting, writing
+    from islay.cli.reading import connected
 
     options = parse_settings([*(settings or []), *context.args]) | ({"missing": missing} if missing else {})
     writing.check_outputs([data], model=output, figure=plot)
-    estimator, loaded = fitting.prepare_model(fitting.Request(data, formula, task, weights, reading), model, options)
-    summary = fitting.fit_summary(estimator.fit(loaded.table, sample_weight=loaded.weights), loaded)
-    writing.write_results(estimator, output, lambda: estimator.plot(loaded.table, axes=axes), plot)
+    request = fitting.Request(data, formula, task, weights, reading, out_of_core or bool(scheduler))
+    with connected(scheduler):
+        estimator, loaded = fitting.prepare_model(request, model, options)
+        summary = fitting.fit_summary(estimator.fit(loaded.table, sample_weight=loaded.weights), loaded)
+    writing.write_results(estimator, output, lambda: estimator.plot(loaded.in_memory, axes=axes), plot)
     print_summary(summary, as_json)
 
 
@@ -92,18 +99,20 @@ def predict(
     prediction: Annotated[bool, Option("--prediction", help="Add an interval for a new response instead.")] = False,
     terms: Annotated[bool, Option("--terms", help="Add each of a GAM's terms, with its standard error.")] = False,
     level: Annotated[float, Option(help="The interval's coverage.")] = 0.95,
+    out_of_core: Annotated[bool, Option("--out-of-core", help="It always reads a piece at a time.")] = False,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     reading: dict[str, Any],
 ) -> None:
     """Predict each row of a table, as CSV."""
     from islay.cli import predicting, writing
+    from islay.cli.reading import connected
 
     writing.check_outputs([data, model], table=output)
     bounds: dict[str, Any] = {"level": level} | ({"kind": "prediction"} if prediction else {})
-    predictions = predicting.predict_file(
-        load(model), data, proba, terms, bounds if interval or prediction else None, reading
-    )
-    writing.write_table(predictions, output, as_json)
+    wanted = predicting.Wanted(load(model), proba, terms, bounds if interval or prediction else None)
+    with connected(scheduler) as client:
+        writing.write_tables(predicting.predict_pieces(wanted, data, reading, client), output, as_json)
 
 
 @app.command()

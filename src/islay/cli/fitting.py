@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from islay.catalog import estimator_class, model_named
-from islay.cli.reading import read_columns
+from islay.cli.reading import as_dask, read_columns, read_pieces
 from islay.cli.terminal import say
+from islay.data.partitions import is_partitioned
 from islay.data.table import as_table
 from islay.design.inputs import require_columns
 from islay.design.task import infer_task
@@ -28,6 +29,7 @@ class Request:
     task: str | None
     weights: str | None
     reading: dict[str, Any]
+    is_partitioned: bool
     keys: tuple[str | None, ...] = ()
     other_formulas: tuple[str, ...] = ()
 
@@ -36,6 +38,11 @@ class Loaded(NamedTuple):
     table: Any
     weights: Any
     response: Node
+    first: Any  # the table, or its first piece
+
+    @property
+    def in_memory(self) -> Any:
+        return None if is_partitioned(self.table) else self.table
 
 
 def load_table(request: Request) -> Loaded:
@@ -46,13 +53,22 @@ def load_table(request: Request) -> Loaded:
     named = [name for side in sides for name in side.names()]
     has_dot = any(node.kind == "dot" for side in sides for node in side.walk())
     wanted = list(dict.fromkeys([*named, *filter(None, (request.weights, *request.keys))]))
-    table = read_columns(request.data, wanted, has_dot, request.reading)
-    _describe(table)
+    if request.is_partitioned:
+        pieces = read_pieces(request.data, wanted, has_dot, request.reading)
+        table, first = as_dask(pieces), pieces.first
+        say(
+            f"Read {counted(len(first), 'row')}" + f", in the first of {len(pieces):,} pieces" * (len(pieces) > 1) + "."
+        )
+    else:
+        table = first = read_columns(request.data, wanted, has_dot, request.reading)
+        say(f"Read {counted(len(table), 'row')}.")
+    _describe(first)
     weights = None
     if request.weights:
-        require_columns([request.weights], as_table(table), OptionError, "--weights names")
-        weights = table[request.weights] if request.weights in named else table.pop(request.weights)
-    return Loaded(table, weights, formula.response)
+        require_columns([request.weights], as_table(first), OptionError, "--weights names")
+        weights = table[request.weights]
+        table = table if request.weights in named else table.drop(columns=request.weights)
+    return Loaded(table, weights, formula.response, first)
 
 
 def prepare_model(request: Request, name: str, options: dict[str, Any]) -> tuple[Any, Loaded]:
@@ -80,21 +96,34 @@ def settle_task(request: Request, loaded: Loaded, only: tuple[str, str] | None =
     elif only is not None:
         task, reason = only
     else:
-        task, reason = infer_task(loaded.response, as_table(loaded.table))
+        task, reason = _inferred(loaded)
         reason = f"since {loaded.response.label!r} {reason} (--task overrides this)"
     say(f"Task: {task}, {reason}.")
     return task
 
 
+def _inferred(loaded: Loaded) -> tuple[str, str]:
+    response = loaded.response
+    require_columns(response.names(), as_table(loaded.first), FormulaError, "The response uses")
+    if loaded.in_memory is not None:
+        return infer_task(response, as_table(loaded.table))
+    columns = loaded.table[response.names()]
+    some = columns.map_partitions(
+        lambda part: part.dropna().drop_duplicates()[:1000], meta=columns._meta, enforce_metadata=False
+    )
+    task, reason = infer_task(response, as_table(some.compute()))
+    return task, "is numeric" if task == "regression" else reason
+
+
 def fit_summary(estimator: Any, loaded: Loaded) -> Summary:
     """With whatever checks the rows allow."""
     summary = estimator.summary()
-    return replace(summary, tables=(*summary.tables, *estimator._checks(loaded.table, loaded.weights)))
+    checks = () if loaded.in_memory is None else estimator._checks(loaded.table, loaded.weights)
+    return replace(summary, tables=(*summary.tables, *checks))
 
 
 def _describe(table: Any) -> None:
     """A misread that no check can catch shows here, as a column of the wrong type or with missing values."""
-    say(f"Read {counted(len(table), 'row')}.")
     kinds: dict[str, list[str]] = {}
     for name, column in table.items():
         kind = {"i": "Numeric", "u": "Numeric", "f": "Numeric", "b": "Logical", "M": "Dates"}.get(column.dtype.kind)

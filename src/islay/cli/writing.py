@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 
 from islay.cli.terminal import say
 from islay.data.columns import level_text
+from islay.data.files.pieces import files_in
 from islay.data.output import whole_file
 from islay.errors import OptionError
 from islay.results.summary import number
@@ -40,7 +41,7 @@ def check_outputs(
         raise OptionError(f"Predictions are written as CSV, not {table.suffix}. End the name in .csv or .tsv.")
     if model is not None and model.suffix.lower() in (*_DATA_SUFFIXES, *_FIGURE_SUFFIXES):
         raise OptionError(f"A model saved as {str(model)!r} would overwrite or pass for data. End the name in .islay.")
-    taken = [Path(path) for path in inputs]
+    taken = [file for path in inputs for file in files_in(str(path))]
     for output in filter(None, (model, figure, table, page)):
         try:
             is_taken = any(_same_file(output, other) for other in taken)
@@ -80,25 +81,29 @@ def write_results(model: Any, model_path: Path | None, draw: Callable[[], Any], 
         write(figure_path, image, "figure")
 
 
-def write_table(columns: dict[str, np.ndarray], path: Path | None, as_json: bool) -> None:
-    if as_json:
-        plain = {
-            name: [number(v) if isinstance(v, float) else v for v in values.tolist()]
-            for name, values in columns.items()
-        }
-        text = json.dumps(plain) + "\n"
-    else:
-        text = _delimited(columns, "\t" if path is not None and path.suffix.lower() == ".tsv" else ",")
+def write_tables(parts: Iterator[dict[str, np.ndarray]], path: Path | None, as_json: bool) -> None:
+    """Each part goes out as it comes. A file takes its place only once it is whole."""
+    separator = "\t" if path is not None and path.suffix.lower() == ".tsv" else ","
+    texts = [_json(parts)] if as_json else (_delimited(part, separator, not place) for place, part in enumerate(parts))
     if path is not None:
-        write(path, text.encode(), "predictions")
-    elif sys.stdout.isatty():
-        print("\n".join(map(printable, text.split("\n"))), end="")
-    else:
-        sys.stdout.buffer.write(text.encode())
+        with whole_file(path) as stream:
+            stream.writelines(text.encode() for text in texts)
+        say(f"Saved the predictions to {path}")
+        return
+    for text in texts:
+        sys.stdout.buffer.write(("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text).encode())
         sys.stdout.flush()
 
 
-def _delimited(columns: dict[str, np.ndarray], separator: str) -> str:
+def _json(parts: Iterator[dict[str, np.ndarray]]) -> str:
+    columns: dict[str, list[Any]] = {}
+    for part in parts:
+        for name, values in part.items():
+            columns.setdefault(name, []).extend(number(v) if isinstance(v, float) else v for v in values.tolist())
+    return json.dumps(columns) + "\n"
+
+
+def _delimited(columns: dict[str, np.ndarray], separator: str, with_header: bool) -> str:
     cells: dict[str, Any] = {}
     for name, values in columns.items():
         if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values == values.round()).all()):
@@ -106,7 +111,7 @@ def _delimited(columns: dict[str, np.ndarray], separator: str) -> str:
         else:
             codes, labels = pd.factorize(values)
             cells[name] = np.array([_as_text(level_text(label)) for label in labels], dtype=object)[codes]
-    return pd.DataFrame(cells).to_csv(sep=separator, index=False, lineterminator="\n")
+    return pd.DataFrame(cells).to_csv(sep=separator, index=False, header=with_header, lineterminator="\n")
 
 
 def _as_text(label: str) -> str:

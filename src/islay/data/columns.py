@@ -86,6 +86,19 @@ class PositionalNames(Sequence):
         return f"x{range(self._count)[index]}"
 
 
+@dataclass
+class Strangers:
+    """Held-out rows with a level that a fold's training rows lack. `usual` has the columns' commonest levels."""
+
+    usual: dict[str, str]
+    rows: dict[str, set[int]] = field(default_factory=dict)
+
+    def stand_in(self, label: str, names: Sequence[str], levels: Sequence[str], positions: np.ndarray) -> int:
+        """Notes the rows, and gives the place of the commonest level, or else of the first."""
+        self.rows.setdefault(label, set()).update(positions.tolist())
+        return levels.index(usual) if (usual := self.usual.get(names[0], "")) in levels else 0
+
+
 @dataclass(frozen=True)
 class Columns:
     """Some rows of a table. `positions` are their places in it, for messages and for `support_`."""
@@ -95,6 +108,7 @@ class Columns:
     positions: np.ndarray
     factors: dict[str, Factor] = field(default_factory=dict)
     may_miss: bool = False  # whether the model can use a missing value
+    strangers: "Strangers | None" = None  # where a level that the model has not seen is no error
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -120,7 +134,9 @@ class Columns:
 
     def _rows(self, rows: slice | np.ndarray) -> "Columns":
         factors = {name: factor[rows] for name, factor in self.factors.items()}
-        return Columns(self.numbers[rows], self.number_names, self.positions[rows], factors, self.may_miss)
+        return Columns(
+            self.numbers[rows], self.number_names, self.positions[rows], factors, self.may_miss, self.strangers
+        )
 
     def take(self, keep: np.ndarray) -> "Columns":
         """The rows where `keep` is true."""
@@ -133,7 +149,7 @@ class Columns:
         factors = {name: self.factors[name][known] for name in names if name in self.factors}
         numbers = {name: self[name][known] for name in names if name not in factors}
         matrix = np.reshape(list(numbers.values()), (len(numbers), np.count_nonzero(known))).T
-        return Columns(matrix, list(numbers), self.positions[known], factors), known
+        return Columns(matrix, list(numbers), self.positions[known], factors, False, self.strangers), known
 
     def complete_rows(self) -> np.ndarray:
         complete = np.ones(len(self), bool)
@@ -143,7 +159,7 @@ class Columns:
 
     def require_usable(self, remedy: str) -> None:
         """Refuse missing and infinite values; `remedy` says what to do about missing ones."""
-        if self._all_finite and all(factor.codes.min() >= 0 for factor in self.factors.values()):
+        if self._all_finite and all(factor.codes.min(initial=0) >= 0 for factor in self.factors.values()):
             return
         for name, rows in () if self.may_miss else self._missing():
             raise missing_error(f"Column {name!r}", self.positions[rows], remedy)

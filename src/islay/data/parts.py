@@ -1,17 +1,14 @@
 """Some rows of a table, for fitting many models to parts of it. Its columns are read and typed only once."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from islay.data.columns import Columns, Factor, Matrix, PositionalNames
+from islay.data.columns import Columns, Matrix, PositionalNames, Strangers
 from islay.data.table import Table, without
 from islay.data.vectors import Vector
-
-StandIns = Mapping[str, tuple[Sequence[str], str]]
-"""For each column of levels: those that a model knows, and the one that stands in for any other."""
 
 
 class Part(Table):
@@ -22,12 +19,11 @@ class Part(Table):
         self.names = without(whole.names, list(hidden)) if hidden else whole.names
         self.has_names, self.n_rows = whole.has_names, whole.n_rows
         self._rows: np.ndarray | slice = slice(None)
-        self._stand_ins: StandIns = {}
-        self.replaced = np.zeros(0, bool)  # the rows that got a stand-in when they were last read
+        self._strangers: Strangers | None = None
 
-    def of(self, rows: np.ndarray, stand_ins: StandIns | None = None) -> "Part":
+    def of(self, rows: np.ndarray, strangers: Strangers | None = None) -> "Part":
         part = Part.__new__(Part)
-        vars(part).update(vars(self), _rows=rows, n_rows=len(rows), _stand_ins=stand_ins or {})
+        vars(part).update(vars(self), _rows=rows, n_rows=len(rows), _strangers=strangers)
         return part
 
     def rename(self, names: Sequence[str]) -> None:
@@ -51,18 +47,7 @@ class Part(Table):
             self._read[key] = replace(whole, numbers=whole.matrix)
         whole = self._read[key]
         own = {name: factor[self._rows] for name, factor in whole.factors.items()}
-        columns = Columns(whole.numbers[self._rows], numbers, np.arange(self.n_rows), own)
-        self.replaced = np.zeros(self.n_rows, bool)
-        for name, (levels, usual) in self._stand_ins.items():
-            values = columns[name]
-            if isinstance(values, Factor):
-                is_new = (values.places_in(levels) < 0) & (values.codes >= 0)
-                values.codes[is_new] = values.levels.index(usual)
-            else:
-                is_new = ~np.isin(values, np.array(levels, float)) & ~np.isnan(values)
-                values[is_new] = float(usual)
-            self.replaced |= is_new
-        return columns
+        return Columns(whole.numbers[self._rows], numbers, np.arange(self.n_rows), own, False, self._strangers)
 
 
 def _key(names: Sequence[str]) -> Any:

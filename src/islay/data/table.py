@@ -25,6 +25,7 @@ class Table(ABC):
     names: Sequence[str]
     has_names: bool
     n_rows: int
+    first_row = 0  # of a longer table that comes a part at a time
 
     def rename(self, names: Sequence[str]) -> None:
         self.names = names
@@ -41,7 +42,7 @@ class Table(ABC):
 
     def read(self, numbers: Sequence[str], factors: Sequence[str]) -> Columns:
         by_name = {name: self.vector(name).factor() for name in factors}
-        return Columns(self._matrix(numbers), numbers, np.arange(self.n_rows), by_name)
+        return Columns(self._matrix(numbers), numbers, np.arange(self.first_row, self.first_row + self.n_rows), by_name)
 
     def read_as_typed(self, names: Sequence[str]) -> Columns:
         """Each column as numbers if it holds numbers, and else as a factor."""
@@ -133,7 +134,9 @@ def as_table(X: Any) -> Table:
         repeated = [name for name, count in Counter(getattr(X, "column_names", X)).items() if count > 1]
         raise DataError(f"More than one column is called {listing(repeated)}. Rename them.") from None
     if isinstance(frame, nw.LazyFrame):
-        raise InputTypeError("The table is lazy. Collect or compute it first.")
+        raise InputTypeError(
+            "This needs a table in memory, and this one is lazy. Collect or compute it, or a sample of it."
+        )
     if isinstance(X, str | dict) or hasattr(X, "__fspath__"):
         raise InputTypeError(
             f"X must be a table or an array, not a {type(X).__name__}. "

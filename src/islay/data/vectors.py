@@ -124,7 +124,7 @@ class _Labels(Vector):
         return len(self._series)
 
     @cached_property
-    def raw(self) -> np.ndarray:
+    def raw(self) -> np.ndarray:  # type: ignore[override]
         return self._series.to_numpy()
 
     @cached_property
@@ -139,7 +139,7 @@ class _Labels(Vector):
         return found.fill_null(-1).to_numpy(), Vector(self.subject, own.to_numpy(), self.categories)
 
     @property
-    def _content(self) -> str:  # type: ignore[override]
+    def _content(self) -> str:
         return self._distinct[1]._content
 
     def factor(self) -> Factor:

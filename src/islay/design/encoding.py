@@ -66,25 +66,28 @@ class Variable:
         """Numbers, or each row's place among the levels; and the rows where 0 stands in for a missing value."""
         columns, known = scope.columns.where_known(self.names)
         if known is None:
-            return self._coded(evaluate(self.node, scope), columns.positions), None
+            return self._coded(evaluate(self.node, scope), columns, columns.may_miss), None
         is_basis = self.levels is None and self.basis is not None
-        coded = np.zeros((len(known), *[self.basis or 0] * is_basis), float if self.levels is None else np.intp)
+        coded = np.zeros((len(known), *[self.basis or 0] * is_basis), np.intp if self.has_dummies else float)
         if len(columns):
-            coded[known] = self._coded(evaluate(self.node, Scope(columns, scope.constants)), columns.positions)
+            coded[known] = self._coded(evaluate(self.node, Scope(columns, scope.constants)), columns, True)
         return coded, ~known
 
-    def _coded(self, values: Values, positions: np.ndarray) -> np.ndarray:
+    def _coded(self, values: Values, columns: Columns, may_miss: bool) -> np.ndarray:
         basis = values.shape[1] if isinstance(values, np.ndarray) and values.ndim > 1 else None
         if isinstance(values, Factor) != (self.levels is not None) or (self.levels is None and basis != self.basis):
             raise DataError(f"{self.node.label!r} is not of the type that it had when the model was fitted.")
         if not isinstance(values, Factor):
             return values
         places = values.places_in(self.levels or ())
-        if len(rows := np.flatnonzero(places < 0)):
+        if len(rows := np.flatnonzero(places < 0)) and columns.strangers is not None:
+            usual = columns.strangers.stand_in(self.node.label, self.names, self.levels or (), columns.positions[rows])
+            return np.where(places < 0, np.nan if may_miss and not self.has_dummies else usual, places)
+        if len(rows):
             unseen = dict.fromkeys(np.array(values.levels)[values.codes[rows]])
             raise DataError(
                 f"Column {self.node.label!r} has a level that the model has not seen: {listing(unseen)}, "
-                f"{rows_text(positions[rows])}. The known levels are {listing(self.levels or ())}. "
+                f"{rows_text(columns.positions[rows])}. The known levels are {listing(self.levels or ())}. "
                 "Correct the value, or fit again on rows that include it."
             )
         return places
@@ -223,14 +226,20 @@ def _crossed(combine: np.ufunc, slow: np.ndarray, fast: np.ndarray) -> np.ndarra
 
 def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray, levels_as_codes: bool) -> Encoding:
     scope = Scope(columns, {}, weights)
-    places = {node: i for i, node in enumerate(dict.fromkeys(node for term in terms.terms for node in term))}
+    nodes = dict.fromkeys(node for term in terms.terms for node in term)
     crossed = {node for term in terms.terms if len(term) > 1 for node in term}
-    variables = tuple(
-        _learn_variable(node, scope, is_carrier(node) or (levels_as_codes and node not in crossed)) for node in places
-    )
-    coded = _code_factors([tuple(places[node] for node in term) for term in terms.terms], variables, terms.intercept)
-    encoding = Encoding(variables, coded, terms.intercept, scope.constants)
-    if encoding.width > MOST_COLUMNS + len(columns.number_names):
+    variables = {
+        node: _learn_variable(node, scope, is_carrier(node) or (levels_as_codes and node not in crossed))
+        for node in nodes
+    }
+    return assemble(terms, variables, scope.constants, len(columns.number_names))
+
+
+def assemble(terms: Terms, variables: dict[Node, Variable], constants: Constants, own_columns: int) -> Encoding:
+    places, ordered = {node: place for place, node in enumerate(variables)}, tuple(variables.values())
+    coded = _code_factors([tuple(places[node] for node in term) for term in terms.terms], ordered, terms.intercept)
+    encoding = Encoding(ordered, coded, terms.intercept, constants)
+    if encoding.width > MOST_COLUMNS + own_columns:
         raise encoding._too_large(f"{encoding.width:,} columns", f"{MOST_COLUMNS:,} beyond the table's own")
     return encoding
 
@@ -241,7 +250,10 @@ def _learn_variable(node: Node, scope: Scope, as_codes: bool) -> Variable:
         if not known.any() and (node.kind != "name" or node.label in columns.factors):
             raise DataError(f"{node.label!r} is missing in every row. Leave it out.")
         scope = Scope(columns, scope.constants, scope.weights[known])
-    values = evaluate(node, scope)
+    return variable_of(node, evaluate(node, scope), as_codes)
+
+
+def variable_of(node: Node, values: Values, as_codes: bool) -> Variable:
     if not isinstance(values, Factor):
         return Variable.of(node, None, values.shape[1] if values.ndim > 1 else None)
     # As in R, truth has both its levels even where the rows show only one.

@@ -26,6 +26,11 @@ class Choices:
     levels: tuple[str, ...]
     commonest: str
 
+    @classmethod
+    def of(cls, factor: Factor, weights: np.ndarray) -> "Choices":
+        used = factor.without_unused()
+        return cls(used.levels, used.levels[np.bincount(used.codes, weights).argmax()])
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -164,13 +169,18 @@ def learn_inputs(
     choices = {}
     for name, factor in factors.items():
         known = factor.codes >= 0 if columns.may_miss else slice(None)
-        used = factor[known].without_unused()
-        choices[name] = Choices(used.levels, used.levels[np.bincount(used.codes, weights[known]).argmax()])
+        choices[name] = Choices.of(factor[known], weights[known])
+    return inputs_of(table, names, list(columns.factors), choices, profile)
+
+
+def inputs_of(
+    table: Table, names: Sequence[str], factor_names: Sequence[str], choices: dict[str, Choices], profile: Profile
+) -> Inputs:
     return Inputs(
         width=len(names) if table.has_names else len(table.names),
-        names=None if isinstance(names, PositionalNames) and not factors else tuple(names),
+        names=None if isinstance(names, PositionalNames) and not choices else tuple(names),
         by_name=table.has_names,
-        factor_names=tuple(columns.factors),
+        factor_names=tuple(factor_names),
         choices=choices,
         low=profile.low,
         high=profile.high,

@@ -98,19 +98,25 @@ class Outcome:
             self.vector = Vector.of("y", y)
             if len(self.vector) != table.n_rows:
                 raise DataError(f"X has {table.n_rows:,} rows, but y has {len(self.vector):,}. They must match.")
-        elif node is None:
-            raise DataError(
-                "This model requires y to be passed, but the target y is None. "
-                "Pass y, or give a formula with the response on its left, as in 'y ~ .'."
-            )
         else:
-            require_columns(node.names(), table, FormulaError, "The response uses")
+            node = self.require(node, table)
             if node.kind == "name":
                 self.vector = table.vector(node.label)
         if self.vector is not None:
             self.values = self.vector.factor() if classify else self._numbers(self.vector)
         elif node is not None:
             self.columns = table.read_as_typed(node.names())
+
+    @staticmethod
+    def require(node: Node | None, table: Table) -> Node:
+        """Without y, the formula must give the response."""
+        if node is None:
+            raise DataError(
+                "This model requires y to be passed, but the target y is None. "
+                "Pass y, or give a formula with the response on its left, as in 'y ~ .'."
+            )
+        require_columns(node.names(), table, FormulaError, "The response uses")
+        return node
 
     @staticmethod
     def _numbers(vector: Vector) -> np.ndarray:
@@ -149,27 +155,31 @@ class Outcome:
         return Vector(repr(self.node.text), values).factor()
 
     def learn_classes(self, factor: Factor, name: str) -> tuple[Classes, np.ndarray]:
-        """The classes, and each row's place among them."""
-        factor = factor.without_unused()
-        labels = factor.labels
         is_declared = self.vector.categories is not None if self.vector else self.node and self.node.value == "factor"
-        if labels.dtype.kind == "f" and (labels % 1 != 0).any() and not is_declared:
-            raise DataError(
-                f"Unknown label type: {name!r} is continuous, with values such as {labels[labels % 1 != 0][0]:g}. "
-                "Use a regressor, or wrap the response in factor() if the values are classes."
-            )
-        if len(labels) == 1:
-            raise DataError(
-                f"The response {name!r} has one class only, {listing(factor.levels)}, in the rows used. "
-                "A classifier needs rows of at least two classes."
-            )
-        if len(labels) > MOST_CLASSES:
-            raise DataError(
-                f"The response {name!r} has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. "
-                "If it is a quantity, use a regressor."
-            )
-        order = np.argsort(labels)
-        places = np.argsort(order)
-        dtype = "str" if labels.dtype.kind in "UT" else labels.dtype.name
-        values = (label.item() if isinstance(label, np.generic) else label for label in labels[order])
-        return Classes(tuple(values), dtype, tuple(places.tolist())), places[factor.codes]
+        return learn_classes(factor, name, bool(is_declared))
+
+
+def learn_classes(factor: Factor, name: str, is_declared: bool) -> tuple[Classes, np.ndarray]:
+    """The classes, and each row's place among them. Fractions are classes only if they are declared to be."""
+    factor = factor.without_unused()
+    labels = factor.labels
+    if labels.dtype.kind == "f" and (labels % 1 != 0).any() and not is_declared:
+        raise DataError(
+            f"Unknown label type: {name!r} is continuous, with values such as {labels[labels % 1 != 0][0]:g}. "
+            "Use a regressor, or wrap the response in factor() if the values are classes."
+        )
+    if len(labels) == 1:
+        raise DataError(
+            f"The response {name!r} has one class only, {listing(factor.levels)}, in the rows used. "
+            "A classifier needs rows of at least two classes."
+        )
+    if len(labels) > MOST_CLASSES:
+        raise DataError(
+            f"The response {name!r} has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "If it is a quantity, use a regressor."
+        )
+    order = np.argsort(labels)
+    places = np.argsort(order)
+    dtype = "str" if labels.dtype.kind in "UT" else labels.dtype.name
+    values = (label.item() if isinstance(label, np.generic) else label for label in labels[order])
+    return Classes(tuple(values), dtype, tuple(places.tolist())), places[factor.codes]

@@ -1,9 +1,10 @@
 """A source of encoded rows, with one verb: apply a function to each block, and merge the results in order."""
 
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -28,35 +29,74 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Rows(ABC):
+    """The rows may be on other machines, so functions get them and only results come back."""
+
     count: int
     width: int
     lightest: float  # the least weight
-    read: Callable[[slice | np.ndarray], Block]
     job: Job
+    changes: tuple[Callable[[Block], Block], ...]
+
+    def mapped(self, change: Callable[[Block], Block], width: int | None = None) -> Self:
+        return replace(self, changes=(*self.changes, change), width=self.width if width is None else width)
+
+    @abstractmethod
+    def fold(
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result] = operator.add,
+        scale: int = 1,
+        finish: Callable[[Result], Any] | None = None,
+    ) -> Any:
+        """`scale` asks for taller blocks, where each result is large. `finish` runs where the merged result is."""
+
+    @abstractmethod
+    def sample(self, count: int) -> "Rows":
+        """About so many rows from all over the table, always the same ones, kept for many passes."""
+
+    @abstractmethod
+    def glance(self, count: int, function: Callable[[Block], Result]) -> Result:
+        """A function of about so many rows, for a rough guess that costs no pass."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowsInMemory(Rows):
+    source: Callable[[slice | np.ndarray], Block]
 
     @classmethod
-    def of_block(cls, block: Block, job: Job) -> "Rows":
+    def of_block(cls, block: Block, job: Job) -> "RowsInMemory":
         lightest = 1.0 if block.weights is None else block.weights.min()
-        return cls(len(block.X), block.X.shape[1], lightest, block.take, job)
+        return cls(len(block.X), block.X.shape[1], lightest, job, (), block.take)
+
+    def read(self, rows: slice | np.ndarray) -> Block:
+        block = self.source(rows)
+        for change in self.changes:
+            block = change(block)
+        return block
 
     def fold(
         self,
         function: Callable[[Block], Result],
         merge: Callable[[Result, Result], Result] = operator.add,
         scale: int = 1,
-    ) -> Result:
-        """`scale` asks for taller blocks, where each result is large."""
+        finish: Callable[[Result], Any] | None = None,
+    ) -> Any:
         blocks = slices(self.count, _block_rows(self.width) * min(scale, 4))
-        return self.job.fold(lambda rows: function(self.read(rows)), blocks, merge)
+        result = self.job.fold(lambda rows: function(self.read(rows)), blocks, merge)
+        return result if finish is None else finish(result)
 
-    def sample(self, count: int) -> Block:
-        """About so many rows from all over the table, always the same ones."""
-        if count >= self.count:
-            return self.read(slice(None))
-        # One row from each stretch, by the golden ratio, which no period in the table keeps step with.
-        stride, steps = self.count // count, np.arange(count)
-        return self.read(steps * stride + (steps * 0.6180339887 % 1 * stride).astype(np.intp))
+    def sample(self, count: int) -> Rows:
+        return self.of_block(self.read(spaced(self.count, count)), self.job)
+
+    def glance(self, count: int, function: Callable[[Block], Result]) -> Result:
+        return function(self.read(slice(None) if count >= self.count else spaced(self.count, count)))
+
+
+def spaced(rows: int, count: int) -> np.ndarray:
+    """One row from each stretch, by the golden ratio, which no period in the table keeps step with."""
+    stride, steps = max(rows // count, 1), np.arange(min(count, rows))
+    return steps * stride + (steps * 0.6180339887 % 1 * stride).astype(np.intp)
 
 
 def _block_rows(width: int) -> int:

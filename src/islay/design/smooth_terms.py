@@ -4,7 +4,7 @@ Each expression that they read becomes a term in parentheses, a carrier, which n
 So a block of encoded rows holds the unpenalised columns, and then the smooths' covariates as they are.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from inspect import signature
 from typing import Any
@@ -61,8 +61,8 @@ def claimed_names(predictors: Node) -> list[str]:
     return [name for own in given for key in ("x", "z") if key in own for name in own[key].names()]
 
 
-def set_aside(terms: Terms, columns: Columns, named: Collection[str]) -> tuple[Terms, tuple[Node, ...]]:
-    """The terms to encode, and the calls set aside. A column that is not `named` is smooth if it can be."""
+def set_aside(terms: Terms, is_rich: Callable[[str], bool], named: Collection[str]) -> tuple[Terms, tuple[Node, ...]]:
+    """The terms to encode, and the calls set aside. A column that is not `named` is smooth if it `is_rich`."""
     kept, calls = [], []
     crossed = {node for term in terms.terms if len(term) > 1 for node in term}
     for term in terms.terms:
@@ -74,7 +74,7 @@ def set_aside(terms: Terms, columns: Columns, named: Collection[str]) -> tuple[T
             )
         if is_set_aside(node):
             calls.append(node)
-        elif node.kind == "name" and node.value not in named and node not in crossed and _is_rich(columns[node.label]):
+        elif node.kind == "name" and node.value not in named and node not in crossed and is_rich(node.label):
             calls.append(syntax.call("s", node))
         else:
             kept.append(term)
@@ -82,7 +82,8 @@ def set_aside(terms: Terms, columns: Columns, named: Collection[str]) -> tuple[T
     return Terms((*kept, *((carrier(node),) for node in dict.fromkeys(read))), terms.intercept), tuple(calls)
 
 
-def _is_rich(values: Any) -> bool:
+def has_many_values(columns: Columns, name: str) -> bool:
+    values = columns[name]
     if not isinstance(values, np.ndarray):
         return False
     enough = FEWEST_VALUES_TO_SMOOTH

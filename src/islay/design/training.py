@@ -1,8 +1,9 @@
 """From what a user passes to `fit`, to a design and the arrays that the mathematics takes."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from islay.data.columns import Columns, Factor, Matrix, rows_text
 from islay.data.table import ArrayTable, Table, as_table, without
 from islay.data.vectors import Vector
 from islay.design import smooth_terms
-from islay.design.call import Constants
+from islay.design.call import Constants, Scope
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
 from islay.design.encoding import learn_encoding, main_effects
+from islay.design.expressions import evaluate
 from islay.design.inputs import learn_inputs, profile_of, require_columns
 from islay.design.response import Classes, Outcome, Response
-from islay.design.rows import Block, Rows
+from islay.design.rows import Block, Rows, RowsInMemory
 from islay.errors import DataError, FormulaError
 from islay.formula import syntax
 from islay.formula.grammar import Formula, parse_formula
@@ -27,7 +29,7 @@ from islay.formula.terms import Terms, expand
 from islay.results.records import require
 from islay.runtime.job import Job
 
-_REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
+REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
 _FEWEST_ROWS_TO_TELL_AN_ID = 20
 _MOST_KEPT_VALUES = 1 << 22
 
@@ -46,30 +48,79 @@ class RowCounts:
         return self.given - self.weightless - self.incomplete
 
 
+class Streaming(ABC):
+    """Training rows, as a method that works by merging summaries sees them, wherever they are."""
+
+    design: Design
+    counts: RowCounts
+    set_aside: tuple[Node, ...]  # the calls to s(), te() and offset()
+    notes: tuple[str, ...]  # for the summary
+
+    @abstractmethod
+    def rows(self, job: Job) -> Rows: ...
+
+    @property
+    @abstractmethod
+    def totals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Responses and weights with the rows' class totals, or with their total weight and mean."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> np.ndarray:
+        """The total weight, the response's sum, and two sums that tell which of the table's rows were used."""
+
+    @property
+    @abstractmethod
+    def least_response(self) -> tuple[float, str]:
+        """And where it is, for a message."""
+
+    @abstractmethod
+    def response_sum(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
+        """Weighted."""
+
+    @abstractmethod
+    def distinct(self, node: Node) -> np.ndarray:
+        """The sorted, different values of a smooth's covariate, or a fair sample of them."""
+
+    @abstractmethod
+    def require_usable(self) -> None: ...
+
+    @property
+    def classes(self) -> Classes:
+        assert self.design.response.classes is not None
+        return self.design.response.classes
+
+    @property
+    def class_totals(self) -> np.ndarray:
+        return np.bincount(*self.totals)
+
+
 @dataclass(frozen=True)
-class Training:
-    """The rows that are used. `y` holds numbers or places among the classes; every weight is positive."""
+class Training(Streaming):
+    """The rows that are used, in memory. `y` holds numbers or places among the classes; every weight is positive."""
 
     design: Design
     columns: Columns
     y: np.ndarray
     weights: np.ndarray
     counts: RowCounts
-    set_aside: tuple[Node, ...] = ()  # the calls to s(), te() and offset()
+    set_aside: tuple[Node, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def X(self) -> Matrix:
         """The whole encoded matrix, for the methods that need every row at once."""
         return self.design.matrix(self.columns)
 
-    def require_usable(self) -> None:
-        self.columns.require_usable(_REMEDY)
+    @property
+    def positions(self) -> np.ndarray:
+        return self.columns.positions
 
-    def rows(self, job: Job) -> Rows:
+    def rows(self, job: Job) -> RowsInMemory:
         """A large table is encoded a block at a time, again on each pass, so that memory stays small."""
         if len(self.y) * self.design.width <= _MOST_KEPT_VALUES:
-            return Rows.of_block(self._whole, job)
-        return Rows(len(self.y), self.design.width, self.weights.min(), self._block, job)
+            return RowsInMemory.of_block(self._whole, job)
+        return RowsInMemory(len(self.y), self.design.width, self.weights.min(), job, (), self._block)
 
     @cached_property
     def _whole(self) -> Block:
@@ -84,13 +135,34 @@ class Training:
         return Block(self.design.matrix(self.columns.window(rows)), self.y[rows], weights)
 
     @property
-    def positions(self) -> np.ndarray:
-        return self.columns.positions
+    def totals(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.y, self.weights
 
     @property
-    def classes(self) -> Classes:
-        assert self.design.response.classes is not None
-        return self.design.response.classes
+    def fingerprint(self) -> np.ndarray:
+        weights, places, y = self.weights, self.positions, self.y
+        sums = [
+            np.einsum("i,i", weights, y),
+            np.einsum("i,i", weights, places),
+            np.einsum("i,i", y, places, dtype=float),
+        ]
+        return np.array([weights.sum(), *sums])
+
+    @property
+    def least_response(self) -> tuple[float, str]:
+        return float(self.y.min()), rows_text(self.positions[[self.y.argmin()]])
+
+    def response_sum(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
+        return float(self.weights @ function(self.y))
+
+    def distinct(self, node: Node) -> np.ndarray:
+        values = evaluate(node, Scope(self.columns, self.design.encoding.constants if self.design.encoding else {}))
+        ordered = np.sort(np.asarray(values), axis=None)
+        is_new = ordered[1:] != ordered[:-1]
+        return ordered if is_new.all() else ordered[np.append(True, is_new)]
+
+    def require_usable(self) -> None:
+        self.columns.require_usable(REMEDY)
 
 
 def prepare(
@@ -110,7 +182,7 @@ def prepare(
         raise FormulaError("A formula would make sparse input dense. Pass the matrix and y without a formula.")
     response_node = formula.response if formula else None
     outcome = Outcome(response_node, table, y, classify)
-    terms, names = _choose_predictors(formula, table, coding)
+    terms, names = choose_predictors(formula, table, coding)
     columns = replace(table.read_as_typed(names), may_miss=coding.allows_missing and not drop_missing)
 
     weights = read_weights(sample_weight, table.n_rows)
@@ -127,31 +199,34 @@ def prepare(
         terms = main_effects(names)
     set_aside: tuple[Node, ...] = ()
     if terms is not None and coding.takes_smooths:
-        terms, set_aside = smooth_terms.set_aside(terms, columns, formula.predictors.names() if formula else ())
+        terms, set_aside = smooth_terms.set_aside(
+            terms, partial(smooth_terms.has_many_values, columns), formula.predictors.names() if formula else ()
+        )
     is_plain = terms is None or (not columns.factors and terms == main_effects(names))
     profile = profile_of(columns, weights, job, reads_all=not (is_plain and coding.notices_gaps))
     has_gaps = not columns.may_miss and any(factor.codes.min() < 0 for factor in columns.factors.values())
     if not profile.is_finite or has_gaps:
-        columns.require_usable(_REMEDY)
+        columns.require_usable(REMEDY)
         raise DataError("Some values are so large that they cannot be added up. Use larger units.")
 
     constants: Constants = {}
-    values = outcome.take(keep, _REMEDY, constants, weights)
-    if y is not None and response_node and response_node.kind != "name":
-        response_node = None  # y is used as it is, and may or may not be what the left side describes
-    name = response_node.label if response_node else _series_name(y) or "y"
+    values = outcome.take(keep, REMEDY, constants, weights)
+    name, response_node = response_name(response_node, y), response_node_for(response_node, y)
     classes, target = outcome.learn_classes(values, name) if isinstance(values, Factor) else (None, values)
     response = Response(name, response_node.text if response_node else None, constants, classes)
 
-    _refuse_identifiers(columns, formula)
+    level_counts = {
+        name: int(np.count_nonzero(np.bincount(own.codes + 1)[1:])) for name, own in columns.factors.items()
+    }
+    refuse_identifiers(level_counts, len(columns), formula)
     encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights, coding.levels_as_codes)
-    inputs = learn_inputs(table, names, columns, weights, profile, _numbers_used_as_factors(terms, columns))
+    inputs = learn_inputs(table, names, columns, weights, profile, numbers_used_as_factors(terms, columns.factors))
     design = Design(inputs, encoding, response)
     counts = RowCounts(table.n_rows, weightless, table.n_rows - weightless - len(columns))
     return Training(design, columns, target, weights, counts, set_aside)
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_weights(sample_weight: Any, n_rows: int, may_all_be_zero: bool = False) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
@@ -163,17 +238,32 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise DataError(
             f"sample_weight must be finite and not negative, but is {weights[bad[0]]:g} {rows_text(bad[:1])}."
         )
-    if not weights.any():
+    if not (may_all_be_zero or weights.any()):
         raise DataError("Every sample_weight is zero, which leaves no rows. Give some a positive weight.")
     return weights
 
 
-def _series_name(y: Any) -> str | None:
-    name = getattr(y, "name", None)
-    return name if isinstance(name, str) else None
+def response_node_for(left: Node | None, y: Any) -> Node | None:
+    """y is used as it is, and may or may not be what an expression on the left describes."""
+    return None if y is not None and left and left.kind != "name" else left
 
 
-def _choose_predictors(formula: Formula | None, table: Table, coding: Coding) -> tuple[Terms | None, Sequence[str]]:
+def response_name(left: Node | None, y: Any) -> str:
+    if node := response_node_for(left, y):
+        return node.label
+    return name if isinstance(name := getattr(y, "name", None), str) and name else "y"
+
+
+def columns_read(formula_text: str | None, table: Table, coding: Coding) -> Sequence[str]:
+    """By the predictors and the response."""
+    formula = None if formula_text is None else parse_formula(formula_text)
+    return [
+        *choose_predictors(formula, table, coding)[1],
+        *(formula.response.names() if formula and formula.response else ()),
+    ]
+
+
+def choose_predictors(formula: Formula | None, table: Table, coding: Coding) -> tuple[Terms | None, Sequence[str]]:
     """The terms, if there is a formula, and the columns that they read, in the table's order."""
     if formula is None:
         return None, table.names
@@ -189,21 +279,20 @@ def _choose_predictors(formula: Formula | None, table: Table, coding: Coding) ->
     return terms, [name for name in table.names if name in used]
 
 
-def _numbers_used_as_factors(terms: Terms | None, columns: Columns) -> list[str]:
+def numbers_used_as_factors(terms: Terms | None, factor_names: Collection[str]) -> list[str]:
     variables = dict.fromkeys(node for term in (terms.terms if terms else ()) for node in term)
     variables = dict.fromkeys(node.operands[0] if smooth_terms.is_carrier(node) else node for node in variables)
     names = (name for node in variables if node.kind == "call" and node.value == "factor" for name in node.names())
-    return [name for name in dict.fromkeys(names) if name not in columns.factors]
+    return [name for name in dict.fromkeys(names) if name not in factor_names]
 
 
-def _refuse_identifiers(columns: Columns, formula: Formula | None) -> None:
+def refuse_identifiers(level_counts: dict[str, int], rows: int, formula: Formula | None) -> None:
     """Text that is new in nearly every row can predict nothing, so it must be asked for by name."""
     named = set(formula.predictors.names()) if formula else set()
-    for name, factor in columns.factors.items():
-        distinct = np.count_nonzero(np.bincount(factor.codes + 1)[1:])
-        if name not in named and len(factor) >= _FEWEST_ROWS_TO_TELL_AN_ID and distinct > 0.9 * len(factor):
+    for name, distinct in level_counts.items():
+        if name not in named and rows >= _FEWEST_ROWS_TO_TELL_AN_ID and distinct > 0.9 * rows:
             text = syntax.name(name).text
             raise DataError(
-                f"Column {name!r} is text with {distinct:,} different values in {len(factor):,} rows, like an "
+                f"Column {name!r} is text with {distinct:,} different values in {rows:,} rows, like an "
                 f"id or a date. Leave it out with {'. - ' + text!r} in the formula, or name it there to keep it."
             )

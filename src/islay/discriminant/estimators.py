@@ -9,12 +9,13 @@ from sklearn.base import TransformerMixin
 
 from islay.base import options
 from islay.base.estimator import Estimator
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results
 from islay.data.table import as_table
 from islay.design.coding import Coding
 from islay.design.response import Classes
-from islay.design.training import Training, read_weights
+from islay.design.training import Streaming, read_weights
 from islay.discriminant import picture, report
 from islay.discriminant.fitting import fit_gaussians
 from islay.discriminant.gaussians import Gaussians
@@ -38,6 +39,7 @@ class _Discriminant(ScoringClassifier[Gaussians]):
     _solution_type = Gaussians
     _is_pooled: ClassVar[bool]
     _coding = Coding(notices_gaps=True)
+    _streams = True
     _most_columns = 10_000
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "priors": Rule("a list or dict of positive numbers that add up to 1", _are_priors) | options.NONE,
@@ -59,8 +61,8 @@ class _Discriminant(ScoringClassifier[Gaussians]):
     ) -> None:
         self._keep_options(locals())
 
-    def _solve(self, training: Training, job: Job) -> Gaussians:
-        totals, design = np.bincount(training.y, training.weights), training.design
+    def _solve(self, training: Streaming, job: Job) -> Gaussians:
+        totals, design = training.class_totals, training.design
         if not self._is_pooled and len(totals) * design.width**2 > MOST_COVARIANCE_VALUES:
             raise DataError(
                 f"QDA's covariances would hold over {MOST_COVARIANCE_VALUES:,} values. Use LDA, or fewer columns."
@@ -88,6 +90,7 @@ class _Discriminant(ScoringClassifier[Gaussians]):
     def _scratch(self) -> int:
         return len(self._classes) * (1 if self._is_pooled else self._fitted.design.width)
 
+    @by_partition
     def discriminant_scores(self, X: Any) -> np.ndarray:
         """The book's delta_k(x), with a column for each class even if there are two."""
         return self._by_block(
@@ -173,6 +176,7 @@ class LDA(TransformerMixin, _Discriminant):
 
     _is_pooled = True
 
+    @by_partition
     def transform(self, X: Any) -> np.ndarray:
         """Rows along the separating directions, measured from the prior-weighted mean of the class means."""
         fit = self._solution

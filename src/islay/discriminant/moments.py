@@ -19,11 +19,16 @@ class Moments:
 
 
 def class_moments(rows: Rows, totals: np.ndarray, is_pooled: bool) -> Moments:
-    """Sums are taken about a row of each class, so that taking away the true means cancels few digits."""
+    """Sums are taken about each class's rough medians, so that taking away the true means cancels few digits."""
     classes, width = len(totals), rows.width
-    sample = rows.sample(16 * classes)
-    guess = np.tile(sample.X[0], (classes, 1))
-    guess[sample.y] = sample.X
+
+    def middles(sample: Block) -> np.ndarray:
+        guess = np.tile(np.sort(sample.X, axis=0)[len(sample.X) // 2], (classes, 1))
+        for k, members in _members(sample, classes):
+            guess[k] = np.sort(sample.X[members], axis=0)[len(members) // 2]
+        return guess
+
+    guess = rows.glance(16 * classes, middles)
 
     def block_sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
         sums, grams = np.zeros((classes, width)), np.zeros((1 if is_pooled else classes, width, width))

@@ -1,14 +1,14 @@
 """The fitted columns: the unpenalised ones made orthonormal, the smooths centred, and the aliased ones found."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from islay.design.rows import Block, Rows
+from islay.design.rows import Rows
 from islay.errors import DataError
 from islay.gam.basis import Basis
 from islay.glm import factor
-from islay.glm.least_squares import SAMPLE_ROWS, centring_norms, design_factor
+from islay.glm.least_squares import center_of, centring_norms, design_factor
 from islay.glm.predictor import Predictor
 
 
@@ -34,12 +34,8 @@ def learn_plain(rows: Rows, count: int, has_intercept: bool, total: float) -> Pl
         size = int(has_intercept)
         return Plain(np.empty(0), has_intercept, np.arange(size), np.empty((size, 0)), np.eye(size))
 
-    def read(part: slice | np.ndarray) -> Block:
-        block = rows.read(part)
-        return block._replace(X=block.X[:, :count])
-
-    own = replace(rows, width=count, read=read)
-    center = factor.center_for(own.sample(SAMPLE_ROWS).X) * has_intercept
+    own = rows.mapped(lambda block: block._replace(X=block.X[:, :count]), count)
+    center = center_of(own) * has_intercept
     whole, offsets = design_factor(own, center, has_intercept), centring_norms(center, has_intercept, total)
     kept, triangle = factor.drop_aliased(whole, offsets)
     whitening = np.zeros((len(offsets), len(kept)))

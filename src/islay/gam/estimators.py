@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, ScoringClassifier, finite_results, scores_against_first
 from islay.base.view import View
-from islay.data.columns import Columns, rows_text
-from islay.design.training import Training
+from islay.data.columns import Columns
+from islay.design.training import Streaming
 from islay.errors import DataError, OptionError
 from islay.gam.families import REGRESSIONS, family_for
 from islay.gam.records import AdditiveFit
@@ -73,7 +74,7 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         tags.target_tags.positive_only = self.family != "gaussian"
         return tags
 
-    def _solve(self, training: Training, job: Job) -> AdditiveFit:
+    def _solve(self, training: Streaming, job: Job) -> AdditiveFit:
         if self.family != "gaussian":
             if self.method != "reml":
                 raise OptionError(
@@ -89,6 +90,7 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._by_block(columns, lambda X: finite_results(self._means(X)))
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence") -> pd.DataFrame:
         """Each row's `fit`, `lower` and `upper`, with the `link` and its standard error `link_se`.
 
@@ -117,15 +119,12 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         return self._solution.scale
 
 
-def _require_positive(training: Training, family: str) -> None:
-    y, name = training.y, training.design.response.name
-    if len(bad := np.flatnonzero(y <= 0 if family == "gamma" else y < 0)):
+def _require_positive(training: Streaming, family: str) -> None:
+    (least, where), name = training.least_response, training.design.response.name
+    if least < 0 or (least == 0 and family == "gamma"):
         wanted = "above 0" if family == "gamma" else "from 0 up"
-        raise DataError(
-            f"The {family} family needs a response {wanted}, but {name!r} is {y[bad[0]]:g} "
-            f"{rows_text(training.positions[bad[:1]])}."
-        )
-    if not y.any():
+        raise DataError(f"The {family} family needs a response {wanted}, but {name!r} is {least:g} {where}.")
+    if not training.fingerprint[1]:
         raise DataError(f"The response {name!r} is 0 in every row, so its mean has no logarithm.")
 
 
@@ -159,12 +158,13 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
     ) -> None:
         self._keep_options(locals())
 
-    def _solve(self, training: Training, job: Job) -> AdditiveFit:
+    def _solve(self, training: Streaming, job: Job) -> AdditiveFit:
         return self._fit_family(training, family_for(None, len(training.classes)), "reml", job)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return scores_against_first(self._solution.eta(X))
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
         """The probability of `classes_[1]` as `fit`, with `lower`, `upper`, its log odds `link`, and `link_se`.
 

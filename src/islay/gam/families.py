@@ -41,9 +41,9 @@ class Family(ABC):
         """The eta of a model with an intercept alone."""
         return np.log([weights @ y / weights.sum()])
 
-    def fixed_part(self, y: np.ndarray, weights: np.ndarray) -> float:
+    def fixed_part(self, y: np.ndarray) -> np.ndarray:
         """What the log likelihood has beside the loss and the scale."""
-        return 0.0
+        return np.zeros(len(y))
 
     def saturated(self, precision: float) -> tuple[float, float]:
         """A row's share of the log likelihood that depends on 1 / scale alone, and its slope in the log of that."""
@@ -86,8 +86,8 @@ class Poisson(Family):
         loss = np.where(y > 0, y * (np.expm1(excess) - excess), mean[0])
         return Terms(loss, y - mean, mean, None if leverage is None else leverage * mean)
 
-    def fixed_part(self, y: np.ndarray, weights: np.ndarray) -> float:
-        return float(weights @ (special.xlogy(y, y) - y - special.gammaln(y + 1)))
+    def fixed_part(self, y: np.ndarray) -> np.ndarray:
+        return special.xlogy(y, y) - y - special.gammaln(y + 1)
 
 
 class Gamma(Family):
@@ -98,8 +98,8 @@ class Gamma(Family):
         pull, ratio = np.expm1(excess), np.exp(excess)
         return Terms((pull - excess)[0], pull, ratio, None if leverage is None else -leverage * ratio)
 
-    def fixed_part(self, y: np.ndarray, weights: np.ndarray) -> float:
-        return -float(weights @ np.log(y))
+    def fixed_part(self, y: np.ndarray) -> np.ndarray:
+        return -np.log(y)
 
     @property
     def expected(self) -> Family:

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from islay.base.likelihood import fingerprint
 from islay.design.rows import Rows
-from islay.design.training import Training
+from islay.design.training import Streaming
 from islay.errors import DataError, FormulaError, counted
 from islay.gam import columns, separation, validation
 from islay.gam.families import Family
@@ -27,7 +26,7 @@ _MOST_SUMS = 100_000_000
 _MOST_SPENT = 0.8  # of the degrees of freedom that the unpenalised coefficients leave
 
 
-def fit_additive(training: Training, family: Family, method: str, select: bool, job: Job) -> AdditiveFit:
+def fit_additive(training: Streaming, family: Family, method: str, select: bool, job: Job) -> AdditiveFit:
     structure = learn_structure(training, job)
     _check_size(structure, family)
     return _Fitting(training, structure, family, select, job).fit(method)
@@ -47,9 +46,9 @@ def _check_size(structure: Structure, family: Family) -> None:
 
 
 class _Fitting:
-    def __init__(self, training: Training, structure: Structure, family: Family, select: bool, job: Job) -> None:
+    def __init__(self, training: Streaming, structure: Structure, family: Family, select: bool, job: Job) -> None:
         self.training, self.structure, self.family, self.select, self.job = training, structure, family, select, job
-        self.fingerprint = fingerprint(training)
+        self.fingerprint = training.fingerprint
         self.total = float(self.fingerprint[0])
         self.start = first_pass(training, structure, family, select, self.total, job)
         self.objective, self.null, self.basis = self.start.objective, self.start.null, self.start.objective.basis
@@ -128,7 +127,7 @@ class _Fitting:
         # A step may overflow, and is then halved.
         with np.errstate(over="ignore", invalid="ignore"):
             if (count := max(rows.count // 16, 40 * len(working.at), 4000)) <= rows.count / 5:
-                working, rho = self._start_from(Rows.of_block(rows.sample(min(count, 100_000)), self.job), rho)
+                working, rho = self._start_from(rows.sample(min(count, 100_000)), rho)
             return Irls(self.reml, self.null, anchor, self.all_right / 1e3).run(self.objective, working, rho)
 
     def _start_from(self, sample: Rows, rho: np.ndarray) -> tuple[Working, np.ndarray]:
@@ -158,7 +157,7 @@ class _Fitting:
         )
         has_errors = not is_complete and (not family.has_scale or loss > self.reml.noise)
 
-        fixed_part = family.fixed_part(self.training.y, self.training.weights)
+        fixed_part = self.training.response_sum(family.fixed_part) if family.link == "log" else 0.0
         if method == "reml":  # its value depends on the unpenalised columns' units, so it is for them as they are
             units = np.log(np.abs(start.plain.whitening[start.plain.kept].diagonal())).sum() * family.equations
             score -= units + fixed_part + self.reml.flat * np.log(2 * np.pi) / 2

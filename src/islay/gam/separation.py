@@ -1,7 +1,7 @@
 """Finding and naming separation. A penalty holds the rough functions, so only the others can run away."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -51,20 +51,19 @@ def find_separation(
     source, basis = objective.source, objective.basis
     thetas, plain = basis.matrix[:, basis.first_smooth + straight].T, len(source.center)
 
-    def with_lines(rows: slice | np.ndarray) -> Block:
-        block = source.rows.read(rows)
+    def with_lines(block: Block) -> Block:
         lines = source.compact.evaluate(block.X, source.plain(block), thetas)
         return block._replace(X=np.hstack([block.X[:, :plain], lines.T]))
 
-    def read(rows: slice | np.ndarray) -> Block:
-        block = with_lines(rows)
+    def as_classes(block: Block) -> Block:
         if naming.classes is not None:
             return block
         # A count above 0 holds its mean from both sides, as two rows of different classes would.
         own = np.append(np.arange(len(block.y)), np.flatnonzero(block.y))
         return Block(block.X[own], 1 * (np.arange(len(own)) >= len(block.y)), block.take(own).weights)
 
-    rows, classes = replace(source.rows, width=plain + len(straight), read=read), naming.classes or ["0", "above 0"]
+    lined = source.rows.mapped(with_lines, plain + len(straight))
+    rows, classes = lined.mapped(as_classes), naming.classes or ["0", "above 0"]
     totals = rows.fold(lambda block: np.bincount(block.y, block.weights, len(classes))).astype(float)
     predictor = fit_logistic(rows, source.has_intercept, totals, 0.0, False).predictor
     if not predictor.loose.size:
@@ -95,7 +94,7 @@ def find_separation(
         errors = predictor.errors(Z, np.ones((len(Z), len(loose))) + np.arange(len(loose)) ** 0.5)
         return block.weighted(np.isfinite(errors)) @ np.column_stack([np.ones(len(Z)), block.X[:, :plain]])
 
-    sums = replace(rows, read=with_lines).fold(settled_sums)
+    sums = lined.fold(settled_sums)
     in_predictor = np.concatenate([loose[:, :first], curved], axis=1).reshape(-1, count)
     return Separation(directions, in_predictor, sums[1:] / sums[0] if sums[0] else None, note)
 

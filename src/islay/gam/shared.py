@@ -10,12 +10,13 @@ import pandas as pd
 
 from islay.base import options
 from islay.base.estimator import Estimator
+from islay.base.lazy import by_partition
 from islay.base.likelihood import LikelihoodModel, Standing
 from islay.base.options import Rule
 from islay.base.tasks import finite_results
 from islay.base.view import View
 from islay.design.coding import Coding
-from islay.design.training import Training
+from islay.design.training import Streaming
 from islay.errors import ConvergenceWarning, SeparationWarning
 from islay.gam import contributions, report
 from islay.gam.adequacy import residual_pattern
@@ -45,7 +46,7 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
     @abstractmethod
     def _over_two(self, view: View) -> Picture: ...
 
-    def _fit_family(self, training: Training, family: Family, method: str, job: Job) -> AdditiveFit:
+    def _fit_family(self, training: Streaming, family: Family, method: str, job: Job) -> AdditiveFit:
         fit = fit_additive(training, family, method, bool(self.select), job)
         if fit.separation:
             warnings.warn(fit.separation, SeparationWarning, stacklevel=5)
@@ -67,6 +68,7 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
         fit = self._solution
         return fit.scale**0.5 if fit.converged and (fit.has_errors or fit.likelihood.has_scale) else np.inf
 
+    @by_partition
     def predict_terms(self, X: Any) -> pd.DataFrame:
         """Each term's share of the link, with its standard error in a column such as `s(age)_se`.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from islay.design.rows import Block, add_each
-from islay.design.training import Training
+from islay.design.training import Streaming
 from islay.errors import DataError
 from islay.gam import columns
 from islay.gam.basis import Basis, Shapes, centred_shapes, curves_of
@@ -33,13 +33,15 @@ class Start:
     relations: np.ndarray
 
 
-def first_pass(training: Training, structure: Structure, family: Family, select: bool, total: float, job: Job) -> Start:
+def first_pass(
+    training: Streaming, structure: Structure, family: Family, select: bool, total: float, job: Job
+) -> Start:
     rows, has_intercept = training.rows(job), training.design.has_intercept
     plain, first = columns.learn_plain(rows, structure.plain, has_intercept, total), int(has_intercept)
     compact = Compact(structure.smooths, 1 + len(plain.kept) - first)
     source = Source(rows, structure, family, plain.center, has_intercept, plain.whitening.T[first:], compact)
     thetas = np.zeros((family.equations, 1 + len(source.whitening)))
-    thetas[:, 0] = _constant(source, family.constant_fit(training.y, training.weights), total)
+    thetas[:, 0] = _constant(source, family.constant_fit(*training.totals), total)
     if not has_intercept:  # as near to it as the columns come, which a factor's levels do exactly
         thetas[:, 1:] = (
             thetas[:, :1] * rows.fold(lambda block: block.weighted(source.plain(block)[1:]).sum(axis=1)) / total

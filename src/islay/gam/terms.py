@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from islay.bases.cubic import evenly_among
-from islay.data.columns import Columns, Factor
+from islay.data.columns import Columns
 from islay.design.basis_terms import places, whole
 from islay.design.call import Call, Scope
 from islay.design.design import Design
-from islay.design.expressions import constant, evaluate
+from islay.design.expressions import constant
 from islay.design.smooth_terms import arguments, carrier, is_carrier
-from islay.design.training import Training
+from islay.design.training import Streaming
 from islay.errors import DataError, FormulaError
 from islay.formula.syntax import Node
 from islay.results.records import Floats, require
@@ -99,16 +99,16 @@ def _plain_columns(design: Design) -> int:
     return design.width - len(carriers(design))
 
 
-def learn_structure(training: Training, job: Job) -> Structure:
-    design, columns = training.design, training.columns
-    reader = _Reader(design, columns, carriers(design), design.column_levels())
-    calls = [Call(node, reader.scope) for node in training.set_aside]
+def learn_structure(training: Streaming, job: Job) -> Structure:
+    design, no_rows = training.design, Scope(Columns(np.empty((0, 0)), (), np.empty(0, np.intp)), {})
+    reader = _Reader(training, carriers(design), design.column_levels())
+    calls = [Call(node, no_rows) for node in training.set_aside]
     for variable in design.encoding.variables if design.encoding else ():
         if is_carrier(variable.node) and variable.basis not in (None, 1):
             raise FormulaError(f"A smooth or an offset needs one column, but {variable.node.label!r} gives several.")
-    offsets = [reader.covariate(call, arguments(call.node)["x"])[0] for call in calls if call.node.value == "offset"]
+    offsets = [reader.covariate(call, arguments(call.node)["x"]) for call in calls if call.node.value == "offset"]
     wanted = [call for call in calls if call.node.value != "offset"]
-    smooths = job.map(reader.smooth, wanted, most=1 if len(columns) < _ROWS_WORTH_THREADS else len(wanted))
+    smooths = job.map(reader.smooth, wanted, most=1 if training.counts.used < _ROWS_WORTH_THREADS else len(wanted))
     labels = [(smooth.label, smooth.by) for smooth in smooths]
     for place, call in enumerate(wanted):
         if labels[place] in labels[:place]:
@@ -118,20 +118,14 @@ def learn_structure(training: Training, job: Job) -> Structure:
 
 @dataclass(frozen=True)
 class _Reader:
-    design: Design
-    columns: Columns
+    training: Streaming
     places: dict[Node, int]
     levels: Sequence[tuple[str, ...] | None]
 
-    @property
-    def scope(self) -> Scope:
-        return Scope(self.columns, self.design.encoding.constants if self.design.encoding else {})
-
-    def covariate(self, call: Call, node: Node) -> tuple[int, np.ndarray]:
-        values = evaluate(node, self.scope)
-        if isinstance(values, Factor):
+    def covariate(self, call: Call, node: Node) -> int:
+        if self.levels[place := self.places[carrier(node)]] is not None:
             raise DataError(f"{call.node.text!r} needs numbers, but {node.label!r} has levels. Add it as a plain term.")
-        return self.places[carrier(node)], values.ravel()
+        return place
 
     def smooth(self, call: Call) -> Smooth:
         given = arguments(call.node)
@@ -162,13 +156,10 @@ class _Reader:
         if kind not in (None, "cr", "cc"):
             raise call.misuse('needs bs to be "cr", the cubic regression spline, or "cc", the cyclic one')
         count = usual if size is None else MOST_KNOTS if size == "all" else whole(call, "k", size, 3, MOST_KNOTS)
-        column, x = self.covariate(call, node)
-        ordered = np.sort(x)
-        is_new = ordered[1:] != ordered[:-1]
-        distinct = ordered if is_new.all() else ordered[np.append(True, is_new)]
+        column, distinct = self.covariate(call, node), self.training.distinct(node)
         if size == "all" and len(distinct) > MOST_KNOTS:
             raise DataError(
-                f"{call.node.text!r} would have {len(distinct):,} knots, and the limit is {MOST_KNOTS:,}. "
+                f"{call.node.text!r} would have more knots than the limit of {MOST_KNOTS:,}. "
                 "A few hundred, as with k=200, give nearly the same curve."
             )
         asked = 0 if size == "all" or (size is None and "df" in chosen) else count

@@ -10,7 +10,7 @@ from islay.glm import factor
 from islay.glm.factor import Augmented
 from islay.glm.predictor import Predictor
 
-SAMPLE_ROWS = 256
+_SAMPLE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,18 @@ def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center:
     return triangle
 
 
+def center_of(rows: Rows) -> np.ndarray:
+    return rows.glance(_SAMPLE_ROWS, lambda block: factor.center_for(block.X))
+
+
 def centring_norms(center: np.ndarray, has_intercept: bool, total: float) -> np.ndarray:
     return np.abs(np.r_[[0.0] * has_intercept, center]) * np.sqrt(total)
 
 
 def fit_least_squares(rows: Rows, has_intercept: bool, total: float) -> LeastSquares:
     """`total` is the rows' weight."""
-    sample = rows.sample(SAMPLE_ROWS)
-    center = factor.center_for(sample.X) * has_intercept
-    y_center = float(np.median(sample.y)) * has_intercept
+    center, y_center = rows.glance(_SAMPLE_ROWS, lambda block: (factor.center_for(block.X), float(np.median(block.y))))
+    center, y_center = center * has_intercept, y_center * has_intercept
     triangle = design_factor(rows, center, has_intercept, y_center)
     size = len(triangle) - 1
     offsets = centring_norms(center, has_intercept, total)

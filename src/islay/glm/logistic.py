@@ -8,7 +8,7 @@ from scipy import linalg
 from islay.design.rows import Rows
 from islay.errors import DataError
 from islay.glm import factor, newton
-from islay.glm.least_squares import SAMPLE_ROWS, centring_norms, design_factor
+from islay.glm.least_squares import center_of, centring_norms, design_factor
 from islay.glm.newton import Outcome, Plan, Point
 from islay.glm.objective import Objective, each_equation, with_ridge
 from islay.glm.predictor import Predictor
@@ -36,8 +36,8 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
             f"{MOST_COEFFICIENTS:,}. Merge classes or leave columns out."
         )
     is_long = rows.count >= max(20_000, 300 * size * np.sqrt(equations)) and not is_firth
-    sample = Rows.of_block(rows.sample(_sample_rows(rows, equations * size)), rows.job) if is_long else rows
-    center = factor.center_for(rows.sample(SAMPLE_ROWS).X) * has_intercept
+    sample = rows.sample(_sample_rows(rows, equations * size)) if is_long else rows
+    center = center_of(rows) * has_intercept
     triangle, kept, unseen = _rank(rows, sample, center, has_intercept, total, ridge)
     model = Objective(rows, center, has_intercept, total, equations, ridge, is_firth, kept, triangle)
 

@@ -68,12 +68,11 @@ class Objective:
         """Coordinates in which the rows are orthonormal when weighted by their doubt, and gamma in those."""
         theta = self.own_theta(gamma)
 
-        def read(rows: slice | np.ndarray) -> Block:
-            block = self.rows.read(rows)
+        def by_doubt(block: Block) -> Block:
             runner_up = np.partition(log_chances(self.centred(block).times(theta)), -2, axis=0)[-2]
             return block._replace(weights=block.weighted(np.exp(runner_up)))
 
-        whole = design_factor(replace(self.rows, read=read), self.center, self.has_intercept)
+        whole = design_factor(self.rows.mapped(by_doubt), self.center, self.has_intercept)
         triangle = factor.qr_factor(with_ridge(whole, self.ridge, self.has_intercept)[:, self.kept])
         if not (np.abs(triangle.diagonal()) > 1e-12 * factor.column_norms(triangle)).all():
             return None

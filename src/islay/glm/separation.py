@@ -45,10 +45,15 @@ def open_directions(
     in_doubt = rows.fold(lambda block: factor_of(contests(block, False, factor.qr_factor)), factor.merge_factors)
     free = factor.null_space(in_doubt, np.zeros(len(places)))
     if free.size:
-        moved = rows.fold(lambda block: contests(block, True, lambda matrix: _moved(matrix, free)))
-        matrix = np.vstack([np.empty((0, free.shape[1])), *moved])
-        guess = np.linalg.lstsq(free, theta.ravel()[places])[0]
-        free = free @ factor.null_space(factor.qr_factor(matrix[~_winnable(matrix, guess)]), np.zeros(free.shape[1]))
+
+        def still_open(moved: list[np.ndarray]) -> np.ndarray:
+            matrix = np.vstack([np.empty((0, free.shape[1])), *moved])
+            guess = np.linalg.lstsq(free, theta.ravel()[places])[0]
+            return factor.null_space(factor.qr_factor(matrix[~_winnable(matrix, guess)]), np.zeros(free.shape[1]))
+
+        free = free @ rows.fold(
+            lambda block: contests(block, True, lambda matrix: _moved(matrix, free)), finish=still_open
+        )
     directions = np.zeros((theta.size, free.shape[1]))
     directions[places] = free
     return directions

@@ -9,10 +9,11 @@ import pandas as pd
 
 from islay.base import options
 from islay.base.estimator import Estimator
-from islay.base.likelihood import Standing, fingerprint
+from islay.base.lazy import by_partition
+from islay.base.likelihood import Standing
 from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results, scores_against_first
-from islay.design.training import Training
+from islay.design.training import Streaming
 from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
 from islay.glm import intervals
 from islay.glm.causes import find_causes
@@ -68,18 +69,18 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
     ) -> None:
         self._keep_options(locals())
 
-    def _solve(self, training: Training, job: Job) -> LogisticFit:
+    def _solve(self, training: Streaming, job: Job) -> LogisticFit:
         if self.alpha and self.firth:
             raise OptionError("Give alpha or firth, not both: each is a remedy for separation by itself.")
         rows, design = training.rows(job), training.design
-        totals = np.bincount(training.y, training.weights)
+        totals = training.class_totals
         fit = fit_logistic(rows, design.has_intercept, totals, float(self.alpha), bool(self.firth))
         causes: tuple[str, ...] = ()
         if fit.predictor.loose.size:
             causes = find_causes(
                 rows, design.term_columns(), design.column_names(), training.classes.names, totals, fit.predictor
             )
-        solution = LogisticFit(fit, fingerprint(training), totals, causes)
+        solution = LogisticFit(fit, training.fingerprint, totals, causes)
         if solution.is_separated:
             warnings.warn(report.separation_words(design, solution), SeparationWarning, stacklevel=4)
         if not fit.converged:
@@ -89,6 +90,7 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return scores_against_first(self._predictor.values(X))
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
         """The probability of `classes_[1]` as `fit`, with `lower`, `upper`, its log odds `link`, and `link_se`.
 

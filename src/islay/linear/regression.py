@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
-from islay.base.likelihood import Standing, fingerprint
+from islay.base.lazy import by_partition
+from islay.base.likelihood import Standing
 from islay.base.tasks import Regressor, finite_results
 from islay.data.columns import Columns
-from islay.design.training import Training
+from islay.design.training import Streaming
 from islay.errors import DataError
 from islay.glm import intervals
 from islay.glm.coefficients import Reference
@@ -50,13 +51,14 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
     def __init__(self, formula: str | None = None, *, missing: str = "raise", n_jobs: int | None = None) -> None:
         self._keep_options(locals())
 
-    def _solve(self, training: Training, job: Job) -> LinearFit:
-        sums = fingerprint(training)
+    def _solve(self, training: Streaming, job: Job) -> LinearFit:
+        sums = training.fingerprint
         return LinearFit(fit_least_squares(training.rows(job), training.design.has_intercept, sums[0]), sums)
 
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._by_block(columns, lambda X: finite_results(self._predictor.values(X)[0]))
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence") -> pd.DataFrame:
         """Each row's `fit`, `lower` and `upper`, with `link` (the fit again) and its standard error `link_se`.
 

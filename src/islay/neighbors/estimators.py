@@ -8,6 +8,7 @@ import numpy as np
 
 from islay.base import options
 from islay.base.estimator import Estimator
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import Classifier, Regressor
 from islay.data.columns import Columns
@@ -185,6 +186,7 @@ class KNNClassifier(Classifier[Memory], _Neighbors):
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._ballots(self._queries(columns), lambda ballot: ballot.decisions[:, 0].astype(np.intp))
 
+    @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, in the order of `classes_`."""
         return self._ballots(self._queries(self._columns(X)), _shares)

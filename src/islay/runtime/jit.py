@@ -66,8 +66,12 @@ class kernel:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._function, self.__module__ = function, function.__module__
         self._versions: dict[Any, Callable[..., Any]] = {}
+
+    def __reduce__(self) -> str:
+        """By name, for a function that holds it and goes to another process."""
+        return self._function.__name__
 
     def __call__(self, *arguments: Any) -> Any:
         dtype = arguments[0].dtype

@@ -9,10 +9,11 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from time import monotonic
 from typing import Any, TypeVar
 
+from islay.runtime.cluster import results_on
 from islay.runtime.cores import borrow_cores
 from islay.runtime.progress import Progress
 
@@ -37,11 +38,12 @@ class _Team:
     spare: threading.Semaphore
     parent: "_Team | None" = None
     deadline: float = math.inf
+    cluster: Any = None  # a Dask client
     failures: list[BaseException] = field(default_factory=list)
 
     def inner(self, deadline: float = math.inf) -> "_Team":
         """With the same threads and bar. It stops when this one does, but can fail by itself."""
-        return _Team(self.threads, self.progress, self.spare, self, min(deadline, self.deadline))
+        return _Team(self.threads, self.progress, self.spare, self, min(deadline, self.deadline), self.cluster)
 
     @property
     def has_failed(self) -> bool:
@@ -90,6 +92,19 @@ class Job:
             yield
         finally:
             _host.reset(token)
+
+    @contextmanager
+    def spreading(self, client: Any) -> Iterator[None]:
+        """Meanwhile `spread` uses that Dask client's workers, unless it is None."""
+        before, self._team.cluster = self._team.cluster, client
+        try:
+            yield
+        finally:
+            self._team.cluster = before
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that goes to a worker gets a job of one thread there."""
+        return lone_job, (self._team.deadline - monotonic(),)
 
     def report(self, done: float = 0.0) -> None:
         """Note the share that is done, and raise if another thread has failed or met Ctrl-C."""
@@ -140,6 +155,28 @@ class Job:
             raise team.failures[0]
         return results
 
+    def spread(self, function: Callable[[Item], Result], items: Sequence[Item], most: int = 1024) -> list[Result]:
+        """`map`, but on a cluster if there is one. So the function may change nothing but by its result."""
+        return list(self._on_cluster(function, items)) if self._is_spread(items) else self.map(function, items, most)
+
+    def _is_spread(self, items: Sequence[Any]) -> bool:
+        return self._team.cluster is not None and len(items) > 1
+
+    def _on_cluster(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        for result in results_on(self._team.cluster, function, items, self.report):
+            self.part(1 / len(items)).report(1)
+            yield result
+
+    def spread_fold(
+        self, function: Callable[[Item], Result], items: Sequence[Item], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """`fold`, likewise. The merging is done here."""
+        return (
+            reduce(merge, self._on_cluster(function, items))
+            if self._is_spread(items)
+            else self.fold(function, items, merge)
+        )
+
     def map_with_progress(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`map`, with each item reported as an equal share of this job."""
 
@@ -186,6 +223,11 @@ def start_job(description: str, n_jobs: int | None) -> Iterator[Job]:
             yield Job(_Team(threads, progress, threading.Semaphore(threads - 1)))
     finally:
         progress.close()
+
+
+def lone_job(seconds: float = math.inf) -> Job:
+    """One thread and no progress bar, for work that is part of some other machine's or library's."""
+    return Job(_Team(1, Progress("", delay=math.inf), threading.Semaphore(0), deadline=monotonic() + seconds))
 
 
 def slices(length: int, size: int) -> list[slice]:

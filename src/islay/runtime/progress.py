@@ -10,9 +10,9 @@ SECONDS_BEFORE_SHOWING = 1.0
 class Progress:
     """The share of some work that is done; any thread may add to it."""
 
-    def __init__(self, description: str) -> None:
+    def __init__(self, description: str, delay: float = 0.0) -> None:
         self._description = description
-        self._due = monotonic() + SECONDS_BEFORE_SHOWING
+        self._due = monotonic() + SECONDS_BEFORE_SHOWING + delay
         self._done = 0.0
         self._bar: Any = None
         self._lock = threading.Lock()

@@ -177,7 +177,7 @@ class Assessment(Reported):
 
     def summary(self, threshold: float | None = None, positive: Any = None) -> Summary:
         """The metrics and, for classes, the confusion matrix and the rates at that threshold."""
-        if threshold is not None:
+        if threshold is not None or positive is not None:
             self._place(positive)
         facts: dict[str, Cell] = {"Response": self._response, "Rows": number(self._weights.sum().round(9), whole=True)}
         facts |= {heading(name): number(value) for name, value in self.metrics.items()} | {"Threshold": threshold}

@@ -68,28 +68,39 @@ class Standings:
 
     @cached_property
     def chosen(self) -> Record:
+        """The baseline must be near fold by fold too, since rows that every model misses swell the bound."""
         errors, complexity = np.array([(record.error, record.entrant.complexity) for record in self.ranked]).T
+        excess, spread, _ = self._paired(self.validations[BASELINE])
+        errors[(complexity == 0) & (excess > spread)] = np.inf
         return self.ranked[simplest_within(errors, complexity, self.bound)]
 
-    def difference(self, validation: CrossValidation) -> tuple[float, float, float]:
-        """From the least error, fold by fold, with a 95% interval that allows for the folds' shared training rows."""
+    def _paired(self, validation: CrossValidation) -> tuple[float, float, int]:
+        """The excess over the least error, its standard error with the folds' overlap allowed for, and the folds."""
         judge, excess = self.setting.judge, validation.fold_errors - self.validations[self.ranked[0].name].fold_errors
-        count, mean = np.count_nonzero(~np.isnan(excess)), float(judge.mean(excess))
-        half = stats.t.isf(0.025, count - 1) * np.sqrt(
-            judge.variance(excess) * (1 / count + self.setting.folds.overlap)
+        count = int(np.count_nonzero(~np.isnan(excess)))
+        return (
+            float(judge.mean(excess)),
+            float(np.sqrt(judge.variance(excess) * (1 / count + self.setting.folds.overlap))),
+            count,
         )
-        return mean, mean - half, mean + half
+
+    def difference(self, validation: CrossValidation) -> tuple[float, float, float]:
+        """From the least error, with its 95% interval."""
+        excess, spread, count = self._paired(validation)
+        half = stats.t.isf(0.025, count - 1) * spread
+        return excess, excess - half, excess + half
+
+    def _is_near(self, name: str) -> bool:
+        return not self.difference(self.validations[name])[1] > 0
 
     def verdict(self, shape: str | None) -> str:
         """`shape` is the chosen model's."""
         chosen, least, ran = self.chosen, self.ranked[0], {record.entrant.shape for record in self.ranked}
         subject = "relationship" if self.setting.study.classes is None else "boundary"
-        if len(self.ranked) == 1:
-            return "No model but the baseline could be run."
         if shape is None:
-            return (
-                f"No model beats the baseline by a standard error, so by this metric the predictors show no {subject}."
-            )
+            return f"No model can be told from the baseline, so these rows show no {subject} by this metric."
+        if self._is_near(BASELINE):
+            return f"{least.name} leads the baseline by no more than the folds' noise, so there may be no {subject}."
         if shape != chosen.entrant.shape:
             return f"The {subject} looks {shape}: {chosen.name} could have curved, but its smooths came out straight."
         place = list(SHAPES).index(shape)
@@ -104,7 +115,7 @@ class Standings:
         rivals = (
             own for own in sorted(self.ranked, key=lambda own: own.entrant.complexity) if own.entrant.shape in simpler
         )
-        if near := next((own for own in rivals if not self.difference(self.validations[own.name])[1] > 0), None):
+        if near := next((own for own in rivals if self._is_near(own.name)), None):
             return f"{sentence} But {near.name} is within the folds' noise of it, so it may be {near.entrant.shape}."
         return sentence
 
@@ -179,7 +190,7 @@ class Comparison(Reported):
     def _choice_note(self) -> str:
         least, chosen = self._standings.ranked[0].name, self.best_name
         if least == chosen:
-            return f"{chosen} has the least error, and no simpler model is within one standard error of it."
+            return f"{chosen} has the least error, and no simpler model is close enough to take its place."
         return f"{least} has the least error. {chosen} is the simplest model within one standard error of it."
 
     @property
@@ -198,6 +209,7 @@ class Comparison(Reported):
 
     def summary(self) -> Summary:
         facts = {"Formula": self.formula, **self._standings.setting.facts, "Best": self.best_name}
+        facts |= {"Shape": self.shape, "Left out": ", ".join(self.left_out) or None}
         others = [name for name in ("auc", "r_squared") if name in self.table]
         table = self._ranking(
             ["model", "error", "standard_error", "difference", "lower", "upper", *others, "seconds", "settings"]

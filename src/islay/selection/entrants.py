@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from islay.catalog import MODELS, estimator_class, model_named, short_name
 from islay.data.parts import Part
@@ -13,7 +16,9 @@ from islay.formula import syntax
 from islay.formula.grammar import parse_formula
 from islay.formula.syntax import Node
 from islay.formula.terms import Terms, expand
+from islay.selection.metrics import Forecast, Metric
 from islay.selection.setting import usable
+from islay.selection.study import Study
 from islay.selection.trials import with_settings
 
 BASELINE = "baseline"
@@ -53,9 +58,30 @@ class Entrant:
 
 
 def bends(formula: str | None) -> bool:
-    """Whether a formula gives a linear method a basis or a power."""
-    nodes = () if formula is None else parse_formula(formula).predictors.walk()
-    return any(node.kind == "call" and node.value not in ("factor", "scale", "c", "s", "offset") for node in nodes)
+    """Whether a formula gives a linear method a basis, a power or a product."""
+
+    def is_bent(node: Node) -> bool:
+        if node.kind == "call":
+            return node.value not in ("factor", "scale", "c", "s", "offset", "I")
+        if node.kind != "chain" or not isinstance(node.value, tuple) or set(node.value) <= {"+", "-"}:
+            return False
+        varying = [
+            place for place, own in enumerate(node.operands) if any(n.kind in ("name", "dot") for n in own.walk())
+        ]
+        return not set(node.value) <= {"*", "/"} or len(varying) > 1 or ("/" in node.value and varying != [0])
+
+    return formula is not None and any(map(is_bent, parse_formula(formula).predictors.walk()))
+
+
+def constant_forecast(study: Study, metric: Metric) -> Forecast:
+    """For one row. It comes from all rows, since a fold's own majority is wrong more often than chance."""
+    y, weights = study.y, study.weights
+    if study.classes is not None:
+        shares = np.bincount(y, weights) / weights.sum()
+        return Forecast(np.array([shares.argmax()]), shares[None], True)
+    if metric.name == "mae":
+        return Forecast(np.quantile(y, [0.5], weights=weights, method="inverted_cdf"))
+    return Forecast(np.array([np.average(y, weights=weights)]))
 
 
 def baseline(formula: str | None, classifies: bool, shared: dict[str, Any]) -> Entrant:
@@ -82,8 +108,14 @@ def listed(models: Any, classifies: bool) -> dict[str, Any]:
         raise OptionError(f"models must list at least one model, and none of its own may be called {BASELINE!r}.")
     for name, own in named.items():
         if not (getattr(model_named(own), task) if isinstance(own, str) else usable(own)._classifies == classifies):
-            raise OptionError(f"The model {name!r} does not do {task}, which is the task.")
-    return named
+            raise OptionError(f"The model {name!r} does not do {task}, which is the task. task= (--task) sets it.")
+    order = {kind: place for place, kind in enumerate(_USUAL)}
+    return dict(
+        sorted(
+            named.items(),
+            key=lambda item: order.get(item[1] if isinstance(item[1], str) else short_name(type(item[1])), 99),
+        )
+    )
 
 
 def entrants(
@@ -129,7 +161,9 @@ def _formula_for(is_additive: bool, text: str | None, table: Part) -> str | None
         return text
     terms = expand(formula.predictors, without(table.names, formula.response.names() if formula.response else []))
     if is_additive:
-        _, calls = smooth_terms.set_aside(terms, table.read_as_typed(formula.predictors.names()), ())
+        _, calls = smooth_terms.set_aside(
+            terms, partial(smooth_terms.has_many_values, table.read_as_typed(formula.predictors.names())), ()
+        )
         smooth: dict[tuple[Node, ...], tuple[Node, ...]] = {
             (call.operands[0],): (call,) for call in calls if call.value == "s"
         }

@@ -1,5 +1,6 @@
 """Splitting rows into folds."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -59,10 +60,12 @@ class Folding:
             units = _ranks("ordered", self.ordered, study, table)
         strata = study.y if self.stratify and study.classes is not None else np.zeros(len(study), int)
         dealer = Dealer(units, strata, is_ordered, int(check_random_state(self.random_state).randint(2**31)))
+        if isinstance(self.cv, type):
+            raise OptionError(f"cv must be a splitter, not its class. Write {self.cv.__name__}().")
         if hasattr(self.cv, "split") and not isinstance(self.cv, str):
-            return self._given(self._by_splitter(study, units), dealer, len(study), type(self.cv).__name__)
+            return self._given(self._by_splitter(study, units), dealer, type(self.cv).__name__)
         if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
-            return self._given(_used_rows(self.cv, study), dealer, len(study), "given folds")
+            return self._given(_used_rows(self.cv, study), dealer, "given folds")
         return self._dealt(dealer, int(units.max()) + 1)
 
     def _dealt(self, dealer: "Dealer", units: int) -> "Folds":
@@ -91,18 +94,30 @@ class Folding:
     def _by_splitter(self, study: Study, units: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         if study.training.counts.used < study.training.counts.given and hasattr(self.cv, "test_fold"):
             return _used_rows(self.cv.split(), study)
+        order = np.argsort(units, kind="stable") if self.groups is None else np.arange(len(study))
         try:
-            return list(self.cv.split(np.empty((len(study), 0)), study.y, None if self.groups is None else units))
+            with warnings.catch_warnings(action="ignore"):  # that it ignores groups is checked for afterwards
+                pairs = self.cv.split(np.empty((len(study), 0)), study.y[order], None if self.groups is None else units)
+                return [(order[train], order[test]) for train, test in pairs]
         except ValueError as error:
             raise OptionError(f"{type(self.cv).__name__} cannot split these rows: {error}") from None
 
-    def _given(self, pairs: list[tuple[np.ndarray, np.ndarray]], dealer: "Dealer", rows: int, words: str) -> "Folds":
+    def _given(self, pairs: list[tuple[np.ndarray, np.ndarray]], dealer: "Dealer", words: str) -> "Folds":
         if self.repeats > 1:
             raise OptionError("repeats is for a number of folds. A splitter or a list does its own repeating.")
         if not pairs or not all(len(train) and len(test) for train, test in pairs):
             raise OptionError("cv must give at least one split, each with rows to train on and rows to test.")
         if any(np.isin(test, train).any() for train, test in pairs):
             raise OptionError("cv gives a split that tests a row which it trains on.")
+        units = dealer.units
+        if self.groups is not None and any(np.isin(units[test], units[train]).any() for train, test in pairs):
+            raise OptionError(
+                "cv gives a split that parts the rows of a group. Give a number, or a splitter for groups."
+            )
+        if dealer.is_ordered and any(units[train].max() > units[test].min() for train, test in pairs):
+            raise OptionError(
+                "cv gives a split that trains on later rows than it tests. Give a number, or TimeSeriesSplit."
+            )
         # Tuning inside folds that look forward must look forward too.
         is_ordered = dealer.is_ordered or (
             self.groups is None and all(train.max() < test.min() for train, test in pairs)

@@ -18,6 +18,11 @@ class Forecast(NamedTuple):
     scores: np.ndarray | None = None
     has_probabilities: bool = False
 
+    def repeated(self, count: int) -> "Forecast":
+        return self._replace(
+            values=self.values.repeat(count), scores=None if self.scores is None else self.scores.repeat(count, 0)
+        )
+
 
 def roc_points(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
     """Falling thresholds, and the shares of the negatives and of the positives that reach each."""

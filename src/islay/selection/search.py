@@ -51,7 +51,7 @@ def in_turn(job: Job, function: Callable[[Any, Job], Any], items: Sequence[Any],
         part.report(1)
         return result
 
-    return job.map(run, items, most)
+    return job.spread(run, items, most)
 
 
 def require_suited(metric: Metric, forecast: Forecast, model: Any) -> Forecast:
@@ -68,23 +68,26 @@ def by_folds(model: Any, grid: Grid, study: Study, splits: Sequence[Split], metr
     runs = np.moveaxis(np.arange(len(grid.candidates)).reshape(grid.shape), names.index(along), -1)
     runs, losses, reasons = runs.reshape(-1, runs.shape[-1]), np.empty((runs.size, len(splits))), dict[int, str]()
 
-    def run(task: tuple[int, np.ndarray], _: Job) -> dict[int, str]:
-        (fold, places), failed = task, {}
+    def run(task: tuple[int, np.ndarray], _: Job) -> list[float | str]:
+        """Each value's loss, or the reason why there is none."""
         trial, own = (
-            Trial(study, splits[fold], metric.needs != "values"),
-            with_settings(model, grid.candidates[places[0]]),
+            Trial(study, splits[task[0]], metric.needs != "values"),
+            with_settings(model, grid.candidates[task[1][0]]),
         )
-        for place, found in zip(places.tolist(), forecasts_along(own, along, grid.values[along], trial), strict=True):
-            if isinstance(found, IslayError):
-                failed[place] = str(found)
-            else:
-                losses[place, fold] = judge.of_fold(fold, require_suited(metric, found, model))
-        return failed
+        return [
+            str(found)
+            if isinstance(found, IslayError)
+            else judge.of_fold(task[0], require_suited(metric, found, model))
+            for found in forecasts_along(own, along, grid.values[along], trial)
+        ]
 
-    for failed in in_turn(
-        job, run, [(fold, places) for fold in range(len(splits)) for places in runs], study.threads_for(model)
-    ):
-        reasons = failed | reasons
+    tasks = [(fold, places) for fold in range(len(splits)) for places in runs]
+    for (fold, places), results in zip(tasks, in_turn(job, run, tasks, study.threads_for(model)), strict=True):
+        for place, result in zip(places.tolist(), results, strict=True):
+            if isinstance(result, str):
+                reasons.setdefault(place, result)
+            else:
+                losses[place, fold] = result
     losses[list(reasons)] = np.nan
     return _judged(grid, judge, losses, reasons)
 

@@ -33,7 +33,7 @@ class Setting:
         cls,
         model: Any,
         formulas: Sequence[str | None],
-        data: tuple[Any, Any, Any],
+        data: tuple[Any, ...],
         folding: Folding,
         metric: str | None,
         job: Job,
@@ -43,7 +43,8 @@ class Setting:
         study = Study.of(
             list(formulas),
             table,
-            *data[1:],
+            data[1],
+            data[2],
             job,
             classify=model._classifies,
             drop_missing=is_dropping,
@@ -76,7 +77,9 @@ class Setting:
         study = self.study
         width = model._prepare(study.table, study.given_y, study.given_weights, job).design.width
         rows = share * min(study.weights[split.train].sum() for split in self.folds.splits[:50])
-        return Grid.of(usual_grid(model, study, width, rows), model)
+        usual, defaults = usual_grid(model, study, width, rows), type(model)().get_params()
+        # An option that the user has set stays as it is.
+        return Grid.of({name: own for name, own in usual.items() if getattr(model, name) == defaults[name]}, model)
 
     def uses_bags(self, model: Any, grid: Grid) -> bool:
         """A heavy row is in nearly every bag, and rows of a group or a time would vouch for each other."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from islay.base.tasks import column_per_class
+from islay.data.columns import Strangers
 from islay.data.parts import Part
 from islay.design.design import Design
 from islay.design.training import Training
@@ -32,7 +33,7 @@ class Trial:
 
     def __init__(self, study: Study, split: Split, wants_scores: bool) -> None:
         self.study, self.test, self.train, self.wants_scores = study, split.test, split.train, wants_scores
-        self._tested: Part | None = None
+        self._strangers = Strangers({})
         self._trainings: dict[str | None, Training] = {}
 
     @cached_property
@@ -45,24 +46,14 @@ class Trial:
         return np.flatnonzero(np.bincount(self.study.y[self.train]))
 
     def new_rows(self, design: Design) -> Part:
-        """The test rows. A level that the training rows lack is taken for their commonest."""
-        choices, variables = design.inputs.choices, design.encoding.variables if design.encoding else ()
-        nodes = (node for variable in variables for node in variable.node.walk() if node.kind == "call")
-        as_factors = {
-            node.operands[0].value for node in nodes if node.value == "factor" and node.operands[0].kind == "name"
-        }
-        stand_ins = {
-            name: (own.levels, own.commonest)
-            for name, own in choices.items()
-            if name in design.inputs.factor_names or name in as_factors
-        }
-        self._tested = self.study.table.of(self.study.training.positions[self.test], stand_ins)
-        return self._tested
+        """The test rows. A level that the training rows lack is their commonest, or to a tree, missing."""
+        self._strangers.usual = {name: own.commonest for name, own in design.inputs.choices.items()}
+        return self.study.table.of(self.study.training.positions[self.test], self._strangers)
 
     @property
-    def replaced(self) -> np.ndarray:
-        """The test rows that had such a level."""
-        return self.test[self._tested.replaced] if self._tested and len(self._tested.replaced) else self.test[:0]
+    def replaced(self) -> dict[str, np.ndarray]:
+        """For each term, the test rows that had such a level."""
+        return {label: self.test[sorted(rows)] for label, rows in self._strangers.rows.items()}
 
     def widened(
         self, places: np.ndarray, scores: np.ndarray | None = None, has_probabilities: bool = False

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.lazy import gathered
 from islay.errors import OptionError, counted
 from islay.results.charts import Charts, ErrorCurve, HeatMap
 from islay.results.summary import Reported, Summary, Table, number
@@ -69,9 +70,12 @@ def tune(
     given = None if grid is None else Grid.of(grid, model)
     formulas = given.values.get("formula", [model.formula]) if given else [model.formula]
     folding = Folding(cv, repeats, stratify, groups, ordered, random_state)
-    with start_job("Tuning", model.n_jobs) as job:
+    with (
+        start_job("Tuning", model.n_jobs) as job,
+        gathered("tune", (X, y, sample_weight), formulas, job, folding.keys) as data,
+    ):
         with noted_warnings(notes):
-            setting = Setting.of(model, formulas, (X, y, sample_weight), folding, metric, job)
+            setting = Setting.of(model, formulas, data, folding, metric, job)
             for formula in formulas:
                 setting.study.require_suits(with_settings(model, {"formula": formula}), job)
             chosen = given or setting.usual_grid(model, job)

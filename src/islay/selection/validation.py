@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from islay.base.lazy import gathered
 from islay.errors import counted
 from islay.results.summary import Reported, Summary, number
 from islay.runtime.job import Job, start_job
@@ -62,11 +63,15 @@ def cross_validate(
     """
     model, notes = usable(model), list[str]()
     folding = Folding(cv, repeats, stratify, groups, ordered, random_state)
-    with start_job("Cross-validating", model.n_jobs) as job, noted_warnings(notes):
-        setting = Setting.of(model, [model.formula], (X, y, sample_weight), folding, metric, job)
+    with (
+        start_job("Cross-validating", model.n_jobs) as job,
+        noted_warnings(notes),
+        gathered("cross_validate", (X, y, sample_weight), [model.formula], job, folding.keys) as data,
+    ):
+        setting = Setting.of(model, [model.formula], data, folding, metric, job)
         setting.study.require_suits(model, job)
 
-        def run(split: Split, _: Job) -> tuple[Forecast, np.ndarray]:
+        def run(split: Split, _: Job) -> tuple[Forecast, dict[str, np.ndarray]]:
             trial = Trial(setting.study, split, wants_scores=True)
             return require_suited(setting.metric, trial.forecast(model), model), trial.replaced
 
@@ -76,11 +81,15 @@ def cross_validate(
     return CrossValidation(type(model).__name__, setting, forecasts, notes + fold_notes(setting, replaced))
 
 
-def fold_notes(setting: Setting, replaced: tuple[np.ndarray, ...]) -> list[str]:
+def fold_notes(setting: Setting, replaced: tuple[dict[str, np.ndarray], ...]) -> list[str]:
     study, notes = setting.study, []
-    if count := len(np.unique(np.concatenate(replaced))):
+    for label in dict.fromkeys(label for fold in replaced for label in fold):
+        count = len(np.unique(np.concatenate([fold[label] for fold in replaced if label in fold])))
         notes.append(
-            f"{counted(count, 'row')} had a level that the fold's training rows lacked. It was taken for the commonest."
+            f"{counted(count, 'row')} had a level of {label!r} that the fold's training rows lacked. It was taken for "
+            "the commonest, or by trees as missing."
+            + " With so many, leave it out or merge its levels."
+            * (count > len(study) / 20)
         )
     if study.classes and (
         count := sum(not np.isin(study.y[own.test], study.y[own.train]).all() for own in setting.folds.splits)

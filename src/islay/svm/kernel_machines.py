@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from islay.base import options
 from islay.base.estimator import Estimator
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, finite_results, weights_with_classes
 from islay.data.columns import Columns
@@ -235,6 +236,7 @@ class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
         return [scheme.untied(scheme.scores(own), totals).T for own in values]
 
     @available_if(_has_probabilities)
+    @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""
         link = expit if len(self._classes) == 2 else np.exp

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from islay.base.estimator import Estimator, SolutionT
+from islay.base.lazy import by_partition
 from islay.base.tasks import Classifier
 from islay.data.columns import Columns, Matrix
 from islay.errors import ConvergenceWarning
@@ -157,10 +158,12 @@ class MachineClassifier(Classifier[SolutionT], MachineModel[SolutionT]):
         """How many support vectors each class has."""
         return np.bincount(self._expansion.groups, minlength=len(self._classes))
 
+    @by_partition
     def margins(self, X: Any) -> np.ndarray:
         """The raw machines' values, of shape (n_samples, machines); see `machines_` for their signs."""
         return self._mapped(X, lambda values: values.T / self._coefficient_unit)
 
+    @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores, of which `predict` takes the largest.
 

@@ -71,7 +71,7 @@ class Trainer:
             found.update((machine, each) for machine, each in zip(small[part], solved, strict=True) if each)
             job.part(sum(map(bool, solved)) / len(sizes)).report(1)
 
-        def fit(index: int, limits: Limits, job: Job) -> None:
+        def fit(index: int, limits: Limits, job: Job) -> Found:
             batch = batch_of([hard[index]])
             points, problem = self.subset(batch.rows), batch.problem
             if self.space.kernel.name == "linear" and isinstance(points, Embedded):
@@ -79,13 +79,17 @@ class Trainer:
             else:
                 machine = solve(points, problem, limits, job)
             support, values = machine.alpha != 0, machine.values[batch.is_wanted]
-            found[hard[index]] = Found(
-                batch.rows[support], machine._replace(alpha=machine.alpha[support], values=values)
-            )
+            return Found(batch.rows[support], machine._replace(alpha=machine.alpha[support], values=values))
 
         job.map(try_quickly, slices(len(small), in_batch))
         if hard := [machine for machine in range(len(sizes)) if machine not in found]:
-            self.each([sizes[machine] for machine in hard], fit, job.part(len(hard) / len(sizes)))
+            found.update(
+                zip(
+                    hard,
+                    self.each([sizes[machine] for machine in hard], fit, job.part(len(hard) / len(sizes))),
+                    strict=True,
+                )
+            )
         return [found[machine] for machine in range(len(sizes))]
 
     def each(self, sizes: Sequence[int], fit: Callable[[int, Limits, Job], Result], job: Job) -> list[Result]:
@@ -101,7 +105,7 @@ class Trainer:
             return result
 
         order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-        results = dict(zip(order, job.map(run, order, most), strict=True))
+        results = dict(zip(order, job.spread(run, order, most), strict=True))
         return [results[index] for index in range(len(sizes))]
 
     def _allowance(self, size: np.ndarray | int) -> np.ndarray | int:

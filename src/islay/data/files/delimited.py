@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import re
 from collections import Counter
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -49,17 +48,21 @@ def delimited_grid(database: DuckDBPyConnection, content: bytes, options: Option
         ).create("cells")
     except duckdb.InvalidInputException as error:
         found = re.search(r"Line: (\d+)", str(error))
-        place = f"line {int(found[1]) + skip}" if found else "a line"
+        place = f"line {_in_file(int(found[1]) + skip, options)}" if found else "a line"
         raise options.error(
             f"{place} has too many fields or a quote that is not closed. Mend it, "
             f"or give {option('sep', ';')} or {option('skip', 1)} if the separator or a title is the cause."
         ) from error
-    grid = Grid(database, width, partial(_line_number, database, text, skip), separator)
+    grid = Grid(database, width, lambda row: _in_file(_line_number(database, text, skip, row), options), separator)
     # When it pads lines, DuckDB drops without a word all that follows a quote left open.
     last_row = grid.count() - 1
     if not grid.has(f"rowid = {last_row} AND c0 = '{END_MARK}'"):
         raise options.error(f"a quote on or just after {grid.place(max(last_row, 0))} is never closed. Mend it.")
     return grid
+
+
+def _in_file(line: int, options: Options) -> int:
+    return line + options.gap[1] * (line > options.gap[0])
 
 
 def _decode(content: bytes, options: Options) -> str:

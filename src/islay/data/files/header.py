@@ -19,11 +19,13 @@ def find_columns(grid: Grid, options: Options) -> tuple[Grid, dict[str, str]]:
         blank += " AND NOT (c0 = '' AND c1 IS NULL)"
     grid = grid.without(f"rowid <= {header} OR ({blank})")
     if not (row_count := grid.count()):
+        if options.is_part:
+            return grid, options.choose({key: name for key, name in zip(grid.keys, names, strict=False) if name})
         raise options.error(f"there are no rows below the header on {grid.place(header)}.")
     if grid.separator:
         names = _match_fields(grid, header, names, options)
     last_row = grid.value("max(rowid)")
-    if is_one_column and grid.line(last_row) - grid.line(header) > row_count:
+    if is_one_column and grid.line(last_row) - grid.line(header) - options.gap[1] > row_count:
         options.warn("the blank lines in its one column were left out. Write NA where a value is missing.")
 
     in_use = [(key, name) for key, name in zip(grid.keys, names, strict=False) if name or _holds(grid, key)]

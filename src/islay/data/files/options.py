@@ -1,10 +1,12 @@
 """What the caller asked for, and how a message spells an option."""
 
 import codecs
+import os
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from islay.errors import DataError, IslayWarning, OptionError, listing
 
@@ -14,17 +16,28 @@ class Options:
     """The arguments of `read_table`; `file` is the source, quoted for messages."""
 
     file: str
-    columns: Sequence[str]
-    text: Sequence[str]
-    numeric: Sequence[str]
-    others: bool
-    sep: str | None
-    decimal: str | None
-    thousands: str | None
-    skip: int | None
-    na: Sequence[str] | None
-    encoding: str | None
-    sheet: str | int | None
+    columns: Sequence[str] = ()
+    text: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    others: bool = True
+    sep: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    skip: int | None = None
+    na: Sequence[str] | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    # The rest are for a piece of a larger table.
+    expected: Sequence[str] = ()  # in the header, but not wanted
+    is_part: bool = False  # it may have no rows
+    is_quiet: bool = False
+    gap: tuple[int, int] = (0, 0)  # after so many lines, so many others are not here
+
+    @classmethod
+    def of(cls, source: str | os.PathLike[str], sep: str | None = None, **given: Any) -> "Options":
+        return cls(
+            repr(os.fspath(source)), sep="\t" if sep == r"\t" else sep, **given
+        )  # a shell passes the backslash on
 
     def __post_init__(self) -> None:
         for name in ("columns", "text", "numeric", "na"):
@@ -51,7 +64,7 @@ class Options:
     @property
     def named(self) -> set[str]:
         """The names that the caller expects in the header."""
-        return {*self.columns, *self.text, *self.numeric}
+        return {*self.columns, *self.text, *self.numeric, *self.expected}
 
     @property
     def decimal_mark(self) -> str | None:
@@ -69,7 +82,8 @@ class Options:
         return DataError(f"{self.file}: {message}")
 
     def warn(self, message: str) -> None:
-        warnings.warn(f"{self.file}: {message}", IslayWarning, stacklevel=2)
+        if not self.is_quiet:
+            warnings.warn(f"{self.file}: {message}", IslayWarning, stacklevel=2)
 
 
 def option(name: str, value: str | int | list[str]) -> str:

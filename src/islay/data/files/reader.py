@@ -1,9 +1,13 @@
 """`read_table`: recognise the kind of file and hand it to its reader."""
 
 import gzip
+import io
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -14,11 +18,15 @@ from islay.data.files.excel import excel_grid
 from islay.data.files.grid import connect
 from islay.data.files.header import find_columns
 from islay.data.files.options import Options
-from islay.data.files.typed import read_example, read_parquet
+from islay.data.files.typed import parquet_row_groups, read_example, read_parquet
 from islay.errors import InputTypeError
+from islay.runtime import memory
 
 EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")  # Not .xls: many programs give that name to plain text.
+_GZIP_SIGNATURE = b"\x1f\x8b"
+UNCUTTABLE = (*EXCEL_SIGNATURES, _GZIP_SIGNATURE, b"\xff\xfe", b"\xfe\xff")
+_BYTES_FOR_A_BYTE, _CHUNK = 10, 1 << 20
 
 
 def read_table(
@@ -85,34 +93,61 @@ def read_table(
     """
     if not isinstance(source, str | os.PathLike):
         raise InputTypeError(f"source must be the name of a file, not a {type(source).__name__}.")
-    file = repr(os.fspath(source))
-    sep = "\t" if sep == r"\t" else sep  # A shell passes the backslash on.
-    options = Options(file, columns, text, numeric, others, sep, decimal, thousands, skip, na, encoding, sheet)
+    typing = {"text": text, "numeric": numeric, "decimal": decimal, "thousands": thousands, "na": na}
+    options = Options.of(
+        source, sep, columns=columns, others=others, skip=skip, encoding=encoding, sheet=sheet, **typing
+    )
     if isinstance(source, str) and source.startswith("example:"):
         return read_example(source.removeprefix("example:"), options)
+    return read_file(Path(source), options)
 
-    path = Path(source)
-    content = _content(path, options)
-    if content.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
-        return read_parquet(path, options)
-    is_excel = content.startswith(EXCEL_SIGNATURES) or path.suffix.lower() in EXCEL_SUFFIXES
+
+def read_file(path: Path, options: Options) -> pd.DataFrame:
+    most = int(memory.usable_bytes() / _BYTES_FOR_A_BYTE)
+    with opened(path, options) as stream:
+        start = stream.peek(8)
+        if is_parquet(path, start):
+            sizes, columns = parquet_row_groups(path, options)
+            require_room(16.0 * sum(sizes) * (columns if options.others else len(options.columns)), options)
+            return read_parquet(path, options)
+        require_room(_BYTES_FOR_A_BYTE * path.stat().st_size, options)
+        source = gzip.GzipFile(fileobj=stream) if start.startswith(_GZIP_SIGNATURE) else stream
+        # A chunk at a time, since only reading shows the size of a pipe, or of what was compressed.
+        content = b"".join(islice(iter(partial(source.read, _CHUNK), b""), most // _CHUNK + 2))
+    require_room(_BYTES_FOR_A_BYTE * len(content), options)
+    if not content:
+        raise options.error("the file is empty.")
+    return read_content(content, options, content.startswith(EXCEL_SIGNATURES) or path.suffix.lower() in EXCEL_SUFFIXES)
+
+
+def read_content(content: bytes, options: Options, is_excel: bool) -> pd.DataFrame:
     with connect() as database:
         grid = (excel_grid if is_excel else delimited_grid)(database, content, options)
         rows, names = find_columns(grid, options)
         return type_columns(rows, names, options)
 
 
-def _content(path: Path, options: Options) -> bytes:
+def is_parquet(path: Path, start: bytes) -> bool:
+    return start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet"
+
+
+def require_room(needed: float, options: Options) -> None:
+    if needed > memory.usable_bytes():
+        raise options.error(
+            f"reading it whole takes about {memory.size_text(needed)} or more, and there is room for "
+            f"{memory.size_text(memory.usable_bytes())}. Use --out-of-core, or in Python a Dask DataFrame, "
+            "with Parquet or with CSV that is not compressed."
+        )
+
+
+@contextmanager
+def opened(path: Path, options: Options) -> Iterator[io.BufferedReader]:
     try:
         if path.is_dir():
             raise options.error("this is a folder. Name a data file inside it.")
-        content = path.read_bytes()
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.decompress(content)
+        with path.open("rb") as stream:
+            yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise options.error("the gzip file is damaged or cut short. Copy or compress it again.") from error
     except OSError as error:
         raise options.error(f"the file cannot be opened: {error.strerror}.") from error
-    if not content:
-        raise options.error("the file is empty.")
-    return content

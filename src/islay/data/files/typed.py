@@ -2,7 +2,10 @@
 
 import glob
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -34,17 +37,36 @@ def read_example(name: str, options: Options) -> pd.DataFrame:
     return _with_given_types(table, {column: column for column in table}, options)
 
 
-def read_parquet(path: Path, options: Options) -> pd.DataFrame:
-    """A Parquet file, with NaN for a missing number."""
+@contextmanager
+def _parquet(path: Path, options: Options) -> Iterator[tuple[Any, str]]:
+    """A database, and the pattern that is this file alone."""
     import duckdb
 
-    only_this_file = glob.escape(str(path.resolve()))
     try:
         with connect() as database:
-            table = database.read_parquet(only_this_file, hive_partitioning=False).df()
-            schema = database.execute("SELECT name FROM parquet_schema(?)", [only_this_file]).fetchall()
+            yield database, glob.escape(str(path.resolve()))
     except (duckdb.Error, UnicodeDecodeError) as error:
         raise options.error("this is not a whole Parquet file. Copy or write it again.") from error
+
+
+def parquet_row_groups(path: Path, options: Options) -> tuple[list[int], int]:
+    """Each one's rows, and the number of columns."""
+    query = (
+        "SELECT any_value(row_group_num_rows), count(*), row_group_id FROM parquet_metadata(?) GROUP BY 3 ORDER BY 3"
+    )
+    with _parquet(path, options) as (database, pattern):
+        groups = [group for group in database.execute(query, [pattern]).fetchall() if group[0]]
+    return [group[0] for group in groups], groups[0][1] if groups else 0
+
+
+def read_parquet(path: Path, options: Options, rows: tuple[int, int] | None = None) -> pd.DataFrame:
+    """A Parquet file or a range of its rows, with NaN for a missing number."""
+    with _parquet(path, options) as (database, pattern):
+        schema = database.execute("SELECT name FROM parquet_schema(?)", [pattern]).fetchall()
+        relation = database.read_parquet(pattern, hive_partitioning=False)
+        keys = [key for key in relation.columns if options.others or key in options.columns or (key,) not in schema]
+        relation = relation.project(", ".join('"' + key.replace('"', '""') + '"' for key in keys) or "*")
+        table = (relation if rows is None else relation.limit(rows[1] - rows[0], rows[0])).df()
     if table.empty:
         raise options.error("the table has no rows.")
     # DuckDB adds a number to a name that it has seen before, even in another case.
