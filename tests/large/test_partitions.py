@@ -130,13 +130,16 @@ def tasks_run(client):
 def test_trees_pairs_and_folds_spread_with_the_same_result(client, table, rng):
     table["c"] = rng.integers(0, 3, len(table))
     frame = dd.from_pandas(table, 1)
-    for model in (
-        islay.RandomForestClassifier("c ~ a + b + g", n_estimators=40),
-        islay.SVMClassifier("c ~ a + b + g", C=100),
+    before = tasks_run(client)
+    islay.KNNClassifier("c ~ a + b + g").fit(frame)
+    gathering = (tasks_run(client) - before).sum()
+    for model, method, pieces in (
+        (islay.RandomForestClassifier("c ~ a + b + g", n_estimators=40), "predict_proba", 7),
+        (islay.SVMClassifier("c ~ a + b + g", C=100), "decision_function", 3),
     ):
         before = tasks_run(client)
-        assert_array_equal(clone(model).fit(frame).predict(table), model.fit(table).predict(table))
-        assert (tasks_run(client) > before).all()
+        assert_array_equal(*(getattr(clone(model).fit(rows), method)(table) for rows in (frame, table)))
+        assert (tasks_run(client) - before).sum() >= gathering + pieces
     before, options = tasks_run(client), {"models": ["lda", "knn"], "cv": 4}
     assert_array_equal(*(islay.compare("y ~ a + g", rows, **options).table.error for rows in (frame, table)))
     assert_array_equal(*(islay.tune(islay.SVMRegressor("z ~ a"), rows, cv=2).table.error for rows in (frame, table)))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from islay.runtime.jit import AnyLayout, ReadOnly, helper, kernel
-from islay.runtime.lanes import load, plus_product, spread, store, times
+from islay.runtime.lanes import lanes, load_at, store_at
 
 CHUNK = 1024
 # A piece is where a cubic holds: its left edge, origin, 1 / width and cell, then four lanes for each power.
@@ -60,9 +60,9 @@ def _fill_margin(
         step >>= u8(1)
     for i in range(u8(height)):
         piece, at = cells[i], np.int64(cells[i]) * PIECE + POWERS
-        t = spread((x[i] - own[piece, ORIGIN]) * own[piece, SCALE])
-        upper = plus_product(load(own, at + 4), t, plus_product(load(own, at + 8), t, load(own, at + 12)))
-        store(values, 4 * np.int64(i), plus_product(load(own, at), t, upper))
+        t = lanes((x[i] - own[piece, ORIGIN]) * own[piece, SCALE])
+        upper = load_at(own, at + 4) + t * (load_at(own, at + 8) + t * load_at(own, at + 12))
+        store_at(values, 4 * np.int64(i), load_at(own, at) + t * upper)
         cells[i] = np.int32(own[piece, CELL])
 
 
@@ -89,10 +89,10 @@ def _fill(X: np.ndarray, plain: np.ndarray, start: int, height: int, layout: Lay
         if is_surface:  # each of the first margin's four values times the second's strip
             stride = 2 * margins[smooth[MARGIN] + 1, KNOTS]
             for i in range(height):
-                first, second = values[strip, 4 * i :], load(values[strip + 1], 4 * i)
+                first, second = values[strip, 4 * i :], load_at(values[strip + 1], 4 * i)
                 cell = cells[strip, i] * stride + cells[strip + 1, i]
                 for lane in range(3, -1, -1):
-                    store(values[strip + lane], 4 * i, times(spread(first[lane]), second))
+                    store_at(values[strip + lane], 4 * i, lanes(first[lane]) * second)
                     cells[strip + lane, i] = cell
         if smooth[BY] >= 0:
             for own in range(strip, strip + (4 if is_surface else 1)):
@@ -113,7 +113,7 @@ def evaluate(X: AnyLayout, plain: ReadOnly, layout: Layout, thetas: ReadOnly, fo
     bases, size = layout[3], thetas.shape[1]
     work = _workspace(len(bases), len(X))
     cells, values, _ = work
-    totals, none = _aligned(values.shape[1]), spread(0.0)
+    totals, none = _aligned(values.shape[1]), lanes(0.0)
     for start in range(0, len(X), CHUNK):
         height = min(CHUNK, len(X) - start)
         _fill(X, plain, start, height, layout, work)
@@ -125,17 +125,17 @@ def evaluate(X: AnyLayout, plain: ReadOnly, layout: Layout, thetas: ReadOnly, fo
                 if place < len(thetas):
                     theta = thetas[place, bases[s] :]
                     for i in range(height):
-                        own = load(theta, 2 * left_cells[u8(i)])
-                        store(totals, 4 * i, plus_product(load(totals, 4 * i), own, load(left, 4 * i)))
+                        own = load_at(theta, 2 * left_cells[u8(i)])
+                        store_at(totals, 4 * i, load_at(totals, 4 * i) + own * load_at(left, 4 * i))
                     continue
                 for t in range(s, len(bases)):
-                    form, count = forms[place - len(thetas), bases[s], bases[t] :], spread(1.0 if s == t else 2.0)
+                    form, count = forms[place - len(thetas), bases[s], bases[t] :], lanes(1.0 if s == t else 2.0)
                     right, right_cells = values[t], cells[t]
                     for i in range(height):
                         at, row = 2 * (left_cells[u8(i)] * size + right_cells[u8(i)]), none
                         for lane in range(4):
-                            row = plus_product(row, spread(left[u8(4 * i + lane)]), load(form, at + lane * size))
-                        store(totals, 4 * i, plus_product(load(totals, 4 * i), times(row, count), load(right, 4 * i)))
+                            row = row + lanes(left[u8(4 * i + lane)]) * load_at(form, at + lane * size)
+                        store_at(totals, 4 * i, load_at(totals, 4 * i) + row * count * load_at(right, 4 * i))
             results = out[place, start:]
             for i in range(u8(height)):
                 at = u8(4) * i
@@ -170,36 +170,36 @@ def accumulate(
                     tiles[i] = 0
                 for i in range(height):
                     at = step * left_cells[u8(i)]
-                    store(target, at, plus_product(load(target, at), spread(factor[u8(i)]), load(values[s], 4 * i)))
+                    store_at(target, at, load_at(target, at) + lanes(factor[u8(i)]) * load_at(values[s], 4 * i))
                 for cell in range(counts[s] if is_tiled else 0):
-                    store(total, 2 * cell, plus_product(load(total, 2 * cell), spread(1.0), load(tiles, 4 * cell)))
+                    store_at(total, 2 * cell, load_at(total, 2 * cell) + load_at(tiles, 4 * cell))
             for place in range(len(weights)):
                 weight = weights[place, start:]
                 for i in range(height):
-                    store(weighted, 4 * i, times(spread(weight[u8(i)]), load(values[s], 4 * i)))
+                    store_at(weighted, 4 * i, lanes(weight[u8(i)]) * load_at(values[s], 4 * i))
                 for t in range(s, len(bases)):
                     half, right, right_cells = halves[place, bases[s], bases[t] :], values[t], cells[t]
-                    share = spread(0.5 if s == t else 1.0)
+                    share = lanes(0.5 if s == t else 1.0)
                     if counts[s] * counts[t] > _MOST_CELLS:
                         for i in range(height):
                             at = 2 * (left_cells[u8(i)] * size + right_cells[u8(i)])
-                            _add_outer(half, at, size, weighted, 4 * i, times(share, load(right, 4 * i)))
+                            _add_outer(half, at, size, weighted, 4 * i, share * load_at(right, 4 * i))
                         continue
                     across = counts[t]
                     for i in range(16 * counts[s] * across):
                         tiles[i] = 0
                     for i in range(height):
                         at = 16 * (left_cells[u8(i)] * across + right_cells[u8(i)])
-                        _add_outer(tiles, at, 4, weighted, 4 * i, load(right, 4 * i))
+                        _add_outer(tiles, at, 4, weighted, 4 * i, load_at(right, 4 * i))
                     for row in range(counts[s]):
                         for cell in range(across):
                             for lane in range(4):
                                 at, own = (2 * row + lane) * size + 2 * cell, 16 * (row * across + cell) + 4 * lane
-                                store(half, at, plus_product(load(half, at), share, load(tiles, own)))
+                                store_at(half, at, load_at(half, at) + share * load_at(tiles, own))
 
 
 @helper
 def _add_outer(target: np.ndarray, at: int, stride: int, left: np.ndarray, first: int, right: Any) -> None:
     for lane in range(4):
         own = at + lane * stride
-        store(target, own, plus_product(load(target, own), spread(left[u8(first + lane)]), right))
+        store_at(target, own, load_at(target, own) + lanes(left[u8(first + lane)]) * right)

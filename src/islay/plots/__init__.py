@@ -6,8 +6,9 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from islay.plots import classes, diagrams, fits, overviews, residuals
+from islay.plots import charts, classes, diagrams, fits, overviews, residuals
 from islay.results import figures, tree_figures
+from islay.results.charts import Charts
 
 _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.Regions: classes.draw_regions,
@@ -18,10 +19,11 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.Diagnostics: residuals.draw_diagnostics,
     tree_figures.Diagram: diagrams.draw_diagram,
     tree_figures.Overview: overviews.draw_overview,
+    Charts: charts.draw_charts,
 }
 
 
-def draw(picture: figures.Picture | tree_figures.TreePicture) -> Figure:
+def draw(picture: figures.Picture | tree_figures.TreePicture | Charts) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):
         return _DRAWERS[type(picture)](picture)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -16,7 +15,6 @@ _ORANGE = "#D55E00"
 _MOST_WRITTEN_CELLS = 48
 
 
-@rc_context({"text.parse_math": False, "text.usetex": False})
 def draw_charts(picture: Charts) -> Figure:
     first, count = picture.charts[0], len(picture.charts)
     height = max(0.36 * len(first.names) + 1.8, 3) if isinstance(first, Boxes) else 4.4

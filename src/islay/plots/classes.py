@@ -9,7 +9,6 @@ from islay.plots import canvas
 from islay.results.figures import Densities, Regions
 
 _MOST_IN_LEGEND = 37
-_palette = canvas.palette
 
 
 def draw_regions(picture: Regions) -> Figure:

@@ -44,11 +44,8 @@ class _Announcer(event.Listener):
 
 def _helpers_digest(function: FunctionType) -> int:
     """Numba's cache notices edits to a kernel's own file only, so the files of helpers go into its name."""
-    files = [
-        *sorted(Path(function.__code__.co_filename).parent.glob("*_loops.py")),
-        *sorted(Path(__file__).parent.glob("*.py")),
-    ]
-    files += sorted(Path(function.__code__.co_filename).parent.glob("[lm][ai][nc]*.py"))
+    folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
+    files = [file for folder in folders for file in sorted(folder.glob("*.py"))]
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 

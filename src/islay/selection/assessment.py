@@ -212,7 +212,7 @@ class Assessment(Reported):
 
     def plot(self) -> "Figure":
         """ROC and calibration curves, or the residuals."""
-        from islay.plots.charts import draw_charts as draw
+        from islay.plots import draw
 
         return draw(self._charts(self._response))
 

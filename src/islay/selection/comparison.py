@@ -232,7 +232,7 @@ class Comparison(Reported):
 
     def plot(self) -> "Figure":
         """Box plots of the folds' errors."""
-        from islay.plots.charts import draw_charts as draw
+        from islay.plots import draw
 
         return draw(self._boxes())
 

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from islay.data.columns import Factor, is_missing
 from islay.data.output import whole_file
 from islay.errors import IslayError
-from islay.plots.charts import draw_charts as draw
+from islay.plots import draw
 from islay.results.charts import Charts
 from islay.results.summary import Table
 from islay.results.text import Cell, printable, shown

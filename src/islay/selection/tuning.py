@@ -178,7 +178,7 @@ class Tuning(Reported):
 
     def plot(self) -> "Figure":
         """The error curve over one option, or a heat map over two."""
-        from islay.plots.charts import draw_charts as draw
+        from islay.plots import draw
 
         return draw(Charts("", (self._chart(f"{self._facts['Response']}: {self.name}"),)))
 

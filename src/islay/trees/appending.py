@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from islay.runtime.job import Job
-
 
 def extend(whole: np.ndarray, more: np.ndarray) -> None:
     """In place. The array may move, so nothing else may refer to its memory."""
@@ -15,7 +13,9 @@ def extend(whole: np.ndarray, more: np.ndarray) -> None:
     whole[start:] = more
 
 
-def keep_in_order(job: Job, make: Callable[[Any], Any], items: Sequence[Any], keep: Callable[[Any], None]) -> None:
-    """Make each item's result on any thread, and keep the results one at a time, in order."""
+def keep_in_order(
+    fold: Callable[..., Any], make: Callable[[Any], Any], items: Sequence[Any], keep: Callable[[Any], None]
+) -> None:
+    """Make each item's result wherever a job's `fold` does, and keep the results one at a time, in order."""
     # A fold starts from its first result and does not merge it.
-    job.fold(lambda item: None if item is None else make(item), [None, *items], lambda _, result: keep(result))
+    fold(lambda item: None if item is None else make(item), [None, *items], lambda _, result: keep(result))

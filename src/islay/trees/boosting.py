@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from islay.base import options
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import probabilities
 from islay.data.columns import Columns
@@ -223,6 +224,7 @@ class BoostingClassifier(Classifying[Stages], _Boosting):
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._run(columns, partial(self._solution.scores, finish=_winners))
 
+    @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """With two classes, the log odds of `classes_[1]`; with more, a score for each class."""
         return self._run(self._columns(X), self._solution.scores)

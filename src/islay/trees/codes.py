@@ -63,7 +63,7 @@ def code_columns(X: Any, levels: np.ndarray, job: Job, most_bins: int | None = N
         starts[place + 1] = len(own)
         return own
 
-    keep_in_order(job, lambda group: np.concatenate(list(map(learn, group))), groups, partial(extend, values))
+    keep_in_order(job.fold, lambda group: np.concatenate(list(map(learn, group))), groups, partial(extend, values))
     scales = Scales(values, np.cumsum(starts, out=starts), levels.copy(), is_binned, has_gaps)
     kind = np.promote_types(np.min_scalar_type(np.diff(starts).max() - 1), f"u{least_bytes}")
     codes = np.empty((width, rows), kind)

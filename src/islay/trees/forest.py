@@ -126,17 +126,20 @@ def _grown(sample: Sample, plan: Plan, seeds: np.ndarray, job: Job) -> tuple[Tre
     bagger, joiner = Bagger(sample.weights, plan.draws, plan.replace), Joiner(sample.levels)
     bags, falls = np.empty((plan.trees, -(-len(sample) // 8)), np.uint8), np.zeros(len(sample.levels))
 
-    def grow(batch: slice) -> tuple[Trees, np.ndarray]:
+    emphasis = sample.emphasis  # a worker gets what `grow` refers to, and needs no more of the sample
+
+    def grow(batch: slice) -> tuple[slice, np.ndarray, Trees, np.ndarray]:
         counts = bagger.counts(seeds[batch])
-        bags[batch] = out_of_bag.packed(counts)
-        weights = counts.astype(float) if sample.emphasis is None else counts * sample.emphasis
-        grown = grower.grow(weights, seeds[batch], job)
+        grown = grower.grow(counts.astype(float) if emphasis is None else counts * emphasis, seeds[batch], job)
         job.part(len(counts) / plan.trees).report(1)
-        return grown
+        return batch, out_of_bag.packed(counts), *grown
 
-    def keep(grown: tuple[Trees, np.ndarray]) -> None:
-        joiner.add(grown[0])
-        falls[:] += grown[1] / plan.trees
+    def keep(grown: tuple[slice, np.ndarray, Trees, np.ndarray]) -> None:
+        batch, own_bags, trees, own_falls = grown
+        bags[batch] = own_bags
+        joiner.add(trees)
+        falls[:] += own_falls / plan.trees
 
-    keep_in_order(job, grow, slices(plan.trees, min(_ROWS_A_BATCH // len(sample), 1 + plan.trees // 8)), keep)
+    batches = slices(plan.trees, min(_ROWS_A_BATCH // len(sample), 1 + plan.trees // 8))
+    keep_in_order(job.spread_fold, grow, batches, keep)
     return joiner.trees(), bags, falls

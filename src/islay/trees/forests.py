@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.data.table import as_table
 from islay.design.response import Outcome
@@ -206,6 +207,7 @@ class _ForestRegressor(Regressing[Forest], _Forest):
         """Each training row's mean from the trees that did not see it, or NaN if there are none."""
         return self._by_given_row(self._solution.out_of_bag.means[:, 0] * self._solution.unit)
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> pd.DataFrame:
         """Each row's `fit`, and `lower` and `upper` bounds for a new response.
 

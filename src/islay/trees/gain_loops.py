@@ -7,7 +7,7 @@ here leaves out the last W, which a node's splits share.
 
 from typing import Any
 
-from islay.trees.lanes import lanes, larger, largest, load, reached, store, where_reached
+from islay.runtime.lanes import lanes, larger, largest, load, reached, store, where_reached
 from islay.trees.linking import helper
 from islay.trees.machine import Pointer, ahead, lowest_bit
 from islay.trees.node_loops import count_up_to, sort

@@ -6,7 +6,7 @@ apart, so that it has the registers to itself.
 
 import numpy as np
 
-from islay.trees.lanes import (
+from islay.runtime.lanes import (
     add_pair,
     all_bits,
     alternating,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from islay.base import options
 from islay.base.estimator import Estimator, SolutionT
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import Classifier, Regressor, weights_with_classes
 from islay.base.view import Plane, View
@@ -192,6 +193,7 @@ class Classifying(Classifier[SolutionT], TreeModel[SolutionT]):
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._responses(columns, lambda shares: shares.argmax(axis=1))
 
+    @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""
         return self._responses(self._columns(X))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.design.training import Training
 from islay.errors import OptionError
@@ -64,6 +65,7 @@ class _Tree(TreeModel[PrunedTree]):
         alphas = [float(alpha) / fit.tree.unit / fit.tree.unit for alpha in ccp_alphas]
         return self._run(self._columns(X), lambda queries, job: fit.tree.nodes_along(queries, alphas, job))
 
+    @by_partition
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf, as a label of `nodes_`."""
         return self._run(self._columns(X), self._solution.tree.leaves)

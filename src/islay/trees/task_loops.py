@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from islay.runtime.lanes import WHOLE, WHOLE_BITS
 from islay.trees import crew_loops
 from islay.trees.crew_loops import KINDS, LINE, PARENT, SUBJECT, TREE
 from islay.trees.histogram_loops import column_gains, fill
-from islay.trees.lanes import WHOLE, WHOLE_BITS
 from islay.trees.linking import for_codes_of, helper, routine
 from islay.trees.loss_loops import ABSOLUTE, BLOCK, find_residuals, leaf_sums, weighted_median
 from islay.trees.machine import Pointer, ahead, codes_from, scrambled
