@@ -99,3 +99,23 @@ def test_a_file_too_large_for_memory_gets_advice(run, mixed, monkeypatch):
     for name in ("t.parquet", "t.csv.gz"):
         with pytest.raises(islay.DataError, match="--out-of-core, or in Python a Dask DataFrame"):
             islay.read_table(name)
+
+
+@pytest.mark.parametrize("how", ["", "--out-of-core"])
+def test_folders_named_for_a_columns_values_bring_that_column(run, mixed, how):
+    mixed = mixed[["a", "k", "g", "y"]].replace({"v": "v w/x"})
+    mixed.to_parquet("by", partition_cols=["g", "k"])
+    run(f"fit by 'y ~ .' --model lda -o m.islay {how}")
+    wanted = islay.LDA("y ~ .").fit(mixed).predict_proba(mixed)
+    assert_allclose(islay.load("m.islay").predict_proba(mixed), wanted)
+    printed = pd.read_csv(io.StringIO(run("predict m.islay by/g=u --proba").out))
+    assert_allclose(np.sort(printed.probability_Yes), np.sort(wanted[mixed.g == "u", 1]))
+
+
+def test_a_text_column_may_be_empty_in_the_first_files(run, mixed):
+    mixed = mixed[["a", "g", "z"]].assign(g=mixed.g.where(mixed.index >= 60))
+    Path("late").mkdir()
+    for start in range(0, 120, 30):
+        mixed[start : start + 30].to_csv(f"late/{start}.csv", index=False)
+    run("fit late 'z ~ .' --model linear --missing drop -o m.islay")
+    assert_allclose(islay.load("m.islay").coef_, islay.LinearRegression("z ~ .").fit(mixed[60:]).coef_)

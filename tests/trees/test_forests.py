@@ -35,7 +35,7 @@ def test_a_forest_is_its_trees_grown_one_by_one(classes):
     assert_allclose(forest.predict_proba(X) if classes else forest.predict(X)[:, None], each.mean(axis=0), atol=1e-12)
 
     is_out = counts == 0
-    judged, truth = is_out.any(axis=0), np.eye(classes)[y] if classes else y[:, None]
+    judged = is_out.any(axis=0)
     means = np.einsum("tr,trk->rk", is_out, each)[judged] / is_out.sum(axis=0)[judged, None]
     found = forest.oob_decision_function_ if classes else forest.oob_prediction_[:, None]
     assert_allclose(found[judged], means, atol=1e-12)
@@ -45,9 +45,11 @@ def test_a_forest_is_its_trees_grown_one_by_one(classes):
     assert forest.oob_curve_[5] == pytest.approx(clone(forest).set_params(n_estimators=5).fit(X, y, weights).oob_error_)
 
     squares = products = 0
-    for row in np.flatnonzero(is_out.sum(axis=0) > 1):
-        errors = each[is_out[:, row], row] - truth[row]
-        pairs = errors @ errors.T
+    paired = is_out.sum(axis=0) > 1
+    centre = np.average(found[paired], axis=0, weights=weights[paired])
+    for row in np.flatnonzero(paired):
+        centred = each[is_out[:, row], row] - centre
+        pairs = centred @ centred.T
         squares += weights[row] * np.diag(pairs).mean()
         products += weights[row] * pairs[np.triu_indices(len(pairs), 1)].mean()
     assert forest.tree_correlation_ == pytest.approx(products / squares)
@@ -120,11 +122,29 @@ def test_permutation_importance_is_the_rise_in_error(rng):
 
 def test_a_smaller_m_decorrelates_the_trees():
     X, y = make_friedman1(400, 10, noise=1, random_state=0)
-    X = np.c_[X, X + 0.1 * np.random.default_rng(0).normal(size=X.shape)]
-    found = [
-        islay.RandomForestRegressor(n_estimators=100, max_features=m).fit(X, y + 5 * np.sin(99 * y)) for m in (1, 20)
-    ]
-    assert 0 < found[0].tree_correlation_ < found[1].tree_correlation_ < 1
+    found = [islay.RandomForestRegressor(n_estimators=100, max_features=m).fit(X, y) for m in (1, 3, 10)]
+    assert 0 < found[0].tree_correlation_ < found[1].tree_correlation_ < found[2].tree_correlation_ < 1
+
+
+def test_heavy_weights_give_no_out_of_bag_error_rather_than_a_wrong_one():
+    X, y = make_friedman1(600, 5, noise=1, random_state=0)
+    forest = islay.RandomForestRegressor(n_estimators=200).fit(X, y, np.full(600, 6))
+    assert np.isnan([forest.oob_error_, forest.oob_score_, forest.tree_correlation_]).all()
+    assert "heavy weights" in str(forest.summary())
+    with pytest.raises(islay.OptionError, match="heavy weights"):
+        forest.predict_interval(X)
+    forest.set_params(max_samples=600).fit(X, y, np.full(600, 6))
+    assert forest.oob_error_ == pytest.approx(clone(forest).fit(X, y).oob_error_, rel=0.05)
+
+
+@pytest.mark.parametrize(("trees", "rows", "level"), [(3, 2000, 0.8), (10, 2000, 0.8), (200, 30, 0.995)])
+def test_intervals_keep_their_level_with_few_trees_or_rows(trees, rows, level):
+    misses = []
+    for seed in range(max(2, 900 // rows)):
+        X, y = make_friedman1(rows + 3000, 5, noise=2, random_state=seed)
+        bounds = islay.RandomForestRegressor(n_estimators=trees).fit(X[:rows], y[:rows]).predict_interval(X, level)
+        misses.append(np.mean(((y < bounds.lower) | (bounds.upper < y))[rows:]))
+    assert np.mean(misses) == pytest.approx(1 - level, rel=0.15, abs=0.005)
 
 
 def test_intervals_cover_new_rows_and_follow_the_noise(rng):
@@ -141,11 +161,15 @@ def test_intervals_cover_new_rows_and_follow_the_noise(rng):
 def test_class_weights_move_the_predictions(rng):
     X = rng.normal(size=(2000, 2))
     y = X[:, 0] + rng.normal(size=2000) > 2
-    forest = islay.RandomForestClassifier(n_estimators=20, max_depth=3)
-    assert (
-        clone(forest).set_params(class_weight="balanced").fit(X, y).predict(X).sum()
-        > 3 * forest.fit(X, y).predict(X).sum()
-    )
+    plain = islay.RandomForestClassifier(n_estimators=60, importance=True).fit(X, y)
+    balanced = clone(plain).set_params(class_weight="balanced").fit(X, y)
+    assert plain.oob_prediction_[y].mean() < 0.4 < 0.7 < balanced.oob_prediction_[y].mean()
+    pd.testing.assert_frame_equal(balanced.importances(X, y), balanced.importances())
+
+
+def test_a_tree_grows_in_full_whatever_the_weights(rng):
+    X, y = rng.normal(size=(200, 2)), rng.normal(size=200)
+    assert_allclose(islay.TreeRegressor().fit(X, y, rng.lognormal(0, 2, 200)).predict(X), y)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 5])

@@ -163,13 +163,19 @@ def _squares_and_spread(truth: Any, predicted: np.ndarray, weights: np.ndarray) 
 
 
 def weights_with_classes(training: Training, class_weight: Mapping[Any, float] | str | None) -> np.ndarray:
-    """Each row's weight times its class's. "balanced" gives every class the same total."""
-    classes = training.classes
+    """Each row's weight times its class's."""
     if class_weight is None:
         return training.weights
+    return training.weights * class_weights(training.classes, training.y, training.weights, class_weight)[training.y]
+
+
+def class_weights(
+    classes: Classes, y: np.ndarray, weights: np.ndarray, class_weight: Mapping[Any, float] | str
+) -> np.ndarray:
+    """One for each class. "balanced" gives every class the same total."""
     if isinstance(class_weight, str):
-        totals = np.bincount(training.y, training.weights)
-        return training.weights * (totals.mean() / totals)[training.y]
+        totals = np.bincount(y, weights)
+        return totals.mean() / np.where(totals, totals, 1)
     places = classes.places_of_keys(class_weight)
     # A fold may lack a class, so an unknown key is a slip only if some class is left without a weight.
     if (places < 0).any() and (places >= 0).sum() < len(classes):
@@ -177,4 +183,4 @@ def weights_with_classes(training: Training, class_weight: Mapping[Any, float] |
         raise OptionError(f"class_weight names {unknown}, but the classes are {listing(classes.names)}.")
     by_class = np.ones(len(classes))
     by_class[places[places >= 0]] = np.array(list(class_weight.values()), float)[places >= 0]
-    return training.weights * by_class[training.y]
+    return by_class

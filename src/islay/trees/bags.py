@@ -7,6 +7,9 @@ import numpy as np
 
 from islay.trees.code_loops import draw_bags
 
+_ENOUGH_VOTERS, _ENOUGH_CHANCE = 20, 0.1
+_MOST_UNJUDGED = 0.1
+
 
 @dataclass(frozen=True)
 class Bagger:
@@ -27,6 +30,15 @@ class Bagger:
             draw_bags(counts, seeds, self.draws)
             return counts
         return np.array([self._drawn(np.random.default_rng(seed)) for seed in seeds], float)
+
+    def leaves_out_enough(self, trees: int, importance: np.ndarray) -> bool:
+        """Whether nearly all rows, by their `importance`, are out of enough bags for those to stand for the forest."""
+        weights, share = self.weights, self.draws / self.weights.sum()
+        if self._is_unweighted:
+            weights = importance = np.ones(1)
+        chances = np.exp(-share * weights) if self.replace else max(1 - share, 0) ** weights
+        is_scarce = chances < min(_ENOUGH_CHANCE, _ENOUGH_VOTERS / trees)
+        return bool(importance @ is_scarce <= _MOST_UNJUDGED * importance.sum())
 
     def _drawn(self, generator: np.random.Generator) -> np.ndarray:
         weights = self.weights

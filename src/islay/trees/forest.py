@@ -85,7 +85,7 @@ class Forest:
 
         def bounds(block: Block) -> np.ndarray:
             means, squares = block.totals(2, MOMENTS, known.centre).T / len(self.trees)
-            spreads = spreads_of(squares - (means - known.centre) ** 2, known.least_variance)
+            spreads = spreads_of(squares - (means - known.centre) ** 2, len(self.trees), known.usual_variance)
             return (means[:, None] + spreads[:, None] * [0, *reach]) * self.unit
 
         return joined(by_block(self.trees, queries, bounds, job, 2))
@@ -93,11 +93,11 @@ class Forest:
     def importances(self, sample: Sample, replace: bool, job: Job) -> np.ndarray:
         """The bags are drawn again from their seeds, and must give the out-of-bag results of the fit."""
         if len(sample) == len(self.out_of_bag.voters) and sample.unit == self.unit:
-            bagger = Bagger(sample.weights, self.draws, replace)
+            bagger = Bagger(sample.thinning[0], self.draws, replace)
             bags = np.concatenate(
                 job.map(lambda seed: out_of_bag.packed(bagger.counts(seed)), list(self.seeds[:, None]))
             )
-            again = out_of_bag.judge(self.trees, bags, sample, job.part(0.2))
+            again = out_of_bag.judge(self.trees, bags, sample, True, job.part(0.2))
             is_alike = np.allclose(again.means, self.out_of_bag.means, 1e-9, 1e-12)
             if is_alike and np.isclose(again.tree_square, self.out_of_bag.tree_square, 1e-9, 0):
                 return out_of_bag.importances(self.trees, bags, self.seeds, sample, job.part(0.8))
@@ -111,7 +111,8 @@ def grow_forest(sample: Sample, plan: Plan, job: Job, skipped: np.ndarray | None
     seeds = (np.random.SeedSequence(plan.seed).generate_state(plan.trees, np.uint64) >> 1).astype(np.int64)
     share = 0.6 if plan.wants_importance else 0.9
     trees, bags, falls = _grown(sample, plan, seeds, job.part(share))
-    known = out_of_bag.judge(trees, bags, sample, job.part(0.1))
+    is_fair = Bagger(sample.thinning[0], plan.draws, plan.replace).leaves_out_enough(plan.trees, sample.weights)
+    known = out_of_bag.judge(trees, bags, sample, is_fair, job.part(0.1))
     rises = np.empty((2, 0))
     if plan.wants_importance:
         rises = out_of_bag.importances(trees, bags, seeds, sample, job.part(0.3))
@@ -123,10 +124,9 @@ def grow_forest(sample: Sample, plan: Plan, job: Job, skipped: np.ndarray | None
 def _grown(sample: Sample, plan: Plan, seeds: np.ndarray, job: Job) -> tuple[Trees, np.ndarray, np.ndarray]:
     coded = code_columns(sample.X, sample.levels, job)
     grower = Grower(coded, sample.y, sample.classes, plan.limits, plan.columns_tried)
-    bagger, joiner = Bagger(sample.weights, plan.draws, plan.replace), Joiner(sample.levels)
+    chances, emphasis = sample.thinning  # a worker gets what `grow` refers to, and needs no more of the sample
+    bagger, joiner = Bagger(chances, plan.draws, plan.replace), Joiner(sample.levels)
     bags, falls = np.empty((plan.trees, -(-len(sample) // 8)), np.uint8), np.zeros(len(sample.levels))
-
-    emphasis = sample.emphasis  # a worker gets what `grow` refers to, and needs no more of the sample
 
     def grow(batch: slice) -> tuple[slice, np.ndarray, Trees, np.ndarray]:
         counts = bagger.counts(seeds[batch])

@@ -10,6 +10,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
+from islay.base.tasks import class_weights
 from islay.data.table import as_table
 from islay.design.response import Outcome
 from islay.design.training import Training, read_weights
@@ -55,11 +56,12 @@ class _Forest(TreeModel[Forest]):
 
     def _solve(self, training: Training, job: Job) -> Forest:
         sample = self._sample(training)
-        draws = self._draws(sample.weights.sum())
+        chances, emphasis = sample.thinning
+        draws = self._draws(chances.sum())
         plan = Plan(
             int(self.n_estimators),
             self._columns_tried(training.design.width),
-            self._limits(draws * sample.full_weights.sum() / sample.weights.sum()),
+            self._limits(draws * (1.0 if emphasis is None else np.average(emphasis, weights=chances))),
             draws,
             bool(self.replace),
             self._seed(),
@@ -115,7 +117,10 @@ class _Forest(TreeModel[Forest]):
         classes = design.response.classes
         matrix = columns.numbers if design.encoding is None else design.matrix(columns)
         target = np.asarray(truth) if classes is None else classes.places(truth)
-        return Sample.of(matrix, target, len(classes or ()), self._solution.trees.levels, weights[keep])
+        emphasis = None
+        if classes is not None and (class_weight := self._fitted.options["class_weight"]) is not None:
+            emphasis = class_weights(classes, target, weights[keep], class_weight)[target]
+        return Sample.of(matrix, target, len(classes or ()), self._solution.trees.levels, weights[keep], emphasis)
 
     def _report(self) -> Summary:
         return report.forest_summary(self._fitted, self._kind.capitalize())
@@ -147,7 +152,10 @@ class _Forest(TreeModel[Forest]):
 
     @property
     def oob_error_(self) -> float:
-        """The share misclassified, or the mean squared error, of the rows that some tree did not see."""
+        """The share misclassified, or the mean squared error, of the rows that some tree did not see.
+
+        It is NaN if the rows are in nearly every tree's sample, as heavy weights make them. The summary says so.
+        """
         return float(in_squared_units(self._solution.out_of_bag.error, self._solution.unit))
 
     @property
@@ -164,10 +172,7 @@ class _Forest(TreeModel[Forest]):
 
     @property
     def tree_correlation_(self) -> float:
-        """The correlation of two trees' errors on rows that neither saw.
-
-        An endless forest's mean squared error is this times one tree's, which is why a smaller m can help.
-        """
+        """The correlation of two trees' predictions, over the rows that neither saw. A smaller m lowers it."""
         return self._solution.out_of_bag.correlation
 
     @property

@@ -16,14 +16,21 @@ from islay.trees.walking import Block, by_block
 
 _CURVE_POINTS = 25
 _MOST_QUANTILES = 2001
+_PRIOR_TREES = 4
+TOO_FEW = (
+    "Too few rows were out of the bag, as happens with heavy weights or a large max_samples. "
+    "Lower max_samples, or divide the weights by their mean if they are not counts."
+)
 
 
 @dataclass(frozen=True)
 class OutOfBag:
     """`means` are the rows' predictions, or 0 where `voters` is 0. `errors` are those of the first `sizes` trees.
 
-    `tree_square` is one tree's mean squared error, and `pair_product` the mean product of two trees' errors. In
-    regression, `scaled_errors` are evenly spaced quantiles of the rows' errors over their `spreads_of`.
+    `tree_square` is one tree's mean squared error. `tree_variance` is the variance of one tree's predictions, and
+    `tree_covariance` that between two trees'. In regression, `usual_variance` is the trees' variance at a row, and
+    `scaled_errors` are evenly spaced quantiles of the rows' errors over their `spreads_of`. Where few rows have
+    enough voters, there are no errors of either kind.
     """
 
     means: Floats
@@ -32,14 +39,15 @@ class OutOfBag:
     errors: Floats
     worst_error: float  # of a score of 0: the response's variance, or 1 for classes
     tree_square: float
-    pair_product: float
+    tree_variance: float
+    tree_covariance: float
     centre: float
-    least_variance: float
+    usual_variance: float
     scaled_errors: Floats
 
     def check(self, rows: int, classes: int) -> None:
         require(self.means.shape == (rows, classes if classes > 2 else 1), "list of out-of-bag predictions")
-        require(self.voters.shape == (rows,) and self.least_variance >= 0, "list of out-of-bag predictions")
+        require(self.voters.shape == (rows,) and self.usual_variance >= 0, "list of out-of-bag predictions")
         require(
             self.sizes.ndim == self.scaled_errors.ndim == 1 and self.sizes.shape == self.errors.shape, "error curve"
         )
@@ -54,27 +62,32 @@ class OutOfBag:
 
     @property
     def correlation(self) -> float:
-        return self.pair_product / self.tree_square if self.tree_square > 0 else np.nan
+        return self.tree_covariance / self.tree_variance if self.tree_variance > 0 else np.nan
 
     def error_quantiles(self, level: float) -> np.ndarray:
         count = len(self.scaled_errors)
         if count < 2:
-            raise OptionError("Intervals need rows that were out of the bag. Fit more trees, or lower max_samples.")
+            raise OptionError(f"Intervals come from the out-of-bag errors. {TOO_FEW}")
         # The k-th of n errors is exceeded by a new one with chance 1 - k / (n + 1).
         places = np.array([1 - level, 1 + level]) / 2 * (count + 1) - 1
-        return np.interp(places, np.arange(count), self.scaled_errors)
+        reach, middle = np.interp(places, np.arange(count), self.scaled_errors), np.median(self.scaled_errors)
+        # Beyond the most extreme errors, the tails are taken to be exponential.
+        return middle + (reach - middle) * max(1, np.log(1 - level) / np.log(2 / (count + 1)))
 
 
 def packed(counts: np.ndarray) -> np.ndarray:
     return np.packbits(counts > 0, axis=1, bitorder="little")
 
 
-def spreads_of(variances: np.ndarray, least_variance: float) -> np.ndarray:
-    """Trees may all agree by chance, so each variance is raised by a part of their mean."""
-    return np.sqrt(np.maximum(variances, 0) + least_variance) if least_variance else np.ones(len(variances))
+def spreads_of(variances: np.ndarray, voters: np.ndarray | int, usual: float) -> np.ndarray:
+    """Trees may all agree by chance, above all when they are few, so each variance leans on the usual one."""
+    if not usual:
+        return np.ones(len(variances))
+    return np.sqrt((voters * np.maximum(variances, 0) + _PRIOR_TREES * usual) / (voters - 1 + _PRIOR_TREES) + usual / 4)
 
 
-def judge(trees: Trees, bags: np.ndarray, sample: Sample, job: Job) -> OutOfBag:
+def judge(trees: Trees, bags: np.ndarray, sample: Sample, is_fair: bool, job: Job) -> OutOfBag:
+    """`is_fair` says whether the trees that did not see a row are enough to stand for the forest."""
     y, weights, classes = sample.y, sample.weights, sample.classes
     columns, kind = (classes, SHARES_AND_SQUARES) if classes > 2 else (1, MOMENTS)
     centre = 0.0 if classes else float(np.average(y, weights=weights))
@@ -97,18 +110,22 @@ def judge(trees: Trees, bags: np.ndarray, sample: Sample, job: Job) -> OutOfBag:
             variances[rows] = own_variances
         # With many classes an error is a vector, of the shares less the true class's indicator.
         errors = own - (y[rows, None] == np.arange(columns) if classes > 2 else y[rows, None])
-        return np.array(curve), _tree_sums(_squares(errors), own_variances, voters[rows], weights[rows])
+        return np.array(curve), _tree_sums(errors, own - centre, own_variances, voters[rows], weights[rows])
 
     curves, sums = zip(*by_block(trees, sample.queries, tally, job, 2 * columns), strict=True)
-    (losses, counted), (square, product, paired) = np.sum(curves, axis=0).T, np.sum(sums, axis=0).tolist()
-    least_variance, scaled, worst = 0.0, np.empty(0), 1.0
-    if not classes and (seen := voters > 0).any():
-        least_variance = float(np.average(variances[seen], weights=weights[seen])) / 4
+    (losses, counted), (paired, *moments) = np.sum(curves, axis=0).T, np.sum(sums, axis=0).tolist()
+    tree_square, usual, square, product, *mean = np.divide(moments, paired or 1).tolist()
+    variance, covariance = ((np.array([square, product]) - np.square(mean).sum()) * is_fair).tolist()
+    scaled, worst, is_shown = np.empty(0), 1.0, is_fair & (counted > 0)
+    if is_fair and not classes and (seen := voters > 0).any():
         worst = float(np.cov(y[seen] - y[0], aweights=weights[seen], ddof=0))
-        scaled = _quantiles((y - means[:, 0])[seen] / spreads_of(variances[seen], least_variance), weights[seen])
-    curve = sizes[counted > 0], losses[counted > 0] / counted[counted > 0]
-    moments = square / (paired or 1), product / (paired or 1)
-    return OutOfBag(means, voters, *curve, worst, *moments, centre, least_variance, scaled)
+        errors, spreads = (y - means[:, 0])[seen], spreads_of(variances[seen], voters[seen], usual)
+        # A few voters are noisier than the whole forest, by this much of the squared error.
+        excess = usual * np.average(1 / voters[seen] - 1 / len(trees), weights=weights[seen])
+        kept = max(1 - excess / (losses[-1] / counted[-1] or 1), np.mean(voters[seen]) / len(trees))
+        scaled = _quantiles(np.sqrt(kept) * errors / spreads, weights[seen])
+    curve = sizes[is_shown], losses[is_shown] / counted[is_shown]
+    return OutOfBag(means, voters, *curve, worst, tree_square, variance, covariance, centre, usual, scaled)
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:
@@ -116,11 +133,20 @@ def _squares(rows: np.ndarray) -> np.ndarray:
 
 
 def _tree_sums(
-    squared_errors: np.ndarray, variances: np.ndarray, voters: np.ndarray, weights: np.ndarray
+    errors: np.ndarray, means: np.ndarray, variances: np.ndarray, voters: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Over the rows that two trees or more did not see: a tree's squared error, the product of two trees', and 1."""
-    counted, products = weights * (voters > 1), squared_errors - variances / np.maximum(voters - 1, 1)
-    return np.array([counted @ (squared_errors + variances), counted @ products, counted.sum()])
+    """Sums over the rows that two trees or more did not see.
+
+    They are of 1, a tree's squared error, the trees' variance, a prediction's square, two trees' product, and the mean.
+    """
+    counted = weights * (voters > 1)
+    within, noise, square = (
+        counted @ variances,
+        counted @ (variances / np.maximum(voters - 1, 1)),
+        counted @ _squares(means),
+    )
+    sums = [counted.sum(), counted @ _squares(errors) + within, within + noise, square + within, square - noise]
+    return np.concatenate([sums, counted @ means])
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -152,5 +178,5 @@ def importances(trees: Trees, bags: np.ndarray, seeds: np.ndarray, sample: Sampl
 
     total, squares, count = job.fold(sums, slices(len(trees), 8), lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]))
     if not count:
-        raise DataError("Permutation importance needs rows that were out of the bag. Lower max_samples, or add rows.")
+        raise DataError(f"Permutation importance comes from the out-of-bag errors. {TOO_FEW}")
     return np.array([total / count, np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0) / max(count - 1, 1))])

@@ -10,6 +10,7 @@ from islay.errors import counted
 from islay.results.summary import Summary, Table, number
 from islay.results.text import Cell
 from islay.trees.forest import Forest
+from islay.trees.out_of_bag import TOO_FEW
 from islay.trees.pruning import PrunedTree
 from islay.trees.sample import in_squared_units
 from islay.trees.shared import shares_of_total
@@ -87,8 +88,10 @@ def forest_summary(fitted: Fitted[Forest], title: str) -> Summary:
         "Out-of-bag R squared": None if len(forest.class_totals) else number(known.score),
         "Correlation between trees": number(known.correlation),
     }
-    notes = [f"The error is the {measure_of(design)}. The correlation is that of two trees' out-of-bag errors."]
-    if unjudged := int(np.count_nonzero(known.voters == 0)):
+    notes = [f"The error is the {measure_of(design)}. The correlation is that of two trees' out-of-bag predictions."]
+    if not len(known.errors):
+        notes = [f"There is no out-of-bag error. {TOO_FEW}"]
+    elif unjudged := int(np.count_nonzero(known.voters == 0)):
         notes.append(f"The error leaves out {counted(unjudged, 'row')} that every tree was grown on.")
     columns = {"Impurity": shares_of_total(forest.falls)}
     if forest.rises.size:

@@ -10,6 +10,7 @@ from islay.errors import DataError
 from islay.trees.walking import Queries
 
 _MOST_TOTAL_WEIGHT = 1e15
+_LEAST_KEPT_SHARE, _LEAST_KEPT_ROWS = 0.1, 30
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,19 @@ class Sample:
     def class_totals(self) -> np.ndarray:
         """Empty in regression."""
         return np.bincount(self.y.astype(np.intp), self.full_weights, self.classes) if self.classes else np.empty(0)
+
+    @cached_property
+    def thinning(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The weights that a forest draws by, and the emphasis that is left to apply after the draw.
+
+        Pure leaves ignore class weights, so the lighter classes are drawn less, though never down to a handful.
+        """
+        if self.emphasis is None:
+            return self.weights, None
+        places = self.y.astype(np.intp)
+        least = np.clip(_LEAST_KEPT_ROWS / np.bincount(places, self.weights)[places], _LEAST_KEPT_SHARE, 1)
+        kept = np.maximum(self.emphasis / self.emphasis.max(), least)
+        return self.weights * kept, self.emphasis / kept / (self.emphasis / kept).min()
 
     def take(self, rows: np.ndarray) -> "Sample":
         emphasis = None if self.emphasis is None else self.emphasis[rows]

@@ -12,7 +12,7 @@ from islay.base import options
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
-from islay.base.tasks import Classifier, Regressor, weights_with_classes
+from islay.base.tasks import Classifier, Regressor, class_weights
 from islay.base.view import Plane, View
 from islay.data.columns import Columns
 from islay.design.coding import Coding
@@ -34,6 +34,7 @@ Finish = Callable[[np.ndarray], np.ndarray]
 Seed = int | np.random.RandomState | None
 ClassWeight = Mapping[Any, float] | str | None
 
+_LEAST_SHARE = 1e-9  # below this, a side's weight is lost in the rounding of its node's
 _PANELS = 6
 _MOST_BARS = 15
 _CURVE_POINTS, _CURVE_ROWS = 50, 500
@@ -65,15 +66,21 @@ class TreeModel(Estimator[SolutionT]):
 
     def _sample(self, training: Training) -> Sample:
         design, class_weight = training.design, getattr(self, "class_weight", None)
-        emphasis = None if class_weight is None else weights_with_classes(training, class_weight) / training.weights
+        emphasis = None
+        if class_weight is not None:
+            emphasis = class_weights(training.classes, training.y, training.weights, class_weight)[training.y]
         X = training.columns.numbers if design.encoding is None else training.X
         classes = len(design.response.classes or ())
         return Sample.of(X, training.y, classes, level_counts(design), training.weights, emphasis)
 
-    def _limits(self, weight: float) -> Limits:
-        """For a tree grown from so much weight."""
-        least_leaf = max(self.min_samples_leaf, self.min_weight_fraction_leaf * weight)
-        return Limits(float(self.min_samples_split), float(least_leaf), int(self.max_depth or 0) or None)
+    def _limits(self, weight: float, lightest: float = 1.0) -> Limits:
+        """For a tree grown from so much weight. The lowest limits mean none, even for a row that weighs below 1."""
+        unit = min(1.0, max(lightest, _LEAST_SHARE * weight))
+        least_leaf = max(
+            unit if self.min_samples_leaf == 1 else self.min_samples_leaf, self.min_weight_fraction_leaf * weight
+        )
+        least_split = 2 * unit if self.min_samples_split == 2 else self.min_samples_split
+        return Limits(float(least_split), float(least_leaf), int(self.max_depth or 0) or None)
 
     def _seed(self) -> int:
         state = self.random_state

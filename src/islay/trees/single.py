@@ -41,7 +41,7 @@ class _Tree(TreeModel[PrunedTree]):
 
     def _solve(self, training: Training, job: Job) -> PrunedTree:
         sample, alpha = self._sample(training), self.ccp_alpha
-        limits = self._limits(sample.full_weights.sum())
+        limits = self._limits(sample.full_weights.sum(), sample.full_weights.min())
         choice: Any = alpha
         if isinstance(alpha, str):
             choice = Choice(folds.masks(self.cv, training, sample, self._seed()), alpha == "1se")

@@ -3,12 +3,14 @@
 import glob
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from islay.data.files import reader
+from islay.data.files.folders import folder_columns
 from islay.data.files.grid import HEAD_ROWS
 from islay.data.files.options import Options, option
 from islay.data.files.typed import parquet_row_groups, read_parquet
@@ -24,7 +26,7 @@ class Piece:
     """`span` is a range of a Parquet file's rows or a text file's bytes, and None for all of any file.
 
     Text is read after the file's first `head` bytes, so that every piece finds the same header and marks.
-    `lines_between` is how many lines stand between those and the span.
+    `lines_between` is how many lines stand between those and the span. `constants` come from the folders' names.
     """
 
     path: Path
@@ -32,8 +34,15 @@ class Piece:
     span: tuple[int, int] | None = None
     head: int | None = None
     lines_between: int = 0
+    constants: dict[str, Any] = field(default_factory=dict)
 
     def read(self) -> pd.DataFrame:
+        table = self._own_columns()
+        for name in (name for name in self.constants if name not in table):
+            table[name] = self.constants[name].repeat(len(table))
+        return table
+
+    def _own_columns(self) -> pd.DataFrame:
         if self.span is None:
             return reader.read_file(self.path, self.options)
         if self.head is None:
@@ -116,14 +125,28 @@ def find_pieces(source: str, options: Options) -> Pieces:
     if not (paths := files_in(source)):
         raise options.error("there is no CSV, Excel or Parquet file there.")
     pieces = [
-        piece
-        for path in paths
+        replace(piece, constants=constants)
+        for path, constants in zip(paths, folder_columns(source, paths, options), strict=True)
         for piece in _pieces_of(path, replace(options, file=repr(str(path)), is_part=len(paths) > 1))
     ]
     for place, piece in enumerate(pieces):
         if len(first := piece.read()):
-            return Pieces(pieces[place:], first)
+            return _with_late_text(pieces[place:], first)
     raise options.error("the table has no rows.")
+
+
+def _with_late_text(pieces: list[Piece], first: pd.DataFrame) -> Pieces:
+    """A column that is empty in the first piece has the type of its first values."""
+    empty = [name for name in first if first[name].dtype.kind == "f" and first[name].isna().all()]
+    text: list[str] = []
+    for piece in pieces[1:]:
+        if empty := [name for name in empty if name not in piece.options.numeric]:
+            options = replace(piece.options, expected=list(first), columns=empty, others=False, is_quiet=True)
+            table = replace(piece, options=options).read()
+            filled = [name for name in empty if name in table and table[name].notna().any()]
+            text += [name for name in filled if table[name].dtype.kind == "O"]
+            empty = [name for name in empty if name not in filled]
+    return Pieces(pieces, first.astype(dict.fromkeys(text, "str")))
 
 
 def _pieces_of(path: Path, options: Options) -> Iterator[Piece]:
