@@ -71,12 +71,14 @@ _RUST = {
     "mgcv-rust": ("mgcv_rust", "REML"),
     "mgcv-rust, fREML": ("mgcv_rust", "fREML"),
 }
+_SLOW_FOR_CLASSES = ("gamrs", "mgcv-rust")  # five to ten times their fREML at 50,000 rows
 
 
 def _generated(rows, smooths, regression):
     name = f"{'gaussian' if regression else 'binomial'}-{rows}-{smooths}"
     table = partial(additive, rows + min(rows, 200_000), smooths, regression)
-    return Workload(name, table, rows, regression=regression, test_rows=200_000)
+    left_out = () if regression or rows < 250_000 else _SLOW_FOR_CLASSES
+    return Workload(name, table, rows, regression=regression, left_out=left_out, test_rows=200_000)
 
 
 _DIAMONDS = partial(_real, "ggplot2", "diamonds", ["carat", "depth", "table"], "price", np.log)
@@ -89,7 +91,7 @@ FAMILY = Family(
         *(_generated(*size, regression) for regression in (True, False) for size in _SIZES),
         Workload("diamonds", _DIAMONDS, 40_000, regression=True),
         Workload("spam7", tables.spam7, 3_000),
-        Workload("flights", _FLIGHTS, 250_000, test_rows=200_000),
+        Workload("flights", _FLIGHTS, 250_000, left_out=_SLOW_FOR_CLASSES, test_rows=200_000),
     ],
     {"islay": _islay, "bam": _bam} | {name: partial(_in_rust, *peer) for name, peer in _RUST.items()},
 )
