@@ -1,5 +1,6 @@
 """One contender on one workload, in a process of its own so that the peak memory is its own."""
 
+import multiprocessing
 import resource
 import sys
 import warnings
@@ -64,6 +65,8 @@ def measure(make, workload, data_file, is_lazy):
     fit, _ = _best_time(fit_once)
     predict, prediction = _best_time(lambda: estimator.predict(data["X_test"]))
     peak = _peak_megabytes()
+    for worker in multiprocessing.active_children():  # joblib's idle workers would hold this process for minutes
+        worker.terminate()
     return Measurement(fit, predict, workload.loss(data["y_test"], prediction), peak, peak - before)
 
 
