@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FAMILY ?= svm
+KERNEL_TESTS := tests/trees/test_generated.py tests/trees/test_files.py tests/svm/test_routes_agree.py tests/neighbors \
+	tests/gam/test_mathematics.py tests/test_invariance.py
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-bounds lint benchmark
 
 demo: $(VENV)/.islay
 	mkdir -p build/demo
@@ -12,6 +14,11 @@ demo: $(VENV)/.islay
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --dist loadgroup --numprocesses auto --maxprocesses 4
+
+# Numba's cache does not tell checked kernels from the usual ones, so they get a folder of their own.
+test-bounds: $(VENV)/.dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$${NUMBA_CACHE_DIR:-build}/bounds" $(BIN)/python -m pytest -p tests.guard_pages \
+		--numprocesses auto --maxprocesses 4 $(KERNEL_TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

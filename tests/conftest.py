@@ -1,4 +1,5 @@
 import shlex
+import signal
 import sys
 import warnings
 from types import SimpleNamespace
@@ -41,6 +42,7 @@ def mixed(rng):
 @pytest.fixture
 def run(mixed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
     mixed.to_csv("data.csv", index=False)
 
     def run(command, status=0):

@@ -148,10 +148,12 @@ def test_text_cannot_be_a_regressions_response(mixed):
         islay.SVMRegressor("y ~ a").fit(mixed)
 
 
-def test_an_id_is_not_swept_in(mixed):
-    table = mixed.assign(**{"row id": [f"r{i}" for i in range(len(mixed))]})
-    with pytest.raises(islay.DataError, match=r"like an id.*\. - `row id`"):
+@pytest.mark.parametrize("spell", ["r{}".format, lambda row: 7 * row, lambda row: f"{row % 28 + 1}.3.2024"])
+def test_an_id_or_a_date_is_not_swept_in(mixed, spell):
+    table = mixed.assign(**{"row id": list(map(spell, range(len(mixed))))})
+    with pytest.raises(islay.DataError, match=r"(like an id|holds dates).*\. - `row id`"):
         islay.SVMClassifier("y ~ .").fit(table)
+    assert "row id" in islay.SVMClassifier("y ~ . + `row id`").fit(table).feature_names_in_
     assert "row id" not in islay.SVMClassifier("y ~ . - `row id`").fit(table).feature_names_in_
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from islay.data.files import read_table
+from islay.data.files import columns, read_table
 from islay.errors import DataError, InputTypeError, IslayWarning, OptionError
 
 CLEAN = "age,wage,town\n31,1.5,Köln\n45,-20.25,Bonn\n"
@@ -67,6 +67,7 @@ FORMS = {
     "trailing separators in rows only": "age,wage,town\n31,1.5,Köln,\n45,-20.25,Bonn,\n",
     "row names": ",age,wage,town\n0,31,1.5,Köln\n1,45,-20.25,Bonn\n",
     "write.table": "age\twage\ttown\n1\t31\t1.5\tKöln\n2\t45\t-20.25\tBonn\n",
+    "accents apart": CLEAN.replace("ö", "o\u0308"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
 }
 
@@ -117,6 +118,39 @@ def test_rows_keep_their_order_when_threads_share_the_file(read):
     table = read("x,y\n" + "".join(f"{row},r{row}\n" for row in range(row_count)))
     assert table.x.tolist() == list(range(row_count))
     assert table.y.tolist() == [f"r{row}" for row in range(row_count)]
+
+
+@pytest.mark.parametrize("first", ["1.5", "1,5", "12"])
+def test_the_quick_read_of_plain_numbers_agrees_with_the_full_tests(read, monkeypatch, first):
+    cells = ["1_0", "0x1F", "0b1", "007", "-0", "+3", " 4 ", "1e", "1e+", "1E3", "1.", ".5", "1,234", "1.234", "1 000"]
+    cells += [
+        "nan",
+        "-nan",
+        "NAn",
+        "inf",
+        "1e999",
+        "NA",
+        " NA",
+        "-",
+        "",
+        "9007199254740993",
+        "true",
+        "1f",
+        "+-1",
+        "1.0",
+    ]
+
+    def outcomes():
+        for cell in cells:
+            try:
+                table = read("x;y\n" + f"{first};a\n" * 60 + f"{cell};a\n", columns=["x"], others=False)
+                yield cell, table.x.dtype, values(table)
+            except DataError as error:
+                yield cell, str(error)
+
+    quick = list(outcomes())
+    monkeypatch.setattr(columns, "plain_numbers", lambda *_: {})
+    assert quick == list(outcomes())
 
 
 def test_floats_are_read_exactly(read):

@@ -91,7 +91,9 @@ def write_tables(parts: Iterator[dict[str, np.ndarray]], path: Path | None, as_j
         say(f"Saved the predictions to {path}")
         return
     for text in texts:
-        sys.stdout.buffer.write(("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text).encode())
+        rest = memoryview(("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text).encode())
+        while rest:  # an unbuffered stream may take only a part, and say nothing of why
+            rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.flush()
 
 

@@ -16,6 +16,7 @@ from islay.design.coding import Coding
 from islay.design.design import Design
 from islay.design.encoding import Variable, assemble, main_effects, variable_of
 from islay.design.expressions import evaluate
+from islay.design.identifiers import refuse_identifiers
 from islay.design.inputs import Choices, Profile, inputs_of
 from islay.design.partitioned_rows import PartitionedRows
 from islay.design.response import Outcome, Response, learn_classes
@@ -107,8 +108,8 @@ def prepare_partitions(
 
     terms, calls = smooth_terms.set_aside(terms, is_rich, named) if coding.takes_smooths else (terms, ())
     _, given_rows, used_rows, weightless = learner.sizes.sum(axis=0).tolist()
-    training.refuse_identifiers(
-        {name: len(found["levels", choices[name]].labels) for name in reader.factors}, used_rows, formula
+    refuse_identifiers(
+        {name: found["levels", choices[name]].factor.labels for name in reader.factors}, used_rows, formula
     )
     encoding = None
     if reader.factors or terms != main_effects(names):

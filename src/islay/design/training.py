@@ -18,11 +18,11 @@ from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
 from islay.design.encoding import learn_encoding, main_effects
 from islay.design.expressions import evaluate
+from islay.design.identifiers import refuse_identifiers, refuse_numbered_rows
 from islay.design.inputs import learn_inputs, profile_of, require_columns
 from islay.design.response import Classes, Outcome, Response
 from islay.design.rows import Block, Rows, RowsInMemory
 from islay.errors import DataError, FormulaError
-from islay.formula import syntax
 from islay.formula.grammar import Formula, parse_formula
 from islay.formula.syntax import Node
 from islay.formula.terms import Terms, expand
@@ -30,7 +30,6 @@ from islay.results.records import require
 from islay.runtime.job import Job
 
 REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
-_FEWEST_ROWS_TO_TELL_AN_ID = 20
 _MOST_KEPT_VALUES = 1 << 22
 
 
@@ -215,10 +214,9 @@ def prepare(
     classes, target = outcome.learn_classes(values, name) if isinstance(values, Factor) else (None, values)
     response = Response(name, response_node.text if response_node else None, constants, classes)
 
-    level_counts = {
-        name: int(np.count_nonzero(np.bincount(own.codes + 1)[1:])) for name, own in columns.factors.items()
-    }
-    refuse_identifiers(level_counts, len(columns), formula)
+    levels = {name: own.labels[np.flatnonzero(np.bincount(own.codes + 1)[1:])] for name, own in columns.factors.items()}
+    refuse_identifiers(levels, len(columns), formula)
+    refuse_numbered_rows(columns, formula)
     encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights, coding.levels_as_codes)
     inputs = learn_inputs(table, names, columns, weights, profile, numbers_used_as_factors(terms, columns.factors))
     design = Design(inputs, encoding, response)
@@ -284,15 +282,3 @@ def numbers_used_as_factors(terms: Terms | None, factor_names: Collection[str]) 
     variables = dict.fromkeys(node.operands[0] if smooth_terms.is_carrier(node) else node for node in variables)
     names = (name for node in variables if node.kind == "call" and node.value == "factor" for name in node.names())
     return [name for name in dict.fromkeys(names) if name not in factor_names]
-
-
-def refuse_identifiers(level_counts: dict[str, int], rows: int, formula: Formula | None) -> None:
-    """Text that is new in nearly every row can predict nothing, so it must be asked for by name."""
-    named = set(formula.predictors.names()) if formula else set()
-    for name, distinct in level_counts.items():
-        if name not in named and rows >= _FEWEST_ROWS_TO_TELL_AN_ID and distinct > 0.9 * rows:
-            text = syntax.name(name).text
-            raise DataError(
-                f"Column {name!r} is text with {distinct:,} different values in {rows:,} rows, like an "
-                f"id or a date. Leave it out with {'. - ' + text!r} in the formula, or name it there to keep it."
-            )

@@ -1,12 +1,14 @@
 """Give each column of a grid its type. The tests are SQL, so no Python runs once a cell."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import pandas as pd
 
 from islay.data.files.grid import SPACES, Grid, literal, trimmed
 from islay.data.files.options import Options, option
+from islay.data.files.plain import plain_numbers
 
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "NULL", "null", "?")
 # Among words, each of these could be a level.
@@ -21,7 +23,13 @@ DOTTED_DATE = r"\d+\.\d\d?\.\d+"
 def type_columns(grid: Grid, names: dict[str, str], options: Options) -> pd.DataFrame:
     """The data rows as a table of numbers and text."""
     usual_mark = _usual_decimal_mark(grid)
-    columns = {name: _typed(grid, key, name, usual_mark, options) for key, name in names.items()}
+    missing = (*MISSING, *MISSING_AMONG_NUMBERS) if options.na is None else options.na
+    keys = [key for key, name in names.items() if name not in options.text]
+    plain = plain_numbers(grid, keys, options.decimal_mark or usual_mark, missing)
+    columns = {
+        name: plain[key] if key in plain else _typed(grid, key, name, usual_mark, options)
+        for key, name in names.items()
+    }
     return pd.DataFrame(columns, index=pd.RangeIndex(grid.count()), copy=False)
 
 
@@ -125,8 +133,8 @@ def _describe_non_number(cells: Grid, name: str, marks: list[str], options: Opti
 def _refuse_case_twins(words: pd.Series, name: str, options: Options) -> None:
     seen: dict[str, str] = {}
     for level in words.dropna().unique():
-        if (twin := seen.setdefault(level.casefold(), level)) != level:
+        if (twin := seen.setdefault(unicodedata.normalize("NFKC", level).casefold(), level)) != level:
             raise options.error(
-                f"column {name!r} holds both {twin!r} and {level!r}, which differ only in case. "
+                f"column {name!r} holds both {twin!r} and {level!r}, which differ only in case or width. "
                 f"Spell them alike, or give {option('text', [name])} to keep them apart."
             )

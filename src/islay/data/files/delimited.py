@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from itertools import islice
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 from islay.data.files.grid import HEAD_ROWS, Grid
 from islay.data.files.options import Options, option
@@ -83,7 +84,8 @@ def _decode(content: bytes, options: Options) -> str:
             f"the text is not UTF-8, so {str(used).title()} was assumed. "
             f"If letters look wrong, name the encoding, as in {option('encoding', 'cp1250')}."
         )
-    return re.sub("\r\n?", "\n", text) if "\r" in text else text
+    # macOS writes an accent apart from its letter.
+    return normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _separator(head: str) -> str:

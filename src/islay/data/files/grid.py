@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
@@ -55,6 +57,14 @@ class Grid:
     def column(self, expression: str) -> pd.Series:
         # DuckDB runs IN as a join, which on several threads shuffles the rows.
         return self.database.sql(f"{self._query(f'{expression} AS cell')} ORDER BY rowid").df()["cell"]
+
+    def arrays(self, expressions: dict[str, str]) -> dict[str, np.ndarray]:
+        """Several columns that are never NULL. NumPy puts the rows in order, in less time and memory than SQL."""
+        selected = ", ".join(f"{expression} AS {name}" for name, expression in expressions.items())
+        found: dict[str, Any] = self.database.sql(self._query(f"rowid AS id, {selected}")).fetchnumpy()
+        rows = found.pop("id")
+        order = slice(None) if (rows[1:] > rows[:-1]).all() else np.argsort(rows, kind="stable")
+        return {name: found.pop(name)[order] for name in expressions}
 
     def single(self, expression: str) -> Grid:
         """Store one computed column as c0 of a grid of its own, in place of the last such grid."""
@@ -109,4 +119,4 @@ def cell_text(value: object, decimal: str = ".") -> str:
         return str(value).upper()
     if isinstance(value, float):
         return str(value).removesuffix(".0").replace(".", decimal)
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else normalize("NFC", str(value))

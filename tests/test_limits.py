@@ -1,0 +1,63 @@
+"""Past each stated limit the refusal comes in a process with little memory and processor time."""
+
+import os
+import resource
+import subprocess
+import sys
+import zipfile
+
+SCRIPT = """
+import numpy as np, pandas as pd, islay
+
+def refusal(call, *arguments):
+    try:
+        call(*arguments)
+    except islay.IslayError as error:
+        print(error)
+
+table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 60))).add_prefix("x").assign(y=range(200))
+for side in [
+    "x1 + " * 10**6, "(" * 50_000 + "x1" + ")" * 50_000, "I(" + "-" * 50_000 + "x1)", ".^60",
+    ":".join(f"poly(x{place}, 25)" for place in range(9)), "bs(x1, df=1e9)",
+]:
+    refusal(islay.LinearRegression("y ~ " + side).fit, table)
+refusal(islay.GAMRegressor("y ~ te(x1, x2, k=1000)").fit, table)
+rows = np.arange(450_000)
+for model, levels in [(islay.LinearRegression, 150_000), (islay.LDA, 50_000), (islay.KNNRegressor, 50_000)]:
+    refusal(model("y ~ g").fit, pd.DataFrame({"g": (rows % levels).astype(str), "y": rows % 2}))
+refusal(islay.RandomForestClassifier().fit, rows[:, None], rows // 2)
+refusal(islay.load, "bomb.islay")
+"""
+MESSAGES = [
+    "characters, and the limit is 200,000",
+    "nested more than 50",
+    "nested more than 50",
+    "more than 100,000 interactions",
+    "the limit is 100,000 beyond",
+    "from 3 to 1000",
+    "The limit is 4,000",
+    "the limit is 100,000 beyond",
+    "takes at most 10,000",
+    "over 2,000,000,000 values",
+    "the limit is 1,000",
+    "unpacks to more than",
+]
+
+
+def cap():
+    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+
+def test_refusals_need_little_memory_and_time(tmp_path):
+    with zipfile.ZipFile(tmp_path / "bomb.islay", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb:
+        bomb.writestr("model.json", "{}")
+        with bomb.open("0.npy", "w") as member:
+            member.writelines([bytes(1 << 20)] * 400)
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}  # each thread reserves memory
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT], cwd=tmp_path, env=environment, preexec_fn=cap, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    for message, line in zip(MESSAGES, done.stdout.splitlines(), strict=True):
+        assert message in line
