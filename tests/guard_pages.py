@@ -41,5 +41,6 @@ def pytest_collection_finish():
         estimator_class(name)
     for name, module in list(sys.modules.items()):
         has_kernels = name.endswith("_loops") or name.rpartition(".")[2] in ("machine", "lanes")
-        if name.startswith("islay.") and not has_kernels and getattr(module, "np", None) is np:
+        resizes = hasattr(module, "extend")  # which needs an array that owns its memory
+        if name.startswith("islay.") and not (has_kernels or resizes) and getattr(module, "np", None) is np:
             module.np = GuardedNumPy()
