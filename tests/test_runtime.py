@@ -91,6 +91,25 @@ def test_fits_from_several_threads_and_after_fork(rng):
         assert_array_equal(list(threads.map(fit_and_predict, [X] * 3)), [expected] * 3)
 
 
+COMPILED = """
+import pkgutil, importlib, islay.cli.warming, islay.runtime.jit
+islay.cli.warming.warm_up()
+for module in pkgutil.walk_packages(islay.__path__, "islay."):
+    if module.name.endswith("_loops"):
+        for name, own in vars(importlib.import_module(module.name)).items():
+            if isinstance(own, islay.runtime.jit.kernel) and own.__module__ == module.name:
+                print(module.name.removeprefix("islay.") + "." + name, len(own._versions))
+"""
+
+
+def test_warmup_reaches_every_kernel_in_every_type():
+    printed = subprocess.check_output([sys.executable, "-c", COMPILED], text=True)
+    versions = {name: int(count) for name, count in map(str.split, printed.splitlines())}
+    several = {name: 2 for name in versions if name.startswith("svm.tile_loops") or name.endswith(".optimise")}
+    several |= {"trees.code_loops.rank_values": 3, "trees.sweep_loops.sweep": 2}
+    assert versions == dict.fromkeys(versions, 1) | several
+
+
 KERNEL = """
 import numpy as np
 from islay.runtime.jit import kernel

@@ -168,3 +168,11 @@ def anova(
 
 
 app.command()(choosing.assess)
+
+
+@app.command()
+def warmup() -> None:
+    """Compile every model's loops now, as for a container image."""
+    from islay.cli.warming import warm_up
+
+    warm_up()

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from islay.data import stack
 from islay.data.columns import Columns, Matrix, PositionalNames
-from islay.data.stack import ColumnStack
 from islay.data.vectors import Vector
 from islay.errors import DataError, InputTypeError, listing
 
@@ -103,10 +103,14 @@ class FrameTable(Table):
         if (block := self._block([self._keys[name] for name in names])) is not None and block.dtype.kind in "biufO":
             with suppress(ValueError, TypeError, OverflowError):  # reading by column names the cause
                 return block.astype(float, copy=False)
-        columns = [
-            vector.raw if vector.raw.dtype.kind in "biuf" else vector.numbers() for vector in map(self.vector, names)
-        ]
-        return ColumnStack(columns) if columns else np.empty((self.n_rows, 0))
+        columns = [self._numbers(name) for name in names]
+        return stack.as_matrix(columns) if columns else np.empty((self.n_rows, 0))
+
+    def _numbers(self, name: str) -> np.ndarray:
+        """In the column's own type, if that is one of NumPy's numbers."""
+        key, is_pandas = self._keys[name], self.frame.implementation.is_pandas()
+        raw = self.frame.to_native()[key].to_numpy() if is_pandas else self.vector(name).raw  # Narwhals is slower
+        return raw if raw.dtype.kind in "biuf" else self.vector(name).numbers()
 
     def _block(self, keys: list[Any]) -> np.ndarray | None:
         if self.n_rows * len(self._keys) > _FEW_CELLS:

@@ -24,7 +24,7 @@ def residual_pattern(fit: AdditiveFit, X: np.ndarray, y: np.ndarray, weights: np
             for bins in [_bins(fit, curve, X[own], curvature[0, own])]
             for part in (pull, curvature, squared)
         )
-        if fit.family == "poisson":
+        if family.is_count:
             information = np.maximum(information, observed)
         first, second = np.triu_indices(family.equations)
         squares = np.empty((len(scores), family.equations, family.equations))

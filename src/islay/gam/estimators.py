@@ -13,7 +13,7 @@ from islay.base.view import View
 from islay.data.columns import Columns
 from islay.design.training import Streaming
 from islay.errors import DataError, OptionError
-from islay.gam.families import REGRESSIONS, family_for
+from islay.gam.families import REGRESSIONS, Family, family_for
 from islay.gam.records import AdditiveFit
 from islay.gam.shared import AdditiveModel
 from islay.glm import intervals
@@ -80,7 +80,7 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
                 raise OptionError(
                     f"method={self.method!r} is for the Gaussian family. Use 'reml' with {self.family!r}."
                 )
-            _require_positive(training, self.family)
+            _require_positive(training, REGRESSIONS[self.family])
         return self._fit_family(training, REGRESSIONS[self.family], self.method, job)
 
     def _means(self, X: np.ndarray) -> np.ndarray:
@@ -119,11 +119,11 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         return self._solution.scale
 
 
-def _require_positive(training: Streaming, family: str) -> None:
+def _require_positive(training: Streaming, family: Family) -> None:
     (least, where), name = training.least_response, training.design.response.name
-    if least < 0 or (least == 0 and family == "gamma"):
-        wanted = "above 0" if family == "gamma" else "from 0 up"
-        raise DataError(f"The {family} family needs a response {wanted}, but {name!r} is {least:g} {where}.")
+    if least < 0 or (least == 0 and not family.takes_zero):
+        wanted = "from 0 up" if family.takes_zero else "above 0"
+        raise DataError(f"The {family.name} family needs a response {wanted}, but {name!r} is {least:g} {where}.")
     if not training.fingerprint[1]:
         raise DataError(f"The response {name!r} is 0 in every row, so its mean has no logarithm.")
 

@@ -30,6 +30,8 @@ class Family(ABC):
     link = "log"
     equations = 1
     has_scale = False
+    is_count = False  # so its variance is fixed by its mean, which real counts often exceed
+    takes_zero = True  # as a response; with a log link none may be below that
 
     @abstractmethod
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> Terms: ...
@@ -78,7 +80,7 @@ class Gaussian(Family):
 
 
 class Poisson(Family):
-    name = "poisson"
+    name, is_count = "poisson", True
 
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> Terms:
         # In terms of log(mean / y), so that large counts keep their digits.
@@ -91,7 +93,7 @@ class Poisson(Family):
 
 
 class Gamma(Family):
-    name, has_scale = "gamma", True
+    name, has_scale, takes_zero = "gamma", True, False
 
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> Terms:
         excess = np.log(y) - eta

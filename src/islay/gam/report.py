@@ -71,7 +71,7 @@ def _cautions(fit: AdditiveFit, design: Design) -> list[str]:
     for name in dict.fromkeys(smooth.by_name for smooth in fit.structure.smooths if smooth.by_name not in ("", *plain)):
         notes.append(f"Curves are centred, so the levels of {name!r} share one mean unless it is a term too.")
     df = fit.df_residual
-    if fit.family == "poisson" and df >= 1 and fit.deviance > 1.3 * df and stats.chi2.sf(fit.deviance, df) < 1e-3:
+    if fit.likelihood.is_count and df >= 1 and fit.deviance > 1.3 * df and stats.chi2.sf(fit.deviance, df) < 1e-3:
         notes.append(
             f"The deviance is {fit.deviance / df:.3g} times its degrees of freedom, so the counts vary more than a "
             "Poisson's. The errors and p-values are then too small, and the curves too rough."

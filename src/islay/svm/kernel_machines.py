@@ -68,12 +68,10 @@ class _KernelMachine(MachineModel[Machines]):
         if callable(self.kernel):
             return Kernel("function", function=self.kernel)
         name = _ALIASES.get(self.kernel, self.kernel)
-        gamma = None if self.gamma is None else float(self.gamma)
         if name == "precomputed" and self.formula is not None:
             raise OptionError("A precomputed kernel takes the matrix itself, so it cannot have a formula.")
-        if name == "polynomial":
-            return Kernel(name, gamma, int(self.degree), float(self.coef0))
-        return Kernel(name, gamma if name == "radial" else None)
+        given = Kernel(name, None if self.gamma is None else float(self.gamma), int(self.degree), float(self.coef0))
+        return Kernel(name, **given.settings)
 
     def _trainer(self, training: Training, job: Job) -> Trainer:
         rows, tolerance = len(training.y), float(self.tol)
@@ -108,10 +106,10 @@ class _KernelMachine(MachineModel[Machines]):
     @property
     def gamma_(self) -> float:
         """The gamma that the radial or polynomial kernel used."""
-        kernel = self._expansion.space.kernel
-        if kernel.name not in ("radial", "polynomial") or kernel.gamma is None:
+        settings = self._expansion.space.kernel.settings
+        if "gamma" not in settings:
             raise AttributeError("Only the radial and polynomial kernels have a gamma.")
-        return kernel.gamma
+        return settings["gamma"]
 
 
 def _has_probabilities(model: "SVMClassifier") -> bool:

@@ -39,12 +39,9 @@ def convergence_note(machines: Machines) -> str:
 def machine_summary(fitted: Fitted[Machines], coefficients: Coefficients | None) -> Summary:
     machines, options = fitted.solution, fitted.options
     kernel = machines.expansion.space.kernel
-    is_polynomial = kernel.name == "polynomial"
     facts: dict[str, Cell] = {
         "Kernel": kernel.name,
-        "Gamma": kernel.gamma if is_polynomial or kernel.name == "radial" else None,
-        "Degree": kernel.degree if is_polynomial else None,
-        "Coef0": kernel.coef0 if is_polynomial else None,
+        **{option.capitalize(): kernel.settings.get(option) for option in ("gamma", "degree", "coef0")},
         "Cost": float(options["C"]),
     }
     if machines.scheme is None:

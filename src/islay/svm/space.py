@@ -20,7 +20,8 @@ from islay.svm.points import FunctionPoints, Points, TabledPoints
 from islay.svm.tile_loops import RADIAL
 
 MOST_DEGREE = 50
-KERNELS = ("linear", "polynomial", "radial", "precomputed")
+KERNELS = {"linear": (), "polynomial": ("gamma", "degree", "coef0"), "radial": ("gamma",), "precomputed": ()}
+"""Each one's options."""
 # Past this, |x|^2 + |z|^2 - 2 x.z has lost the digits that a distance needs.
 _LARGEST_RADIAL_OFFSET = 1e7
 _LARGEST_KERNEL_VALUE = 1e100
@@ -35,6 +36,10 @@ class Kernel:
     degree: int = 1
     coef0: float = 0.0
     function: Callable[[Any, Any], Any] | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {option: getattr(self, option) for option in KERNELS.get(self.name, ())}
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Sweep:
         kind = np.min_scalar_type(max(sizes.max(), np.diff(roots, append=len(tests)).max()))
         cost = len(nodes) * kind.itemsize * _SPLIT_A_BYTE + int(np.count_nonzero(levels[columns])) * _SET
         cost += _LEAF * len(roots) + _SEARCH_STEP * float(np.log2(2 * sizes).sum())
-        if levels[columns].max(initial=0) >= MOST_BITS:
+        if levels[columns].max(initial=0) >= MOST_BITS or kind.itemsize > 2:
             cost = np.inf
         values = np.concatenate([[], *(np.append(-np.inf, own) for own in scales.values())])
         starts = np.cumsum([0, *(sizes[1:] + 1)])
