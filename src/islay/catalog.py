@@ -74,10 +74,22 @@ def model_named(name: str) -> Model:
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model that `save` wrote. The file is checked in full, and nothing in it is run.
 
+    Parameters
+    ----------
+    path : str or path
+
     Raises
     ------
     ModelFileError
         If the file is missing, damaged, not a model, or from a later version of islay.
+
+    Examples
+    --------
+    >>> import islay, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     islay.LDA("species ~ .").fit(islay.read_table("example:iris")).save(f"{folder}/iris.islay")
+    ...     islay.load(f"{folder}/iris.islay")
+    LDA(formula='species ~ .')
     """
     from islay.store.archive import open_archive
 

@@ -29,6 +29,11 @@ _MOST_CURVES = 10
 def assess(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> "Assessment":
     """Judge a fitted model on a table. On its own training rows the figures flatter it.
 
+    Parameters
+    ----------
+    model : a fitted islay estimator
+    X, y, sample_weight : as for `fit`
+
     Examples
     --------
     >>> import islay

@@ -328,7 +328,17 @@ class RandomForestRegressor(_ForestRegressor):
 class BaggingClassifier(_ForestClassifier):
     """Classification trees on bootstrap samples (section 8.2.1): a random forest that tries every predictor.
 
-    Its options are those of `RandomForestClassifier`, without `max_features`.
+    Parameters
+    ----------
+    formula, n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_samples
+    replace, importance, class_weight, random_state, missing, n_jobs
+        As for `RandomForestClassifier`.
+
+    Examples
+    --------
+    >>> import islay
+    >>> islay.BaggingClassifier("species ~ .").fit(islay.read_table("example:iris")).oob_error_ < 0.06
+    True
     """
 
     _kind = "bagging"
@@ -356,7 +366,17 @@ class BaggingClassifier(_ForestClassifier):
 class BaggingRegressor(_ForestRegressor):
     """Regression trees on bootstrap samples (section 8.2.1): a random forest that tries every predictor.
 
-    Its options are those of `RandomForestRegressor`, without `max_features`.
+    Parameters
+    ----------
+    formula, n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_samples
+    replace, importance, random_state, missing, n_jobs
+        As for `RandomForestRegressor`.
+
+    Examples
+    --------
+    >>> import islay
+    >>> islay.BaggingRegressor("petal_width ~ .").fit(islay.read_table("example:iris")).max_features_
+    4
     """
 
     _kind = "bagging"
