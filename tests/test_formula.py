@@ -210,3 +210,17 @@ def test_random_formulas_give_a_design_or_a_clear_error(rng):
         assert np.isfinite(training.X).all()
         assert_array_equal(encode(training.design, TABLE), training.X)
     assert fitted > 100
+
+
+def test_mistyped_formulas_give_a_design_or_a_clear_error(rng):
+    signs, fitted = [*"~+-*:^/()[],=.`'\"\\ 0e9_%!<&|;#$@{\n\x00\ud800é²٣"], 0
+    for _ in range(3000):
+        text = list(rng.choice(["log(y + 9) ~ bs(x, df=4) * f - 1", "y ~ I(g %in% c('a', 2e1)) + (`x` + z)^2"]))
+        for place in rng.integers(len(text) - 3, size=rng.integers(1, 4)):
+            text[place : place + rng.integers(2)] = [signs[rng.integers(len(signs))]][: rng.integers(2)]
+        try:
+            assert np.isfinite(learn("".join(text)).X).all()
+            fitted += 1
+        except islay.IslayError:
+            continue
+    assert fitted > 100

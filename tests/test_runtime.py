@@ -79,12 +79,15 @@ def test_ctrl_c_stops_a_fit(rng, classes):
 
 
 def fit_and_predict(X):
-    return islay.SVMClassifier(n_jobs=2).fit(X, X[:, 0] > X[:, 1] ** 2).decision_function(X)
+    models = [islay.SVMRegressor(), islay.LinearRegression(), islay.KNNRegressor(), islay.GAMRegressor()]
+    models += [islay.RandomForestRegressor(n_estimators=20), islay.BoostingRegressor(n_estimators=20)]
+    y = X[:, 0] + X[:, 1] ** 2 + np.sin(50 * X[:, 2])
+    return [model.set_params(n_jobs=2).fit(X, y).predict(X) for model in models]
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_fits_from_several_threads_and_after_fork(rng):
-    X = rng.normal(size=(4000, 6))
+    X = rng.normal(size=(6000, 6))
     expected = fit_and_predict(X)
     with ThreadPoolExecutor(3) as threads, multiprocessing.get_context("fork").Pool(1) as child:
         assert_array_equal(child.apply_async(fit_and_predict, [X]).get(120), expected)

@@ -87,6 +87,8 @@ def test_files_that_disagree_are_named(run, folder):
     assert "p20.csv': this file lacks 'g'" in run(f"fit {folder} 'y ~ .' --model lda --out-of-core", status=2).err
     Path("parts/p20.csv").write_text("a,b,g,y\n1,many,u,No\n")
     assert "'b' holds text here, and numbers before" in run(f"fit {folder} 'y ~ .' --model lda", status=2).err
+    Path("parts/p20.csv").write_text("a,b,g,y,more\n1,2,u,No,3\n")
+    assert "has 'more', which the first one lacks" in run(f"fit {folder} 'y ~ .' --model lda", status=2).err
     assert "would overwrite" in run(f"predict parts/p1.parquet {folder} -o parts/p2.csv", status=2).err
     assert "no CSV, Excel or Parquet file" in run("fit 'none*.csv' 'y ~ .' --model lda", status=2).err
 
@@ -103,7 +105,7 @@ def test_a_file_too_large_for_memory_gets_advice(run, mixed, monkeypatch):
 
 @pytest.mark.parametrize("how", ["", "--out-of-core"])
 def test_folders_named_for_a_columns_values_bring_that_column(run, mixed, how):
-    mixed = mixed[["a", "k", "g", "y"]].replace({"v": "v w/x"})
+    mixed = mixed[["a", "k", "g", "y"]].replace({"v": "v w/x", "w": "NA"})
     mixed.to_parquet("by", partition_cols=["g", "k"])
     run(f"fit by 'y ~ .' --model lda -o m.islay {how}")
     wanted = islay.LDA("y ~ .").fit(mixed).predict_proba(mixed)
@@ -119,3 +121,11 @@ def test_a_text_column_may_be_empty_in_the_first_files(run, mixed):
         mixed[start : start + 30].to_csv(f"late/{start}.csv", index=False)
     run("fit late 'z ~ .' --model linear --missing drop -o m.islay")
     assert_allclose(islay.load("m.islay").coef_, islay.LinearRegression("z ~ .").fit(mixed[60:]).coef_)
+
+
+def test_a_columns_first_values_settle_its_type(tmp_path):
+    pd.DataFrame({"x": [None, None], "g": ["u", "v"]}).to_parquet(tmp_path / "a.parquet")
+    (tmp_path / "b.csv").write_text("x,g\n0.5,1a\n1.5,2\n2,3\n")
+    table = pd.concat(pieces.find_pieces(str(tmp_path), Options.of(tmp_path)), ignore_index=True)
+    assert_allclose(table.x.to_numpy(), [np.nan, np.nan, 0.5, 1.5, 2])
+    assert table.g.tolist() == ["u", "v", "1a", "2", "3"]

@@ -165,6 +165,7 @@ def test_class_weights_move_the_predictions(rng):
     balanced = clone(plain).set_params(class_weight="balanced").fit(X, y)
     assert plain.oob_prediction_[y].mean() < 0.4 < 0.7 < balanced.oob_prediction_[y].mean()
     pd.testing.assert_frame_equal(balanced.importances(X, y), balanced.importances())
+    assert np.isnan(balanced.fit(X, y, np.full(2000, 10)).oob_error_)  # the rare class is in every bag
 
 
 def test_a_tree_grows_in_full_whatever_the_weights(rng):

@@ -11,7 +11,10 @@ from islay.formula.grammar import Formula
 
 _FEWEST_ROWS, _MOST_CATEGORICAL_DATES = 20, 12
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([ T]\d\d?:.*)?")
-_ID_NAME = re.compile(r"(?i:(.*[_ .-])?id|id[_ .-].*|row[_ .]?(names?|number)?|index|obs|no\.?|nr\.?|#)|.*[a-z](Id|ID)")
+_ID_NAME = re.compile(
+    r"(?i:(.*[_ .-]|customer|user|patient|subject)?id|id[_ .-].*)|.*[a-z](Id|ID)"
+    r"|(?i:row[_ .]?(names?|number|id)?|unnamed: 0|\.\.\.1|index|obs|no\.?|nr\.?|#)"
+)
 
 
 def refuse_identifiers(levels: dict[str, np.ndarray], rows: int, formula: Formula | None) -> None:
@@ -43,6 +46,6 @@ def _named(formula: Formula | None) -> set[str]:
 
 def _error(name: str, fault: str) -> DataError:
     return DataError(
-        f"Column {name!r} {fault}. Leave it out with {'. - ' + syntax.name(name).text!r} in the formula, "
+        f"Column {name!r} {fault}. Leave it out with {'. - ' + syntax.name(name).text!r} in a formula, "
         "or name it there to keep it."
     )

@@ -93,6 +93,8 @@ def _boxes(axes: Axes, chart: Boxes) -> None:
     for place, box in enumerate(drawn["boxes"]):
         box.set_facecolor("#F2BF99" if place == chart.chosen else "#CCE3F0")
     (means,) = axes.plot(chart.means, places, "D", color=canvas.INK, markersize=4, zorder=3)
+    # A box may have no width, so the chosen row is shaded too.
+    axes.axhspan(chart.chosen - 0.42, chart.chosen + 0.42, color="#F2BF99", alpha=0.35, linewidth=0, zorder=0)
     bound = axes.axvline(chart.bound, color=canvas.INK, linestyle="--", linewidth=1)
     canvas.label_axis(axes.xaxis, chart.measure, None)
     canvas.label_axis(axes.yaxis, "", chart.names)

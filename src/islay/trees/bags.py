@@ -31,14 +31,14 @@ class Bagger:
             return counts
         return np.array([self._drawn(np.random.default_rng(seed)) for seed in seeds], float)
 
-    def leaves_out_enough(self, trees: int, importance: np.ndarray) -> bool:
-        """Whether nearly all rows, by their `importance`, are out of enough bags for those to stand for the forest."""
+    def leaves_out_enough(self, trees: int, importance: np.ndarray, groups: np.ndarray) -> bool:
+        """Whether nearly all of each group, by `importance`, is out of enough bags to stand for the forest."""
         weights, share = self.weights, self.draws / self.weights.sum()
         if self._is_unweighted:
-            weights = importance = np.ones(1)
+            weights, importance, groups = np.ones(1), np.ones(1), np.zeros(1, np.intp)
         chances = np.exp(-share * weights) if self.replace else max(1 - share, 0) ** weights
         is_scarce = chances < min(_ENOUGH_CHANCE, _ENOUGH_VOTERS / trees)
-        return bool(importance @ is_scarce <= _MOST_UNJUDGED * importance.sum())
+        return bool((np.bincount(groups, importance * (is_scarce - _MOST_UNJUDGED)) <= 0).all())
 
     def _drawn(self, generator: np.random.Generator) -> np.ndarray:
         weights = self.weights

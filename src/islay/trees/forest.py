@@ -111,7 +111,8 @@ def grow_forest(sample: Sample, plan: Plan, job: Job, skipped: np.ndarray | None
     seeds = (np.random.SeedSequence(plan.seed).generate_state(plan.trees, np.uint64) >> 1).astype(np.int64)
     share = 0.6 if plan.wants_importance else 0.9
     trees, bags, falls = _grown(sample, plan, seeds, job.part(share))
-    is_fair = Bagger(sample.thinning[0], plan.draws, plan.replace).leaves_out_enough(plan.trees, sample.weights)
+    groups = sample.y.astype(np.intp) if sample.classes else np.zeros(len(sample), np.intp)
+    is_fair = Bagger(sample.thinning[0], plan.draws, plan.replace).leaves_out_enough(plan.trees, sample.weights, groups)
     known = out_of_bag.judge(trees, bags, sample, is_fair, job.part(0.1))
     rises = np.empty((2, 0))
     if plan.wants_importance:

@@ -24,7 +24,7 @@ def type_columns(grid: Grid, names: dict[str, str], options: Options) -> pd.Data
     """The data rows as a table of numbers and text."""
     usual_mark = _usual_decimal_mark(grid)
     missing = (*MISSING, *MISSING_AMONG_NUMBERS) if options.na is None else options.na
-    keys = [key for key, name in names.items() if name not in options.text]
+    keys = [key for key, name in names.items() if name not in options.text and name not in options.words]
     plain = plain_numbers(grid, keys, options.decimal_mark or usual_mark, missing)
     columns = {
         name: plain[key] if key in plain else _typed(grid, key, name, usual_mark, options)
@@ -57,7 +57,7 @@ def _typed(grid: Grid, key: str, name: str, usual_mark: str, options: Options) -
     cells = grid.single(_present(key, (*MISSING, *MISSING_AMONG_NUMBERS) if options.na is None else missing))
     marks = [options.decimal_mark] if options.decimal_mark else [usual_mark, OTHER_MARK[usual_mark]]
     mark = next((mark for mark in marks if not cells.has(f"NOT {_is_number(mark)}")), None)
-    if name not in options.numeric and _is_text(cells, mark):
+    if name in options.words or (name not in options.numeric and _is_text(cells, mark)):
         words = grid.column(_present(key, missing))
         _refuse_case_twins(words, name, options)
         return words if words.notna().any() else words.astype(float)

@@ -1,6 +1,7 @@
 """Columns that stand in the names of folders, such as year=2024, as Spark, Arrow and pandas write them."""
 
 import glob
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -32,5 +33,5 @@ def folder_columns(source: str, paths: list[Path], options: Options) -> list[dic
         return [{} for _ in paths]
     with connect() as database:
         grid = grid_of_values(database, cells, ".", 1)
-        typed = type_columns(grid, dict(zip(grid.keys, cells, strict=True)), options)
+        typed = type_columns(grid, dict(zip(grid.keys, cells, strict=True)), replace(options, na=options.na or ()))
     return [{name: typed[name].array[place : place + 1] for name in typed} for place in range(len(paths))]

@@ -29,6 +29,7 @@ class Options:
     sheet: str | int | None = None
     # The rest are for a piece of a larger table.
     expected: Sequence[str] = ()  # in the header, but not wanted
+    words: Sequence[str] = ()  # text in the first piece, and so in all
     is_part: bool = False  # it may have no rows
     is_quiet: bool = False
     gap: tuple[int, int] = (0, 0)  # after so many lines, so many others are not here

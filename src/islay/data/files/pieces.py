@@ -77,13 +77,16 @@ class Pieces:
 
 def conformed(piece: Piece, outline: pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
     """The piece with the outline's columns, or some of them, and with text where the outline has text."""
-    options, names = piece.options, list(outline.columns)
+    names = list(outline.columns)
+    options = replace(piece.options, words=[name for name in names if outline[name].dtype.kind == "O"])
     if columns is not None:
         # Every name still helps to find the header.
         options, names = replace(options, expected=names, columns=columns, others=False), columns
     table = replace(piece, options=options).read()
     if absent := [name for name in names if name not in table]:
         raise options.error(f"this file lacks {listing(absent)}, which the first one has.")
+    if extra := [name for name in table if name not in names and options.others]:
+        raise options.error(f"this file has {listing(extra)}, which the first one lacks. Name the columns to use.")
     is_text = {name: outline[name].dtype.kind == "O" for name in names}
     for name in names:
         if (
@@ -137,16 +140,17 @@ def find_pieces(source: str, options: Options) -> Pieces:
 
 def _with_late_text(pieces: list[Piece], first: pd.DataFrame) -> Pieces:
     """A column that is empty in the first piece has the type of its first values."""
-    empty = [name for name in first if first[name].dtype.kind == "f" and first[name].isna().all()]
-    text: list[str] = []
+    empty = [name for name in first if first[name].isna().all() and name not in pieces[0].options.text]
+    types: dict[str, str] = {}
     for piece in pieces[1:]:
         if empty := [name for name in empty if name not in piece.options.numeric]:
             options = replace(piece.options, expected=list(first), columns=empty, others=False, is_quiet=True)
             table = replace(piece, options=options).read()
             filled = [name for name in empty if name in table and table[name].notna().any()]
-            text += [name for name in filled if table[name].dtype.kind == "O"]
+            types |= {name: "str" for name in filled if table[name].dtype.kind == "O"}
+            types |= {name: "float" for name in filled if table[name].dtype.kind in "iuf"}
             empty = [name for name in empty if name not in filled]
-    return Pieces(pieces, first.astype(dict.fromkeys(text, "str")))
+    return Pieces(pieces, first.astype(types))
 
 
 def _pieces_of(path: Path, options: Options) -> Iterator[Piece]:
