@@ -23,14 +23,17 @@ DOTTED_DATE = r"\d+\.\d\d?\.\d+"
 def type_columns(grid: Grid, names: dict[str, str], options: Options) -> pd.DataFrame:
     """The data rows as a table of numbers and text."""
     usual_mark = _usual_decimal_mark(grid)
-    missing = (*MISSING, *MISSING_AMONG_NUMBERS) if options.na is None else options.na
     keys = [key for key, name in names.items() if name not in options.text and name not in options.words]
-    plain = plain_numbers(grid, keys, options.decimal_mark or usual_mark, missing)
+    plain = plain_numbers(grid, keys, options.decimal_mark or usual_mark, _missing_numbers(options))
     columns = {
         name: plain[key] if key in plain else _typed(grid, key, name, usual_mark, options)
         for key, name in names.items()
     }
     return pd.DataFrame(columns, index=pd.RangeIndex(grid.count()), copy=False)
+
+
+def _missing_numbers(options: Options) -> Sequence[str]:
+    return (*MISSING, *MISSING_AMONG_NUMBERS) if options.na is None else options.na
 
 
 def _number_pattern(decimal: str) -> str:
@@ -54,7 +57,7 @@ def _typed(grid: Grid, key: str, name: str, usual_mark: str, options: Options) -
     if name in options.text:
         return grid.column(_present(key, missing))
     # Trimming and looking up missing values once makes each later test a plain scan.
-    cells = grid.single(_present(key, (*MISSING, *MISSING_AMONG_NUMBERS) if options.na is None else missing))
+    cells = grid.single(_present(key, _missing_numbers(options)))
     marks = [options.decimal_mark] if options.decimal_mark else [usual_mark, OTHER_MARK[usual_mark]]
     mark = next((mark for mark in marks if not cells.has(f"NOT {_is_number(mark)}")), None)
     if name in options.words or (name not in options.numeric and _is_text(cells, mark)):

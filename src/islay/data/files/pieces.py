@@ -134,11 +134,11 @@ def find_pieces(source: str, options: Options) -> Pieces:
     ]
     for place, piece in enumerate(pieces):
         if len(first := piece.read()):
-            return _with_late_text(pieces[place:], first)
+            return _with_late_types(pieces[place:], first)
     raise options.error("the table has no rows.")
 
 
-def _with_late_text(pieces: list[Piece], first: pd.DataFrame) -> Pieces:
+def _with_late_types(pieces: list[Piece], first: pd.DataFrame) -> Pieces:
     """A column that is empty in the first piece has the type of its first values."""
     empty = [name for name in first if first[name].isna().all() and name not in pieces[0].options.text]
     types: dict[str, str] = {}
