@@ -219,3 +219,9 @@ def test_compare_tune_and_assess(run, mixed):
     run("tune data.csv 'z ~ a' -m linear --grid 'formula=z ~ a' --grid 'formula=z ~ poly(a, 2) + b' -o t.islay")
     assert islay.load("t.islay").formula == "z ~ poly(a, 2) + b"
     assert "End the name in .html" in run("compare data.csv 'y ~ a' --report data.csv", status=2).err
+
+
+def test_a_parquet_files_levels_are_the_same_in_fit_and_predict(run):
+    pd.DataFrame({"g": ["a ", "Ko\u0308ln"] * 2, "y": [1.5, 2.5] * 2}).to_parquet("t.parquet")
+    run("fit t.parquet 'y ~ g' -m tree --set min_samples_split=2 -o m.islay")
+    assert run("predict m.islay t.parquet").out.split()[1:] == ["1.5", "2.5"] * 2

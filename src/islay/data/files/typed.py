@@ -82,7 +82,8 @@ def _with_given_types(table: pd.DataFrame, names: dict[str, str], options: Optio
     columns = {}
     for key, name in options.choose(names).items():
         column = table[key]
-        if name in options.text:
+        # Stored text stays as it is, so that a prediction finds the levels that the fit saw.
+        if name in options.text and pd.api.types.infer_dtype(column) != "string":
             column = column.astype(object).map(lambda value: cell_text(value).strip(SPACES), na_action="ignore")
         elif name in options.numeric and column.dtype.kind not in "iufb":
             with connect() as database:
