@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 from datetime import datetime
 from decimal import Decimal
 
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from islay.data.files import columns, read_table
+from islay.data.files import bounds, columns, parsing, read_table
 from islay.errors import DataError, InputTypeError, IslayWarning, OptionError
 
 CLEAN = "age,wage,town\n31,1.5,Köln\n45,-20.25,Bonn\n"
@@ -114,7 +116,7 @@ def test_other_columns_settle_a_decimal_comma(read):
 
 
 def test_rows_keep_their_order_when_threads_share_the_file(read):
-    row_count = 400_000  # DuckDB hands out rows in groups of 122,880.
+    row_count = 400_000
     table = read("x,y\n" + "".join(f"{row},r{row}\n" for row in range(row_count)))
     assert table.x.tolist() == list(range(row_count))
     assert table.y.tolist() == [f"r{row}" for row in range(row_count)]
@@ -149,8 +151,30 @@ def test_the_quick_read_of_plain_numbers_agrees_with_the_full_tests(read, monkey
                 yield cell, str(error)
 
     quick = list(outcomes())
-    monkeypatch.setattr(columns, "plain_numbers", lambda *_: {})
+    monkeypatch.setattr(columns, "_likely_plain", lambda *_: [])
     assert quick == list(outcomes())
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " ", "§"])
+def test_what_the_csv_module_writes_is_read_back_in_blocks_of_any_size(read, monkeypatch, separator):
+    monkeypatch.setattr(bounds, "_BLOCK_BYTES", 37)
+    monkeypatch.setattr(parsing, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(parsing, "_LEAST_ROWS", 16)
+    random = np.random.default_rng(1)
+    words = ["a" + "".join(random.choice(list('b,\t §"\n'), size=4)) + "z" for _ in range(60)]
+    table = {"word": words, "count": list(range(60)), "late": [*range(59), 0.5], "code": [*"1" * 59, "007"]}
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([list(table), [], *zip(*table.values(), strict=True)])
+    assert values(read(text.getvalue(), sep=separator)) == table
+
+
+def test_a_quote_that_a_later_field_closes_swallows_no_rows(read):
+    with pytest.raises(DataError, match="quote on line 2"):
+        read('x,y\n1,"a\n2,b\n3,"c"\n4,d"\n')
+
+
+def test_a_field_may_be_long(read):
+    assert read(f'x,y\n1,"{"a," * 200_000}"\n').y.tolist() == ["a," * 200_000]
 
 
 def test_floats_are_read_exactly(read):
@@ -176,7 +200,7 @@ def test_floats_are_read_exactly(read):
         ("x,y\nyes,1\nYes,2\n", {}, r"column 'x' holds both 'yes' and 'Yes'.*--text x"),
         ("x,y\n1,2\n\n3,4,5\n", {}, r"line 4 has 3 fields.*header on line 1 has 2"),
         ("x,y\n1,2\n3,4\nTotal\n", {}, r"line 4 has 1 field "),
-        ("x,y\n" + "1,2\n" * 300 + "1,2,3,4,5,6,7\n", {}, r"line 302 has too many fields"),
+        ("x,y\n" + "1,2\n" * 300 + "1,2,3,4,5,6,7\n", {}, r"line 302 has 7 fields"),
         ('x,y\n1,"a\n2,b\n3,c\n', {}, r"line 2 is never closed"),
         ('x,y\n1,a\n"2,b\n3,c\n', {}, r"line [23] is never closed"),
         ('x,y\n1,a,"\n2,b\n', {}, r"line 2 is never closed"),

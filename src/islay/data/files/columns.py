@@ -1,141 +1,168 @@
-"""Give each column of a grid its type. The tests are SQL, so no Python runs once a cell."""
+"""Give each column of a grid its type. A test runs once a spelling, and plain numbers need none."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from islay.data.files.grid import SPACES, Grid, literal, trimmed
+from islay.data.files.grid import HEAD_ROWS, SPACES, Grid, grid_of_values
 from islay.data.files.options import Options, option
-from islay.data.files.plain import plain_numbers
+from islay.data.files.parsing import Cells, read_columns
 
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "NULL", "null", "?")
 # Among words, each of these could be a level.
 MISSING_AMONG_NUMBERS = (".", "-", "--", "\u2013", "\u2014", "None", "none", "na", "n.a.", "NAN", "Null")
 GROUP_MARKS = " '\u2019\u00a0\u202f"
 OTHER_MARK = {".": ",", ",": "."}
-# A number in any notation, perhaps with a currency, a percent sign or an accountant's brackets.
-NUMBER_LIKE = "[-+\u2212($€£¥ ]*[0-9.,]*[0-9][ \u00a0]?[%$€£)]?"
-DOTTED_DATE = r"\d+\.\d\d?\.\d+"
-
-
-def type_columns(grid: Grid, names: dict[str, str], options: Options) -> pd.DataFrame:
-    """The data rows as a table of numbers and text."""
-    usual_mark = _usual_decimal_mark(grid)
-    keys = [key for key, name in names.items() if name not in options.text and name not in options.words]
-    plain = plain_numbers(grid, keys, options.decimal_mark or usual_mark, _missing_numbers(options))
-    columns = {
-        name: plain[key] if key in plain else _typed(grid, key, name, usual_mark, options)
-        for key, name in names.items()
-    }
-    return pd.DataFrame(columns, index=pd.RangeIndex(grid.count()), copy=False)
-
-
-def _missing_numbers(options: Options) -> Sequence[str]:
-    return (*MISSING, *MISSING_AMONG_NUMBERS) if options.na is None else options.na
 
 
 def _number_pattern(decimal: str) -> str:
-    """A regular expression, for both DuckDB and Python, of the numbers written with this decimal mark."""
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{OTHER_MARK[decimal]}{GROUP_MARKS}][0-9]{{3}})+"
     digits = f"(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
     return f"[-+\u2212]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|[Ii]nf(?:inity)?)"
 
 
+_is_number = {mark: re.compile(_number_pattern(mark)).fullmatch for mark in OTHER_MARK}
+# In any notation, perhaps with a currency, a percent sign or an accountant's brackets; but no date such as 1.2.2024.
+_is_number_like = re.compile(
+    r"(?![0-9]+\.[0-9][0-9]?\.[0-9]+\Z)"
+    f"(?:{_number_pattern('.')}|{_number_pattern(',')}|[-+\u2212($€£¥ ]*[0-9.,]*[0-9][ \u00a0]?[%$€£)]?)"
+).fullmatch
+_is_fraction = re.compile("-?[0-9]*[.,][0-9]+").fullmatch
+_is_whole = re.compile("[-+]?[0-9]{1,99}").fullmatch
+_is_code = re.compile("0[0-9]+").fullmatch
+
+
+def type_columns(grid: Grid, names: dict[int, str], options: Options) -> pd.DataFrame:
+    """The data rows as a table of numbers and text."""
+    usual_mark = _usual_decimal_mark(grid)
+    mark, missing = options.decimal_mark or usual_mark, _missing(options, among_numbers=True)
+    numbers = _likely_plain(grid, names, mark, options)
+    plain, cells = read_columns(grid, sorted(names.keys() - numbers), numbers, mark, missing)
+    columns = {
+        name: plain[key] if key in plain else _typed(_Column(grid, name, cells.pop(key), missing), usual_mark, options)
+        for key, name in names.items()
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(grid.rows)), copy=False)
+
+
+def retyped(table: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """The table as it would be read from a CSV file."""
+    grid = grid_of_values(table.itertuples(index=False), replace(options, skip=None))
+    return type_columns(grid, dict(enumerate(table)), options)
+
+
+def _missing(options: Options, among_numbers: bool) -> set[str]:
+    usual = (*MISSING, *MISSING_AMONG_NUMBERS) if among_numbers else MISSING
+    return {"", *(spelling.strip(SPACES) for spelling in (usual if options.na is None else options.na))}
+
+
 def _usual_decimal_mark(grid: Grid) -> str:
     """A comma if it separates no fields, and the first rows hold values like 2,5 and none like 2.5."""
-    if grid.separator in (None, ","):
+    rows = grid.rows[:HEAD_ROWS]
+    if grid.separator == "," or not any("," in grid.text(row) for row in rows):
         return "."
-    cells = {cell.strip(SPACES) for _, *row in grid.head() for cell in row if cell}
-    point, comma = (set(filter(re.compile(_number_pattern(mark)).fullmatch, cells)) for mark in ".,")
+    cells = {cell for row in rows for cell in grid.fields(row)}
+    point, comma = (set(filter(_is_number[mark], cells)) for mark in ".,")
     return "," if comma > point else "."
 
 
-def _typed(grid: Grid, key: str, name: str, usual_mark: str, options: Options) -> pd.Series:
-    missing = MISSING if options.na is None else options.na
+def _likely_plain(grid: Grid, names: dict[int, str], mark: str, options: Options) -> list[int]:
+    """Judged by the first row. A wrong guess costs only time."""
+    missing = _missing(options, among_numbers=True)
+    # pandas would take -999.0 as well for a missing -999.
+    if not len(grid.rows) or any(map(_is_number["."], missing)):
+        return []
+    first, given = grid.fields(grid.rows[0]), {*options.text, *options.words}
+    likely = {key for key, cell in enumerate(first) if cell in missing or _is_number[mark](cell)}
+    return [key for key, name in names.items() if key in likely and name not in given]
+
+
+class _Column:
+    """`values` are its spellings but those of a missing number."""
+
+    def __init__(self, grid: Grid, name: str, cells: Cells, missing: Collection[str]) -> None:
+        self.grid, self.name, self.cells = grid, name, cells
+        self.is_present = np.array([spelling not in missing for spelling in cells.spellings], bool)
+        self.values = [spelling for spelling in cells.spellings if spelling not in missing]
+
+    def count(self, test: Callable[[str], object]) -> int:
+        """The rows whose values pass."""
+        return int(np.bincount(self.cells.codes)[self.is_present][[bool(test(value)) for value in self.values]].sum())
+
+    def describe(self, value: str) -> str:
+        row = self.grid.rows[np.argmax(self.cells.codes == self.cells.spellings.index(value))]
+        return f"{value!r} in column {self.name!r}, {self.grid.place(row)},"
+
+    def text(self, missing: Collection[str]) -> pd.Series:
+        levels = pd.array([None if level in missing else level for level in self.cells.spellings], dtype="str")
+        return pd.Series(levels.take(self.cells.codes), copy=False)
+
+    def numbers(self, decimal: str) -> np.ndarray:
+        table = str.maketrans(f"{decimal}\u2212", ".-", OTHER_MARK[decimal] + GROUP_MARKS)
+        plain = "\n".join(self.values).translate(table).split()
+        if self.is_present.all() and all(map(_is_whole, plain)):
+            with suppress(OverflowError):
+                return np.array(list(map(int, plain)), np.int64)[self.cells.codes]
+        numbers = np.full(len(self.is_present), np.nan)
+        numbers[self.is_present] = list(map(float, plain))
+        return numbers[self.cells.codes]
+
+
+def _typed(column: _Column, usual_mark: str, options: Options) -> pd.Series | np.ndarray:
+    name, missing = column.name, _missing(options, among_numbers=False)
     if name in options.text:
-        return grid.column(_present(key, missing))
-    # Trimming and looking up missing values once makes each later test a plain scan.
-    cells = grid.single(_present(key, _missing_numbers(options)))
+        return column.text(missing)
     marks = [options.decimal_mark] if options.decimal_mark else [usual_mark, OTHER_MARK[usual_mark]]
-    mark = next((mark for mark in marks if not cells.has(f"NOT {_is_number(mark)}")), None)
-    if name in options.words or (name not in options.numeric and _is_text(cells, mark)):
-        words = grid.column(_present(key, missing))
-        _refuse_case_twins(words, name, options)
-        return words if words.notna().any() else words.astype(float)
+    mark = next((mark for mark in marks if all(map(_is_number[mark], column.values))), None)
+    if name in options.words or (name not in options.numeric and _is_text(column, mark)):
+        if not (levels := [level for level in column.cells.spellings if level not in missing]):
+            return np.full(len(column.cells.codes), np.nan)
+        _refuse_case_twins(levels, name, options)
+        return column.text(missing)
     if mark is None:
-        raise options.error(_describe_non_number(cells, name, marks, options))
-    if not options.decimal_mark:
-        _refuse_two_readings(cells, name, mark, usual_mark, options)
-    return _numbers(cells, mark)
+        raise options.error(_describe_non_number(column, marks, options))
+    if not options.decimal_mark and mark == usual_mark:
+        _refuse_two_readings(column, OTHER_MARK[mark], options)
+    return column.numbers(mark)
 
 
-def _present(key: str, missing: Sequence[str]) -> str:
-    """SQL for a trimmed cell, or NULL where it is missing."""
-    spellings = ", ".join(literal(spelling.strip(SPACES)) for spelling in ("", *missing))
-    return f"CASE WHEN {trimmed(key)} NOT IN ({spellings}) THEN {trimmed(key)} END"
-
-
-def _matches(pattern: str) -> str:
-    return f"regexp_full_match(c0, {literal(pattern)})"
-
-
-def _is_number(decimal: str) -> str:
-    return _matches(_number_pattern(decimal))
-
-
-def _is_text(cells: Grid, mark: str | None) -> bool:
+def _is_text(column: _Column, mark: str | None) -> bool:
     """Whether the column is empty, holds codes such as 007, or is mostly words."""
-    if not cells.has("c0 IS NOT NULL"):
+    values = column.values
+    if not values or (not any(map(_is_fraction, values)) and any(map(_is_code, values))):
         return True
-    if not cells.has(_matches("-?[0-9]*[.,][0-9]+")) and cells.has(_matches("0[0-9]+")):
-        return True
-    if mark:
-        return False
-    number_like = f"{_is_number('.')} OR {_is_number(',')} OR {_matches(NUMBER_LIKE)}"
-    return 2 * cells.count(f"({number_like}) AND NOT {_matches(DOTTED_DATE)}") < cells.value("count(c0)")
+    return not mark and 2 * column.count(_is_number_like) < column.count(bool)
 
 
-def _numbers(cells: Grid, decimal: str) -> pd.Series:
-    replaced = literal(f"{decimal}\u2212{OTHER_MARK[decimal]}{GROUP_MARKS}")
-    plain = f"translate(c0, {replaced}, '.-')"
-    if decimal == "." and not cells.has("try_cast(c0 AS DOUBLE) IS NULL AND c0 IS NOT NULL"):
-        plain = "c0"  # Rewriting is slow, and most columns need none.
-    is_whole = f"regexp_full_match({plain}, '[-+]?[0-9]+') AND try_cast({plain} AS BIGINT) IS NOT NULL"
-    needs_floats = cells.has(f"c0 IS NULL OR NOT ({is_whole})")
-    return cells.column(f"CAST({plain} AS {'DOUBLE' if needs_floats else 'BIGINT'})")
-
-
-def _refuse_two_readings(cells: Grid, name: str, mark: str, usual_mark: str, options: Options) -> None:
+def _refuse_two_readings(column: _Column, unusual: str, options: Options) -> None:
     """Refuse 1,234 in a file of decimal points, and 1.234 in one of decimal commas."""
-    unusual = OTHER_MARK[usual_mark]
-    if mark != usual_mark or cells.has(f"NOT {_is_number(unusual)}"):
-        return
-    for row, value in cells.head(f"contains(c0, '{unusual}')", 1):
+    value = next((value for value in column.values if unusual in value), None)
+    if value and all(map(_is_number[unusual], column.values)):
         raise options.error(
-            f"{value!r} in column {name!r}, {cells.place(row)}, has two readings. Give "
+            f"{column.describe(value)} has two readings. Give "
             f"{option('decimal', unusual)} for a fraction, or else {option('thousands', unusual)}."
         )
 
 
-def _describe_non_number(cells: Grid, name: str, marks: list[str], options: Options) -> str:
-    mark = max(marks, key=lambda mark: cells.count(_is_number(mark)))
-    [(row, value)] = cells.head(f"NOT {_is_number(mark)}", 1)
+def _describe_non_number(column: _Column, marks: list[str], options: Options) -> str:
+    mark = max(marks, key=lambda mark: column.count(_is_number[mark]))
+    value = next(value for value in column.values if not _is_number[mark](value))
     remedies = [f"{option('na', [value])} if it means missing"]
-    if re.fullmatch(_number_pattern(OTHER_MARK[mark]), value):
+    if _is_number[OTHER_MARK[mark]](value):
         remedies = [f"{option('decimal', OTHER_MARK[mark])} if all numbers are written that way"]
-    if name not in options.numeric:
-        remedies.append(f"{option('text', [name])} if the column holds labels")
-    return (
-        f"{value!r} in column {name!r}, {cells.place(row)}, is not a plain number. "
-        f"Correct it, or give {', or '.join(remedies)}."
-    )
+    if column.name not in options.numeric:
+        remedies.append(f"{option('text', [column.name])} if the column holds labels")
+    return f"{column.describe(value)} is not a plain number. Correct it, or give {', or '.join(remedies)}."
 
 
-def _refuse_case_twins(words: pd.Series, name: str, options: Options) -> None:
+def _refuse_case_twins(levels: list[str], name: str, options: Options) -> None:
     seen: dict[str, str] = {}
-    for level in words.dropna().unique():
+    for level in levels:
         if (twin := seen.setdefault(unicodedata.normalize("NFKC", level).casefold(), level)) != level:
             raise options.error(
                 f"column {name!r} holds both {twin!r} and {level!r}, which differ only in case or width. "

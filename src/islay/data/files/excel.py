@@ -1,38 +1,33 @@
-"""One sheet of a workbook, as a grid of text."""
-
-from __future__ import annotations
+"""One sheet of a workbook, as a grid."""
 
 import io
-from typing import TYPE_CHECKING
-
-import pandas as pd
 
 from islay.data.files.grid import Grid, grid_of_values
 from islay.data.files.options import Options, option
 from islay.errors import OptionError, listing
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
-
-def excel_grid(database: DuckDBPyConnection, content: bytes, options: Options) -> Grid:
+def excel_grid(content: bytes, options: Options) -> Grid:
     """Read the chosen sheet with no header and no types, which are found as they are for CSV."""
-    from python_calamine import CalamineError
+    from python_calamine import CalamineError, SheetTypeEnum, load_workbook
 
     try:
-        with pd.ExcelFile(io.BytesIO(content), engine="calamine") as book:
-            sheet = _sheet_name(book.sheet_names, options)
-            values = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+        with load_workbook(io.BytesIO(content)) as book:
+            names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+            sheet = _sheet_name(names, options)
+            rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise options.error("this is not a whole Excel workbook, or it has a password. Save it again.") from error
     skip = options.skip or 0
-    if len(values) <= skip:
+    if len(rows) <= skip:
         after = f" after {option('skip', skip)}" if skip else ""
         raise options.error(f"sheet {sheet!r} is empty{after}.")
-    return grid_of_values(database, values.iloc[skip:], options.decimal_mark or ".", skip + 1)
+    return grid_of_values(rows[skip:], options)
 
 
 def _sheet_name(names: list[str], options: Options) -> str:
+    if not names:
+        raise options.error("the workbook has no sheet of cells.")
     if options.sheet is None:
         if len(names) > 1:
             options.warn(

@@ -9,8 +9,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from islay.data.files.columns import type_columns
-from islay.data.files.grid import connect, grid_of_values
+from islay.data.files.columns import retyped
 from islay.data.files.options import Options
 
 _MISSING = "__HIVE_DEFAULT_PARTITION__"
@@ -31,7 +30,5 @@ def folder_columns(source: str, paths: list[Path], options: Options) -> list[dic
     cells = pd.DataFrame([pairs(path) for path in paths], dtype=object)
     if cells.empty:
         return [{} for _ in paths]
-    with connect() as database:
-        grid = grid_of_values(database, cells, ".", 1)
-        typed = type_columns(grid, dict(zip(grid.keys, cells, strict=True)), replace(options, na=options.na or ()))
+    typed = retyped(cells, replace(options, na=options.na or ()))
     return [{name: typed[name].array[place : place + 1] for name in typed} for place in range(len(paths))]

@@ -1,122 +1,113 @@
-"""A file's cells as untyped text in DuckDB: the form in which CSV and Excel meet."""
+"""A file's rows, found but not yet parsed: the form in which CSV and Excel meet."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import csv
+import io
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from islay.data.files.bounds import Bounds, find_bounds
+from islay.data.files.options import Options
 
 HEAD_ROWS = 200  # The header is sought among this many rows.
 SPACES = " \t\n\u00a0\u202f\u200b\ufeff"
+_STAND_IN = "\x1f"  # for a separator of several bytes, which pandas cannot take
 
 
 @dataclass(frozen=True)
 class Grid:
-    """A table with text columns c0, c1, …, in which a field that a short line lacks is NULL."""
+    """UTF-8 text in which rows are numbered from 0, blank ones too. `rows` are those that count."""
 
-    database: DuckDBPyConnection
-    width: int
-    line: Callable[[int], int]  # From a rowid to the number that an editor or spreadsheet shows.
-    separator: str | None = None
-    table: str = "cells"
-    rows: str = "true"  # The SQL condition on the rows that count.
+    content: bytes
+    separator: str
+    bounds: Bounds
+    rows: np.ndarray
+    options: Options
+    is_sheet: bool
+
+    @classmethod
+    def of(cls, text: str, separator: str, options: Options, is_sheet: bool = False) -> Grid:
+        content = (text if text.endswith("\n") else text + "\n").replace(separator, _one_byte(separator)).encode()
+        bounds = find_bounds(content, _one_byte(separator), options)
+        return cls(content, separator, bounds, np.arange(len(bounds.widths)), options, is_sheet)
 
     @property
-    def keys(self) -> list[str]:
-        return [f"c{index}" for index in range(self.width)]
+    def mark(self) -> str:
+        """The separator as it stands in `content`."""
+        return _one_byte(self.separator)
+
+    def restored(self, cells: list[str]) -> list[str]:
+        """As they were written, but without the spaces around them."""
+        if self.mark != self.separator:
+            cells = [cell.replace(self.mark, self.separator) for cell in cells]
+        return [cell.strip(SPACES) for cell in cells]
+
+    def line(self, row: int) -> int:
+        """The number that an editor or a spreadsheet shows."""
+        return self.options.line(row if self.is_sheet else self.content.count(b"\n", 0, self.bounds.starts[row]))
 
     def place(self, row: int) -> str:
-        return f"{'line' if self.separator else 'row'} {self.line(row)}"
+        return f"{'row' if self.is_sheet else 'line'} {self.line(row)}"
 
-    def _query(self, what: str, condition: str = "true") -> str:
-        return f"SELECT {what} FROM {self.table} WHERE ({self.rows}) AND ({condition})"
+    def text(self, row: int) -> str:
+        return self.content[self.bounds.starts[row] : self.bounds.starts[row + 1] - 1].decode()
 
-    def head(self, condition: str = "true", most: int = HEAD_ROWS) -> list[tuple[Any, ...]]:
-        """The first rows that meet an SQL condition, each led by its rowid."""
-        return self.database.sql(
-            f"{self._query(', '.join(['rowid', *self.keys]), condition)} ORDER BY rowid LIMIT {most}"
-        ).fetchall()
+    def fields(self, row: int) -> list[str]:
+        text, mark = self.text(row), re.escape(self.mark)
+        if '"' not in text:
+            return self.restored(text.split(self.mark))
+        # Not by `csv`, whose limit on a field's length holds for the whole process.
+        pairs = re.findall(f'(?:(?!{mark}) )*+(?:"((?:[^"]++|"")*+)")?([^{mark}]*){mark}', text + self.mark)
+        return self.restored([quoted.replace('""', '"') + bare for quoted, bare in pairs])
 
-    def has(self, condition: str) -> bool:
-        return bool(self.database.sql(f"{self._query('1', condition)} LIMIT 1").fetchall())
+    def byte(self, offsets: np.ndarray) -> np.ndarray:
+        return np.frombuffer(self.content, np.uint8)[offsets]
 
-    def value(self, aggregate: str, condition: str = "true") -> Any:
-        return self.database.sql(self._query(aggregate, condition)).fetchall()[0][0]
+    def only(self, rows: np.ndarray) -> Grid:
+        return replace(self, rows=rows)
 
-    def count(self, condition: str = "true") -> int:
-        return self.value("count(*)", condition)
-
-    def column(self, expression: str) -> pd.Series:
-        # DuckDB runs IN as a join, which on several threads shuffles the rows.
-        return self.database.sql(f"{self._query(f'{expression} AS cell')} ORDER BY rowid").df()["cell"]
-
-    def arrays(self, expressions: dict[str, str]) -> dict[str, np.ndarray]:
-        """Several columns that are never NULL. NumPy puts the rows in order, in less time and memory than SQL."""
-        selected = ", ".join(f"{expression} AS {name}" for name, expression in expressions.items())
-        found: dict[str, Any] = self.database.sql(self._query(f"rowid AS id, {selected}")).fetchnumpy()
-        rows = found.pop("id")
-        order = slice(None) if (rows[1:] > rows[:-1]).all() else np.argsort(rows, kind="stable")
-        return {name: found.pop(name)[order] for name in expressions}
-
-    def single(self, expression: str) -> Grid:
-        """Store one computed column as c0 of a grid of its own, in place of the last such grid."""
-        query = self._query(f"rowid AS rowid, {expression} AS c0")
-        self.database.execute(f"CREATE OR REPLACE TABLE single AS {query}")
-        return replace(self, width=1, table="single", rows="true")
-
-    def without(self, condition: str) -> Grid:
-        """Leave out rows, testing the condition once and not in every later query."""
-        self.database.execute(f"CREATE TABLE left_out AS {self._query('rowid AS id', condition)}")
-        return replace(self, rows="NOT EXISTS (FROM left_out WHERE id = cells.rowid)")
+    def filled_rows(self) -> np.ndarray:
+        """Those with more than spaces and separators. Three bytes of each settle it for nearly all."""
+        first, last = self.bounds.starts[:-1], self.bounds.starts[1:] - 1
+        is_filler = np.isin(np.arange(256), list(f'{SPACES}"{self.mark}'.encode()))
+        places = (first, np.minimum(first + 1, last), np.maximum(last - 1, first))
+        is_blank = np.logical_and.reduce([is_filler[self.byte(offsets)] for offsets in places])
+        for row in np.flatnonzero(is_blank & (first < last)).tolist():
+            is_blank[row] = not any(self.fields(row))
+        return np.flatnonzero(~is_blank)
 
 
-def connect() -> DuckDBPyConnection:
-    """A database in memory that downloads nothing, prints nothing and writes no files."""
-    import duckdb
-
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": "",
-        }
-    )
-    return database.execute("SET enable_progress_bar = false")
+def _one_byte(separator: str) -> str:
+    return separator if separator.isascii() else _STAND_IN
 
 
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def tidied(text: str) -> str:
+    """With one kind of line end. macOS writes an accent apart from its letter."""
+    return normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
 
 
-def trimmed(key: str) -> str:
-    """SQL for a cell without the spaces around it; `trim` is slow, so visible ASCII ends bypass it."""
-    is_bare = f"{key} BETWEEN '!' AND '~' AND right({key}, 1) BETWEEN '!' AND '~'"
-    return f"(CASE WHEN {is_bare} THEN {key} ELSE trim({key}, {literal(SPACES)}) END)"
-
-
-def grid_of_values(database: DuckDBPyConnection, values: pd.DataFrame, decimal: str, first_row: int) -> Grid:
+def grid_of_values(rows: Iterable[Iterable[object]], options: Options) -> Grid:
     """Write typed values as a CSV file would hold them."""
-    cells = pd.DataFrame(
-        {f"c{index}": [cell_text(value, decimal) for value in values[key]] for index, key in enumerate(values)}
-    )
-    database.from_df(cells).create("cells")
-    return Grid(database, values.shape[1], lambda row: first_row + row)
+    text, decimal = io.StringIO(), options.decimal_mark or "."
+    csv.writer(text).writerows([cell_text(value, decimal) for value in row] for row in rows)
+    return Grid.of(tidied(text.getvalue()).replace("\0", "\ufffd"), ",", options, is_sheet=True)
 
 
 def cell_text(value: object, decimal: str = ".") -> str:
     """A value as a spreadsheet shows it, with every digit kept."""
+    if isinstance(value, str):
+        return normalize("NFC", value)
+    if isinstance(value, float) and value == value:
+        return str(int(value)) if value.is_integer() and abs(value) < 2**63 else str(value).replace(".", decimal)
     if pd.isna(value) is True:
         return ""
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, float):
-        return str(value).removesuffix(".0").replace(".", decimal)
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else normalize("NFC", str(value))
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)

@@ -2,50 +2,51 @@
 
 import re
 from statistics import median_high
-from typing import Any
 
-from islay.data.files.grid import SPACES, Grid, trimmed
+import numpy as np
+
+from islay.data.files.grid import HEAD_ROWS, Grid
 from islay.data.files.options import Options, option
+from islay.data.files.parsing import read_texts
 from islay.errors import counted, listing
 
+_is_total = re.compile("(?i)(grand )?(totals?|sum):?").fullmatch
 
-def find_columns(grid: Grid, options: Options) -> tuple[Grid, dict[str, str]]:
-    """Narrow the grid to its data rows, and map the key of each wanted column to its name."""
-    blank = _all_empty(grid.keys)
-    header, names = _header(grid, grid.head(f"NOT ({blank})"), options)
+
+def find_columns(grid: Grid, options: Options) -> tuple[Grid, dict[int, str]]:
+    """Narrow the grid to its data rows, and map the position of each wanted column to its name."""
+    rows = grid.filled_rows()
+    header, names = _header(grid, rows, options)
     is_one_column = len(names) == 1
-    if is_one_column and grid.separator:
+    if is_one_column and not grid.is_sheet:
         # pandas writes a missing value as "" where it would otherwise leave an empty line.
-        blank += " AND NOT (c0 = '' AND c1 IS NULL)"
-    grid = grid.without(f"rowid <= {header} OR ({blank})")
-    if not (row_count := grid.count()):
+        rows = np.union1d(rows, grid.rows[(grid.byte(grid.bounds.starts[:-1]) == ord('"')) & (grid.bounds.widths == 1)])
+    grid = grid.only(rows[rows > header])
+    if not len(grid.rows):
         if options.is_part:
-            return grid, options.choose({key: name for key, name in zip(grid.keys, names, strict=False) if name})
+            return grid, options.choose({key: name for key, name in enumerate(names) if name})
         raise options.error(f"there are no rows below the header on {grid.place(header)}.")
-    if grid.separator:
-        names = _match_fields(grid, header, names, options)
-    last_row = grid.value("max(rowid)")
-    if is_one_column and grid.line(last_row) - grid.line(header) - options.gap[1] > row_count:
+    names = _match_fields(grid, header, names, options)
+    if is_one_column and grid.rows[-1] - header > len(grid.rows):
         options.warn("the blank lines in its one column were left out. Write NA where a value is missing.")
 
-    in_use = [(key, name) for key, name in zip(grid.keys, names, strict=False) if name or _holds(grid, key)]
-    is_total = f"regexp_full_match({in_use[0][0]}, '(?i) *(grand )?(totals?|sum):? *')"
-    if grid.has(f"rowid = {last_row} AND {is_total}") and grid.count(is_total) == 1:
-        options.warn(f"{grid.place(last_row)} looks like a total, but was read as data. If it is one, remove it.")
+    unnamed = read_texts(grid, [key for key, name in enumerate(names) if not name])
+    in_use = [(key, name) for key, name in enumerate(names) if name or any(unnamed[key].spellings)]
+    _warn_of_total(grid, in_use[0][0], options)
     if in_use[0][1] in ("", "Unnamed: 0") and in_use[0][1] not in options.named:
         del in_use[0]  # Row names, from R or pandas.
     for key, name in in_use:
         if not name and options.others:
             raise options.error(
-                f"column {grid.keys.index(key) + 1} has values but no name on {grid.place(header)}. "
+                f"column {key + 1} has values but no name on {grid.place(header)}. "
                 f"Name it, or give {option('skip', grid.line(header))} if the header is further down."
             )
     return grid, options.choose(dict(in_use))
 
 
-def _header(grid: Grid, head: list[tuple[Any, ...]], options: Options) -> tuple[int, list[str]]:
+def _header(grid: Grid, filled: np.ndarray, options: Options) -> tuple[int, list[str]]:
     """The row with most of the expected names; failing that, the first too wide to be a title."""
-    rows = {row: [cell.strip(SPACES) for cell in cells if cell is not None] for row, *cells in head}
+    rows = {row: grid.fields(row) for row in filled[:HEAD_ROWS].tolist()}
     if not rows:
         raise options.error("the file is empty.")
     if options.skip is not None:
@@ -80,17 +81,18 @@ def _are_values(cells: list[str]) -> bool:
 
 def _match_fields(grid: Grid, header: int, names: list[str], options: Options) -> list[str]:
     """Refuse a ragged line. R's write.table leaves the header one field short, which is made good."""
-    extra = grid.keys[len(names) :]
-    lacks_first_name = len(names) > 1 and all(names) and not grid.has(f"{extra[0]} IS NULL")
-    if lacks_first_name and _holds(grid, extra[0]) and grid.value("count(DISTINCT c0) = count(*)"):
-        if not grid.value(f"bool_and(c0 = (rowid - {header})::VARCHAR)"):
-            options.warn("every row has one field more than the header, so the first was taken as a row name.")
-        names, extra = ["", *names], extra[1:]
+    widths = grid.bounds.widths[grid.rows]
+    if len(names) > 1 and all(names) and (widths > len(names)).all() and _first_too_long(grid, len(names)):
+        [first] = read_texts(grid, [0]).values()
+        if len(first.spellings) == len(grid.rows):
+            if first.spellings != [str(number + 1) for number in range(len(grid.rows))]:
+                options.warn("every row has one field more than the header, so the first was taken as a row name.")
+            names = ["", *names]
     last_named = max(index for index, name in enumerate(names) if name)
-    for row, *padded in grid.head(f"c{last_named} IS NULL OR NOT ({_all_empty(extra)})", 1):
-        fields = [field for field in padded if field is not None]
+    if ragged := [*grid.rows[widths <= last_named][:1], *_first_too_long(grid, len(names))]:
+        fields = grid.fields(min(ragged))
         raise options.error(
-            f"{grid.place(row)} has {counted(len(fields), 'field')} ({listing(fields, 4)}), but the "
+            f"{grid.place(min(ragged))} has {counted(len(fields), 'field')} ({listing(fields, 4)}), but the "
             f"header on {grid.place(header)} has {len(names)}. Mend or remove that line, quoting any value "
             f"that holds {grid.separator!r}; or give {option('sep', ';')} or "
             f"{option('skip', grid.line(header))} if the separator or the header is another."
@@ -98,11 +100,17 @@ def _match_fields(grid: Grid, header: int, names: list[str], options: Options) -
     return names
 
 
-def _holds(grid: Grid, key: str) -> bool:
-    return grid.has(f"{trimmed(key)} <> ''")
+def _first_too_long(grid: Grid, width: int) -> list[int]:
+    """The first row with a value beyond so many fields, if there is one."""
+    rows = grid.rows[grid.bounds.widths[grid.rows] > width]
+    ends_in_separator = grid.byte(grid.bounds.starts[rows + 1] - 2) == ord(grid.mark)
+    doubtful = rows[(grid.bounds.widths[rows] > width + 1) | ~ends_in_separator]
+    return next(([row] for row in doubtful if any(grid.fields(row)[width:])), [])
 
 
-def _all_empty(keys: list[str]) -> str:
-    """SQL that joins the cells only where the first is empty, as it seldom is."""
-    joined = f"concat({', '.join(keys)})"
-    return f"CASE WHEN {trimmed(keys[0])} <> '' THEN false ELSE {trimmed(joined)} = '' END"
+def _warn_of_total(grid: Grid, key: int, options: Options) -> None:
+    if _is_total(grid.fields(grid.rows[-1])[key]):
+        [above] = read_texts(grid.only(grid.rows[:-1]), [key]).values()
+        if not any(map(_is_total, above.spellings)):
+            place = grid.place(grid.rows[-1])
+            options.warn(f"{place} looks like a total, but was read as data. If it is one, remove it.")

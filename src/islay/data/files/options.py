@@ -6,9 +6,11 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from islay.errors import DataError, IslayWarning, OptionError, listing
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,8 @@ class Options:
 
     @classmethod
     def of(cls, source: str | os.PathLike[str], sep: str | None = None, **given: Any) -> "Options":
-        return cls(
-            repr(os.fspath(source)), sep="\t" if sep == r"\t" else sep, **given
-        )  # a shell passes the backslash on
+        # A shell passes the backslash on.
+        return cls(repr(os.fspath(source)), sep="\t" if sep == r"\t" else sep, **given)
 
     def __post_init__(self) -> None:
         for name in ("columns", "text", "numeric", "na"):
@@ -72,7 +73,12 @@ class Options:
         """The decimal mark, if it was given or follows from the thousands mark."""
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
 
-    def choose(self, names: dict[str, str]) -> dict[str, str]:
+    def line(self, lines_above: int) -> int:
+        """The number in the whole file of a line that has so many above it in the text that is parsed."""
+        line = (self.skip or 0) + lines_above + 1
+        return line + self.gap[1] * (line > self.gap[0])
+
+    def choose(self, names: dict[Key, str]) -> dict[Key, str]:
         """Keep the wanted ones of `names`, which maps each column's key to its name."""
         wanted = {key: name for key, name in names.items() if self.others or name in self.columns}
         if repeated := [name for name, count in Counter(wanted.values()).items() if count > 1]:

@@ -15,7 +15,6 @@ import pandas as pd
 from islay.data.files.columns import type_columns
 from islay.data.files.delimited import delimited_grid
 from islay.data.files.excel import excel_grid
-from islay.data.files.grid import connect
 from islay.data.files.header import find_columns
 from islay.data.files.options import Options
 from islay.data.files.typed import parquet_row_groups, read_example, read_parquet
@@ -121,10 +120,8 @@ def read_file(path: Path, options: Options) -> pd.DataFrame:
 
 
 def read_content(content: bytes, options: Options, is_excel: bool) -> pd.DataFrame:
-    with connect() as database:
-        grid = (excel_grid if is_excel else delimited_grid)(database, content, options)
-        rows, names = find_columns(grid, options)
-        return type_columns(rows, names, options)
+    grid, names = find_columns((excel_grid if is_excel else delimited_grid)(content, options), options)
+    return type_columns(grid, names, options)
 
 
 def is_parquet(path: Path, start: bytes) -> bool:

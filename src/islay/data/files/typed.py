@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from islay.data.files.columns import type_columns
-from islay.data.files.grid import SPACES, cell_text, connect, grid_of_values
+from islay.data.files.columns import retyped
+from islay.data.files.grid import SPACES, cell_text
 from islay.data.files.options import Options
 from islay.errors import suggestion
 
@@ -20,6 +20,12 @@ EXAMPLE_RESPONSES = {
     "breast_cancer": "diagnosis",
     "digits": "digit",
     "diabetes": "progression",
+}
+# DuckDB is to download nothing and write no files.
+_SELF_CONTAINED: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
 }
 
 
@@ -43,8 +49,8 @@ def _parquet(path: Path, options: Options) -> Iterator[tuple[Any, str]]:
     import duckdb
 
     try:
-        with connect() as database:
-            yield database, glob.escape(str(path.resolve()))
+        with duckdb.connect(config=_SELF_CONTAINED) as database:
+            yield database.execute("SET enable_progress_bar = false"), glob.escape(str(path.resolve()))
     except (duckdb.Error, UnicodeDecodeError) as error:
         raise options.error("this is not a whole Parquet file. Copy or write it again.") from error
 
@@ -86,8 +92,6 @@ def _with_given_types(table: pd.DataFrame, names: dict[str, str], options: Optio
         if name in options.text and pd.api.types.infer_dtype(column) != "string":
             column = column.astype(object).map(lambda value: cell_text(value).strip(SPACES), na_action="ignore")
         elif name in options.numeric and column.dtype.kind not in "iufb":
-            with connect() as database:
-                grid = grid_of_values(database, column.to_frame(), options.decimal_mark or ".", 1)
-                column = type_columns(grid, {"c0": name}, options)[name]
+            column = retyped(column.to_frame(name), options)[name]
         columns[name] = column
     return pd.DataFrame(columns, index=table.index, copy=False)
