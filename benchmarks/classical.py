@@ -58,35 +58,35 @@ def _peer(name, workload, columns):
     return getattr(import_module(module), estimator)(**settings)
 
 
-def _workload(model, name, table, rows, also_left_out=()):
+def workload(model, name, table, rows, also_left_out=(), kind=Workload):
     left_out = (*(peer for peer in PEER_NAMES if peer not in PEERS[model]), *also_left_out)
     short = {"LinearRegression": "ols", "LogisticRegression": "logistic"}.get(model, model.lower())
-    return Workload(f"{short}-{name}", table, rows, {"model": model}, short == "ols", left_out, test_rows=200_000)
+    return kind(f"{short}-{name}", table, rows, {"model": model}, short == "ols", left_out, test_rows=200_000)
 
 
 def _generated(model, name, rows, columns, classes=2):
     total = rows + min(rows, 200_000)
     if model == "LinearRegression":
-        return _workload(model, name, partial(tables.friedman, total, columns), rows)
-    return _workload(model, name, partial(tables.clusters, total, columns, classes), rows, ("glum",) * (classes > 2))
+        return workload(model, name, partial(tables.friedman, total, columns), rows)
+    return workload(model, name, partial(tables.clusters, total, columns, classes), rows, ("glum",) * (classes > 2))
 
 
 FAMILY = Family(
     [
-        _workload("LinearRegression", "diamonds", tables.diamond_price, 40_000),
+        workload("LinearRegression", "diamonds", tables.diamond_price, 40_000),
         _generated("LinearRegression", "small", 3_000, 10),
         _generated("LinearRegression", "wide", 20_000, 500),
         _generated("LinearRegression", "large", 1_000_000, 50),
-        _workload("LogisticRegression", "spam7", tables.spam7, 3_000),
-        _workload("LogisticRegression", "flights", tables.late_flights, 250_000),
+        workload("LogisticRegression", "spam7", tables.spam7, 3_000),
+        workload("LogisticRegression", "flights", tables.late_flights, 250_000),
         _generated("LogisticRegression", "wide", 20_000, 300),
         _generated("LogisticRegression", "5-classes", 100_000, 20, 5),
         _generated("LogisticRegression", "large", 1_000_000, 50),
-        _workload("LDA", "caravan", tables.caravan, 5_500),
-        _workload("LDA", "flights", tables.late_flights, 250_000),
+        workload("LDA", "caravan", tables.caravan, 5_500),
+        workload("LDA", "flights", tables.late_flights, 250_000),
         _generated("LDA", "30-classes", 100_000, 40, 30),
         _generated("LDA", "large", 1_000_000, 50),
-        _workload("QDA", "spam7", tables.spam7, 3_000),
+        workload("QDA", "spam7", tables.spam7, 3_000),
         _generated("QDA", "30-classes", 100_000, 40, 30),
         _generated("QDA", "wide", 20_000, 300),
         _generated("QDA", "large", 1_000_000, 50),

@@ -46,14 +46,15 @@ def _warm_up(estimator, data):
         estimator.fit(data["X"][rows], data["y"][rows]).predict(data["X_test"][:1200])
 
 
-def measure(make, workload, data_file, is_lazy):
+def measure(make, workload, data_file, is_lazy, is_peer):
     data = joblib.load(data_file)
-    estimator = make(workload, data["X"].shape[1])
+    estimator = make(workload, workload.width(data["X"]))
     if isinstance(estimator, RPeer):
         repeats = {"seconds": SECONDS_OF_REPEATS, "slow_seconds": SLOW_SECONDS, "repeats": MOST_REPEATS}
         fit, predict, peak, before, prediction = estimator.run(data, threads=joblib.cpu_count(), **repeats)
         return Measurement(fit, predict, workload.loss(data["y_test"], prediction), peak, peak - before)
-    warnings.filterwarnings("ignore", module="sklearn|glum")
+    estimator = workload.for_peer(estimator) if is_peer else estimator
+    warnings.filterwarnings("ignore", module="sklearn|glum|islay|benchmarks")
     _warm_up(estimator, data)
     before = _peak_megabytes()
 
@@ -73,7 +74,7 @@ def measure(make, workload, data_file, is_lazy):
 def first_use(make, workload, data_file):
     """Seconds that a first fit and prediction take beyond a second one."""
     data = joblib.load(data_file)
-    estimator = make(workload, data["X"].shape[1])
+    estimator = make(workload, workload.width(data["X"]))
     times = []
     for _ in range(2):
         start = perf_counter()

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import platform
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from statistics import geometric_mean
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 import joblib
 import numpy as np
 
+from benchmarks import unusual
 from benchmarks.families import FAMILIES
 from benchmarks.measure import first_use, measure
 
@@ -43,10 +45,11 @@ def run_workload(family, workload, contenders, data_file):
     for name in contenders:
         if name not in workload.left_out:
             try:
-                results[name] = in_new_process(measure, family.contenders[name], workload, data_file, family.is_lazy)
+                arguments = family.contenders[name], workload, data_file, family.is_lazy, name != "islay"
+                results[name] = in_new_process(measure, *arguments)
             except ModuleNotFoundError as error:
                 print(f"| {workload.name} | | {name} | left out: {error.name} is not installed |")
-            except (ValueError, RuntimeError, np.linalg.LinAlgError) as error:
+            except (ValueError, TypeError, RuntimeError, np.linalg.LinAlgError) as error:
                 print(f"| {workload.name} | | {name} | failed: {str(error)[:60]!r} |")
     peers = [result for name, result in results.items() if name not in ("islay", *family.not_compared)]
     ratios = None
@@ -69,8 +72,11 @@ def main():
     parser.add_argument("family", choices=FAMILIES)
     parser.add_argument("--only", nargs="+", metavar="WORKLOAD", help="run just these workloads")
     parser.add_argument("--contenders", nargs="+", metavar="NAME", help="run just these, such as islay")
+    parser.add_argument("--unusual", action="store_true", help="run the family's second set of workloads")
     options = parser.parse_args()
     family = FAMILIES[options.family]
+    if options.unusual:
+        family = replace(family, workloads=unusual.WORKLOADS.get(options.family, []))
     workloads = [w for w in family.workloads if w.name in (options.only or [w.name])]
     contenders = [name for name in family.contenders if name in (options.contenders or [name])]
     if not workloads or not contenders:
@@ -87,7 +93,7 @@ def main():
     print("| Workload | Size | Contender | Fit, s | Ratio | Predict, s | Ratio | Test loss | Peak MB | Added MB |")
     print("|---|---|---|--:|--:|--:|--:|--:|--:|--:|")
     with TemporaryDirectory() as folder:
-        os.environ["NUMBA_CACHE_DIR"] = folder
+        os.environ.setdefault("NUMBA_CACHE_DIR", folder)  # an empty one, for the time of compiling
         data_file = Path(folder) / "data"
         if "islay" in contenders:
             in_new_process(save_split, workloads[0], data_file)

@@ -78,6 +78,13 @@ def words(rows, columns, per_row=60):
     return X, score + 0.3 * score.std() * generator.normal(size=rows) > np.median(score)
 
 
+def counts(rows, columns):
+    """A sparse matrix with a fiftieth of its values, and a numeric response."""
+    generator = np.random.default_rng(0)
+    X = sparse.random_array((rows, columns), density=0.02, format="csr", rng=generator)
+    return X, X @ generator.normal(size=columns) + generator.normal(size=rows)
+
+
 def friedman(rows, columns):
     X, y = datasets.make_friedman1(rows, columns, noise=1, random_state=0)
     return X, (y - y.mean()) / y.std(ddof=1)

@@ -1,6 +1,5 @@
 """Forests against oneDAL and ranger; boosting against LightGBM and XGBoost."""
 
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 
@@ -9,19 +8,7 @@ import pandas as pd
 
 from benchmarks import tables
 from benchmarks.in_r import RPeer
-from benchmarks.workload import Family, Workload
-
-
-@dataclass(frozen=True)
-class FrameWorkload(Workload):
-    """A data frame with its factors and missing values left as they are."""
-
-    def split(self):
-        X, y = self.table()
-        order = np.random.default_rng(0).permutation(len(y))
-        train, test = order[: self.train_rows], order[self.train_rows :][: self.test_rows]
-        y = np.unique(y, return_inverse=True)[1]
-        return {"X": X.iloc[train], "y": y[train], "X_test": X.iloc[test], "y_test": y[test]}
+from benchmarks.workload import Family, FrameWorkload, Workload
 
 
 class OnCodes:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 
@@ -20,20 +21,74 @@ class Workload:
     test_rows: int = 20_000
 
     def split(self):
-        """Shuffled training and test rows, standardised if dense, so that every contender solves one problem."""
+        """Shuffled training and test rows."""
         X, y = self.table()
         if not self.regression:
             y = np.unique(y, return_inverse=True)[1]
         order = np.random.default_rng(0).permutation(len(y))
         train, test = order[: self.train_rows], order[self.train_rows :][: self.test_rows]
+        X, X_test = self.rows(X, train, test)
+        return {"X": X, "y": y[train], "X_test": X_test, "y_test": y[test]}
+
+    def rows(self, X, train, test):
+        """Standardised if dense, so that every contender solves one problem."""
         if not sparse.issparse(X):
             X = X[:, np.ptp(X[train], axis=0) > 0]
             X = (X - X[train].mean(axis=0)) / X[train].std(axis=0, ddof=1)
-        return {"X": X[train], "y": y[train], "X_test": X[test], "y_test": y[test]}
+        return X[train], X[test]
+
+    def width(self, X):
+        return X.shape[1]
+
+    def for_peer(self, estimator):
+        return estimator
 
     def loss(self, truth, prediction):
         """Mean squared error, or the share misclassified."""
         return float(np.mean((truth - prediction) ** 2 if self.regression else truth != prediction))
+
+
+class RawWorkload(Workload):
+    """A matrix in its own units and type."""
+
+    def rows(self, X, train, test):
+        return X[train], X[test]
+
+
+class FrameWorkload(Workload):
+    """A data frame with its factors and missing values left as they are."""
+
+    def rows(self, X, train, test):
+        return X.iloc[train], X.iloc[test]
+
+
+class DummiesWorkload(FrameWorkload):
+    """A data frame for methods whose peers take only numbers. Their times include encoding it, as islay's do."""
+
+    def width(self, X):
+        return pd.get_dummies(X[:1], drop_first=True).shape[1]
+
+    def for_peer(self, estimator):
+        return _OnDummies(estimator)
+
+
+class _OnDummies:
+    def __init__(self, estimator):
+        self.estimator = estimator
+
+    def fit(self, X, y):
+        X = pd.get_dummies(X, drop_first=True).to_numpy(float)
+        self.center, self.spread = X.mean(axis=0), np.maximum(X.std(axis=0, ddof=1), 1e-9)
+        self.estimator.fit(self._standardised(X), y)
+        return self
+
+    def predict(self, X):
+        return self.estimator.predict(self._standardised(pd.get_dummies(X, drop_first=True).to_numpy(float)))
+
+    def _standardised(self, X):
+        X -= self.center
+        X /= self.spread
+        return X
 
 
 @dataclass(frozen=True)
