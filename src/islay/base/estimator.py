@@ -93,6 +93,10 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     @abstractmethod
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture: ...
 
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        """What `tune` and `compare` try, for a fit to `width` columns and to rows of at least that total weight."""
+        return {}
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model.
 

@@ -1,7 +1,7 @@
-"""What values an option may take, and how a model file holds them."""
+"""What values an option may take, which are worth trying, and how a model file holds them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -63,6 +63,15 @@ CLASS_WEIGHT = (
     | one_of("balanced")
     | NONE
 )
+
+Choices = dict[str, list[Any]]
+"""The values to try for some options."""
+
+
+def rounded(values: Iterable[float]) -> list[float]:
+    """To two digits, so that a grid reads well."""
+    return [float(f"{value:.2g}") for value in values]
+
 
 Stored = Cell | tuple[tuple[Cell, Cell], ...] | tuple[float, ...]
 

@@ -15,7 +15,7 @@ from islay.base.tasks import ScoringClassifier, finite_results
 from islay.data.table import as_table
 from islay.design.coding import Coding
 from islay.design.response import Classes
-from islay.design.training import Streaming, read_weights
+from islay.design.training import Streaming, Training, read_weights
 from islay.discriminant import picture, report
 from islay.discriminant.fitting import fit_gaussians
 from islay.discriminant.gaussians import Gaussians
@@ -72,6 +72,9 @@ class _Discriminant(ScoringClassifier[Gaussians]):
         moments = class_moments(training.rows(job), totals, self._is_pooled)
         names = (training.classes.names, design.column_names())
         return fit_gaussians(moments, totals, priors / priors.sum(), shrinkage, names)
+
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        return {"shrinkage": [0.0, 0.01, 0.1, 0.3, 0.7]}
 
     def _given_priors(self, classes: Classes) -> np.ndarray:
         assert self.priors is not None

@@ -16,7 +16,7 @@ from islay.base.options import Rule
 from islay.base.tasks import finite_results
 from islay.base.view import View
 from islay.design.coding import Coding
-from islay.design.training import Streaming
+from islay.design.training import Streaming, Training
 from islay.errors import ConvergenceWarning, SeparationWarning
 from islay.gam import contributions, report
 from islay.gam.adequacy import residual_pattern
@@ -53,6 +53,9 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
         if not fit.converged:
             warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=5)
         return fit
+
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        return {"select": [False, True]}
 
     def _interval_rows(self, X: Any, reach: float, **more: Any) -> np.ndarray:
         fit = self._solution

@@ -13,7 +13,7 @@ from islay.base.lazy import by_partition
 from islay.base.likelihood import Standing
 from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results, scores_against_first
-from islay.design.training import Streaming
+from islay.design.training import Streaming, Training
 from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
 from islay.glm import intervals
 from islay.glm.causes import find_causes
@@ -86,6 +86,9 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         if not fit.converged:
             warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=4)
         return solution
+
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        return {} if self.firth else {"alpha": [0.0, 0.01, 0.1, 1.0, 10.0, 100.0]}
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return scores_against_first(self._predictor.values(X))

@@ -79,6 +79,10 @@ class _Neighbors(Estimator[Memory]):
         with np.errstate(over="ignore"):
             return replace(memory, k=k, errors=np.nan_to_num(errors * unit * unit))
 
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        counts = (1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 70, 100, 150)
+        return {"n_neighbors": [count for count in counts if count <= max(rows / 2, 1)]}
+
     def _queries(self, columns: Columns) -> Queries:
         design = self._fitted.design
         design.require_usable(columns)

@@ -16,7 +16,7 @@ from islay.results.text import Cell
 from islay.runtime.job import Job
 from islay.selection import search
 from islay.selection.folds import Folding, Folds, Split
-from islay.selection.grids import Grid, usual_grid
+from islay.selection.grids import Grid
 from islay.selection.metrics import Judge, Metric, metric_named
 from islay.selection.study import Study
 from islay.selection.trials import with_settings
@@ -77,7 +77,7 @@ class Setting:
         study = self.study
         width = model._prepare(study.table, study.given_y, study.given_weights, job).design.width
         rows = share * min(study.weights[split.train].sum() for split in self.folds.splits[:50])
-        usual, defaults = usual_grid(model, study, width, rows), type(model)().get_params()
+        usual, defaults = model._usual_grid(study.training, width, rows), type(model)().get_params()
         # An option that the user has set stays as it is.
         return Grid.of({name: own for name, own in usual.items() if getattr(model, name) == defaults[name]}, model)
 

@@ -25,15 +25,13 @@ from islay.results.summary import Summary
 from islay.runtime.job import Job
 from islay.svm import calibration, picture, report
 from islay.svm.fitting import Machines, fit_classifier, fit_regressor, regression_problem
+from islay.svm.kernels import ALIASES, KERNELS, MOST_DEGREE, Kernel
 from islay.svm.multiclass import MachineRows, Scheme
 from islay.svm.path import values_along
 from islay.svm.problem import CACHE_MEGABYTES, Limits, Problem, default_steps
 from islay.svm.shared import MachineClassifier, MachineModel
-from islay.svm.space import KERNELS, MOST_DEGREE, Kernel
 from islay.svm.trainer import Trainer
 
-# scikit-learn's names for the same kernels.
-_ALIASES = {"rbf": "radial", "poly": "polynomial"}
 # Up to here a solution to full precision takes about as long as checking the input does.
 _FEW_ROWS = 200
 
@@ -53,7 +51,7 @@ class _KernelMachine(MachineModel[Machines]):
 
     _solution_type = Machines
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "kernel": Rule(options.one_of(*KERNELS).wanted, options.one_of(*KERNELS, *_ALIASES).accepts) | options.FUNCTION,
+        "kernel": Rule(options.one_of(*KERNELS).wanted, options.one_of(*KERNELS, *ALIASES).accepts) | options.FUNCTION,
         "C": options.POSITIVE,
         "gamma": options.POSITIVE | options.NONE,
         "degree": options.whole_number(1, MOST_DEGREE),
@@ -67,7 +65,7 @@ class _KernelMachine(MachineModel[Machines]):
     def _kernel(self) -> Kernel:
         if callable(self.kernel):
             return Kernel("function", function=self.kernel)
-        name = _ALIASES.get(self.kernel, self.kernel)
+        name = ALIASES.get(self.kernel, self.kernel)
         if name == "precomputed" and self.formula is not None:
             raise OptionError("A precomputed kernel takes the matrix itself, so it cannot have a formula.")
         given = Kernel(name, None if self.gamma is None else float(self.gamma), int(self.degree), float(self.coef0))
@@ -79,6 +77,9 @@ class _KernelMachine(MachineModel[Machines]):
         steps = default_steps(rows) if self.max_iter is None else int(self.max_iter)
         limits = Limits(tolerance, aim, steps, int(min(self.cache_size, 2**40) * 2**20))
         return Trainer(training, self._kernel(), bool(self.standardize), limits, job)
+
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        return self._kernel().form.usual_grid(lambda: width * (1 if self.standardize else _mean_variance(training)))
 
     @abstractmethod
     def _outputs_along(self, trainer: Trainer, along: Along) -> list[np.ndarray]: ...
@@ -110,6 +111,11 @@ class _KernelMachine(MachineModel[Machines]):
         if "gamma" not in settings:
             raise AttributeError("Only the radial and polynomial kernels have a gamma.")
         return settings["gamma"]
+
+
+def _mean_variance(training: Training) -> float:
+    numbers = training.columns.window(slice(None, None, len(training.y) // 1000 + 1)).numbers
+    return float(np.nanvar(numbers, axis=0).mean() if numbers.size else 0) or 1.0
 
 
 def _has_probabilities(model: "SVMClassifier") -> bool:

@@ -17,10 +17,10 @@ from islay.svm import report
 from islay.svm.fitting import Machines
 from islay.svm.hyperplanes import SIDES, Goal, Hyperplanes, fit_hyperplanes
 from islay.svm.kernel_machines import SVMClassifier
+from islay.svm.kernels import USUAL_COSTS, Kernel
 from islay.svm.multiclass import Scheme
 from islay.svm.problem import CACHE_MEGABYTES, Limits, default_steps
 from islay.svm.shared import MachineClassifier, one_or_each
-from islay.svm.space import Kernel
 from islay.svm.trainer import Trainer
 
 _TOLERANCE = 1e-9
@@ -163,6 +163,9 @@ class SupportVectorClassifier(_HyperplaneClassifier):
             raise OptionError("Give C or budget, not both: each one decides the other.")
         goal = Goal(cost=float(self.C or 1)) if self.budget is None else Goal(budget=float(self.budget))
         return self._fit_hyperplanes(training, weights_with_classes(training, self.class_weight), goal, job)
+
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        return {"C": list(USUAL_COSTS)} if self.budget is None else {}
 
     def _along_cost(self, *arguments: Any) -> list[np.ndarray]:
         """The linear kernel has the same hyperplanes, and a tolerance that is enough to compare them."""

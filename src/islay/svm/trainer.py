@@ -12,11 +12,12 @@ from islay.design.training import Training
 from islay.runtime.job import Job, slices
 from islay.svm import quick_loops
 from islay.svm.embedded import DensePoints, Embedded
+from islay.svm.kernels import Kernel
 from islay.svm.points import Points
 from islay.svm.problem import Limits, Machine, Problem
 from islay.svm.smo_loops import MOST_ROWS
 from islay.svm.solver import solve, solve_linear
-from islay.svm.space import Kernel, learn_space, training_table
+from islay.svm.space import learn_space, training_table
 
 Result = TypeVar("Result")
 _SHARES_OF_CACHE = 4

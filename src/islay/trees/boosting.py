@@ -84,6 +84,12 @@ class _Boosting(TreeModel[Stages]):
         stopping = Stopping(self.validation_fraction, int(self.n_iter_no_change)) if self.early_stopping else None
         return boost_stages(sample, settings, int(self.n_estimators), job, stopping)
 
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        stages = [5, 10, 20, 35, 50, 75, 100, 150, 200, 300]
+        if rows > 10_000:
+            return {"max_depth": [2, 4, 6], "n_estimators": [*stages, 500, 1000]}
+        return {"max_depth": [1, 2, 4], "n_estimators": stages}
+
     def _staged_scores(self, X: Any, stages: Iterable[int] | None) -> Iterator[np.ndarray]:
         """Mistakes are raised at once, and the scores are found a few stages at a time."""
         fit, columns = self._solution, self._columns(X)

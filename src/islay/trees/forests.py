@@ -71,6 +71,12 @@ class _Forest(TreeModel[Forest]):
         is_skipped[training.positions] = False
         return grow_forest(sample, plan, job, np.flatnonzero(is_skipped))
 
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        if not hasattr(self, "max_features"):  # bagging
+            return {"min_samples_leaf": [1, 3, 10]}
+        usual = math.sqrt(width) if self._classifies else width / 3
+        return {"max_features": sorted({int(min(max(usual * share, 1), width)) for share in (0.5, 1, 2)})}
+
     def _columns_tried(self, width: int) -> int:
         wanted = getattr(self, "max_features", None)
         if not isinstance(wanted, Integral):

@@ -47,6 +47,15 @@ class _Tree(TreeModel[PrunedTree]):
             choice = Choice(folds.masks(self.cv, training, sample, self._seed()), alpha == "1se")
         return fit_tree(sample, limits, job, choice, getattr(self, "prune_by", "error") == "error")
 
+    def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
+        """As rpart's cp: shares of the error of the root."""
+        y, weights = training.y, training.weights
+        if self._classifies:
+            root = 1 - np.bincount(y, weights).max() / weights.sum()
+        else:
+            root = np.average(np.square(y - np.average(y, weights=weights)), weights=weights)
+        return {"ccp_alpha": [*options.rounded(root * np.geomspace(0.5, 0.5 / max(rows, 10), 16)), 0.0]}
+
     def _checked_options(self) -> dict[str, Any]:
         """A model file holds no splitter, so the fit notes only how many splits there were."""
         chosen = super()._checked_options()
