@@ -1,59 +1,77 @@
-"""The one table of models by name, for `load` and the command line. It imports a family only when asked."""
+"""The one table of models by name, for `load`, `compare` and the command line. It imports a family when asked."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
 from islay.errors import InputTypeError, ModelFileError, OptionError, listing, suggestion
 
-ESTIMATORS = {
-    "LinearRegression": "islay.linear.regression",
-    "LogisticRegression": "islay.linear.logistic",
-    "LDA": "islay.discriminant.estimators",
-    "QDA": "islay.discriminant.estimators",
-    "KNNClassifier": "islay.neighbors.estimators",
-    "KNNRegressor": "islay.neighbors.estimators",
-    "GAMClassifier": "islay.gam.estimators",
-    "GAMRegressor": "islay.gam.estimators",
-    "TreeClassifier": "islay.trees.single",
-    "TreeRegressor": "islay.trees.single",
-    "BaggingClassifier": "islay.trees.forests",
-    "BaggingRegressor": "islay.trees.forests",
-    "RandomForestClassifier": "islay.trees.forests",
-    "RandomForestRegressor": "islay.trees.forests",
-    "BoostingClassifier": "islay.trees.boosting",
-    "BoostingRegressor": "islay.trees.boosting",
-    "MaximalMarginClassifier": "islay.svm.margin_classifiers",
-    "SupportVectorClassifier": "islay.svm.margin_classifiers",
-    "SVMClassifier": "islay.svm.kernel_machines",
-    "SVMRegressor": "islay.svm.kernel_machines",
-}
+LINEAR, CURVED, COMPLICATED = SHAPES = "linear", "moderately curved", "complicated"
 
 
 @dataclass(frozen=True)
 class Model:
-    """The estimators that a short name stands for."""
+    """The estimators that a short name stands for, and how `compare` treats them."""
 
+    module: str
     classification: str | None
-    regression: str | None = None
+    regression: str | None
+    shape: str  # of the boundary that it can draw
+    rank: int  # of two models of one shape that do about as well, the lower is chosen
+    turn: int | None  # cheap ones run first, so that a time limit cuts the costly ones; None runs only if asked for
+    cost: int = 1  # roughly its share of the time, for the progress bar
+    threads_from: int = 100_000  # the values in a table from which fits gain by running side by side
+    is_tuned: bool = True
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def by_task(self) -> dict[str, str]:
+        named = {"classification": self.classification, "regression": self.regression}
+        return {task: name for task, name in named.items() if name}
 
 
 MODELS = {
-    "linear": Model(None, "LinearRegression"),
-    "logistic": Model("LogisticRegression"),
-    "lda": Model("LDA"),
-    "qda": Model("QDA"),
-    "knn": Model("KNNClassifier", "KNNRegressor"),
-    "gam": Model("GAMClassifier", "GAMRegressor"),
-    "tree": Model("TreeClassifier", "TreeRegressor"),
-    "bagging": Model("BaggingClassifier", "BaggingRegressor"),
-    "forest": Model("RandomForestClassifier", "RandomForestRegressor"),
-    "boosting": Model("BoostingClassifier", "BoostingRegressor"),
-    "margin": Model("MaximalMarginClassifier"),
-    "svc": Model("SupportVectorClassifier"),
-    "svm": Model("SVMClassifier", "SVMRegressor"),
-}
+    "linear": Model("linear.regression", None, "LinearRegression", LINEAR, rank=1, turn=1),
+    "logistic": Model("linear.logistic", "LogisticRegression", None, LINEAR, rank=2, turn=2, is_tuned=False),
+    "lda": Model("discriminant.estimators", "LDA", None, LINEAR, rank=3, turn=3),
+    "qda": Model("discriminant.estimators", "QDA", None, CURVED, rank=6, turn=4),
+    "knn": Model(
+        "neighbors.estimators", "KNNClassifier", "KNNRegressor", COMPLICATED,
+        rank=9, turn=8, cost=3, threads_from=10_000,
+    ),
+    "gam": Model(
+        "gam.estimators", "GAMClassifier", "GAMRegressor", CURVED,
+        rank=7, turn=5, cost=3, threads_from=10_000, is_tuned=False,
+    ),
+    "tree": Model(
+        "trees.single", "TreeClassifier", "TreeRegressor", COMPLICATED,
+        rank=8, turn=6, cost=3, options={"min_samples_split": 10, "min_samples_leaf": 5},
+    ),
+    "bagging": Model(
+        "trees.forests", "BaggingClassifier", "BaggingRegressor", COMPLICATED,
+        rank=11, turn=11, cost=10, threads_from=0, is_tuned=False,
+    ),
+    "forest": Model(
+        "trees.forests", "RandomForestClassifier", "RandomForestRegressor", COMPLICATED,
+        rank=12, turn=10, cost=15, threads_from=0,
+    ),
+    "boosting": Model(
+        "trees.boosting", "BoostingClassifier", "BoostingRegressor", COMPLICATED,
+        rank=13, turn=9, cost=25, threads_from=2000,
+    ),
+    # A hard margin is svc at an endless cost, so it adds nothing to a comparison.
+    "margin": Model("svm.margin_classifiers", "MaximalMarginClassifier", None, LINEAR, rank=5, turn=None),
+    "svc": Model(
+        "svm.margin_classifiers", "SupportVectorClassifier", None, LINEAR,
+        rank=4, turn=7, cost=10, threads_from=2000,
+    ),
+    "svm": Model(
+        "svm.kernel_machines", "SVMClassifier", "SVMRegressor", COMPLICATED,
+        rank=10, turn=12, cost=30, threads_from=2000,
+    ),
+}  # fmt: skip
+ESTIMATORS = {name: f"islay.{model.module}" for model in MODELS.values() for name in model.by_task.values()}
 
 
 def estimator_class(name: str) -> Any:
@@ -62,7 +80,7 @@ def estimator_class(name: str) -> Any:
 
 def short_name(estimator: Any) -> str:
     """Of an estimator's class."""
-    return next(name for name, model in MODELS.items() if estimator._stored_name() in vars(model).values())
+    return next(name for name, model in MODELS.items() if estimator._stored_name() in model.by_task.values())
 
 
 def model_named(name: str) -> Model:

@@ -77,7 +77,7 @@ def prepare_model(request: Request, name: str, options: dict[str, Any]) -> tuple
     if "formula" in options:
         raise OptionError("The formula is the command's second argument, not an option to set.")
     loaded = load_table(request)
-    tasks = {task: estimator_class(own) for task, own in vars(model).items() if own is not None}
+    tasks = {task: estimator_class(own) for task, own in model.by_task.items()}
     suited = [task for task, estimator in tasks.items() if options.keys() <= estimator().get_params().keys()]
     only = None
     if len(tasks) == 1:

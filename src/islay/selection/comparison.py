@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from islay.catalog import LINEAR, SHAPES
 from islay.errors import OptionError, suggestion
 from islay.results.charts import Boxes, Charts
 from islay.results.summary import Reported, Summary, Table, number
 from islay.results.text import Cell
 from islay.selection.assessment import Assessment, heading
-from islay.selection.entrants import BASELINE, SHAPES, Entrant, bends
+from islay.selection.entrants import BASELINE, Entrant, bends
 from islay.selection.search import simplest_within
 from islay.selection.setting import Setting
 from islay.selection.tuning import Tuning
@@ -103,8 +104,8 @@ class Standings:
             return f"{least.name} leads the baseline by no more than the folds' noise, so there may be no {subject}."
         if shape != chosen.entrant.shape:
             return f"The {subject} looks {shape}: {chosen.name} could have curved, but its smooths came out straight."
-        place = list(SHAPES).index(shape)
-        simpler, richer = ran & set(list(SHAPES)[:place]), ran & set(list(SHAPES)[place + 1 :])
+        place = SHAPES.index(shape)
+        simpler, richer = ran & set(SHAPES[:place]), ran & set(SHAPES[place + 1 :])
         if not simpler | richer:
             return f"Only models for a {shape} {subject} were run, so this says nothing of its shape."
         reasons = [f"no simpler model comes within a standard error of {least.name}"] * bool(simpler)
@@ -137,7 +138,7 @@ class Comparison(Reported):
         """What `best` draws: "linear", "moderately curved" or "complicated", or None for the baseline."""
         entrant = self._standings.chosen.entrant
         is_straight = entrant.kind == "gam" and self.best._is_straight and not bends(self.best.formula)
-        return "linear" if is_straight else entrant.shape
+        return LINEAR if is_straight else entrant.shape
 
     @property
     def verdict(self) -> str:

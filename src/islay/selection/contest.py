@@ -11,6 +11,7 @@ import numpy as np
 
 from islay.base import options
 from islay.base.lazy import gathered
+from islay.catalog import MODELS
 from islay.data.table import as_table
 from islay.design.task import task_of
 from islay.errors import DataError, IslayError, IslayWarning
@@ -27,9 +28,6 @@ from islay.selection.setting import Setting, noted_warnings
 from islay.selection.trials import Settings, Trial, with_settings
 from islay.selection.tuning import Tuning, settings_text
 from islay.selection.validation import CrossValidation, fold_notes
-
-# Roughly each kind's share of the time, for the progress bar.
-_COSTS = {"svc": 10, "knn": 3, "tree": 3, "gam": 3, "boosting": 25, "forest": 15, "bagging": 10, "svm": 30}
 
 
 def compare(
@@ -120,7 +118,7 @@ def _run_all(field: list[Entrant], setting: Setting, time_limit: float | None, j
     constant, end = entrants.constant_forecast(setting.study, setting.metric), monotonic() + (time_limit or np.inf)
     forecasts = tuple(constant.repeated(len(test)) for test in setting.tests)
     records = [Record(field[0], CrossValidation(field[0].name, setting, forecasts))]
-    costs = np.array([_COSTS.get(entrant.kind, 1) for entrant in field[1:]])
+    costs = np.array([MODELS[entrant.kind].cost for entrant in field[1:]])
     for entrant, share in zip(field[1:], costs / costs.sum(), strict=True):
         start, part = monotonic(), job.part(share)
         allowed = (end - start) / (1 if entrant is field[-1] else 2)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from islay.catalog import MODELS, estimator_class, model_named, short_name
+from islay.catalog import CURVED, LINEAR, MODELS, SHAPES, estimator_class, model_named, short_name
 from islay.data.parts import Part
 from islay.data.table import without
 from islay.design import smooth_terms
@@ -22,16 +22,6 @@ from islay.selection.study import Study
 from islay.selection.trials import with_settings
 
 BASELINE = "baseline"
-SHAPES = {
-    "linear": ("linear", "logistic", "lda", "svc", "margin"),
-    "moderately curved": ("qda", "gam"),
-    "complicated": ("tree", "knn", "svm", "bagging", "forest", "boosting"),
-}
-BY_SIMPLICITY = [BASELINE, *(name for names in SHAPES.values() for name in names)]
-# Cheap ones run first, so that a time limit cuts the costly ones. A hard margin is svc at an endless cost.
-_USUAL = ("linear", "logistic", "lda", "qda", "gam", "tree", "svc", "knn", "boosting", "forest", "bagging", "svm")
-_UNTUNED = ("logistic", "gam", "bagging")  # the book's plain fit, and two that need no tuning
-_OPTIONS: dict[str, dict[str, Any]] = {"tree": {"min_samples_split": 10, "min_samples_leaf": 5}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +36,17 @@ class Entrant:
     @property
     def shape(self) -> str | None:
         """What the model can draw, or None for the baseline."""
-        kind = "svc" if getattr(self.model, "kernel", None) == "linear" else self.kind
-        shape = next((shape for shape, kinds in SHAPES.items() if kind in kinds), None)
-        return (
-            "moderately curved" if shape == "linear" and self.kind != BASELINE and bends(self.model.formula) else shape
-        )
+        if self.kind == BASELINE:
+            return None
+        shape = LINEAR if getattr(self.model, "kernel", None) == "linear" else MODELS[self.kind].shape
+        return CURVED if shape == LINEAR and bends(self.model.formula) else shape
 
     @property
     def complexity(self) -> float:
-        return [None, *SHAPES].index(self.shape) + BY_SIMPLICITY.index(self.kind) / len(BY_SIMPLICITY)
+        """By shape, and within it by rank."""
+        if (shape := self.shape) is None:
+            return 0.0
+        return SHAPES.index(shape) + 1 + MODELS[self.kind].rank / (1 + max(own.rank for own in MODELS.values()))
 
 
 def bends(formula: str | None) -> bool:
@@ -95,7 +87,7 @@ def listed(models: Any, classifies: bool) -> dict[str, Any]:
     """Short names or estimators, by the names that they get in the results."""
     task = "classification" if classifies else "regression"
     if models is None:
-        return {name: name for name in _USUAL if getattr(MODELS[name], task)}
+        models = [name for name, model in MODELS.items() if model.turn is not None and task in model.by_task]
     if isinstance(models, Mapping):
         named = {str(name): model for name, model in models.items()}
     else:
@@ -103,19 +95,18 @@ def listed(models: Any, classifies: bool) -> dict[str, Any]:
         named = {own if isinstance(own, str) else short_name(type(usable(own))): own for own in given}
         if len(named) < len(given):
             raise OptionError("Two of the models have one name. Give a dict from a name to each model.")
-    named.pop(BASELINE) if named.get(BASELINE) == BASELINE else None
+    if named.get(BASELINE) == BASELINE:
+        del named[BASELINE]
     if not named or BASELINE in named:
         raise OptionError(f"models must list at least one model, and none of its own may be called {BASELINE!r}.")
     for name, own in named.items():
-        if not (getattr(model_named(own), task) if isinstance(own, str) else usable(own)._classifies == classifies):
+        if not (task in model_named(own).by_task if isinstance(own, str) else usable(own)._classifies == classifies):
             raise OptionError(f"The model {name!r} does not do {task}, which is the task. task= (--task) sets it.")
-    order = {kind: place for place, kind in enumerate(_USUAL)}
-    return dict(
-        sorted(
-            named.items(),
-            key=lambda item: order.get(item[1] if isinstance(item[1], str) else short_name(type(item[1])), 99),
-        )
-    )
+    return dict(sorted(named.items(), key=lambda item: MODELS[_kind_of(item[1])].turn or np.inf))
+
+
+def _kind_of(model: Any) -> str:
+    return model if isinstance(model, str) else short_name(type(model))
 
 
 def entrants(
@@ -131,22 +122,19 @@ def entrants(
     if not isinstance(grids, Mapping) or (unknown := grids.keys() - named.keys()):
         wrong = f", and not {listing(sorted(map(str, unknown)))}" if isinstance(grids, Mapping) else ""
         raise OptionError(f"grids must be a dict from some of {listing(named, 20)} to a grid{wrong}.")
-    found, classifies = [first], first.model._classifies
+    found, task = [first], "classification" if first.model._classifies else "regression"
     for name, own in named.items():
+        kind = _kind_of(own)
         if isinstance(own, str):
-            kind, names = own, MODELS[own]
-            model = estimator_class((names.classification if classifies else names.regression) or "")(
-                **_OPTIONS.get(own, {})
-            )
+            model = estimator_class(MODELS[kind].by_task[task])(**MODELS[kind].options)
             wanted = {"random_state": seed, "probability": needs_probabilities}
             model.set_params(**{key: value for key, value in wanted.items() if hasattr(model, key)})
         else:
-            kind, model = short_name(type(own)), usable(own)
+            model = usable(own)
         text = model.formula or _formula_for(kind == "gam", formula, table)
         model = with_settings(model, {"formula": text, "missing": first.model.missing, "n_jobs": first.model.n_jobs})
-        found.append(
-            Entrant(name, kind, model, grids.get(name, None if isinstance(own, str) and own not in _UNTUNED else {}))
-        )
+        is_tuned = isinstance(own, str) and MODELS[kind].is_tuned
+        found.append(Entrant(name, kind, model, grids.get(name, None if is_tuned else {})))
     return found
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from islay.catalog import short_name
+from islay.catalog import MODELS, short_name
 from islay.data.columns import Factor
 from islay.data.parts import Part
 from islay.data.table import Table
@@ -19,15 +19,6 @@ from islay.formula.grammar import parse_formula
 from islay.runtime.job import Job
 
 _ANY_MODEL = Coding(levels_as_codes=True, allows_missing=True, takes_smooths=True)
-_VALUES_WORTH_THREADS = {
-    "svm": 2000,
-    "svc": 2000,
-    "boosting": 2000,
-    "forest": 0,
-    "bagging": 0,
-    "knn": 10_000,
-    "gam": 10_000,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +103,7 @@ class Study:
     def threads_for(self, model: Any) -> int:
         """How many fits to run at once. Small, quick ones spend their time in Python, where threads only queue."""
         values = len(self) * (self.training.design.width + 1)
-        return 1 if values < _VALUES_WORTH_THREADS.get(short_name(type(model)), 100_000) else 1024
+        return 1 if values < MODELS[short_name(type(model))].threads_from else 1024
 
     def fit_to_all(self, model: Any) -> Any:
         """As the user would have, so that the model knows its response and what was dropped."""
