@@ -1,11 +1,8 @@
-"""The formula's functions for steps, polynomials and splines: their arguments, and what they learn.
-
-All but poly learn (low, high, *knots), which is where plots find the knots.
-"""
+"""The formula's functions for steps, polynomials and splines: their arguments, and what they learn."""
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +11,7 @@ from islay.bases import polynomials, splines
 from islay.data.columns import Factor
 from islay.design.call import Call
 from islay.errors import DataError
+from islay.formula.syntax import Node
 
 MOST_DEGREE = 25
 MOST_KNOTS = 1000
@@ -178,4 +176,24 @@ def _binned(x: np.ndarray, learned: np.ndarray, closed_right: bool, digits: int)
     return Factor(placing.bin_of(x, learned[2:], closed_right), np.array(labels, dtype=object))
 
 
-WITH_KNOTS: dict[str, Callable[..., Any]] = {function.__name__: function for function in (bs, ns, piecewise, step, cut)}
+class Basis(NamedTuple):
+    """`function` learns from its first argument alone, so that a sketch of that column can stand in for it."""
+
+    function: Callable[..., Any]
+    has_knots: bool = False  # it learns (low, high, *knots), which is where plots find them
+    makes_bins: bool = False  # a factor whose levels come in their own order
+
+
+BASES = {
+    "poly": Basis(poly),
+    "bs": Basis(bs, has_knots=True),
+    "ns": Basis(ns, has_knots=True),
+    "piecewise": Basis(piecewise, has_knots=True),
+    "step": Basis(step, has_knots=True, makes_bins=True),
+    "cut": Basis(cut, has_knots=True, makes_bins=True),
+}
+
+
+def bases_in(node: Node) -> list[tuple[Node, Basis]]:
+    """The calls to bases within an expression."""
+    return [(own, BASES[str(own.value)]) for own in node.walk() if own.kind == "call" and own.value in BASES]

@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise, product
 import numpy as np
 
 from islay.data.columns import Columns, Factor, Matrix, Values, rows_text
-from islay.design.basis_terms import WITH_KNOTS
+from islay.design.basis_terms import bases_in
 from islay.design.call import Constants, Scope
 from islay.design.expressions import evaluate
 from islay.design.smooth_terms import is_carrier
@@ -160,8 +160,8 @@ class Encoding:
 
     def knots(self, name: str) -> np.ndarray:
         """The knots and cuts of the terms in a column."""
-        calls = [node for variable in self.variables for node in variable.node.walk() if node.kind == "call"]
-        own = [node for node in calls if node.value in WITH_KNOTS and node.operands[:1] == (syntax.name(name),)]
+        calls = [call for variable in self.variables for call, basis in bases_in(variable.node) if basis.has_knots]
+        own = [call for call in calls if call.operands[:1] == (syntax.name(name),)]
         return np.unique([knot for node in own for knot in self.constants[node.text][2:]])
 
     def matrix(self, columns: Columns) -> Matrix:

@@ -7,7 +7,7 @@ import numpy as np
 
 from islay.data.columns import Factor
 from islay.data.vectors import Vector
-from islay.design import basis_terms
+from islay.design.basis_terms import BASES
 from islay.design.call import Call
 from islay.design.scaling import learn_scaling
 from islay.errors import DataError
@@ -62,8 +62,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": _elementwise(np.abs),
     "pmin": lambda call, /, x, y: np.minimum(call.numbers(x), call.numbers(y)),
     "pmax": lambda call, /, x, y: np.maximum(call.numbers(x), call.numbers(y)),
-    "poly": basis_terms.poly,
-    **basis_terms.WITH_KNOTS,
+    **{name: basis.function for name, basis in BASES.items()},
 }
+LEARNING = {"scale", *BASES}
+"""Those that learn from their column, for which a partitioned table needs a pass."""
 KEYWORDS = {"Boundary.knots": "boundary", "include.lowest": "include_lowest"}
 """R's names for arguments that Python cannot spell."""

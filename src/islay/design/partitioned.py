@@ -10,12 +10,12 @@ from islay.data.columns import Columns
 from islay.data.partitions import Partition, Partitions, outline_of
 from islay.data.table import without
 from islay.design import smooth_terms, training
-from islay.design.basis_terms import WITH_KNOTS
 from islay.design.call import Constants, Scope
 from islay.design.coding import Coding
 from islay.design.design import Design
 from islay.design.encoding import Variable, assemble, main_effects, variable_of
 from islay.design.expressions import evaluate
+from islay.design.functions import LEARNING
 from islay.design.identifiers import refuse_identifiers
 from islay.design.inputs import Choices, Profile, inputs_of
 from islay.design.partitioned_rows import PartitionedRows
@@ -28,8 +28,6 @@ from islay.formula import syntax
 from islay.formula.grammar import parse_formula
 from islay.formula.syntax import Node
 from islay.runtime.job import Job, lone_job
-
-_LEARNING = {"scale", "poly", *WITH_KNOTS}
 
 
 @dataclass(frozen=True)
@@ -158,9 +156,7 @@ class _Learner:
         self.sizes = np.empty((0, 4), np.int64)
 
     def _waiting(self, node: Node) -> list[Node]:
-        return [
-            own for own in node.walk() if own.kind == "call" and own.value in _LEARNING and own not in self._learned
-        ]
+        return [own for own in node.walk() if own.kind == "call" and own.value in LEARNING and own not in self._learned]
 
     def run(self, variables: list[Node], smoothed: list[Node]) -> dict[Any, Any]:
         while variables or smoothed or "response" not in self._found:

@@ -9,6 +9,7 @@ import numpy as np
 from islay.data.columns import Columns, Factor, Values
 from islay.data.partitions import Partition
 from islay.data.table import Table
+from islay.design.basis_terms import bases_in
 from islay.design.call import Call, Constants, Scope
 from islay.design.expressions import evaluate
 from islay.design.response import MOST_CLASSES, Outcome
@@ -149,6 +150,6 @@ def _numbers(call: Node, node: Node, scope: Scope) -> np.ndarray:
 
 def _order(node: Node, values: Factor, table: Table) -> list[Any] | None:
     """Bins come in their own order, and so do a categorical's levels."""
-    if any(own.kind == "call" and own.value in ("cut", "step") for own in node.walk()):
+    if any(basis.makes_bins for _, basis in bases_in(node)):
         return values.labels.tolist()
     return table.vector(node.names()[0]).categories
