@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import islay
 from islay.data.table import as_table
-from islay.design.training import prepare
+from islay.design.preparing import prepare
 from islay.formula.grammar import parse_expression
 from islay.runtime.job import start_job
 

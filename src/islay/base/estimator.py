@@ -22,7 +22,8 @@ from islay.data.table import Table, as_table
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
 from islay.design.partitioned import prepare_partitions
-from islay.design.training import RowCounts, Training, prepare, read_weights
+from islay.design.preparing import prepare, read_weights
+from islay.design.training import RowCounts, Training
 from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
 from islay.results.figures import Picture
 from islay.results.records import require

@@ -12,7 +12,7 @@ import pandas as pd
 from islay.data.partitions import Partition, Partitions, is_partitioned, narrowed, on_partition, outline_of
 from islay.design.coding import Coding
 from islay.design.inputs import Inputs, require_columns
-from islay.design.training import columns_read
+from islay.design.preparing import columns_read
 from islay.errors import DataError
 from islay.formula.grammar import parse_formula
 from islay.runtime import memory

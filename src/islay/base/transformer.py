@@ -9,7 +9,7 @@ from islay.base import options
 from islay.base.estimator import NotFittedError
 from islay.data.table import as_table
 from islay.design.design import Design
-from islay.design.training import prepare
+from islay.design.preparing import prepare
 from islay.runtime.job import start_job
 
 

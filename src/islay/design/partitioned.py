@@ -9,7 +9,7 @@ import numpy as np
 from islay.data.columns import Columns
 from islay.data.partitions import Partition, Partitions, outline_of
 from islay.data.table import without
-from islay.design import smooth_terms, training
+from islay.design import preparing, smooth_terms
 from islay.design.call import Constants, Scope
 from islay.design.coding import Coding
 from islay.design.design import Design
@@ -82,7 +82,7 @@ def prepare_partitions(
     left = formula.response if formula else None
     if y is None:
         Outcome.require(left, outline)
-    given, names = training.choose_predictors(formula, outline, coding)
+    given, names = preparing.choose_predictors(formula, outline, coding)
     terms, named = given or main_effects(names), formula.predictors.names() if formula else []
     numbers = [name for name in names if outline.vector(name).is_numeric]
     reader = Reader(numbers, without(names, numbers), left, classify, drop_missing)
@@ -90,7 +90,7 @@ def prepare_partitions(
     partitions = Partitions(frame, [*names, *(response_node.names() if response_node else ())], y, sample_weight, job)
 
     own, calls = smooth_terms.set_aside(terms, lambda _: False, named) if coding.takes_smooths else (terms, ())
-    as_factors = training.numbers_used_as_factors(own, reader.factors)
+    as_factors = preparing.numbers_used_as_factors(own, reader.factors)
     choices = {name: syntax.name(name) for name in reader.factors} | {
         name: syntax.call("factor", syntax.name(name)) for name in as_factors
     }
@@ -127,7 +127,7 @@ def prepare_partitions(
         },
         profile,
     )
-    response, values = learner.response(training.response_node_for(left, y), training.response_name(left, y))
+    response, values = learner.response(preparing.response_node_for(left, y), preparing.response_name(left, y))
     design, counts = (
         Design(inputs, encoding, response),
         RowCounts(given_rows, weightless, given_rows - weightless - used_rows),

@@ -12,9 +12,10 @@ from islay.data.table import Table
 from islay.design.basis_terms import bases_in
 from islay.design.call import Call, Constants, Scope
 from islay.design.expressions import evaluate
+from islay.design.preparing import read_weights
 from islay.design.response import MOST_CLASSES, Outcome
 from islay.design.sketches import Distinct, Levels, Moments, Quantiles
-from islay.design.training import REMEDY, read_weights
+from islay.design.training import REMEDY
 from islay.errors import FormulaError
 from islay.formula.syntax import Node
 

@@ -14,8 +14,9 @@ from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results
 from islay.data.table import as_table
 from islay.design.coding import Coding
+from islay.design.preparing import read_weights
 from islay.design.response import Classes
-from islay.design.training import Streaming, Training, read_weights
+from islay.design.training import Streaming, Training
 from islay.discriminant import picture, report
 from islay.discriminant.fitting import fit_gaussians
 from islay.discriminant.gaussians import Gaussians

@@ -12,8 +12,9 @@ from islay.data.parts import Part
 from islay.data.table import Table
 from islay.design.coding import Coding
 from islay.design.inputs import require_columns
+from islay.design.preparing import prepare
 from islay.design.response import Classes
-from islay.design.training import Training, prepare
+from islay.design.training import Training
 from islay.errors import OptionError
 from islay.formula.grammar import parse_formula
 from islay.runtime.job import Job

@@ -12,8 +12,9 @@ from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import class_weights
 from islay.data.table import as_table
+from islay.design.preparing import read_weights
 from islay.design.response import Outcome
-from islay.design.training import Training, read_weights
+from islay.design.training import Training
 from islay.errors import OptionError
 from islay.results.summary import Summary
 from islay.results.tree_figures import Bars, Trace
