@@ -20,7 +20,7 @@ from islay.design.rows import add_each
 from islay.design.sketches import Moments
 from islay.design.training import Training
 from islay.errors import DataError, OptionError, listing
-from islay.results.figures import Regions
+from islay.results.figures import Picture
 from islay.runtime.job import lone_job
 
 
@@ -119,9 +119,8 @@ class ScoringClassifier(Classifier[SolutionT]):
         """Each class's probability, in the order of `classes_`."""
         return self._scored(self._columns(X), probabilities)
 
-    def _regions(self, view: View, kind: str) -> Regions:
-        plane, classes = view.plane(lambda X: column_per_class(self._scores(X))), self._classes
-        return Regions(plane.frame(kind, None), plane.values, classes.names, classes.display_order, None)
+    def _regions(self, view: View, kind: str) -> Picture:
+        return view.plane(lambda X: column_per_class(self._scores(X))).picture(kind)
 
 
 def scores_against_first(eta: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from islay.data.columns import Columns, Factor, Matrix, Values
 from islay.data.vectors import Vector
 from islay.design.design import Design
 from islay.errors import DataError, OptionError, listing, suggestion
-from islay.results.figures import Axis, Frame, Marks
+from islay.results.figures import Axis, Curve, Frame, Marks, Regions, Surface
 from islay.runtime.job import slices
 
 MOST_COLUMNS = 10_000
@@ -31,7 +31,7 @@ class Plane:
     axes: tuple[Axis, ...]
     values: np.ndarray
 
-    def frame(self, kind: str, marks: Marks | None) -> Frame:
+    def frame(self, kind: str, marks: Marks | None = None) -> Frame:
         view, inputs = self.view, self.view.design.inputs
         shown = [axis.label for axis in self.axes]
         held = [name for name in inputs.all_names if name not in shown]
@@ -41,6 +41,13 @@ class Plane:
             note = "Held at " + ", ".join(f"{name} = {inputs.typical_text(name)}" for name in held) if held else ""
         response = view.design.response.name
         return Frame(f"{response}: {kind}", note, response, self.axes, view.outcomes, marks)
+
+    def picture(self, kind: str) -> Regions | Surface | Curve:
+        """The values are a score for each class, or else the fit."""
+        frame, classes = self.frame(kind), self.view.design.response.classes
+        if classes is not None:
+            return Regions(frame, self.values, classes.names, classes.display_order, None)
+        return (Surface if len(self.axes) == 2 else Curve)(frame, self.values[..., 0])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from islay.runtime.job import Job, slices
 
@@ -91,6 +92,17 @@ class RowsInMemory(Rows):
 
     def glance(self, count: int, function: Callable[[Block], Result]) -> Result:
         return function(self.read(slice(None) if count >= self.count else spaced(self.count, count)))
+
+
+class Queries(NamedTuple):
+    """Rows that are encoded only as their turn comes, so that memory does not grow with them."""
+
+    size: int
+    read: Callable[[slice], np.ndarray]
+
+    @classmethod
+    def of(cls, X: Any) -> "Queries":
+        return cls(X.shape[0], lambda rows: X[rows].toarray() if sparse.issparse(X) else X[rows])
 
 
 def spaced(rows: int, count: int) -> np.ndarray:

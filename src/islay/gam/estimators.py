@@ -18,7 +18,7 @@ from islay.gam.records import AdditiveFit
 from islay.gam.shared import AdditiveModel
 from islay.glm import intervals
 from islay.glm.predictor import Predictor
-from islay.results.figures import Picture, Surface
+from islay.results.figures import Picture
 from islay.runtime.job import Job
 
 
@@ -110,8 +110,7 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         return intervals.interval(eta[0], unit * spread, half, self._solution.likelihood.mean)
 
     def _over_two(self, view: View) -> Picture:
-        plane = view.plane(lambda rows: self._means(rows)[:, None])
-        return Surface(plane.frame("additive model", None), plane.values[..., 0])
+        return view.plane(lambda rows: self._means(rows)[:, None]).picture("additive model")
 
     @property
     def scale_(self) -> float:

@@ -77,7 +77,7 @@ class TermPlots:
             if residuals is not None and is_own.any():
                 points = residuals[is_own] + self._values(share, X[is_own])[:, 0]
         plane = view.plane(lambda rows: self._values(share, rows))
-        frame, panels = plane.frame("", None), list[Curve | Surface]()
+        frame, panels = plane.frame(""), list[Curve | Surface]()
         for place, label in enumerate(labels):
             values = plane.values[..., 3 * place : 3 * place + 3]
             if self.intervals is None:

@@ -16,7 +16,7 @@ def curves(view: View, interval: Evaluate, kind: str, label: str | None = None) 
     """`interval` gives the fit, then its lower and upper ends."""
     encoding, drawn = view.design.encoding, []
     for plane in view.lines(interval):
-        frame = plane.frame(kind, None)
+        frame = plane.frame(kind)
         knots = np.empty(0) if encoding is None else encoding.knots(frame.axes[0].label)
         frame = replace(frame, response=label or frame.response)
         drawn.append(Curve(frame, plane.values[:, 0], band=plane.values[:, 1:3], knots=knots))

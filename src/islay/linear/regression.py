@@ -20,7 +20,7 @@ from islay.glm.predictor import Predictor
 from islay.linear import picture, report
 from islay.linear.records import LinearFit
 from islay.linear.shared import LinearModel
-from islay.results.figures import Diagnostics, Picture, Surface
+from islay.results.figures import Diagnostics, Picture
 from islay.results.summary import Summary
 from islay.runtime.job import Job
 
@@ -95,8 +95,7 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
             return picture.curves(
                 view, partial(self._interval, reach=reach, predictor=self._drawn_predictor), "least squares"
             )
-        plane = view.plane(lambda rows: self._predictor.values(rows).T)
-        return Surface(plane.frame("least squares", None), plane.values[..., 0])
+        return view.plane(lambda rows: self._predictor.values(rows).T).picture("least squares")
 
     def _diagnostics(self, X: Any, y: Any) -> Diagnostics:
         if self._solution.is_exact or not self.df_residual_:

@@ -11,14 +11,16 @@ from islay.base.estimator import Estimator
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import Classifier, Regressor
+from islay.base.view import View
 from islay.data.columns import Columns
 from islay.design.encoding import MOST_VALUES
+from islay.design.rows import Queries
 from islay.design.scaling import Scaling, learn_scaling
 from islay.design.training import Training
 from islay.errors import DataError, OptionError
-from islay.neighbors.memory import Memory, Queries
+from islay.neighbors.memory import Memory
 from islay.neighbors.voters import Ballot
-from islay.results.figures import Curve, Frame, Picture, Regions, Surface
+from islay.results.figures import Picture
 from islay.results.summary import Summary, Table
 from islay.results.text import Cell
 from islay.runtime.job import Job
@@ -98,9 +100,8 @@ class _Neighbors(Estimator[Memory]):
         with self._job() as job:
             return self._solution.ballots_along(self._queries(self._columns(X)), ks, finish, job)
 
-    def _plane(self, X: Any, y: Any, axes: Any, finish: Callable[[Ballot], np.ndarray]) -> tuple[Frame, np.ndarray]:
-        plane = self._view(X, y, axes).plane(lambda grid: self._ballots(Queries(len(grid), grid.__getitem__), finish))
-        return plane.frame(f"KNN, k = {self.n_neighbors_}", None), plane.values
+    def _picture_of(self, view: View, finish: Callable[[Ballot], np.ndarray]) -> Picture:
+        return view.plane(lambda grid: self._ballots(Queries.of(grid), finish)).picture(f"KNN, k = {self.n_neighbors_}")
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Each row's nearest training rows: their distances, and their positions in the table that was fitted.
@@ -196,9 +197,8 @@ class KNNClassifier(Classifier[Memory], _Neighbors):
         return self._ballots(self._queries(self._columns(X)), _shares)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
-        classes = self._classes
-        frame, wins = self._plane(X, y, axes, lambda ballot: 1.0 * (ballot.decisions == np.arange(len(classes))))
-        return Regions(frame, wins, classes.names, classes.display_order, None)
+        places = np.arange(len(self._classes))
+        return self._picture_of(self._view(X, y, axes), lambda ballot: 1.0 * (ballot.decisions == places))
 
 
 class KNNRegressor(Regressor[Memory], _Neighbors):
@@ -220,5 +220,4 @@ class KNNRegressor(Regressor[Memory], _Neighbors):
         return self._ballots(self._queries(columns), _means)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
-        frame, fit = self._plane(X, y, axes, lambda ballot: ballot.decisions)
-        return Surface(frame, fit[..., 0]) if len(frame.axes) == 2 else Curve(frame, fit[:, 0])
+        return self._picture_of(self._view(X, y, axes), lambda ballot: ballot.decisions)

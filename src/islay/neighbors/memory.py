@@ -3,24 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from islay.design.design import Design
+from islay.design.rows import Queries
 from islay.design.scaling import Scaling
 from islay.design.training import RowCounts
 from islay.neighbors.index import Index, Search, nearest
 from islay.neighbors.voters import Ballot, Voters
 from islay.results.records import Floats, Integers, are_indices, require
 from islay.runtime.job import Job
-
-
-class Queries(NamedTuple):
-    """Rows that are encoded only as their turn comes, so that memory does not grow with them."""
-
-    size: int
-    read: Callable[[slice], np.ndarray]
 
 
 @dataclass(frozen=True)

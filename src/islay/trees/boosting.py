@@ -12,6 +12,7 @@ from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import probabilities
 from islay.data.columns import Columns
+from islay.design.rows import Queries
 from islay.design.training import Training
 from islay.errors import OptionError
 from islay.results.summary import Summary
@@ -34,7 +35,6 @@ from islay.trees.shared import (
     shares_of_total,
 )
 from islay.trees.stages import Stages, Stopping, boost_stages
-from islay.trees.walking import Queries
 
 _LOSSES = {"squared_error": SQUARED, "absolute_error": ABSOLUTE, "logistic": LOGISTIC, "multinomial": MULTINOMIAL}
 _USUAL_DEPTH = 3

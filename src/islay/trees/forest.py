@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from islay.design.design import Design
+from islay.design.rows import Queries
 from islay.design.training import RowCounts
 from islay.errors import DataError
 from islay.results.records import Floats, Integers, are_indices, require
@@ -21,7 +22,7 @@ from islay.trees.out_of_bag import OutOfBag, spreads_of
 from islay.trees.sample import Sample
 from islay.trees.votes import shares_of
 from islay.trees.walk_loops import MOMENTS, SHARES, SUMS
-from islay.trees.walking import Block, Queries, by_block, joined
+from islay.trees.walking import Block, by_block, joined
 
 _ROWS_A_BATCH = 40_000
 

@@ -14,6 +14,7 @@ from islay.base.tasks import class_weights
 from islay.data.table import as_table
 from islay.design.preparing import read_weights
 from islay.design.response import Outcome
+from islay.design.rows import Queries
 from islay.design.training import Training
 from islay.errors import OptionError
 from islay.results.summary import Summary
@@ -35,7 +36,6 @@ from islay.trees.shared import (
     shares_of_total,
 )
 from islay.trees.votes import shares_of
-from islay.trees.walking import Queries
 
 _TRIED = {"sqrt": math.sqrt, "third": lambda width: width / 3, "log2": math.log2}
 _DISTINCT_SHARE = 0.632  # of the rows, in a bootstrap sample

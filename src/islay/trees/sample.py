@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from islay.design.rows import Queries
 from islay.errors import DataError
-from islay.trees.walking import Queries
 
 _MOST_TOTAL_WEIGHT = 1e15
 _LEAST_KEPT_SHARE, _LEAST_KEPT_ROWS = 0.1, 30

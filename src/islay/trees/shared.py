@@ -16,16 +16,15 @@ from islay.base.tasks import Classifier, Regressor, class_weights
 from islay.base.view import Plane, View
 from islay.data.columns import Columns
 from islay.design.coding import Coding
+from islay.design.rows import Queries
 from islay.design.training import Training
 from islay.errors import DataError
-from islay.results.figures import Curve, Regions, Surface
 from islay.results.tree_figures import Bars, Dependence, Overview, Trace
 from islay.runtime.job import Job
 from islay.trees.dependence import Averager
 from islay.trees.growing import Limits
 from islay.trees.layout import level_counts
 from islay.trees.sample import Sample
-from islay.trees.walking import Queries
 
 COUNT = options.whole_number(1, 10**9)
 TREE_COUNT = options.whole_number(1, 10**6)
@@ -146,17 +145,15 @@ class TreeModel(Estimator[SolutionT]):
         if len(names) == 1 and view.columns is not None:
             return self._overview([self._dependence(view.columns, names[0])])
         plane = view.plane(lambda grid: self._respond_to(Queries.of(grid)).reshape(len(grid), -1))
-        frame = plane.frame(self._kind, None)
-        if view.columns is not None and len(inputs.all_names) > len(names):
-            coarse = tuple(
-                replace(axis, grid=np.linspace(axis.grid[0], axis.grid[-1], _PLANE_POINTS)) for axis in plane.axes
-            )
-            plane = Plane(view, coarse, self._averager(view.columns).means(coarse, _PLANE_ROWS))
-            frame = replace(plane.frame(self._kind, None), note="Partial dependence: the mean over the table's rows.")
-        classes = view.design.response.classes
-        if classes is not None:
-            return Regions(frame, plane.values, classes.names, classes.display_order, None)
-        return Surface(frame, plane.values[..., 0]) if len(names) == 2 else Curve(frame, plane.values[:, 0])
+        if view.columns is None or len(inputs.all_names) <= len(names):
+            return plane.picture(self._kind)
+        coarse = tuple(
+            replace(axis, grid=np.linspace(axis.grid[0], axis.grid[-1], _PLANE_POINTS)) for axis in plane.axes
+        )
+        picture = Plane(view, coarse, self._averager(view.columns).means(coarse, _PLANE_ROWS)).picture(self._kind)
+        return replace(
+            picture, frame=replace(picture.frame, note="Partial dependence: the mean over the table's rows.")
+        )
 
     def _dependence(self, columns: Columns, name: str) -> Dependence:
         averager, response = self._averager(columns), self._fitted.design.response

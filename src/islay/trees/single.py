@@ -9,6 +9,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
+from islay.design.rows import Queries
 from islay.design.training import Training
 from islay.errors import OptionError
 from islay.results.summary import Summary, number
@@ -21,7 +22,6 @@ from islay.trees.node_loops import ANY_SET
 from islay.trees.pruning import Choice, PrunedTree, fit_tree
 from islay.trees.sample import in_squared_units
 from islay.trees.shared import COUNT, Classifying, ClassWeight, Finish, Regressing, Seed, TreeModel, shares_of_total
-from islay.trees.walking import Queries
 from islay.trees.wording import Wording
 
 _MOST_DRAWN_LEAVES = 16

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from islay.design.design import Design
+from islay.design.rows import Queries
 from islay.design.training import RowCounts
 from islay.errors import DataError
 from islay.results.records import Floats, require
@@ -16,7 +17,7 @@ from islay.trees.booster import Booster, Settings
 from islay.trees.layout import Joiner, Trees
 from islay.trees.loss_loops import ABSOLUTE, LOGISTIC, SQUARED
 from islay.trees.sample import Sample
-from islay.trees.walking import Block, Queries, by_block, joined
+from islay.trees.walking import Block, by_block, joined
 
 
 @dataclass(frozen=True)

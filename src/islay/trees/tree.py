@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from islay.design.design import Design
+from islay.design.rows import Queries
 from islay.results.records import Floats, require
 from islay.runtime.job import Job
 from islay.trees import prune_loops
@@ -16,7 +17,7 @@ from islay.trees.growing import Grower
 from islay.trees.layout import Joiner, Trees
 from islay.trees.sample import Sample
 from islay.trees.votes import shares_of
-from islay.trees.walking import Queries, by_block, joined
+from islay.trees.walking import by_block, joined
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
+from islay.design.rows import Queries
 from islay.errors import DataError
 from islay.runtime.job import Job, slices
 from islay.trees import walk_loops
@@ -20,17 +20,6 @@ _NO_BAGS = np.empty((0, 0), np.uint8)
 _NODES_IN_CACHE, _KEYS_IN_CACHE = 20_000, 12_000
 _FEWEST_SWEPT_ROWS, _FEWEST_SWEPT_LEAVES = 200, 50_000
 _STEPS_A_CALL = 2_000_000
-
-
-class Queries(NamedTuple):
-    """Rows that are encoded only as their turn comes, so that memory does not grow with them."""
-
-    size: int
-    read: Callable[[slice], np.ndarray]
-
-    @classmethod
-    def of(cls, X: Any) -> "Queries":
-        return cls(X.shape[0], lambda rows: X[rows].toarray() if sparse.issparse(X) else X[rows])
 
 
 def _once(method: Callable[[Any], Result]) -> Any:
