@@ -105,9 +105,7 @@ class ScoringClassifier(Classifier[SolutionT]):
         return self._by_block(columns, lambda X: finish(finite_results(self._scores(X))), self._scratch)
 
     def _predict(self, columns: Columns) -> np.ndarray:
-        return self._scored(
-            columns, lambda scores: (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)
-        )
+        return self._scored(columns, winners)
 
     @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
@@ -131,6 +129,10 @@ def scores_against_first(eta: np.ndarray) -> np.ndarray:
 def column_per_class(scores: np.ndarray) -> np.ndarray:
     """Two classes share one score, which counts against the first and for the second."""
     return scores if scores.ndim > 1 else np.column_stack([-scores, scores])
+
+
+def winners(scores: np.ndarray) -> np.ndarray:
+    return (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:

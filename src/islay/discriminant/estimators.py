@@ -12,9 +12,7 @@ from islay.base.estimator import Estimator
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results
-from islay.data.table import as_table
 from islay.design.coding import Coding
-from islay.design.preparing import read_weights
 from islay.design.response import Classes
 from islay.design.training import Streaming, Training
 from islay.discriminant import picture, report
@@ -107,8 +105,7 @@ class _Discriminant(ScoringClassifier[Gaussians]):
         Pass what `fit` was given. As in MASS the priors stay as they are, and so do the amount and the target of
         shrinkage. A row of weight w leaves out one of its w repeats.
         """
-        fit, (columns, truth) = self._solution, self._observed(X, y)
-        weights = read_weights(sample_weight, as_table(X).n_rows)[columns.positions]
+        fit, (columns, truth, weights) = self._solution, self._weighted(X, y, sample_weight)
         rows, places = self._fitted.design.encode(columns.window(slice(None))), self._classes.places(truth)
         totals = np.bincount(places, weights, len(fit.totals))
         drift = (weights * (places == np.arange(len(totals))[:, None])) @ (rows - fit.means[places])

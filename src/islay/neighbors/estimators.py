@@ -25,14 +25,13 @@ from islay.results.summary import Summary, Table
 from islay.results.text import Cell
 from islay.runtime.job import Job
 
-_COUNT = options.whole_number(1, 10**9)
 _MOST_TRIED = 100
 
 
 class _Neighbors(Estimator[Memory]):
     _solution_type = Memory
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "n_neighbors": _COUNT | options.one_of("auto"),
+        "n_neighbors": options.COUNT | options.one_of("auto"),
         "weights": options.one_of("uniform", "distance"),
         "standardize": options.TRUTH,
     }
@@ -111,7 +110,7 @@ class _Neighbors(Estimator[Memory]):
         """
         memory = self._solution
         count = memory.k if n_neighbors is None else n_neighbors
-        _COUNT.enforce("n_neighbors", count)
+        options.COUNT.enforce("n_neighbors", count)
         if count > len(memory.points):
             raise OptionError(f"n_neighbors={count} is more than the {len(memory.points):,} training rows.")
         with self._job() as job:

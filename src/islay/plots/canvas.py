@@ -17,10 +17,11 @@ from islay.results.figures import Axis, Frame
 from islay.results.text import printable
 
 INK = "#222222"
-BLUE = "#0072B2"
+BLUE, ORANGE = "#0072B2", "#D55E00"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = [BLUE, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
+_COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
 _MOST_TICKS = 30
+MOST_IN_LEGEND = 37
 
 
 class _NotebookFigure(Figure):

@@ -11,7 +11,6 @@ from matplotlib.patches import Rectangle
 from islay.plots import canvas
 from islay.results.charts import Boxes, Charts, ErrorCurve, HeatMap, Lines, Points
 
-_ORANGE = "#D55E00"
 _MOST_WRITTEN_CELLS = 48
 
 
@@ -58,7 +57,9 @@ def _error_curve(axes: Axes, chart: ErrorCurve) -> None:
     axes.errorbar(
         places, chart.errors, chart.standard_errors, color=canvas.BLUE, marker="o", markersize=4, elinewidth=0.8
     )
-    axes.plot(chart.chosen, chart.errors[chart.chosen], "o", color=_ORANGE, markersize=9, label="chosen", zorder=3)
+    axes.plot(
+        chart.chosen, chart.errors[chart.chosen], "o", color=canvas.ORANGE, markersize=9, label="chosen", zorder=3
+    )
     if np.isfinite(chart.bound):
         axes.axhline(chart.bound, color=canvas.INK, linestyle="--", linewidth=1, label="least error + 1 SE")
     axes.set_xlim(-0.5, len(places) - 0.5)
@@ -76,7 +77,7 @@ def _heat_map(axes: Axes, chart: HeatMap) -> None:
             colour, size = "white" if error < middle else canvas.INK, min(9, 62 / chart.errors.shape[1])
             axes.text(column, row, f"{error:.3g}", color=colour, fontsize=size, ha="center", va="center")
     corner = (chart.chosen[1] - 0.5, chart.chosen[0] - 0.5)
-    axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=_ORANGE, linewidth=2.5, clip_on=False))
+    axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=canvas.ORANGE, linewidth=2.5, clip_on=False))
 
 
 def _boxes(axes: Axes, chart: Boxes) -> None:

@@ -8,8 +8,6 @@ from matplotlib.lines import Line2D
 from islay.plots import canvas
 from islay.results.figures import Densities, Regions
 
-_MOST_IN_LEGEND = 37
-
 
 def draw_regions(picture: Regions) -> Figure:
     frame, count = picture.frame, len(picture.class_names)
@@ -67,7 +65,7 @@ def draw_densities(picture: Densities) -> Figure:
 def _class_entries(picture: Regions | Densities, colours: np.ndarray) -> list[tuple[str, Line2D]]:
     return [
         (picture.class_names[k], Line2D([], [], linestyle="", marker="o", color=colours[k]))
-        for k in picture.display_order[:_MOST_IN_LEGEND]
+        for k in picture.display_order[: canvas.MOST_IN_LEGEND]
     ]
 
 

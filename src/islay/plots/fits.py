@@ -64,7 +64,9 @@ def _curve(axes: Axes, curve: Curve) -> dict[str, Any]:
         entries["tube"] = canvas.line_entry("--")
     if curve.band is not None and np.isfinite(curve.band).any():
         lower, upper = curve.band.T + gaps
-        entries["95% band"] = axes.fill_between(grid, lower, upper, color="#D55E00", alpha=0.4, linewidth=0, zorder=2.5)
+        entries["95% band"] = axes.fill_between(
+            grid, lower, upper, color=canvas.ORANGE, alpha=0.4, linewidth=0, zorder=2.5
+        )
     for knot in curve.knots:
         axes.axvline(knot, color=canvas.INK, linestyle=":", linewidth=1)
         entries["knot"] = canvas.line_entry(":")

@@ -10,8 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from islay.plots import canvas
 from islay.results.tree_figures import Bars, Dependence, Overview, Trace
 
-_MOST_IN_LEGEND = 37
-
 
 def draw_overview(picture: Overview) -> Figure:
     count = len(picture.panels)
@@ -31,7 +29,7 @@ def draw_overview(picture: Overview) -> Figure:
             entries |= _draw_dependence(axes, panel)
             shared = axes
         axes.spines[["top", "right"]].set_visible(False)
-    canvas.add_legend(figure, list(entries.items())[:_MOST_IN_LEGEND])
+    canvas.add_legend(figure, list(entries.items())[: canvas.MOST_IN_LEGEND])
     return figure
 
 

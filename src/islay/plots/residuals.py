@@ -30,7 +30,7 @@ def draw_diagnostics(picture: Diagnostics) -> Figure:
         if place == 1:
             axes.axline((0, 0), slope=1, color=canvas.INK, linestyle=":", linewidth=1)
         else:
-            axes.plot(*_trend(x, y), color="#D55E00", linewidth=1.5)
+            axes.plot(*_trend(x, y), color=canvas.ORANGE, linewidth=1.5)
         if place in (0, 3):
             axes.axhline(0, color=canvas.INK, linestyle=":", linewidth=1)
         for rank, row in enumerate(np.argsort(-notable)[:_NAMED_ROWS]):

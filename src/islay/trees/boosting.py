@@ -10,7 +10,7 @@ import numpy as np
 from islay.base import options
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
-from islay.base.tasks import probabilities
+from islay.base.tasks import probabilities, winners
 from islay.data.columns import Columns
 from islay.design.rows import Queries
 from islay.design.training import Training
@@ -23,7 +23,6 @@ from islay.trees.booster import Settings
 from islay.trees.loss_loops import ABSOLUTE, LOGISTIC, MULTINOMIAL, SQUARED
 from islay.trees.sample import in_squared_units
 from islay.trees.shared import (
-    COUNT,
     SHARE,
     TREE_COUNT,
     Classifying,
@@ -55,7 +54,7 @@ class _Boosting(TreeModel[Stages]):
         "max_bins": options.whole_number(2, 65_535) | options.one_of("auto") | options.NONE,
         "early_stopping": options.TRUTH,
         "validation_fraction": options.FRACTION,
-        "n_iter_no_change": COUNT,
+        "n_iter_no_change": options.COUNT,
     }
     n_estimators: int
     learning_rate: float
@@ -67,7 +66,7 @@ class _Boosting(TreeModel[Stages]):
     n_iter_no_change: int
 
     def _solve(self, training: Training, job: Job) -> Stages:
-        sample, bins = self._sample(training), self.max_bins
+        sample, bins = self._sample(training, vars(self)), self.max_bins
         if isinstance(bins, str):
             is_small = len(sample) <= min(_MOST_EXACT_ROWS, _MOST_EXACT_VALUES / training.design.width)
             bins = None if is_small else _USUAL_BINS
@@ -158,10 +157,6 @@ def _loss_name(classes: int, chosen: dict[str, Any]) -> str:
     return "multinomial" if classes > 2 else "logistic" if classes else chosen["loss"]
 
 
-def _winners(scores: np.ndarray) -> np.ndarray:
-    return (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(axis=1)
-
-
 class BoostingClassifier(Classifying[Stages], _Boosting):
     """Small trees added to the log odds, each fitted to what the earlier ones left (section 8.2.3).
 
@@ -228,7 +223,7 @@ class BoostingClassifier(Classifying[Stages], _Boosting):
         return self._solution.scores(queries, job, lambda scores: finish(probabilities(scores)))
 
     def _predict(self, columns: Columns) -> np.ndarray:
-        return self._run(columns, partial(self._solution.scores, finish=_winners))
+        return self._run(columns, partial(self._solution.scores, finish=winners))
 
     @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
@@ -241,7 +236,7 @@ class BoostingClassifier(Classifying[Stages], _Boosting):
 
     def staged_predict(self, X: Any, stages: Iterable[int] | None = None) -> Iterator[np.ndarray]:
         """`predict` after each round, or after each of the rising numbers of rounds in `stages`."""
-        return (self.classes_[_winners(scores)] for scores in self._staged_scores(X, stages))
+        return (self.classes_[winners(scores)] for scores in self._staged_scores(X, stages))
 
     def staged_predict_proba(self, X: Any, stages: Iterable[int] | None = None) -> Iterator[np.ndarray]:
         """`predict_proba` after each round, or after each of the rising numbers of rounds in `stages`."""

@@ -10,7 +10,6 @@ import pandas as pd
 from islay.base import options
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
-from islay.base.tasks import class_weights
 from islay.data.table import as_table
 from islay.design.preparing import read_weights
 from islay.design.response import Outcome
@@ -24,7 +23,6 @@ from islay.trees import report
 from islay.trees.forest import Forest, Plan, grow_forest
 from islay.trees.sample import Sample, in_squared_units
 from islay.trees.shared import (
-    COUNT,
     SHARE,
     TREE_COUNT,
     Classifying,
@@ -45,8 +43,8 @@ class _Forest(TreeModel[Forest]):
     _solution_type = Forest
     _rules: ClassVar[dict[str, Rule]] = TreeModel._rules | {
         "n_estimators": TREE_COUNT,
-        "max_features": COUNT | SHARE | options.one_of(*_TRIED) | options.NONE,
-        "max_samples": COUNT | SHARE | options.NONE,
+        "max_features": options.COUNT | SHARE | options.one_of(*_TRIED) | options.NONE,
+        "max_samples": options.COUNT | SHARE | options.NONE,
         "replace": options.TRUTH,
         "importance": options.TRUTH,
     }
@@ -56,7 +54,7 @@ class _Forest(TreeModel[Forest]):
     importance: bool
 
     def _solve(self, training: Training, job: Job) -> Forest:
-        sample = self._sample(training)
+        sample = self._sample(training, vars(self))
         chances, emphasis = sample.thinning
         draws = self._draws(chances.sum())
         plan = Plan(
@@ -122,12 +120,8 @@ class _Forest(TreeModel[Forest]):
         columns, truth = columns.take(keep), outcome.take(keep, "", design.response.constants)
         design.require_usable(columns)
         classes = design.response.classes
-        matrix = columns.numbers if design.encoding is None else design.matrix(columns)
         target = np.asarray(truth) if classes is None else classes.places(truth)
-        emphasis = None
-        if classes is not None and (class_weight := self._fitted.options["class_weight"]) is not None:
-            emphasis = class_weights(classes, target, weights[keep], class_weight)[target]
-        return Sample.of(matrix, target, len(classes or ()), self._solution.trees.levels, weights[keep], emphasis)
+        return self._sample(Training(design, columns, target, weights[keep], self._fitted.counts), self._fitted.options)
 
     def _report(self) -> Summary:
         return report.forest_summary(self._fitted, self._kind.capitalize())
@@ -146,11 +140,11 @@ class _Forest(TreeModel[Forest]):
             note = report.IMPURITY_CAVEAT
         return self._ensemble_picture(trace if len(curve) else None, bars, X, y, note)
 
-    def _by_given_row(self, values: np.ndarray, nothing: Any = np.nan) -> np.ndarray:
-        """From the rows that were used to all that `fit` was given, with `nothing` where no tree has a say."""
+    def _by_given_row(self, values: np.ndarray) -> np.ndarray:
+        """From the rows that were used to all that `fit` was given, with NaN where no tree has a say."""
         forest = self._solution
-        values[forest.out_of_bag.voters == 0] = nothing
-        return np.insert(values, forest.skipped - np.arange(len(forest.skipped)), nothing, axis=0)
+        values[forest.out_of_bag.voters == 0] = np.nan
+        return np.insert(values, forest.skipped - np.arange(len(forest.skipped)), np.nan, axis=0)
 
     @property
     def max_features_(self) -> int:

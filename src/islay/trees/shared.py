@@ -26,7 +26,6 @@ from islay.trees.growing import Limits
 from islay.trees.layout import level_counts
 from islay.trees.sample import Sample
 
-COUNT = options.whole_number(1, 10**9)
 TREE_COUNT = options.whole_number(1, 10**6)
 SHARE = Rule("a share above 0 and up to 1.0", lambda value: options.POSITIVE.accepts(value) and value <= 1)
 Finish = Callable[[np.ndarray], np.ndarray]
@@ -43,9 +42,9 @@ _PLANE_POINTS, _PLANE_ROWS = 50, 60
 class TreeModel(Estimator[SolutionT]):
     _coding = Coding(levels_as_codes=True, allows_missing=True)
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "max_depth": COUNT | options.NONE,
+        "max_depth": options.COUNT | options.NONE,
         "min_samples_split": options.whole_number(2, 10**9),
-        "min_samples_leaf": COUNT,
+        "min_samples_leaf": options.COUNT,
         "min_weight_fraction_leaf": Rule(
             "a share from 0 to 0.5", lambda v: options.NOT_NEGATIVE.accepts(v) and v <= 0.5
         ),
@@ -63,9 +62,9 @@ class TreeModel(Estimator[SolutionT]):
     def _respond(self, queries: Queries, job: Job, finish: Finish) -> np.ndarray:
         """The mean response, or the classes' probabilities, with `finish` applied to each block of them."""
 
-    def _sample(self, training: Training) -> Sample:
-        design, class_weight = training.design, getattr(self, "class_weight", None)
-        emphasis = None
+    def _sample(self, training: Training, chosen: Mapping[str, Any]) -> Sample:
+        """`chosen` are the options, which after a fit may no longer be the estimator's own."""
+        design, class_weight, emphasis = training.design, chosen.get("class_weight"), None
         if class_weight is not None:
             emphasis = class_weights(training.classes, training.y, training.weights, class_weight)[training.y]
         X = training.columns.numbers if design.encoding is None else training.X
@@ -127,7 +126,7 @@ class TreeModel(Estimator[SolutionT]):
             Indexed by the grid, with the column `prediction`, or with each class's probability.
         """
         options.whole_number(2, 10_000).enforce("points", points)
-        COUNT.enforce("max_rows", max_rows)
+        options.COUNT.enforce("max_rows", max_rows)
         design, averager = self._fitted.design, self._averager(self._columns(X))
         names = View.of(design, [] if axes is None else axes, None).chosen or ()
         grids = [averager.axis(name, points) for name in names]

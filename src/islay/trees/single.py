@@ -21,7 +21,7 @@ from islay.trees.layout import thresholds
 from islay.trees.node_loops import ANY_SET
 from islay.trees.pruning import Choice, PrunedTree, fit_tree
 from islay.trees.sample import in_squared_units
-from islay.trees.shared import COUNT, Classifying, ClassWeight, Finish, Regressing, Seed, TreeModel, shares_of_total
+from islay.trees.shared import Classifying, ClassWeight, Finish, Regressing, Seed, TreeModel, shares_of_total
 from islay.trees.wording import Wording
 
 _MOST_DRAWN_LEAVES = 16
@@ -40,7 +40,7 @@ class _Tree(TreeModel[PrunedTree]):
     cv: Any
 
     def _solve(self, training: Training, job: Job) -> PrunedTree:
-        sample, alpha = self._sample(training), self.ccp_alpha
+        sample, alpha = self._sample(training, vars(self)), self.ccp_alpha
         limits = self._limits(sample.full_weights.sum(), sample.full_weights.min())
         choice: Any = alpha
         if isinstance(alpha, str):
@@ -81,7 +81,7 @@ class _Tree(TreeModel[PrunedTree]):
 
     def rules(self, max_leaves: int | None = None) -> str:
         """The tree as indented text, or its strongest splits up to so many leaves."""
-        (COUNT | options.NONE).enforce("max_leaves", max_leaves)
+        (options.COUNT | options.NONE).enforce("max_leaves", max_leaves)
         lines = []
         for line in Wording(self._solution, self._fitted.design, is_brief=False).lines(max_leaves):
             indent = "|   " * line.depth if line.depth <= _MOST_INDENTS else f"{'|   ' * _MOST_INDENTS}[{line.depth}] "
