@@ -8,9 +8,9 @@ from islay.runtime.jit import kernel
 from islay.trees.crew_loops import KINDS, PARENT, TREE, next_step, post
 from islay.trees.gain_loops import beats
 from islay.trees.histogram_loops import best_place, split_levels, split_numbers
+from islay.trees.intrinsics import Pointer, ahead, bare
 from islay.trees.linking import helper
 from islay.trees.loss_loops import leaf_step
-from islay.trees.machine import Pointer, ahead, bare
 from islay.trees.node_loops import write_leaf, write_split
 from islay.trees.task_loops import (
     CHILD,

@@ -15,9 +15,9 @@ from islay.trees.codes import Coded, code_columns
 from islay.trees.crew_loops import KINDS, LINE, STEP
 from islay.trees.gain_loops import TIED
 from islay.trees.histogram_loops import GROUP, SCRATCH_A_BIN
+from islay.trees.intrinsics import Codes
 from islay.trees.layout import Trees
 from islay.trees.loss_loops import ABSOLUTE, BLOCK
-from islay.trees.machine import Codes
 from islay.trees.node_loops import MOST_BITS
 from islay.trees.sample import Sample
 from islay.trees.task_loops import FIELDS, Bench, Problem

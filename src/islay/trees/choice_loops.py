@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from islay.trees.gain_loops import beats, first_of_best, weigh
+from islay.trees.intrinsics import Pointer, ahead, codes_from, pick, scrambled
 from islay.trees.level_loops import order_levels
 from islay.trees.linking import helper
-from islay.trees.machine import Pointer, ahead, codes_from, pick, scrambled
 from islay.trees.row_loops import gather
 from islay.trees.search_loops import (
     MOST_BUCKETS,

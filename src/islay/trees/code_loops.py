@@ -3,8 +3,8 @@
 import numpy as np
 
 from islay.runtime.jit import AnyLayout, ReadOnly, kernel
+from islay.trees.intrinsics import Pointer, ahead, bare, pick, recast, scrambled
 from islay.trees.linking import routine
-from islay.trees.machine import Pointer, ahead, bare, pick, recast, scrambled
 
 TOGETHER = 64
 _MOST_COUNTED = 14

@@ -4,8 +4,8 @@ A leader posts a step on a board, and all threads claim its tasks. The leader do
 the work ends even if no other thread ever runs, and a task's result never depends on who did it.
 """
 
+from islay.trees.intrinsics import Pointer, ahead, atomic_raise, atomic_read, atomic_write
 from islay.trees.linking import helper
-from islay.trees.machine import Pointer, ahead, atomic_raise, atomic_read, atomic_write
 
 LINE = 16
 """Words between those that different threads write, which must not share a cache line."""

@@ -8,8 +8,8 @@ from islay.runtime.jit import kernel
 from islay.runtime.lanes import lanes, store
 from islay.trees.choice_loops import choose_split
 from islay.trees.gain_loops import TIED
+from islay.trees.intrinsics import Pointer, ahead, bare, codes_from, pick, prefetch
 from islay.trees.linking import helper, short_looped
-from islay.trees.machine import Pointer, ahead, bare, codes_from, pick, prefetch
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, write_leaf, write_set, write_split
 from islay.trees.row_loops import centre, extremes, partition, renumber
 from islay.trees.search_loops import (

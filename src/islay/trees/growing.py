@@ -10,8 +10,8 @@ from islay.trees.choice_loops import PENDING_SPLITS
 from islay.trees.codes import Coded
 from islay.trees.gain_loops import TIED
 from islay.trees.grow_loops import DRAWS, FRAME, NODES, SETS, SHARES, Batch, Ranked, Rules
+from islay.trees.intrinsics import Codes
 from islay.trees.layout import Trees
-from islay.trees.machine import Codes
 from islay.trees.row_loops import PADDING
 from islay.trees.search_loops import MOST_BUCKETS, Space
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from islay.runtime.lanes import lanes, larger, largest, load_masked, load_shifted, store
 from islay.trees.gain_loops import contrast, first_of_best, gains_of, rank_scores
+from islay.trees.intrinsics import Codes, Pointer, ahead, prefetch, recast
 from islay.trees.linking import for_codes_of, helper, routine, short_looped
-from islay.trees.machine import Codes, Pointer, ahead, prefetch, recast
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, key_of, write_set
 
 GROUP = 8

@@ -6,8 +6,8 @@ import numpy as np
 
 from islay.runtime.lanes import add_pair
 from islay.trees.gain_loops import beats, contrast, rank_scores
+from islay.trees.intrinsics import Pointer, ahead, lowest_bit, pick
 from islay.trees.linking import helper
-from islay.trees.machine import Pointer, ahead, lowest_bit, pick
 from islay.trees.search_loops import View, tally, weight_of
 
 MOST_ENUMERATED = 12

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from islay.trees.intrinsics import Pointer, ahead
 from islay.trees.linking import helper
-from islay.trees.machine import Pointer, ahead
 
 SQUARED, ABSOLUTE, LOGISTIC, MULTINOMIAL = range(4)
 BLOCK = 256

@@ -10,8 +10,8 @@ its place counted from 1, and a missing value's is 0.
 
 import numpy as np
 
+from islay.trees.intrinsics import Pointer, ahead, bit, pick, recast
 from islay.trees.linking import helper
-from islay.trees.machine import Pointer, ahead, bit, pick, recast
 
 OTHERS_GO_RIGHT = 1
 """Missing values, or the levels that a set leaves out."""

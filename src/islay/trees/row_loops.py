@@ -25,8 +25,8 @@ from islay.runtime.lanes import (
     summed,
     with_bits,
 )
+from islay.trees.intrinsics import Pointer, ahead, pick
 from islay.trees.linking import for_codes_of, helper, short_looped
-from islay.trees.machine import Pointer, ahead, pick
 
 PADDING = 8
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from islay.runtime.jit import ReadOnly, kernel
+from islay.trees.intrinsics import Pointer, ahead, bare, narrowed, recast
 from islay.trees.linking import routine
-from islay.trees.machine import Pointer, ahead, bare, narrowed, recast
 from islay.trees.node_loops import BIT_SET, OTHERS_GO_RIGHT
 
 TILE = 512

@@ -8,9 +8,9 @@ from islay.runtime.lanes import WHOLE, WHOLE_BITS
 from islay.trees import crew_loops
 from islay.trees.crew_loops import KINDS, LINE, PARENT, SUBJECT, TREE
 from islay.trees.histogram_loops import column_gains, fill
+from islay.trees.intrinsics import Pointer, ahead, codes_from, scrambled
 from islay.trees.linking import for_codes_of, helper, routine
 from islay.trees.loss_loops import ABSOLUTE, BLOCK, find_residuals, leaf_sums, weighted_median
-from islay.trees.machine import Pointer, ahead, codes_from, scrambled
 
 RESIDUALS, PACK, SEARCH, DIVIDE, MEASURE, UPDATE, REST = range(7)
 """The kinds of step."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from islay.runtime.jit import AnyLayout, ReadOnly, kernel
+from islay.trees.intrinsics import Pointer, ahead, bare, pick, prefetch, recast, scrambled
 from islay.trees.linking import helper, routine
-from islay.trees.machine import Pointer, ahead, bare, pick, prefetch, recast, scrambled
 from islay.trees.node_loops import ANY_SET, key_of, side_of_cut, side_of_set
 
 WALKERS = 168
