@@ -19,7 +19,7 @@ class Model:
     regression: str | None
     shape: str  # of the boundary that it can draw
     rank: int  # of two models of one shape that do about as well, the lower is chosen
-    turn: int | None  # cheap ones run first, so that a time limit cuts the costly ones; None runs only if asked for
+    turn: int | None  # from 1, cheap ones first, so that a time limit cuts the costly; None runs only if asked for
     cost: int = 1  # roughly its share of the time, for the progress bar
     threads_from: int = 100_000  # the values in a table from which fits gain by running side by side
     is_tuned: bool = True

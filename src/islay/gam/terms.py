@@ -113,7 +113,7 @@ def learn_structure(training: Streaming, job: Job) -> Structure:
     for place, call in enumerate(wanted):
         if labels[place] in labels[:place]:
             raise call.misuse(f"repeats the smooth {labels[place][0]}. Keep one of the two")
-    return Structure(design.width - len(reader.places), tuple(smooths), tuple(offsets))
+    return Structure(_plain_columns(design), tuple(smooths), tuple(offsets))
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Split(NamedTuple):
 
     @property
     def train(self) -> np.ndarray:
-        return self.among[~np.isin(self.among, self.test, assume_unique=False)]
+        return self.among[~np.isin(self.among, self.test)]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from islay.design.rows import add_each
 from islay.errors import DataError, OptionError
 from islay.results.records import Floats, Integers, require
 from islay.runtime.job import Job, slices
@@ -176,7 +177,7 @@ def importances(trees: Trees, bags: np.ndarray, seeds: np.ndarray, sample: Sampl
             job.part(1 / len(trees)).report(1)
         return total, squares, count
 
-    total, squares, count = job.fold(sums, slices(len(trees), 8), lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2]))
+    total, squares, count = job.fold(sums, slices(len(trees), 8), add_each)
     if not count:
         raise DataError(f"Permutation importance comes from the out-of-bag errors. {TOO_FEW}")
     return np.array([total / count, np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0) / max(count - 1, 1))])

@@ -113,5 +113,5 @@ def by_block(
     return job.map_with_progress(lambda rows: function(Block.of(trees, queries, rows, job)), slices(queries.size, size))
 
 
-def joined(parts: list[np.ndarray], axis: int = 0) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+def joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
