@@ -16,7 +16,7 @@ from islay.base import options
 from islay.base.lazy import gathered
 from islay.base.options import Rule
 from islay.base.view import View
-from islay.data.columns import Columns, Values
+from islay.data.columns import Columns, Matrix, Values
 from islay.data.partitions import is_partitioned
 from islay.data.table import Table, as_table
 from islay.design.coding import MODEL_MATRIX, Coding
@@ -266,18 +266,24 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         self._rules["n_jobs"].enforce("n_jobs", self.n_jobs)
         return start_job("Predicting", self.n_jobs)
 
-    def _by_block(self, columns: Columns, function: Callable[[np.ndarray], np.ndarray], cost: int = 0) -> np.ndarray:
+    def _by_block(
+        self, columns: Columns, function: Callable[[Matrix], np.ndarray], cost: int = 0, takes_sparse: bool = False
+    ) -> np.ndarray:
         """Apply a function to blocks of encoded rows, and join the results. `cost` is its scratch values a row.
 
         The function must raise DataError if a missing or infinite value spoils its result. That spares a pass.
         """
         design = self._fitted.design
-        encode = design.matrix if design.encoding is None and not columns.may_miss else design.encode
-        blocks = slices(len(columns), max(min(600_000 // max(design.width, 1), 100_000 // max(cost, 3)), 128))
+        filled = design.filled(columns) if takes_sparse and len(columns) * design.width > 100_000 else None
+        height = min(int(600_000 / (filled or max(design.width, 1))), 100_000 // max(cost, 3))
+        blocks, is_sparse = slices(len(columns), max(height, 128)), filled is not None
 
         def apply(rows: slice) -> np.ndarray:
+            window = columns.window(rows, is_sparse)
             with np.errstate(over="ignore", invalid="ignore"):
-                return function(encode(columns.window(rows)))
+                if design.encoding is not None or columns.may_miss:
+                    design.require_usable(window)
+                return function(design.matrix(window, is_sparse))
 
         try:
             with self._job() as job:

@@ -102,7 +102,9 @@ class ScoringClassifier(Classifier[SolutionT]):
         return len(self._classes)
 
     def _scored(self, columns: Columns, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        return self._by_block(columns, lambda X: finish(finite_results(self._scores(X))), self._scratch)
+        return self._by_block(
+            columns, lambda X: finish(finite_results(self._scores(X))), self._scratch, self._coding.takes_sparse
+        )
 
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._scored(columns, winners)

@@ -16,10 +16,13 @@ Matrix = Any
 """A float64 NumPy array or SciPy CSR array, one row an observation."""
 
 _TRUTH = ("FALSE", "TRUE")
+_GLANCE = 1000  # rows, which most often show every level
 
 
 def level_text(label: object) -> str:
     """One spelling for a label, so that 1, 1.0 and "1" are the same level whichever library held them."""
+    if type(label) is str:
+        return label
     if isinstance(label, bool | np.bool_):
         return "TRUE" if label else "FALSE"
     if isinstance(label, float | np.floating) and label.is_integer():
@@ -38,7 +41,7 @@ class Factor:
     def logical(cls, truth: np.ndarray) -> "Factor":
         return cls(truth.astype(np.intp), np.array([False, True]))
 
-    @property
+    @cached_property
     def levels(self) -> tuple[str, ...]:
         return tuple(map(level_text, self.labels))
 
@@ -50,15 +53,29 @@ class Factor:
 
     def places_in(self, levels: Sequence[str]) -> np.ndarray:
         """Each row's place in `levels`, or -1. Files spell truth as TRUE, True or true, so those match."""
+        if self.levels == levels:
+            return self.codes
         place = {level.upper(): i for i, level in enumerate(levels) if level.upper() in _TRUTH}
         place |= {level: i for i, level in enumerate(levels)}
         own = [place.get(x, place.get(x.upper(), -1) if x.upper() in _TRUTH else -1) for x in self.levels]
-        return np.array([*own, -1])[self.codes]
+        return self.recoded(np.array(own, np.intp))
+
+    def recoded(self, places: np.ndarray) -> np.ndarray:
+        """The codes if each label had that place."""
+        return self.codes if (places == np.arange(len(places))).all() else np.append(places, -1)[self.codes]
+
+    @cached_property
+    def is_used(self) -> np.ndarray:
+        """For each label."""
+        used = np.zeros(len(self.labels) + 1, bool)
+        used[self.codes[:_GLANCE]] = True
+        if not used[:-1].all():
+            used[self.codes] = True
+        return used[:-1]
 
     def without_unused(self) -> "Factor":
-        """Of a factor with no missing value."""
-        used = np.bincount(self.codes, minlength=len(self.labels)) > 0
-        return self if used.all() else Factor((np.cumsum(used) - 1)[self.codes], self.labels[used])
+        used = self.is_used
+        return self if used.all() else Factor(self.recoded(np.cumsum(used) - 1), self.labels[used])
 
 
 Values = np.ndarray | Factor
@@ -127,10 +144,12 @@ class Columns:
     def matrix(self) -> Matrix:
         return self.numbers[:] if isinstance(self.numbers, ColumnStack) else self.numbers
 
-    def window(self, rows: slice | np.ndarray) -> "Columns":
+    def window(self, rows: slice | np.ndarray, keeps_sparse: bool = False) -> "Columns":
         """Few enough rows to hold as a dense array."""
         part = self._rows(rows)
-        return replace(part, numbers=part.numbers.toarray() if sparse.issparse(part.numbers) else part.matrix)
+        return replace(
+            part, numbers=part.numbers.toarray() if sparse.issparse(part.numbers) and not keeps_sparse else part.matrix
+        )
 
     def _rows(self, rows: slice | np.ndarray) -> "Columns":
         factors = {name: factor[rows] for name, factor in self.factors.items()}

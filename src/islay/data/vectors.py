@@ -79,6 +79,11 @@ class Vector:
     def factor(self) -> Factor:
         """Levels are sorted, unless a categorical gives their order."""
         self._refuse_other_content()
+        if self.raw.dtype.kind in "bi" and self.categories is None and len(self) > _FEW_ROWS:
+            low, high = int(self.raw.min()), int(self.raw.max())
+            if high - low < _FEW_ROWS:  # no need to hash them
+                labels = np.array(range(low, high + 1), self.raw.dtype)
+                return Factor(np.subtract(self.raw, low, dtype=np.intp), labels).without_unused()
         try:
             codes, labels = pd.factorize(self.raw)
         except TypeError:
@@ -90,7 +95,7 @@ class Vector:
         else:
             place = {category: place for place, category in enumerate(self.categories)}
             order = np.argsort([place[label] for label in labels.tolist()])
-        return Factor(np.append(np.argsort(order), -1)[codes], labels[order])
+        return Factor(Factor(codes, labels).recoded(np.argsort(order)), labels[order])
 
     def _typed(self, labels: np.ndarray) -> np.ndarray:
         content = pd.api.types.infer_dtype(labels)
@@ -132,8 +137,11 @@ class _Labels(Vector):
         """Each row's place among the distinct values, or -1, and those."""
         series = self._series
         if series.implementation.is_pandas():
-            places, distinct = series.to_native().factorize()
-            return places, Vector(self.subject, distinct.to_numpy(), self.categories)
+            values = series.to_native().array
+            is_coded = isinstance(values, pd.Categorical)
+            places, distinct = (values.codes, values.categories) if is_coded else values.factorize()
+            used = Factor(places.astype(np.intp, copy=False), distinct.to_numpy()).without_unused()
+            return used.codes, Vector(self.subject, used.labels, self.categories)
         own = series.drop_nulls().unique()
         found = series.replace_strict(own.to_list(), range(len(own)), default=-1, return_dtype=nw.Int64)
         return found.fill_null(-1).to_numpy(), Vector(self.subject, own.to_numpy(), self.categories)
@@ -145,7 +153,7 @@ class _Labels(Vector):
     def factor(self) -> Factor:
         places, distinct = self._distinct
         factor = distinct.factor()
-        return Factor(np.append(factor.codes, -1)[places], factor.labels)
+        return Factor(Factor(places, distinct.raw).recoded(factor.codes), factor.labels)
 
 
 def _categories(series: nw.Series) -> list[Any] | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from islay.data.columns import Columns, Matrix, Values
 from islay.data.table import Table
@@ -13,6 +14,7 @@ from islay.design.inputs import Inputs
 from islay.design.response import Outcome, Response
 
 _REMEDY = "Each row needs a result, so fill in those values or remove their rows first."
+_SPARSE_COST, _FEWEST_SPARSE_COLUMNS = 4, 30
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,19 @@ class Design:
     def require_usable(columns: Columns) -> None:
         columns.require_usable(_REMEDY)
 
-    def matrix(self, columns: Columns) -> Matrix:
-        """`encode`, for rows that are known to be usable."""
-        return columns.matrix if self.encoding is None else self.encoding.matrix(columns)
+    def matrix(self, columns: Columns, is_sparse: bool = False) -> Matrix:
+        """`encode`, for rows that are known to be usable. `filled` says when sparse ones are worth asking for."""
+        if self.encoding is None:
+            return columns.matrix
+        return self.encoding.sparse_matrix(columns) if is_sparse else self.encoding.matrix(columns)
+
+    def filled(self, columns: Columns) -> float | None:
+        """How many values of a row are not 0, if so few that sparse rows are the quicker."""
+        if self.encoding is not None:
+            filled: float = self.encoding.filled
+        else:
+            filled = columns.numbers.nnz / len(columns) if sparse.issparse(columns.numbers) else self.width
+        return filled + 1 if self.width > _SPARSE_COST * filled + _FEWEST_SPARSE_COLUMNS else None
 
     @property
     def has_intercept(self) -> bool:

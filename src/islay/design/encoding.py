@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise, product
 
 import numpy as np
+from scipy import sparse
 
 from islay.data.columns import Columns, Factor, Matrix, Values, rows_text
 from islay.design.basis_terms import bases_in
@@ -132,6 +133,11 @@ class Encoding:
     def width(self) -> int:
         return sum(self.term_widths)
 
+    @cached_property
+    def filled(self) -> int:
+        """The most values of a row that are not 0."""
+        return sum(math.prod(1 if v.has_dummies else v.width(True) for v, _ in self._parts(t)) for t in self.terms)
+
     def column_names(self) -> list[str]:
         """As R names them, with a term's first variable varying fastest."""
         names = []
@@ -176,36 +182,51 @@ class Encoding:
             block, first = matrix[:, start : start + width], term.variables[0]
             if len(term.variables) == 1 and not self.variables[first].has_dummies:
                 block[:] = coded[first].reshape(len(block), -1)
-            else:
-                self._fill(block, term, coded)
+            elif width:
+                values, places = self._entries(term, coded)
+                if values.shape[1] == width:
+                    block[:] = values
+                else:
+                    block.T.reshape(-1)[places * len(block) + np.arange(len(block))[:, None]] = values
             for place in term.variables:
                 if read[place][1] is not None:
                     block[read[place][1]] = np.nan
             start += width
         return matrix
 
-    def _fill(self, block: np.ndarray, term: Term, coded: list[np.ndarray]) -> None:
-        """Each row gets the products of its numbers, in the columns of its levels."""
+    def sparse_matrix(self, columns: Columns) -> Matrix:
+        """`matrix`, of rows with no missing value."""
+        scope, count = Scope(columns, self.constants), len(columns)
+        coded = [variable.read(scope)[0] for variable in self.variables]
+        values, places = np.zeros((self.filled, count)), np.zeros((self.filled, count), np.int32)
+        start = used = 0
+        for term, width in zip(self.terms, self.term_widths, strict=True):
+            if width:
+                own, own_places = self._entries(term, coded)
+                span = slice(used, used + own.shape[1])
+                values[span], places[span] = own.T, start + own_places.T
+                start, used = start + width, span.stop
+        parts = values[:used].T.ravel(), places[:used].T.ravel(), used * np.arange(count + 1, dtype=np.int32)
+        return sparse.csr_array(parts, (count, self.width))
+
+    def _entries(self, term: Term, coded: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's products of its numbers, or 0 at a baseline, and the term's columns in which they stand."""
         values, places, stride = np.ones((1, 1)), np.zeros((1, 1), np.intp), 1
         is_coded: np.ndarray | None = None  # whether a row is off every baseline
         for index, (variable, all_levels) in zip(term.variables, self._parts(term), strict=True):
             if not variable.has_dummies:
-                own = coded[index].reshape(len(block), -1)
+                own = coded[index].reshape(len(coded[index]), -1)
                 with np.errstate(over="ignore", invalid="ignore"):
                     values = _crossed(np.multiply, own, values)
                 places = _crossed(np.add, stride * np.arange(own.shape[1])[None], places)
             else:
                 level = coded[index] - (not all_levels)
-                places = places + stride * level[:, None]
+                places = places + stride * np.maximum(level, 0)[:, None]
                 is_coded = level >= 0 if is_coded is None else is_coded & (level >= 0)
             stride *= variable.width(all_levels)
         if not np.isfinite(values).all():
             raise DataError(f"The product {self._label(term)!r} is too large for a number. Use larger units.")
-        if is_coded is None:
-            block[:] = values
-        else:
-            rows = np.flatnonzero(is_coded)
-            block[rows[:, None], places[rows]] = values if len(values) < len(block) else values[rows]
+        return values if is_coded is None else np.where(is_coded[:, None], values, 0), places
 
     def _label(self, term: Term) -> str:
         return ":".join(variable.node.label for variable, _ in self._parts(term))

@@ -21,6 +21,7 @@ class PartitionedRows(Rows):
 
     tasks: Callable[[Use, list[int]], list[Any]]
     sizes: np.ndarray
+    is_thinned: bool = False
 
     @classmethod
     def of(
@@ -41,8 +42,11 @@ class PartitionedRows(Rows):
         return vars(self) | {"tasks": None, "changes": ()}
 
     def _each(self, use: Use, places: np.ndarray) -> list[Any]:
-        changes, width = self.changes, self.width
-        return self.tasks(lambda place, rows: use(place, replace(rows, changes=changes, width=width)), places.tolist())
+        own: dict[str, Any] = {"changes": self.changes, "width": self.width, "is_thinned": self.is_thinned}
+        return self.tasks(lambda place, rows: use(place, replace(rows, **own)), places.tolist())
+
+    def thinned(self) -> Rows:
+        return replace(self, is_thinned=not self.changes)
 
     def fold(
         self,

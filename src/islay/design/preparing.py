@@ -77,7 +77,7 @@ def prepare(
     classes, target = outcome.learn_classes(values, name) if isinstance(values, Factor) else (None, values)
     response = Response(name, response_node.text if response_node else None, constants, classes)
 
-    levels = {name: own.labels[np.flatnonzero(np.bincount(own.codes + 1)[1:])] for name, own in columns.factors.items()}
+    levels = {name: own.labels[own.is_used] for name, own in columns.factors.items()}
     refuse_identifiers(levels, len(columns), formula)
     refuse_numbered_rows(columns, formula)
     encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights, coding.levels_as_codes)

@@ -182,4 +182,4 @@ def learn_classes(factor: Factor, name: str, is_declared: bool) -> tuple[Classes
     places = np.argsort(order)
     dtype = "str" if labels.dtype.kind in "UT" else labels.dtype.name
     values = (label.item() if isinstance(label, np.generic) else label for label in labels[order])
-    return Classes(tuple(values), dtype, tuple(places.tolist())), places[factor.codes]
+    return Classes(tuple(values), dtype, tuple(places.tolist())), factor.recoded(places)

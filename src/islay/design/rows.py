@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 class Block(NamedTuple):
-    """Dense rows. `weights` is None where all are 1."""
+    """Rows that are dense, unless they come from `Rows.thinned`. `weights` is None where all are 1."""
 
     X: np.ndarray
     y: np.ndarray
@@ -42,6 +42,15 @@ class Rows(ABC):
     def mapped(self, change: Callable[[Block], Block], width: int | None = None) -> Self:
         return replace(self, changes=(*self.changes, change), width=self.width if width is None else width)
 
+    @property
+    def is_thin(self) -> bool:
+        """Whether a pass is known to cost only the values that are not 0."""
+        return False
+
+    @abstractmethod
+    def thinned(self) -> "Rows":
+        """The same rows, in sparse blocks where most values are 0."""
+
     @abstractmethod
     def fold(
         self,
@@ -64,6 +73,15 @@ class Rows(ABC):
 @dataclass(frozen=True, eq=False)
 class RowsInMemory(Rows):
     source: Callable[[slice | np.ndarray], Block]
+    sparse_blocks: Sequence[Callable[[], Block]] = ()
+    is_thinned: bool = False
+
+    @property
+    def is_thin(self) -> bool:
+        return bool(self.sparse_blocks) and not self.changes
+
+    def thinned(self) -> Rows:
+        return replace(self, is_thinned=True) if self.is_thin else self
 
     @classmethod
     def of_block(cls, block: Block, job: Job) -> "RowsInMemory":
@@ -83,8 +101,11 @@ class RowsInMemory(Rows):
         scale: int = 1,
         finish: Callable[[Result], Any] | None = None,
     ) -> Any:
-        blocks = slices(self.count, _block_rows(self.width) * min(scale, 4))
-        result = self.job.fold(lambda rows: function(self.read(rows)), blocks, merge)
+        if self.is_thinned and self.sparse_blocks:
+            result = self.job.fold(lambda read: function(read()), self.sparse_blocks, merge)
+        else:
+            blocks = slices(self.count, _block_rows(self.width) * min(scale, 4))
+            result = self.job.fold(lambda rows: function(self.read(rows)), blocks, merge)
         return result if finish is None else finish(result)
 
     def sample(self, count: int) -> Rows:

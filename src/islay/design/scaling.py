@@ -32,7 +32,11 @@ class Scaling:
 
 def column_ranges(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(X):
-        return X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
+        ends = np.where(np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0], 0, [[np.inf], [-np.inf]])
+        with np.errstate(invalid="ignore"):
+            np.minimum.at(ends[0], X.indices, X.data)
+            np.maximum.at(ends[1], X.indices, X.data)
+        return ends[0], ends[1]
     fold = min(_FOLDED_WIDTH // max(X.shape[1], 1), math.isqrt(len(X)))
     if X.flags.c_contiguous and X.size and len(X) > 4 * fold > 4:
         # NumPy is slow down short rows, so lay several side by side.

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from islay.design.response import Classes
 from islay.design.rows import Block, Rows, RowsInMemory
 from islay.formula.syntax import Node
 from islay.results.records import require
-from islay.runtime.job import Job
+from islay.runtime.job import Job, slices
 
 REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
 _MOST_KEPT_VALUES = 1 << 22
+_SPARSE_BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,17 @@ class Training(Streaming):
 
     def rows(self, job: Job) -> RowsInMemory:
         """A large table is encoded a block at a time, again on each pass, so that memory stays small."""
-        if len(self.y) * self.design.width <= _MOST_KEPT_VALUES:
-            return RowsInMemory.of_block(self._whole, job)
-        return RowsInMemory(len(self.y), self.design.width, self.weights.min(), job, (), self._block)
+        count, width = len(self.y), self.design.width
+        source = self._whole.take if count * width <= _MOST_KEPT_VALUES else self._block
+        return RowsInMemory(count, width, self.weights.min(), job, (), source, self._sparse_blocks)
+
+    @cached_property
+    def _sparse_blocks(self) -> list[Callable[[], Block]]:
+        """Each is encoded once, since it is about as small as its rows of the table."""
+        if (filled := self.design.filled(self.columns)) is None:
+            return []
+        height = int(max(_SPARSE_BLOCK_VALUES, self.design.width**2) / filled)  # each gives a Gram matrix
+        return [cache(partial(self._block, rows, is_sparse=True)) for rows in slices(len(self.y), height)]
 
     @cached_property
     def _whole(self) -> Block:
@@ -117,9 +126,9 @@ class Training(Streaming):
     def _is_unweighted(self) -> bool:
         return bool(self.weights.min() == self.weights.max() == 1)
 
-    def _block(self, rows: slice | np.ndarray) -> Block:
+    def _block(self, rows: slice | np.ndarray, is_sparse: bool = False) -> Block:
         weights = None if self._is_unweighted else self.weights[rows]
-        return Block(self.design.matrix(self.columns.window(rows)), self.y[rows], weights)
+        return Block(self.design.matrix(self.columns.window(rows, is_sparse), is_sparse), self.y[rows], weights)
 
     @property
     def totals(self) -> tuple[np.ndarray, np.ndarray]:

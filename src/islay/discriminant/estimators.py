@@ -37,7 +37,7 @@ def _are_priors(value: Any) -> bool:
 class _Discriminant(ScoringClassifier[Gaussians]):
     _solution_type = Gaussians
     _is_pooled: ClassVar[bool]
-    _coding = Coding(notices_gaps=True)
+    _coding = Coding(notices_gaps=True, takes_sparse=True)
     _streams = True
     _most_columns = 10_000
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {

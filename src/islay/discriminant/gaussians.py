@@ -82,7 +82,7 @@ class Gaussians:
         """Rows x classes, or the log odds for two. Pooled scores are taken about the centre, which keeps digits."""
         if self.is_pooled:
             slopes, intercepts = self._lines
-            scores = (X - self._origin if self._origin.any() else X) @ slopes
+            scores = factor.centred(X, self._origin) @ slopes
             scores += intercepts
             return scores
         scores = self.discriminants(X)
@@ -94,9 +94,9 @@ class Gaussians:
             slopes, intercepts = self.book_lines()
             return X @ slopes.T + intercepts
         whitenings, whitened_means = self._quadratics
-        whitened = (X - self._origin if self._origin.any() else X) @ whitenings
+        whitened = factor.centred(X, self._origin) @ whitenings
         whitened -= whitened_means
-        by_class = whitened.reshape(len(X), len(self.means), -1)
+        by_class = whitened.reshape(len(whitened), len(self.means), -1)
         return self._constants - np.einsum("ikj,ikj->ik", by_class, by_class) / 2
 
     @cached_property

@@ -38,7 +38,7 @@ def class_moments(rows: Rows, totals: np.ndarray, is_pooled: bool) -> Moments:
             grams[0 if is_pooled else k] += gram[1:, 1:]
         return sums, grams
 
-    sums, grams = rows.fold(block_sums, add_each, scale=1 + classes // 8)
+    sums, grams = rows.thinned().fold(block_sums, add_each, scale=1 + classes // 8)
     if not np.isfinite(sums).all():
         raise factor.too_large()
     shifts = sums / totals[:, None]

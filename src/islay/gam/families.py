@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from islay.gam import binomial_loops
-from islay.glm.likelihood import log_chances
+from islay.glm.likelihood import binary_terms, log_chances
 
 
 class Terms(NamedTuple):
@@ -123,10 +122,9 @@ class Binomial(Family):
     name, link = "binomial", "logit"
 
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> Terms:
-        small, out = np.exp(-np.abs(eta[0])), np.empty((4, len(y)))
-        np.log(1 + small, out=out[0])
-        binomial_loops.terms(eta[0], small, y, small[:0] if leverage is None else leverage[0], out)
-        return Terms(out[0], out[1:2], out[2:3], None if leverage is None else out[3:])
+        small, loss, pull, curvature = binary_terms(eta[0], y)[:, None]
+        drift = None if leverage is None else leverage * curvature * np.copysign((1 - small) / (1 + small), -eta)
+        return Terms((loss + np.log(1 + small))[0], pull, curvature, drift)
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return special.expit(eta)

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
+from islay.data.columns import Matrix
 from islay.errors import DataError
 from islay.glm import gram_loops
 
 _WORST_CONDITION = 1e-3  # reciprocal, of R with unit columns
 _ALIASED = 1e-7  # as in R's lm
 _ROUNDING = 1e-14
-_MOST_LOOP_COLUMNS = 150
+_MOST_LOOP_COLUMNS = 200
 _NONE, _ALL = np.empty(0), np.empty(0, np.intp)
 
 
@@ -24,27 +25,33 @@ _NONE, _ALL = np.empty(0), np.empty(0, np.intp)
 class Augmented:
     """[1, X - center], or without the 1. It is built only where it must be."""
 
-    raw: np.ndarray
+    raw: Matrix
     center: np.ndarray
     has_ones: bool
 
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.raw, np.ndarray)
+
     @cached_property
-    def X(self) -> np.ndarray:
-        return self.raw - self.center if self.center.any() else self.raw
+    def X(self) -> Matrix:
+        return centred(self.raw, self.center)
 
     def full(self) -> np.ndarray:
         return np.column_stack([np.ones(len(self.X)), self.X]) if self.has_ones else self.X
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """theta @ Z', with a row for each row of theta."""
-        product = np.dot(theta[:, self.has_ones :], self.X.T)
+        product = (
+            theta[:, self.has_ones :] @ self.X.T if self.is_sparse else np.dot(theta[:, self.has_ones :], self.X.T)
+        )
         if self.has_ones:
             product += theta[:, :1]
         return product
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """values @ Z."""
-        sums = np.dot(values, self.X)
+        sums = values @ self.X if self.is_sparse else np.dot(values, self.X)
         return np.concatenate([values.sum(axis=1, keepdims=True), sums], axis=1) if self.has_ones else sums
 
     def gram(
@@ -53,23 +60,44 @@ class Augmented:
         """Of [Z, y], weighted, on some `rows` (at least one) or all."""
         columns = self.raw.shape[1]
         gram = np.zeros((columns + self.has_ones + (y is not None),) * 2)
-        if columns <= _MOST_LOOP_COLUMNS:
+        if columns <= _MOST_LOOP_COLUMNS and not self.is_sparse:
             y, weights = (_NONE if part is None else part for part in (y, weights))
             gram_loops.gram(self.raw, _ALL if rows is None else rows, self.center, self.has_ones, y, weights, gram)
             return gram
         if rows is not None:
             y, weights = (None if part is None else part[rows] for part in (y, weights))
             return Augmented(self.raw[rows], self.center, self.has_ones).gram(weights, y)
-        roots = np.ones(len(self.X)) if weights is None else np.sqrt(weights)
-        inner, outer = slice(self.has_ones, self.has_ones + columns), [0] * self.has_ones + [-1] * (y is not None)
+        inner, count = slice(self.has_ones, self.has_ones + columns), self.raw.shape[0]
+        borders = ([(0, np.ones(count))] if self.has_ones else []) + ([] if y is None else [(-1, y)])
         with np.errstate(over="ignore", invalid="ignore"):
-            X = self.X if weights is None else self.X * roots[:, None]
-            borders = np.array([roots] * self.has_ones + ([] if y is None else [roots * y])).reshape(-1, len(X))
-            gram[inner, inner] = X.T @ X
-            gram[outer, inner] = cross = borders @ X
-            gram[inner, outer] = cross.T
-            gram[np.ix_(outer, outer)] = borders @ borders.T
+            gram[inner, inner] = _product(self.X, weights)
+            for place, border in borders:
+                weighted = border if weights is None else border * weights
+                gram[place, inner] = gram[inner, place] = weighted @ self.X
+                for other_place, other in borders:
+                    gram[place, other_place] = weighted @ other
         return gram
+
+
+def centred(X: Matrix, center: np.ndarray) -> Matrix:
+    """Sparse rows stay so in the columns whose centre is 0."""
+    if not center.any():
+        return X
+    if isinstance(X, np.ndarray):
+        return X - center
+    places, count = np.flatnonzero(center), X.shape[0]
+    parts = np.tile(center[places], count), np.tile(places, count), len(places) * np.arange(count + 1)
+    return X - sparse.csr_array(parts, X.shape)
+
+
+def _product(X: Matrix, weights: np.ndarray | None) -> np.ndarray:
+    if isinstance(X, np.ndarray):
+        X = X if weights is None else X * np.sqrt(weights)[:, None]
+        return X.T @ X
+    product, weights = np.zeros((X.shape[1],) * 2), np.ones(X.shape[0]) if weights is None else weights
+    indices = (part.astype(np.int32, copy=False) for part in (X.indices, X.indptr))
+    gram_loops.sparse_gram(X.data, *indices, np.ascontiguousarray(weights), product)
+    return product
 
 
 def too_large() -> DataError:

@@ -1,46 +1,98 @@
-"""The Gram matrix of a few columns. BLAS reaches a third of its speed on such shapes, and needs a copy first."""
+"""Gram matrices. BLAS needs a centred and weighted copy first, and reaches a third of its speed on narrow shapes."""
 
 import numpy as np
 
-from islay.runtime.jit import AnyLayout, kernel
+from islay.runtime.jit import AnyLayout, ReadOnly, helper, kernel
+from islay.runtime.lanes import WIDTH, load_wide, multiply_add, store_at, wide
 
-_ROWS = 264  # not a power of two, which would put every column in the same sets of the cache
+_PANEL = 2 * WIDTH  # columns
+_ROWS = 96
 
 
 @kernel
 def gram(
     X: AnyLayout, rows: np.ndarray, center: AnyLayout, has_ones: bool, y: AnyLayout, weights: AnyLayout, out: np.ndarray
 ) -> None:
-    """out += Z' W Z for Z = [1, X - center, y][rows]. An empty `rows` is all; `y` and `weights` may be empty too."""
-    size, count, first = len(out), len(rows) or len(X), int(has_ones)
-    Z = np.empty((size, _ROWS))
+    """out = Z' W Z for Z = [1, X - center, y][rows]. An empty `rows` is all; `y` and `weights` may be empty too."""
+    size, count, columns = len(out), len(rows) or len(X), X.shape[1]
+    panels = -(-size // _PANEL)
+    # A panel holds some columns of a few rows, in the order in which `_add_tile` reads them. X comes first.
+    Z = _aligned(panels * _ROWS * _PANEL).reshape(panels, _ROWS, _PANEL)
+    sums = _aligned((panels * _PANEL) ** 2).reshape(-1, panels * _PANEL)
+    origin, roots, chosen = np.empty(columns), np.empty(_ROWS), np.empty(_ROWS, np.uint64)
+    for k in range(columns):
+        origin[k] = center[k]
+    whole = columns // WIDTH * WIDTH if X.strides[1] == 8 and X.strides[0] % 8 == 0 else 0
     for start in range(0, count, _ROWS):
         height = _ROWS if start + _ROWS < count else count - start
         for i in range(height):
-            row = np.uint64(rows[start + i] if len(rows) else start + i)
-            root = np.sqrt(weights[row]) if len(weights) else 1.0
-            Z[0, i] = root
-            for k in range(X.shape[1]):
-                Z[np.uint64(first + k), i] = (X[row, k] - center[k]) * root
-            if len(y):
-                Z[size - 1, i] = y[row] * root
-        # Twelve running sums fill the vector registers. At the edge a tile repeats the last column.
-        last = size - 1
-        for j in range(0, size, 4):
-            j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-            a0, a1, a2, a3 = Z[j], Z[j1], Z[j2], Z[j3]
-            for k in range(0, j3 + 1, 3):
-                b0, b1, b2 = Z[k], Z[min(k + 1, last)], Z[min(k + 2, last)]
-                s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = s30 = s31 = s32 = 0.0
+            chosen[i] = rows[start + i] if len(rows) else start + i
+            roots[i] = np.sqrt(weights[chosen[i]]) if len(weights) else 1.0
+        for i in range(height):
+            root, first = wide(roots[i]), np.int64(chosen[i]) * (X.strides[0] >> 3)
+            for k in range(0, whole, WIDTH):
+                centred = load_wide(X, first + k) - load_wide(origin, k)
+                store_at(Z, (k // _PANEL * _ROWS + i) * _PANEL + k % _PANEL, centred * root)
+        for k in range(whole, size):
+            own = Z[k // _PANEL, :, k % _PANEL]
+            if k < columns:
+                middle = origin[k]
                 for i in range(height):
-                    s00, s01, s02 = s00 + a0[i] * b0[i], s01 + a0[i] * b1[i], s02 + a0[i] * b2[i]
-                    s10, s11, s12 = s10 + a1[i] * b0[i], s11 + a1[i] * b1[i], s12 + a1[i] * b2[i]
-                    s20, s21, s22 = s20 + a2[i] * b0[i], s21 + a2[i] * b1[i], s22 + a2[i] * b2[i]
-                    s30, s31, s32 = s30 + a3[i] * b0[i], s31 + a3[i] * b1[i], s32 + a3[i] * b2[i]
-                sums = (s00, s01, s02, s10, s11, s12, s20, s21, s22, s30, s31, s32)
-                for place in range(12):
-                    if k + place % 3 <= j + place // 3 < size:
-                        out[j + place // 3, k + place % 3] += sums[place]
+                    own[i] = (X[chosen[i], k] - middle) * roots[i]
+            else:
+                for i in range(height):
+                    own[i] = roots[i] if has_ones and k == columns else y[chosen[i]] * roots[i]
+        for panel in range(panels):
+            for j in range(panel * _PANEL, size, 4):
+                _add_tile(Z, j, panel, height, sums)
     for j in range(size):
+        for k in range(j + 1):
+            a, b = _place(j, columns, has_ones), _place(k, columns, has_ones)
+            out[a, b] = out[b, a] = sums[j, k]
+
+
+@helper
+def _aligned(size: int) -> np.ndarray:
+    """Zeros that start a line of the cache."""
+    spare = np.zeros(size + 8)
+    first = -np.int64(spare.ctypes.data) % 64 // 8
+    return spare[first : first + size]
+
+
+@helper
+def _place(k: int, columns: int, has_ones: bool) -> int:
+    return k if not has_ones or k > columns else (k + 1) % (columns + 1)
+
+
+@helper
+def _add_tile(Z: np.ndarray, j: int, panel: int, height: int, sums: np.ndarray) -> None:
+    """Four columns from j, times a panel. Eight running sums keep the processor's multipliers busy."""
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = wide(0.0)
+    own, k = Z[j // _PANEL], np.uint64(j % _PANEL)
+    for i in range(height):
+        place = (panel * _ROWS + i) * _PANEL
+        left, right = load_wide(Z, place), load_wide(Z, place + WIDTH)
+        v0, v1 = wide(own[i, k]), wide(own[i, k + np.uint64(1)])
+        v2, v3 = wide(own[i, k + np.uint64(2)]), wide(own[i, k + np.uint64(3)])
+        a0, b0 = multiply_add(v0, left, a0), multiply_add(v0, right, b0)
+        a1, b1 = multiply_add(v1, left, a1), multiply_add(v1, right, b1)
+        a2, b2 = multiply_add(v2, left, a2), multiply_add(v2, right, b2)
+        a3, b3 = multiply_add(v3, left, a3), multiply_add(v3, right, b3)
+    place = j * len(sums) + panel * _PANEL
+    for a, b in ((a0, b0), (a1, b1), (a2, b2), (a3, b3)):
+        store_at(sums, place, load_wide(sums, place) + a)
+        store_at(sums, place + WIDTH, load_wide(sums, place + WIDTH) + b)
+        place += len(sums)
+
+
+@kernel
+def sparse_gram(values: ReadOnly, places: ReadOnly, starts: ReadOnly, weights: ReadOnly, out: np.ndarray) -> None:
+    """Fills zeros with X' W X, for rows in CSR form whose places ascend."""
+    for row in range(len(weights)):
+        for j in range(starts[row], starts[row + 1]):
+            weighted, sums = weights[row] * values[j], out[places[j]]
+            for k in range(starts[row], j + 1):
+                sums[np.uint64(places[np.uint64(k)])] += weighted * values[np.uint64(k)]
+    for j in range(len(out)):
         for k in range(j):
             out[k, j] = out[j, k]

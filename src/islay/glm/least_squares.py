@@ -36,7 +36,7 @@ def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center:
         Z, y = parts(block)
         return factor.qr_factor(Z.full() if y is None else np.column_stack([Z.full(), y]), block.weights)
 
-    triangle = factor.tame_cholesky(rows.fold(gram))
+    triangle = factor.tame_cholesky(rows.thinned().fold(gram))
     if triangle is None:
         triangle = rows.fold(by_qr, factor.merge_factors)
     if not np.isfinite(triangle).all():

@@ -11,6 +11,7 @@ from islay.design.rows import Block
 from islay.glm import logistic_loops
 from islay.glm.factor import Augmented
 from islay.runtime.job import slices
+from islay.runtime.lanes import WIDTH
 
 
 class Sums(NamedTuple):
@@ -31,22 +32,46 @@ def log_chances(eta: np.ndarray) -> np.ndarray:
 
 def likelihood_sums(Z: Augmented, block: Block, theta: np.ndarray, with_information: bool) -> Sums:
     if len(theta) == 1:
-        return _binary_sums(Z, block, theta[0], with_information)
+        return _binary_sums(Z, block, theta, with_information)
     logs, own = log_chances(Z.times(theta)), (block.y, np.arange(len(block.y)))
     chances = np.exp(logs)
-    information = class_information(Z.full(), chances[1:], block.weights) if with_information else 0.0
+    information: np.ndarray | float = 0.0
+    if with_information and Z.is_sparse:
+        information = _information_by_pairs(Z, block, chances[1:])
+    elif with_information:
+        information = class_information(Z.full(), chances[1:], block.weights)
     chances[own] -= 1
     return Sums(-block.weighted(logs[own]).sum(), -Z.sums(block.weighted(chances[1:])), information)
 
 
+def binary_terms(eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """exp(-|eta|); the loss, but for the log of 1 plus that; the pull; and the curvature."""
+    terms = np.empty((4, len(y)))
+    logistic_loops.binary_terms(eta, np.ascontiguousarray(y), terms)
+    return terms
+
+
 def _binary_sums(Z: Augmented, block: Block, theta: np.ndarray, with_information: bool) -> Sums:
-    score, variances = np.zeros(len(theta)), np.empty(len(block.y))
-    rows = np.ascontiguousarray(Z.raw), Z.center
-    line = theta[0] * Z.has_ones, theta[Z.has_ones :]
-    response = block.y, np.empty(0) if block.weights is None else block.weights
-    loss, total = logistic_loops.binary_sums(*rows, *line, *response, score[Z.has_ones :], variances)
-    score[: Z.has_ones] = total
-    return Sums(loss, score[None], Z.gram(variances) if with_information else 0.0)
+    y, curvature = np.ascontiguousarray(block.y), np.empty(len(block.y))
+    if block.weights is not None:
+        small, rest, pull, own = binary_terms(Z.times(theta)[0], y)
+        loss, curvature = block.weights @ (rest + np.log1p(small)), block.weighted(own)
+        score = Z.sums(block.weighted(pull)[None])
+    elif Z.has_ones and not Z.is_sparse and Z.raw.flags.c_contiguous and Z.raw.shape[1] >= WIDTH:
+        score = np.empty_like(theta)
+        loss = logistic_loops.binary_sweep(Z.raw, np.ascontiguousarray(Z.center), theta[0], y, score[0], curvature)
+    else:
+        pull = np.empty((1, len(y)))
+        loss, score = logistic_loops.binary_loss(Z.times(theta)[0], y, pull[0], curvature), Z.sums(pull)
+    return Sums(loss, score, Z.gram(curvature) if with_information else 0.0)
+
+
+def _information_by_pairs(Z: Augmented, block: Block, chances: np.ndarray) -> np.ndarray:
+    """`class_information`, as a Gram matrix for each pair of equations."""
+    places = range(len(chances))
+    own = {j: Z.gram(block.weighted(chances[j] * (1 - chances[j]))) for j in places}
+    shared = {(j, k): -Z.gram(block.weighted(chances[j] * chances[k])) for j in places for k in range(j)}
+    return np.block([[own[j] if j == k else shared[max(j, k), min(j, k)] for k in places] for j in places])
 
 
 def class_information(Z: np.ndarray, chances: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

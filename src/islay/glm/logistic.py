@@ -35,7 +35,7 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
             f"{equations + 1} classes and {size:,} columns need {equations * size:,} coefficients, and the limit is "
             f"{MOST_COEFFICIENTS:,}. Merge classes or leave columns out."
         )
-    is_long = rows.count >= max(20_000, 300 * size * np.sqrt(equations)) and not is_firth
+    is_long = rows.count >= max(20_000, 300 * size * np.sqrt(equations)) and not (is_firth or rows.is_thin)
     sample = rows.sample(_sample_rows(rows, equations * size)) if is_long else rows
     center = center_of(rows) * has_intercept
     triangle, kept, unseen = _rank(rows, sample, center, has_intercept, total, ridge)

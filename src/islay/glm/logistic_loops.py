@@ -1,72 +1,82 @@
-"""The likelihood of two classes in one sweep, while each row is in the nearest cache."""
+"""Two classes' likelihood from the log odds, in terms of exp(-|eta|), so that probabilities near 1 keep digits."""
 
 import numpy as np
 
-from islay.runtime.jit import AnyLayout, ReadOnly, kernel
+from islay.runtime.exponential import exp
+from islay.runtime.jit import ReadOnly, helper, kernel
+from islay.runtime.lanes import WIDTH, load_wide, multiply_add, store_at, summed, wide
 
-_ROWS = 32
+_ROWS = 512  # so many factors of up to 2 cannot overflow
+_SWEPT = 32
+
+
+@helper
+def _row_terms(eta: float, y: float) -> tuple[float, float, float, float]:
+    """exp(-|eta|); the loss, but for the log of 1 plus that; the pull; and the curvature."""
+    sign, small = 2.0 * y - 1, exp(-abs(eta)) if abs(eta) < 600 else 0.0
+    agreement, larger = sign * eta, 1 / (1 + small)
+    return small, (abs(eta) - agreement) / 2, sign * larger * (small if agreement > 0 else 1.0), small * larger * larger
 
 
 @kernel
-def binary_sums(
-    X: ReadOnly,
-    center: AnyLayout,
-    intercept: float,
-    slopes: np.ndarray,
-    y: AnyLayout,
-    weights: AnyLayout,
-    score: np.ndarray,
-    variances: np.ndarray,
-) -> tuple[float, float]:
-    """Returns minus the log likelihood, and the intercept's score. `weights` may be empty.
+def binary_terms(eta: ReadOnly, y: ReadOnly, out: np.ndarray) -> None:
+    """Fills in the four rows of `out`."""
+    small, loss, pull, curvature = out[0], out[1], out[2], out[3]
+    for i in range(len(eta)):
+        small[i], loss[i], pull[i], curvature[i] = _row_terms(eta[i], y[i])
 
-    Adds the slopes' score to `score`, and fills in each row's weight times p (1 - p).
+
+@helper
+def _summed_loss(eta: np.ndarray, y: np.ndarray, pull: np.ndarray, curvature: np.ndarray) -> float:
+    """Of at most `_ROWS` rows of weight 1, for which one logarithm serves."""
+    product, total = 1.0, 0.0
+    for i in range(len(y)):
+        small, loss, pull[i], curvature[i] = _row_terms(eta[i], y[i])
+        product, total = product * (1 + small), total + loss
+    return total + np.log(product)
+
+
+@kernel
+def binary_loss(eta: ReadOnly, y: ReadOnly, pull: np.ndarray, curvature: np.ndarray) -> float:
+    total = 0.0
+    for first in range(0, len(eta), _ROWS):
+        total += _summed_loss(eta[first:], y[first : first + _ROWS], pull[first:], curvature[first:])
+    return total
+
+
+@kernel
+def binary_sweep(
+    X: ReadOnly, center: ReadOnly, theta: np.ndarray, y: ReadOnly, score: np.ndarray, curvature: np.ndarray
+) -> float:
+    """`binary_loss` and the score for [1, X - center], while each row is in the nearest cache.
+
+    X has at least `WIDTH` columns. A row's last vector overlaps the one before, and has slopes of 0 there.
     """
-    loss = total = 0.0
-    columns, residuals, origin = X.shape[1], np.empty(_ROWS + 3), np.empty(X.shape[1])
+    columns, total = X.shape[1], 0.0
+    padded, last = -(-columns // WIDTH) * WIDTH, columns - WIDTH
+    slopes, sums, eta, pull = np.zeros(padded), np.zeros(padded), np.empty(_SWEPT), np.zeros(_SWEPT)
     for k in range(columns):
-        origin[k] = center[k]
-    for start in range(0, len(X), _ROWS):
-        last = (_ROWS if start + _ROWS < len(X) else len(X) - start) - 1
-        # Four rows at a time share their loads. Past the end the last row stands in, and counts for nothing.
-        for i in range(0, last + 1, 4):
-            a, b, c, d = (
-                X[start + i],
-                X[start + min(i + 1, last)],
-                X[start + min(i + 2, last)],
-                X[start + min(i + 3, last)],
-            )
-            ea = eb = ec = ed = 0.0
-            for k in range(columns):
-                ea, eb = ea + (a[k] - origin[k]) * slopes[k], eb + (b[k] - origin[k]) * slopes[k]
-                ec, ed = ec + (c[k] - origin[k]) * slopes[k], ed + (d[k] - origin[k]) * slopes[k]
-            residuals[i], residuals[i + 1], residuals[i + 2], residuals[i + 3] = ea, eb, ec, ed
-        product = 1.0
-        for i in range(last + 1):
-            # In terms of exp(-|eta|), so that probabilities near 1 keep their digits too.
-            sign, weight = 2.0 * y[start + i] - 1, weights[start + i] if len(weights) else 1.0
-            agreement = sign * (residuals[i] + intercept)
-            small = np.exp(-abs(agreement))
-            larger = 1 / (1 + small)
-            if weight == 1:
-                product *= 1 + small  # one logarithm then serves many rows
-            else:
-                loss += weight * np.log1p(small)
-            loss += weight * (abs(agreement) - agreement) / 2
-            residuals[i] = weight * sign * larger * (small if agreement > 0 else 1.0)
-            variances[start + i] = weight * small * larger * larger
-            total += residuals[i]
-        loss += np.log(product)
-        residuals[last + 1] = residuals[last + 2] = residuals[last + 3] = 0
-        for i in range(0, last + 1, 4):
-            a, b, c, d = (
-                X[start + i],
-                X[start + min(i + 1, last)],
-                X[start + min(i + 2, last)],
-                X[start + min(i + 3, last)],
-            )
-            ra, rb, rc, rd = residuals[i], residuals[i + 1], residuals[i + 2], residuals[i + 3]
-            for k in range(columns):
-                own = origin[k]
-                score[k] += ra * (a[k] - own) + rb * (b[k] - own) + rc * (c[k] - own) + rd * (d[k] - own)
-    return loss, total
+        slopes[k if k < padded - WIDTH else k + padded - columns] = theta[k + 1]
+    score[0] = 0
+    for first in range(0, len(X), _SWEPT):
+        height = min(_SWEPT, len(X) - first)
+        for i in range(height):
+            products, row = wide(0.0), (first + i) * columns
+            for place in range(0, padded, WIDTH):
+                k = min(place, last)
+                products = multiply_add(
+                    load_wide(X, row + k) - load_wide(center, k), load_wide(slopes, place), products
+                )
+            eta[i] = theta[0] + summed(products)
+        total += _summed_loss(eta, y[first : first + height], pull, curvature[first:])
+        for place in range(0, padded, WIDTH):
+            k = min(place, last)
+            products, origin = load_wide(sums, place), load_wide(center, k)
+            for i in range(height):
+                products = multiply_add(load_wide(X, (first + i) * columns + k) - origin, wide(pull[i]), products)
+            store_at(sums, place, products)
+        for i in range(height):
+            score[0] += pull[i]
+    for k in range(columns):
+        score[k + 1] = sums[k if k < padded - WIDTH else k + padded - columns]
+    return total

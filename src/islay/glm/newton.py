@@ -101,5 +101,5 @@ def _updated(metric: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.nda
     if not curvature > 0:
         return metric
     bent = metric @ change
-    half = np.outer(step, step * (1 + change @ bent / curvature) / 2 - bent) / curvature
-    return metric + half + half.T
+    pair = np.array([step, (step * (1 + change @ bent / curvature) / 2 - bent) / curvature])
+    return metric + pair.T @ np.ascontiguousarray(pair[::-1])

@@ -97,9 +97,8 @@ class Objective:
             with np.errstate(over="ignore", invalid="ignore"):
                 return likelihood_sums(self.design(block), block, theta, with_hessian)
 
-        loss, score, information = self.rows.fold(
-            sums, add_each, scale=4 if self.equations == 1 and self.rows.count > 200_000 else 1
-        )
+        rows = self.rows.thinned() if self.is_tame else self.rows
+        loss, score, information = rows.fold(sums, add_each, 4 if self.equations == 1 and rows.count > 200_000 else 1)
         if not np.isfinite(score).all():
             raise factor.too_large()
         hessian = self.whitened(information) if with_hessian else None

@@ -58,9 +58,9 @@ class Predictor:
 
     @cached_property
     def _quickest(self) -> tuple[np.ndarray, np.ndarray]:
-        """The centre goes into the intercept where that loses no digits, which spares a copy of the rows."""
+        """The centre goes into the intercept where that leaves twelve digits, which spares a copy of the rows."""
         shifts = self.theta[:, 1:] * self.center if self.has_intercept else self.theta * 0
-        if (np.abs(shifts).sum(axis=1) > 100 * np.abs(self.theta[:, 0])).any():
+        if (np.abs(shifts).sum(axis=1) > 1e4 * np.abs(self.theta[:, 0])).any():
             return self.center, self.theta
         return np.zeros_like(self.center), np.column_stack([self.theta[:, 0] - shifts.sum(axis=1), self.theta[:, 1:]])
 

@@ -56,7 +56,7 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         return LinearFit(fit_least_squares(training.rows(job), training.design.has_intercept, sums[0]), sums)
 
     def _predict(self, columns: Columns) -> np.ndarray:
-        return self._by_block(columns, lambda X: finite_results(self._predictor.values(X)[0]))
+        return self._by_block(columns, lambda X: finite_results(self._predictor.values(X)[0]), takes_sparse=True)
 
     @by_partition
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence") -> pd.DataFrame:

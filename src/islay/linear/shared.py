@@ -9,7 +9,7 @@ from islay.results.figures import Diagnostics
 
 
 class LinearModel(LikelihoodModel[FitT]):
-    _coding = Coding(notices_gaps=True)
+    _coding = Coding(notices_gaps=True, takes_sparse=True)
     _most_columns = 10_000
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Values that the processor handles as one, with the usual operators: four floats, or eight 32-bit whole numbers.
+"""Values that the processor handles as one, with the usual operators: four floats, as many as fit, or eight integers.
 
 LLVM vectorises a long loop by itself, but with a slow scalar remainder, and never four lone statements.
 """
@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FLOAT, _WORD, _HALF = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
@@ -18,6 +19,9 @@ WHOLE = 1.5 * 2**52
 """Floats near this are one apart, so adding to its bits adds to its value."""
 WHOLE_BITS = 0x4338 << 48
 _Builder = ir.IRBuilder
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDTH = 8 if "+avx512f" in _FEATURES else 4
+"""The floats in a wide value. Numba keeps a cache for each set of the processor's features."""
 
 
 class _Vector(types.Type):
@@ -37,6 +41,7 @@ class _Model(models.PrimitiveModel):
 
 
 _LANES, _EIGHT = _Vector("Lanes", _FLOAT, 4), _Vector("Eight", _HALF, 8)
+_WIDE = _Vector("Wide", _FLOAT, WIDTH)
 
 
 def _defined(result: Any, *operands: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -97,16 +102,24 @@ smaller = _defined(None, None, None)(partial(_extreme, "<"))
 lanes = _defined(_LANES, types.float64)(_repeated)
 load = _defined(_LANES, None)(partial(_loaded, kind=_LANES.llvm))
 largest = _defined(types.float64, _LANES)(partial(_folded, partial(_extreme, ">")))
-summed = _defined(types.float64, _LANES)(partial(_folded, _Builder.fadd))
+summed = _defined(types.float64, None)(partial(_folded, _Builder.fadd))
 alternating = _defined(_LANES, types.float64, types.float64)(
     lambda builder, a, b: _shuffled(builder, builder.insert_element(_repeated(builder, a), b, _HALF(1)), [0, 1, 0, 1])
 )
 evens = _defined(_LANES, _LANES)(partial(_shuffled, order=[0, 0, 2, 2]))
 
+wide = _defined(_WIDE, types.float64)(partial(_repeated, count=WIDTH))
+
 eight = _defined(_EIGHT, types.int64)(lambda builder, value: _repeated(builder, builder.trunc(value, _HALF), 8))
 load_eight = _defined(_EIGHT, None)(partial(_loaded, kind=_EIGHT.llvm))
 highest = _defined(types.int64, _EIGHT)(partial(_folded, partial(_extreme, ">")))
 lowest = _defined(types.int64, _EIGHT)(partial(_folded, partial(_extreme, "<")))
+
+
+@_defined(_WIDE, _WIDE, _WIDE, _WIDE)
+def multiply_add(builder: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(_WIDE.llvm, [_WIDE.llvm] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f64"), values)
 
 
 @_defined(_LANES, _LANES, _LANES, _LANES)
@@ -163,14 +176,16 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(start, [context.cast(builder, values[1], signature.args[1], types.intp)])
 
 
-@intrinsic
-def load_at(_: Any, array: Any, place: Any) -> Any:
-    """`load` from a contiguous array, which is indexed as if flat and without a check."""
+def _loader(kind: _Vector) -> Any:
+    """Loads from an array that is indexed as if flat, and without a check."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _loaded(builder, _address(context, builder, signature, values), _LANES.llvm)
+        return _loaded(builder, _address(context, builder, signature, values), kind.llvm)
 
-    return _LANES(array, place), build
+    return intrinsic(lambda _, array, place: (kind(array, place), build))
+
+
+load_at, load_wide = _loader(_LANES), _loader(_WIDE)
 
 
 @intrinsic
@@ -188,8 +203,8 @@ def _give_operator(symbol: Callable[..., Any], instructions: dict[_Vector, Calla
     )
 
 
-_give_operator(operator.add, {_LANES: _Builder.fadd, _EIGHT: _Builder.add})
-_give_operator(operator.sub, {_LANES: _Builder.fsub, _EIGHT: _Builder.sub})
-_give_operator(operator.mul, {_LANES: _Builder.fmul, _EIGHT: _Builder.mul})
+_give_operator(operator.add, {_LANES: _Builder.fadd, _WIDE: _Builder.fadd, _EIGHT: _Builder.add})
+_give_operator(operator.sub, {_LANES: _Builder.fsub, _WIDE: _Builder.fsub, _EIGHT: _Builder.sub})
+_give_operator(operator.mul, {_LANES: _Builder.fmul, _WIDE: _Builder.fmul, _EIGHT: _Builder.mul})
 _give_operator(operator.truediv, {_LANES: _Builder.fdiv})
 _give_operator(operator.rshift, {_EIGHT: _Builder.lshr})

@@ -1,14 +1,9 @@
 """Kernel values a cache-sized tile at a time: a matrix product, then a vectorised exponential or power."""
 
-import math
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import overload
-from numpy.polynomial import Chebyshev, Polynomial
 
-from islay.runtime.jit import FAST_MATH, helper, kernel
+from islay.runtime.exponential import exp2
+from islay.runtime.jit import helper, kernel
 
 RADIAL = 0
 """The `degree` that stands for 2 ** v in place of v ** degree."""
@@ -18,39 +13,6 @@ TILE_OTHERS = 192
 SQUARE_TILE = 144
 
 
-def _exp2(v: Any) -> Any:
-    """2 ** min(v, 0). np.exp stays scalar in Numba, so the compiled version is plain arithmetic."""
-    return 2.0 ** min(v, 0)
-
-
-@overload(_exp2, jit_options={"fastmath": FAST_MATH, "forceinline": True})
-def _compiled_exp2(v: Any) -> Any:
-    # The floor keeps products clear of denormal numbers, which are slow.
-    real: Any
-    whole: Any
-    real, whole, fraction_bits, degree, floor = (
-        (np.float32, np.int32, 23, 5, -80) if v == types.float32 else (np.float64, np.int64, 52, 11, -900)
-    )
-    # Taylor's series on [-1/2, 1/2], economised. Odd and even terms are two chains that run side by side.
-    taylor = Polynomial([math.log(2) ** n / math.factorial(n) for n in range(20)])
-    series = taylor.convert(domain=[-0.5, 0.5], kind=Chebyshev).cutdeg(degree).convert(kind=Polynomial).coef
-    first, *others = ((real(even), real(odd)) for even, odd in series.reshape(-1, 2)[::-1])
-    rest = tuple(others)
-
-    def exp2(v: Any) -> Any:
-        v = real(floor) if v < real(floor) else v
-        v = real(0) if v > real(0) else v
-        power = np.rint(v)
-        remainder = v - power
-        square, (even, odd) = remainder * remainder, first
-        for pair in rest:
-            even, odd = even * square + pair[0], odd * square + pair[1]
-        value = even + odd * remainder
-        return whole(real(value).view(whole) + (whole(np.int32(power)) << fraction_bits)).view(real)
-
-    return exp2
-
-
 @helper
 def to_kernel_values(tile: np.ndarray, other_offsets: np.ndarray, offsets: np.ndarray, degree: int) -> None:
     """Turn inner products into kernel values, in place."""
@@ -58,7 +20,7 @@ def to_kernel_values(tile: np.ndarray, other_offsets: np.ndarray, offsets: np.nd
         own = other_offsets[j]
         if degree == RADIAL:
             for i in range(tile.shape[1]):
-                tile[j, i] = _exp2(tile[j, i] + offsets[i] + own)
+                tile[j, i] = exp2(tile[j, i] + offsets[i] + own)
         elif degree <= 4:
             one = tile.dtype.type(1)
             for i in range(tile.shape[1]):

@@ -1,27 +1,14 @@
 """The losses of boosting: each one's negative gradient, and its best constant in a leaf."""
 
-import math
-
 import numpy as np
 
+from islay.runtime.exponential import exp
 from islay.trees.intrinsics import Pointer, ahead
 from islay.trees.linking import helper
 
 SQUARED, ABSOLUTE, LOGISTIC, MULTINOMIAL = range(4)
 BLOCK = 256
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _MOST_LOG_ODDS_STEP = 3.0
-
-
-@helper
-def _exp(value: float) -> float:
-    """For values up to 0. Unlike the library's, it is plain arithmetic, which vectorises."""
-    value = value if value > -600 else -600.0
-    power = np.rint(value * (1 / math.log(2)))
-    rest, result = value - power * math.log(2), 0.0
-    for coefficient in _TAYLOR:
-        result = result * rest + coefficient
-    return np.int64(np.float64(result).view(np.int64) + (np.int64(np.int32(power)) << 52)).view(np.float64)
 
 
 @helper
@@ -38,7 +25,7 @@ def find_residuals(
     elif loss == LOGISTIC:
         for i in range(count):
             sign = 2 * y[i] - 1
-            odds = _exp(-abs(scores[i]))
+            odds = exp(-abs(scores[i]))
             residuals[i] = sign * (odds if sign * scores[i] > 0 else 1.0) / (1 + odds)
     else:
         top, total = spare, ahead(spare, BLOCK)
@@ -51,7 +38,7 @@ def find_residuals(
         for output in range(outputs):
             own, target = ahead(scores, output * stride), ahead(residuals, output * stride)
             for i in range(count):
-                target[i] = odds = _exp(own[i] - top[i])
+                target[i] = odds = exp(own[i] - top[i])
                 total[i] += odds
         for output in range(outputs):
             target = ahead(residuals, output * stride)
