@@ -1,11 +1,15 @@
 """Any mix of tables and options gives well-formed trees, whose leaves are those of the fit."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import islay
+from islay.trees import booster
 
 
 def any_table(rng):
@@ -56,6 +60,27 @@ def test_any_table(seed, tmp_path):
     found = outputs(boosted.set_params(subsample=rng.choice([0.2, 1])).fit(X, y, weights))
     losses = -np.log(found[np.arange(len(y)), y]) if classes else (found[:, 0] - y) ** 2
     assert boosted.training_loss_ == pytest.approx(np.average(losses, weights=weights))
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_bins": 16, "subsample": 0.5}, {"max_leaf_nodes": 9, "max_depth": 6}])
+def test_a_table_of_mostly_usual_values_gives_the_trees_of_a_full_search(rng, monkeypatch, settings):
+    X = rng.normal(size=(2500, 120)) * (rng.random((2500, 120)) < 0.04)
+    X[:, 5], X[:, 6], X[::40, 7] = rng.normal(size=2500), np.where(X[:, 6], X[:, 6], np.nan), np.nan
+    y = X[:, :6].sum(axis=1) + np.isnan(X[:, 6]) + np.isnan(X[:, 7])
+    table = pd.DataFrame(X).add_prefix("x").assign(kind=np.where(X[:, 8], rng.choice(list("abc"), 2500), "d"))
+    model, weights = islay.BoostingRegressor(n_estimators=12, **settings), rng.integers(1, 4, 2500)
+
+    def predictions():
+        return [model.fit(rows, y + (X[:, 8] != 0), weights).predict(rows) for rows in (sparse.csr_array(X), table)]
+
+    with mock.patch.object(booster, "_interleaved", side_effect=AssertionError):
+        thin = predictions()
+    monkeypatch.setattr(booster, "find_departures", lambda *_: None)
+    assert_array_equal(thin, predictions())
+    assert_array_equal(model.fit(X, y).predict(sparse.csr_array(X)), model.predict(X))
+    X[3, 100] = np.inf
+    with pytest.raises(islay.IslayError, match="'x100' has 1 infinite value"):
+        model.predict(sparse.csr_array(X))
 
 
 def test_more_distinct_values_than_two_bytes_hold(rng):

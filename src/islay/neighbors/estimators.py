@@ -63,7 +63,7 @@ class _Neighbors(Estimator[Memory]):
             )
         X = design.matrix(training.columns.window(slice(None)))
         # Distances do not depend on the centre, but their digits do, and an outlier drags the mean away.
-        center = np.median(X[:: len(X) // 200 + 1], axis=0)
+        center = np.median(X[:: len(X) // 31 + 1], axis=0)
         scaling = Scaling(center, learn_scaling(X, weights).scale if self.standardize else np.ones(design.width))
         labels, values = np.zeros(len(X), np.int64), np.zeros(len(X))
         (labels if self._classifies else values)[:] = training.y

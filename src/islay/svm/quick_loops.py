@@ -62,6 +62,11 @@ def solve_each(
             set_shifts(work, t, 0.0, low[start + t], high[start + t], epsilon)
 
         held = np.empty((min(int(allowances[machine] / row_cost), size) + 2, size))
+        if size <= min(columns, len(held)):  # nearly every row will be needed, and one product is quicker
+            np.dot(by_column.T, by_column, held[:size])
+            to_kernel_values(held[:size], own_offsets, own_offsets, degree)
+            for t in range(size):
+                slots[t] = t
         # The first step has none before it to apply, so any finite rows stand for that one's.
         first = second = own_offsets
         filled = taken = i = j = np.int64(0)

@@ -13,6 +13,7 @@ from islay.runtime.job import Job
 from islay.trees.boost_loops import Harvest, boost
 from islay.trees.codes import Coded, code_columns
 from islay.trees.crew_loops import KINDS, LINE, STEP
+from islay.trees.departures import NO_DEPARTURES, find_departures
 from islay.trees.gain_loops import TIED
 from islay.trees.histogram_loops import GROUP, SCRATCH_A_BIN
 from islay.trees.intrinsics import Codes
@@ -128,6 +129,18 @@ def _whole_weights(weights: np.ndarray, rows_each: int) -> tuple[np.ndarray, flo
     return np.maximum(np.rint(weights * unit), 1).astype(np.int64), float(unit)
 
 
+def _interleaved(codes: np.ndarray, group_starts: np.ndarray, job: Job) -> np.ndarray:
+    grouped, height = np.empty(codes.size, codes.dtype), codes.shape[1]
+
+    def interleave(edges: tuple[int, int]) -> None:
+        target = grouped[edges[0] * height : edges[1] * height].reshape(height, -1)
+        for place, column in enumerate(codes[slice(*edges)]):
+            target[:, place] = column
+
+    job.map(interleave, list(pairwise(group_starts)), most=1 + grouped.size // 1_000_000)
+    return grouped
+
+
 def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, job: Job) -> tuple[Problem, float]:
     (width, height), weights = coded.codes.shape, sample.full_weights
     is_even = weights.min() == weights.max()
@@ -136,19 +149,18 @@ def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, 
     bits = (int(whole_weights.sum()) * rows_each).bit_length()
     offsets = np.cumsum([0, *(coded.sizes + 3 & ~3), *[0] * GROUP])
     workers = int(min(job.threads, 1 + height * width // _VALUES_A_WORKER, 16))
-    by_shard = bool(height > _ROWS_A_BIN_BY_SHARD * offsets[-1] and height >= _FEWEST_SHARDED)
-    groups = -(-width // GROUP) if by_shard else min(-(-width // (GROUP * workers)) * workers, width)
-    group_starts = search_starts = np.arange(groups + 1) * width // groups
+    departures, group_starts = find_departures(coded.codes, offsets, 2 * workers, job) or (NO_DEPARTURES, offsets[:0])
+    by_shard = bool(
+        height > _ROWS_A_BIN_BY_SHARD * offsets[-1] and height >= _FEWEST_SHARDED and not departures.is_used
+    )
+    grouped = coded.codes
+    if not departures.is_used:
+        groups = -(-width // GROUP) if by_shard else min(-(-width // (GROUP * workers)) * workers, width)
+        group_starts = np.arange(groups + 1) * width // groups
+        grouped = _interleaved(coded.codes, group_starts, job)
+    search_starts = group_starts
     if by_shard:
         search_starts = np.unique(np.searchsorted(offsets, np.linspace(0, offsets[-1], workers + 1)))
-    grouped = np.empty(width * height, coded.codes.dtype)
-
-    def interleave(edges: tuple[int, int]) -> None:
-        target = grouped[edges[0] * height : edges[1] * height].reshape(height, -1)
-        for place, column in enumerate(coded.codes[slice(*edges)]):
-            target[:, place] = column
-
-    job.map(interleave, list(pairwise(group_starts)), most=1 + grouped.size // 1_000_000)
     depth = min(settings.most_depth or height, height)
     leaves = max(min(settings.most_leaves or height, 1 << min(depth, 40), height), 2)
     problem = Problem(
@@ -165,7 +177,7 @@ def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, 
         height=height,
         width=width,
         shards=1 if height < _FEWEST_SHARDED else 2 << min((height // 50_000).bit_length(), 4),
-        groups=groups,
+        groups=len(group_starts) - 1,
         workers=workers,
         by_shard=by_shard,
         searches=len(search_starts) - 1,
@@ -175,6 +187,7 @@ def _problem_of(sample: Sample, settings: Settings, coded: Coded, outputs: int, 
         whole_weights=np.full(BLOCK, whole_weights[0]) if is_even else whole_weights,
         codes=Codes.of(coded.codes),
         grouped_codes=Codes.of(grouped),
+        departures=departures,
         group_starts=group_starts,
         search_starts=search_starts,
         offsets=offsets,

@@ -1,6 +1,5 @@
 """Columns as small whole numbers in the order of their values, which is all that a split depends on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -46,60 +45,65 @@ def code_columns(X: Any, levels: np.ndarray, job: Job, most_bins: int | None = N
     rows, width = X.shape
     if rows * width > MOST_VALUES and sparse.issparse(X):
         raise DataError(f"Trees rank every value, zeros too, and these are over {MOST_VALUES:,}. Use fewer columns.")
-    column = _column_reader(X)
+    X = sparse.csc_array(X) if sparse.issparse(X) else X
     groups = [range(width)[group] for group in slices(width, _VALUES_A_TASK // rows)]
 
     values, starts = np.empty(0), np.zeros(width + 1, np.int64)
     is_binned, has_gaps = np.zeros((2, width), np.int8)
 
-    def learn(place: int) -> np.ndarray:
-        own = column(place)
-        has_gaps[place] = np.isnan(own).any()
-        if levels[place]:
-            own = np.arange(-1.0, levels[place])
-        else:
-            own.sort()
-            own, is_binned[place] = _values_of(own, most_bins)
-        starts[place + 1] = len(own)
-        return own
+    def learn(group: range) -> np.ndarray:
+        ordered, some, parts = _columns(X, group), slice(group.start, group.stop), []
+        if not levels[some].all():
+            ordered.sort()
+        is_new = ~np.isnan(ordered)
+        has_gaps[some] = ~is_new.all(axis=1)
+        is_new[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+        for place, own, is_own_new in zip(group, ordered, is_new, strict=True):
+            if levels[place]:
+                own = np.arange(float(levels[place]))
+            elif most_bins is None or np.count_nonzero(is_own_new) <= most_bins:
+                own = own[is_own_new]
+            else:
+                known = slice(np.searchsorted(own, np.nan))
+                own, is_binned[place] = _bin_floors(own[known], is_own_new[known], most_bins), True
+            parts += [[-1.0 if levels[place] else -np.inf], own]
+            starts[place + 1] = 1 + len(own)
+        return np.concatenate(parts)
 
-    keep_in_order(job.fold, lambda group: np.concatenate(list(map(learn, group))), groups, partial(extend, values))
+    keep_in_order(job.fold, learn, groups, partial(extend, values))
     scales = Scales(values, np.cumsum(starts, out=starts), levels.copy(), is_binned, has_gaps)
     kind = np.promote_types(np.min_scalar_type(np.diff(starts).max() - 1), f"u{least_bytes}")
     codes = np.empty((width, rows), kind)
 
+    def ranks(columns: np.ndarray, first: int, out: np.ndarray) -> np.ndarray:
+        rank_values(out, columns.T, np.arange(len(columns)), values, starts[first:], np.zeros(2 * TOGETHER))
+        return out
+
     def rank(group: range) -> None:
+        if not sparse.issparse(X):
+            ranks(_columns(X, group), group.start, codes[group.start : group.stop])
+            return
         for place in group:
-            own = column(place)[:, None], np.zeros(1, np.int64), values, starts[place:]
-            rank_values(codes[place : place + 1], *own, np.zeros(2 * TOGETHER))
+            own = slice(*X.indptr[place : place + 2])
+            found = ranks(np.append(0.0, X.data[own])[None], place, np.empty((1, 1 + own.stop - own.start), kind))[0]
+            codes[place], codes[place, X.indices[own]] = found[0], found[1:]
 
     job.map(rank, groups)
     return Coded(codes, scales)
 
 
-def _column_reader(X: Any) -> Callable[[int], np.ndarray]:
-    """Each column is a copy."""
+def _columns(X: Any, group: range) -> np.ndarray:
+    """A copy, with a row for each."""
     if sparse.issparse(X):
-        by_column = sparse.csc_array(X)
-
-        def column(place: int) -> np.ndarray:
-            own = slice(*by_column.indptr[place : place + 2])
-            return np.bincount(by_column.indices[own], by_column.data[own], X.shape[0]).astype(float, copy=False)
-
-        return column
-    return lambda place: np.array(X[:, place], float)
+        return X[:, group.start : group.stop].T.toarray()
+    return np.array([X[:, place] for place in group], float)
 
 
-def _values_of(ordered: np.ndarray, most_bins: int | None) -> tuple[np.ndarray, bool]:
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    is_new = np.ones(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
-    if most_bins is None or np.count_nonzero(is_new) <= most_bins:
-        return np.append(-np.inf, ordered[is_new]), False
-    firsts = _bin_starts(ordered, is_new, most_bins)
+def _bin_floors(ordered: np.ndarray, is_new: np.ndarray, bins: int) -> np.ndarray:
+    firsts = _bin_starts(ordered, is_new, bins)
     below, above = ordered[firsts - 1], ordered[firsts]
     middles = below / 2 + above / 2
-    return np.concatenate([[-np.inf, ordered[0]], np.where(middles > below, middles, above)]), True
+    return np.concatenate([ordered[:1], np.where(middles > below, middles, above)])
 
 
 def _bin_starts(ordered: np.ndarray, is_new: np.ndarray, bins: int) -> np.ndarray:

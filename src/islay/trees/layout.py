@@ -103,6 +103,17 @@ class Trees(Packable):
             return None
         return Sweep.of(self.roots, self.tests, thresholds(self.nodes[:, 0]), self.levels)
 
+    @cached_property
+    def narrowed(self) -> "tuple[Trees, np.ndarray] | None":
+        """The same trees for rows of only the columns that they test, and those; None if they test most."""
+        is_tested = np.zeros(len(self.levels) + 1, bool)
+        is_tested[self.tests >> 3] = is_tested[:2] = True
+        if 2 * len(columns := np.flatnonzero(is_tested[1:])) > len(self.levels):
+            return None
+        narrow = Trees(self.nodes.copy(), self.roots, self.sets, self.shares, self.levels[columns])
+        narrow.tests[:] = 8 * (np.cumsum(is_tested) - 1)[self.tests >> 3] + (self.tests & 7)
+        return narrow, columns
+
     @property
     def mean_leaves(self) -> float:
         return (len(self.nodes) / len(self) + 1) / 2

@@ -92,7 +92,9 @@ class TreeModel(Estimator[SolutionT]):
         encode = design.matrix if design.encoding is None else design.encode
         try:
             with self._job() as job:
-                return function(Queries(len(columns), lambda rows: encode(columns.window(rows))), job)
+                return function(
+                    Queries(len(columns), lambda rows: encode(columns.window(rows, keeps_sparse=True))), job
+                )
         except DataError:
             design.require_usable(columns)
             raise

@@ -44,6 +44,7 @@ class Problem(NamedTuple):
     whole_weights: Any
     codes: Any  # `Codes`, columns x rows
     grouped_codes: Any  # for each group, rows x its columns
+    departures: Any  # which stand in for those, if they are used
     group_starts: Any
     search_starts: Any  # the columns of each search task, which are the groups unless `by_shard`
     offsets: Any  # of each column's bins in a slot
@@ -187,6 +188,20 @@ def _fill_group(problem: Any, bench: Any, slot: Pointer, group: int, shard: int,
 
 
 @helper
+def _fill_departures(problem: Any, bench: Any, slot: Pointer, group: int, shard: int, node: int) -> int:
+    """Returns the rows' sum."""
+    starts, places = ahead(problem.departures.starts, group * problem.height), problem.departures.places
+    span, rows, total = span_of(problem, bench, shard, node), _rows_of(problem, bench, node), 0
+    for i in range(span[0], span[1]):
+        row = np.int64(rows[i])
+        value = bench.packed[row]
+        for entry in range(starts[row], starts[row + 1]):
+            slot[places[entry]] += value
+        total += value
+    return total
+
+
+@helper
 def _fill_partial(problem: Any, bench: Any, shard: int, node: int, step: int, worker: int) -> None:
     slot = _partial_slot(problem, bench, worker)
     if slot[-LINE] != step // KINDS:
@@ -210,11 +225,19 @@ def _search(problem: Any, bench: Any, task: int, node: int, step: int, scratch: 
         partial = _partial_slot(problem, bench, worker)
         for place in range(offsets[first], offsets[stop] if partial[-LINE] == step // KINDS - 1 else 0):
             own[place] += partial[place]
+    is_thin, whole, mask = problem.departures.is_used, 0, (1 << problem.bits) - 1
     for shard in range(0 if problem.by_shard else problem.shards):
-        _fill_group(problem, bench, own, task, shard, node)
+        if is_thin:
+            whole += _fill_departures(problem, bench, own, task, shard, node)
+        else:
+            _fill_group(problem, bench, own, task, shard, node)
     for column in range(first, stop):
         bins, total = offsets[column + 1] - offsets[column], 0
         running, rest = ahead(own, offsets[column]), ahead(other, offsets[column])
+        usual, unusual = problem.departures.usual[column * is_thin], 0
+        for place in range(bins if is_thin else 0):
+            unusual += running[place]
+        running[usual] += whole - unusual
         for place in range(bins):
             total += running[place]
             running[place] = total
@@ -222,7 +245,9 @@ def _search(problem: Any, bench: Any, task: int, node: int, step: int, scratch: 
             rest[place] -= running[place]
         for turn in range(2 if node else 1):
             sums, gain = rest if turn else running, -1.0
-            if sums[bins - 1] & (1 << problem.bits) - 1 >= 2 * problem.least:
+            # One side of any split is without the usual code, which in a full table may be any.
+            others = sums[bins - 1] - sums[usual] + (sums[usual - 1] if usual else 0)
+            if sums[bins - 1] & mask >= 2 * problem.least and others & mask >= problem.least:
                 gain = column_gains(sums, bins, problem.levels[column] > 0, problem.bits, problem.least, scratch)
             bench.column_gains[2 * column + ((sibling if turn else node) & 1)] = gain
 

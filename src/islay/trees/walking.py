@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from islay.design.rows import Queries
 from islay.errors import DataError
@@ -44,7 +45,14 @@ class Block:
 
     @classmethod
     def of(cls, trees: Trees, queries: Queries, rows: slice, job: Job) -> "Block":
-        X = np.require(queries.read(rows), float, "A")
+        X: Any = queries.read(rows)
+        if sparse.issparse(X):
+            if np.isinf(X.data).any():
+                raise DataError(_UNUSABLE)
+            if narrowed := trees.narrowed:
+                trees, X = narrowed[0], X[:, narrowed[1]]
+            X = X.toarray()
+        X = np.require(X, float, "A")
         if X.ndim != 2 or X.shape[1] != len(trees.levels):
             raise DataError(f"The trees take rows of {len(trees.levels):,} columns, not an array of shape {X.shape}.")
         return cls(trees, X, rows, job)
