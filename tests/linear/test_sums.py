@@ -68,6 +68,10 @@ def shops():
         islay.LogisticRegression("three ~ shop + x + year"),
         islay.LDA("three ~ shop + x + year"),
         islay.QDA("two ~ shop + x + year"),
+        islay.GAMRegressor("y ~ shop + year + only + s(x, by=late) + offset(x / 9)"),
+        islay.GAMRegressor("y ~ shop + town + te(x, year) - 1"),
+        islay.GAMClassifier("two ~ shop + late:year + s(x)"),
+        islay.GAMClassifier("three ~ shop + s(x, k=5)"),
     ],
     ids=lambda model: model.formula,
 )

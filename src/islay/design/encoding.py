@@ -136,7 +136,11 @@ class Encoding:
     @cached_property
     def filled(self) -> int:
         """The most values of a row that are not 0."""
-        return sum(math.prod(1 if v.has_dummies else v.width(True) for v, _ in self._parts(t)) for t in self.terms)
+        return sum(
+            math.prod(1 if variable.has_dummies else variable.width(True) for variable, _ in self._parts(term))
+            for term, width in zip(self.terms, self.term_widths, strict=True)
+            if width
+        )
 
     def column_names(self) -> list[str]:
         """As R names them, with a term's first variable varying fastest."""
@@ -195,7 +199,7 @@ class Encoding:
         return matrix
 
     def sparse_matrix(self, columns: Columns) -> Matrix:
-        """`matrix`, of rows with no missing value."""
+        """`matrix`, of rows with no missing value. Each has `filled` entries, though some may be 0."""
         scope, count = Scope(columns, self.constants), len(columns)
         coded = [variable.read(scope)[0] for variable in self.variables]
         values, places = np.zeros((self.filled, count)), np.zeros((self.filled, count), np.int32)
@@ -206,7 +210,7 @@ class Encoding:
                 span = slice(used, used + own.shape[1])
                 values[span], places[span] = own.T, start + own_places.T
                 start, used = start + width, span.stop
-        parts = values[:used].T.ravel(), places[:used].T.ravel(), used * np.arange(count + 1, dtype=np.int32)
+        parts = values.T.ravel(), places.T.ravel(), used * np.arange(count + 1, dtype=np.int32)
         return sparse.csr_array(parts, (count, self.width))
 
     def _entries(self, term: Term, coded: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

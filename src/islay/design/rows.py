@@ -119,7 +119,8 @@ class Queries(NamedTuple):
     """Rows that are encoded only as their turn comes, so that memory does not grow with them."""
 
     size: int
-    read: Callable[[slice], np.ndarray]
+    read: Callable[[slice], Any]
+    is_sparse: bool = False  # whether the rows that are read are
 
     @classmethod
     def of(cls, X: Any) -> "Queries":

@@ -108,9 +108,8 @@ class Training(Streaming):
         """A large table is encoded a block at a time, again on each pass, so that memory stays small."""
         count, width = len(self.y), self.design.width
         source = self._whole.take if count * width <= _MOST_KEPT_VALUES else self._block
-        return RowsInMemory(count, width, self.weights.min(), job, (), source, self._sparse_blocks)
+        return RowsInMemory(count, width, self.weights.min(), job, (), source, self._sparse_blocks())
 
-    @cached_property
     def _sparse_blocks(self) -> list[Callable[[], Block]]:
         """Each is encoded once, since it is about as small as its rows of the table."""
         if (filled := self.design.filled(self.columns)) is None:

@@ -36,7 +36,7 @@ def learn_plain(rows: Rows, count: int, has_intercept: bool, total: float) -> Pl
 
     own = rows.mapped(lambda block: block._replace(X=block.X[:, :count]), count)
     center = center_of(own) * has_intercept
-    whole, offsets = design_factor(own, center, has_intercept), centring_norms(center, has_intercept, total)
+    whole, offsets = design_factor(rows, center, has_intercept), centring_norms(center, has_intercept, total)
     kept, triangle = factor.drop_aliased(whole, offsets)
     whitening = np.zeros((len(offsets), len(kept)))
     whitening[kept] = factor.inverse(triangle) * np.sqrt(total)

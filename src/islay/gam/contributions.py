@@ -7,6 +7,7 @@ import numpy as np
 from islay.design.design import Design
 from islay.gam.basis import Curve
 from islay.gam.records import AdditiveFit
+from islay.glm.predictor import standard_errors
 
 
 class Share(NamedTuple):
@@ -60,7 +61,5 @@ def isolated(fit: AdditiveFit, Z: np.ndarray, share: Share) -> np.ndarray:
 def values_and_errors(fit: AdditiveFit, Z: np.ndarray, share: Share) -> tuple[np.ndarray, np.ndarray]:
     """Equations x rows. The errors are for a scale of 1."""
     own, part = isolated(fit, Z, share), fit.predictor.part(share.span)
-    picks = np.eye(len(part.theta))
-    return part.theta @ own.T, np.array(
-        [part.errors(own, np.broadcast_to(pick, (len(own), len(pick)))) for pick in picks]
-    )
+    roots = zip(*(np.split(each, len(part.theta)) for each in (part.root, part.loose)), strict=True)
+    return part.theta @ own.T, np.array([standard_errors(own, root, loose) for root, loose in roots])

@@ -126,7 +126,8 @@ class _Fitting:
         working, rows = self.null, self.objective.source.rows
         # A step may overflow, and is then halved.
         with np.errstate(over="ignore", invalid="ignore"):
-            if (count := max(rows.count // 16, 40 * len(working.at), 4000)) <= rows.count / 5:
+            count = max(rows.count // 16, 40 * len(working.at), 4000)
+            if count <= rows.count / 5 and self.objective.source.thin is None:
                 working, rho = self._start_from(rows.sample(min(count, 100_000)), rho)
             return Irls(self.reml, self.null, anchor, self.all_right / 1e3).run(self.objective, working, rho)
 

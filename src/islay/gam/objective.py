@@ -8,9 +8,10 @@ import numpy as np
 
 from islay.design.rows import Block, Rows, add_each
 from islay.gam.basis import Basis
-from islay.gam.compact import Compact
+from islay.gam.compact import Compact, Entries
 from islay.gam.families import Family
 from islay.gam.terms import Structure
+from islay.gam.thin import Thin
 from islay.glm.factor import Augmented
 
 _ROWS_FOR_TALL_BLOCKS = 400_000
@@ -48,30 +49,39 @@ class Source:
     has_intercept: bool
     whitening: np.ndarray
     compact: Compact
+    thin: Thin | None
 
-    def plain(self, block: Block) -> np.ndarray:
+    def plain(self, block: Block) -> Entries:
         plain = np.ones((1 + len(self.whitening), len(block.X)))
         if len(self.whitening):
             plain[1:] = Augmented(block.X[:, : len(self.center)], self.center, self.has_intercept).times(self.whitening)
-        return plain
+        return Entries(plain)
 
     def sums(self, thetas: np.ndarray, forms: np.ndarray | None = None, is_first: bool = False) -> Sums:
         """`forms` add the drift to the factors. The first pass has plain thetas only, and adds the totals."""
-        family, compact, equations = self.family, self.compact, self.family.equations
+        family, equations, thin = self.family, self.family.equations, self.thin
+        compact, structure = (self.compact, self.structure) if thin is None else (thin.compact, thin.structure)
+        if thin is not None:
+            thetas = thetas @ thin.matrix.T[: thetas.shape[1]]
+            forms = None if forms is None else thin.matrix @ forms @ thin.matrix.T
 
         def of_block(block: Block) -> Sums:
-            plain = self.plain(block)
-            values = np.dot(thetas, plain) if is_first else compact.evaluate(block.X, plain, thetas, forms)
+            X, plain = (block.X, self.plain(block)) if thin is None else thin.read(block.X)
+            is_plain = is_first and thin is None
+            values = np.dot(thetas, plain.values) if is_plain else compact.evaluate(X, plain, thetas, forms)
             eta = values[:equations]
-            if self.structure.offsets:
-                eta += self.structure.offset(block.X)
+            if structure.offsets:
+                eta += structure.offset(X)
             with np.errstate(over="ignore", invalid="ignore"):
                 terms = family.terms(eta, block.y, None if forms is None else values[equations:])
-                extra = plain[:1] if is_first else terms.drift
+                extra = plain.values[:1] if is_first else terms.drift
                 factors = terms.pull if extra is None else np.concatenate([terms.pull, extra])
                 loss = block.weighted(terms.loss).sum()
-                return Sums(loss, *compact.accumulate(block.X, plain, *map(block.weighted, (factors, terms.curvature))))
+                return Sums(loss, *compact.accumulate(X, plain, *map(block.weighted, (factors, terms.curvature))))
 
+        if thin is not None:
+            loss, factors, halves = self.rows.thinned().fold(of_block, add_each)
+            return Sums(loss, factors @ thin.matrix, thin.matrix.T @ halves @ thin.matrix)
         is_long = self.rows.count >= _ROWS_FOR_TALL_BLOCKS and equations == 1
         return Sums(*self.rows.fold(of_block, add_each, scale=4 if is_long or compact.size > 1000 else 1))
 

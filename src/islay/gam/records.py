@@ -8,7 +8,7 @@ import numpy as np
 from islay.design.design import Design
 from islay.design.training import RowCounts
 from islay.gam.basis import Curve, Shapes, curves_of
-from islay.gam.compact import Compact
+from islay.gam.compact import Compact, Entries
 from islay.gam.families import Family, family_for
 from islay.gam.freedom import Freedom
 from islay.gam.penalties import penalty_rows
@@ -17,7 +17,7 @@ from islay.glm.factor import Augmented
 from islay.glm.predictor import Predictor
 from islay.results.records import Floats, require
 
-_NO_PLAIN = np.empty((0, 0))
+_NO_PLAIN = Entries(np.empty((0, 0)))
 
 
 @dataclass(frozen=True)

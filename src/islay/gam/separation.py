@@ -91,7 +91,7 @@ def find_separation(
 
     def settled_sums(block: Block) -> np.ndarray:
         Z = predictor.rows(block.X).full()
-        errors = predictor.errors(Z, np.ones((len(Z), len(loose))) + np.arange(len(loose)) ** 0.5)
+        errors = predictor.errors_along(Z, 1 + np.sqrt(np.arange(len(loose)))[None, None])[:, 0]
         return block.weighted(np.isfinite(errors)) @ np.column_stack([np.ones(len(Z)), block.X[:, :plain]])
 
     sums = lined.fold(settled_sums)

@@ -14,6 +14,7 @@ from islay.gam.compact import Compact
 from islay.gam.families import Family
 from islay.gam.objective import Objective, Source, Working
 from islay.gam.terms import Structure
+from islay.gam.thin import Thin
 from islay.glm import factor, newton
 from islay.runtime.job import Job
 
@@ -39,12 +40,15 @@ def first_pass(
     rows, has_intercept = training.rows(job), training.design.has_intercept
     plain, first = columns.learn_plain(rows, structure.plain, has_intercept, total), int(has_intercept)
     compact = Compact(structure.smooths, 1 + len(plain.kept) - first)
-    source = Source(rows, structure, family, plain.center, has_intercept, plain.whitening.T[first:], compact)
+    thin, encoding = None, training.design.encoding
+    if rows.is_thin and encoding is not None:
+        thin = Thin.of(structure, plain, compact, encoding.filled - (encoding.width - structure.plain))
+    source = Source(rows, structure, family, plain.center, has_intercept, plain.whitening.T[first:], compact, thin)
     thetas = np.zeros((family.equations, 1 + len(source.whitening)))
     thetas[:, 0] = _constant(source, family.constant_fit(*training.totals), total)
     if not has_intercept:  # as near to it as the columns come, which a factor's levels do exactly
         thetas[:, 1:] = (
-            thetas[:, :1] * rows.fold(lambda block: block.weighted(source.plain(block)[1:]).sum(axis=1)) / total
+            thetas[:, :1] * rows.fold(lambda block: block.weighted(source.plain(block).values[1:]).sum(axis=1)) / total
         )
         thetas[:, 0] = 0
     sums = source.sums(thetas, is_first=True)

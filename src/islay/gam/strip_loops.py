@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from islay.runtime.jit import AnyLayout, ReadOnly, helper, kernel
-from islay.runtime.lanes import lanes, load_at, store_at
+from islay.runtime.lanes import aligned, lanes, load_at, store_at
 
 CHUNK = 1024
 # A piece is where a cubic holds: its left edge, origin, 1 / width and cell, then four lanes for each power.
@@ -23,14 +23,9 @@ u8 = np.uint64
 
 Layout = tuple[ReadOnly, ReadOnly, ReadOnly, ReadOnly, ReadOnly]
 """Smooths, margins, pieces, bases and counts."""
+Plain = tuple[ReadOnly, ReadOnly]
+"""As `compact.Entries`."""
 Work = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-
-@helper
-def _aligned(size: int) -> np.ndarray:
-    """Four lanes that straddle two cache lines take twice as long."""
-    room = np.empty(size + 8)
-    return room[(64 - room.ctypes.data % 64) // 8 :]
 
 
 @helper
@@ -67,14 +62,20 @@ def _fill_margin(
 
 
 @helper
-def _fill(X: np.ndarray, plain: np.ndarray, start: int, height: int, layout: Layout, work: Work) -> None:
+def _fill(X: np.ndarray, plain: Plain, start: int, height: int, layout: Layout, work: Work) -> None:
     """The strips of so many rows from `start`: first the unpenalised columns, then the smooths."""
     smooths, margins, pieces, _, _ = layout
     cells, values, x = work
-    for strip in range((len(plain) + 3) // 4):
+    own, places = plain
+    for strip in range(len(places)):
+        for i in range(height):
+            place = places[strip, start + i]
+            store_at(values[strip], 4 * i, lanes(0.0))
+            cells[strip, i], values[strip, 4 * i + (place & 1)] = place >> 1, own[strip, start + i]
+    for strip in range(0 if len(places) else (len(own) + 3) // 4):
         for lane in range(4):
-            is_used = 4 * strip + lane < len(plain)
-            source = plain[4 * strip + lane if is_used else 0, start:]
+            is_used = 4 * strip + lane < len(own)
+            source = own[4 * strip + lane if is_used else 0, start:]
             for i in range(u8(height)):
                 values[strip, u8(4) * i + u8(lane)] = source[i] if is_used else 0.0
         for i in range(u8(height)):
@@ -95,25 +96,25 @@ def _fill(X: np.ndarray, plain: np.ndarray, start: int, height: int, layout: Lay
                     store_at(values[strip + lane], 4 * i, lanes(first[lane]) * second)
                     cells[strip + lane, i] = cell
         if smooth[BY] >= 0:
-            for own in range(strip, strip + (4 if is_surface else 1)):
+            for part in range(strip, strip + (4 if is_surface else 1)):
                 for i in range(height):
-                    cells[own, i] += level_cells * min(max(int(X[start + i, smooth[BY]]), 0), smooth[LEVELS] - 1)
+                    cells[part, i] += level_cells * min(max(int(X[start + i, smooth[BY]]), 0), smooth[LEVELS] - 1)
 
 
 @helper
 def _workspace(strips: int, rows: int) -> Work:
     height = (min(rows, CHUNK) + 1) // 2 * 2 + 2  # not a power of two, which would share sets of the cache
-    values = _aligned(strips * 4 * height)[: strips * 4 * height].reshape(strips, 4 * height)
+    values = aligned(strips * 4 * height).reshape(strips, 4 * height)
     return np.empty((strips, height), np.uint32), values, np.empty(height)
 
 
 @kernel
-def evaluate(X: AnyLayout, plain: ReadOnly, layout: Layout, thetas: ReadOnly, forms: ReadOnly, out: np.ndarray) -> None:
+def evaluate(X: AnyLayout, plain: Plain, layout: Layout, thetas: ReadOnly, forms: ReadOnly, out: np.ndarray) -> None:
     """For each row z: z . theta for each theta, and then z' V z for each symmetric V of `forms`."""
     bases, size = layout[3], thetas.shape[1]
     work = _workspace(len(bases), len(X))
     cells, values, _ = work
-    totals, none = _aligned(values.shape[1]), lanes(0.0)
+    totals, none = aligned(values.shape[1]), lanes(0.0)
     for start in range(0, len(X), CHUNK):
         height = min(CHUNK, len(X) - start)
         _fill(X, plain, start, height, layout, work)
@@ -145,7 +146,7 @@ def evaluate(X: AnyLayout, plain: ReadOnly, layout: Layout, thetas: ReadOnly, fo
 @kernel
 def accumulate(
     X: AnyLayout,
-    plain: ReadOnly,
+    plain: Plain,
     layout: Layout,
     factors: ReadOnly,
     weights: ReadOnly,
@@ -156,7 +157,7 @@ def accumulate(
     bases, counts, size = layout[3], layout[4], sums.shape[1]
     work = _workspace(len(bases), len(X))
     cells, values, _ = work
-    tiles, weighted = _aligned(16 * _MOST_CELLS), _aligned(values.shape[1])
+    tiles, weighted = aligned(16 * _MOST_CELLS), aligned(values.shape[1])
     for start in range(0, len(X), CHUNK):
         height = min(CHUNK, len(X) - start)
         _fill(X, plain, start, height, layout, work)

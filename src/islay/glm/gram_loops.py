@@ -3,7 +3,7 @@
 import numpy as np
 
 from islay.runtime.jit import AnyLayout, ReadOnly, helper, kernel
-from islay.runtime.lanes import WIDTH, load_wide, multiply_add, store_at, wide
+from islay.runtime.lanes import WIDTH, aligned, load_wide, multiply_add, store_at, wide
 
 _PANEL = 2 * WIDTH  # columns
 _ROWS = 96
@@ -17,8 +17,10 @@ def gram(
     size, count, columns = len(out), len(rows) or len(X), X.shape[1]
     panels = -(-size // _PANEL)
     # A panel holds some columns of a few rows, in the order in which `_add_tile` reads them. X comes first.
-    Z = _aligned(panels * _ROWS * _PANEL).reshape(panels, _ROWS, _PANEL)
-    sums = _aligned((panels * _PANEL) ** 2).reshape(-1, panels * _PANEL)
+    Z = aligned(panels * _ROWS * _PANEL).reshape(panels, _ROWS, _PANEL)
+    sums = aligned((panels * _PANEL) ** 2).reshape(-1, panels * _PANEL)
+    Z.fill(0)
+    sums.fill(0)
     origin, roots, chosen = np.empty(columns), np.empty(_ROWS), np.empty(_ROWS, np.uint64)
     for k in range(columns):
         origin[k] = center[k]
@@ -49,14 +51,6 @@ def gram(
         for k in range(j + 1):
             a, b = _place(j, columns, has_ones), _place(k, columns, has_ones)
             out[a, b] = out[b, a] = sums[j, k]
-
-
-@helper
-def _aligned(size: int) -> np.ndarray:
-    """Zeros that start a line of the cache."""
-    spare = np.zeros(size + 8)
-    first = -np.int64(spare.ctypes.data) % 64 // 8
-    return spare[first : first + size]
 
 
 @helper

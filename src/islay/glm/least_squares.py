@@ -23,10 +23,11 @@ class LeastSquares:
 
 
 def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center: float | None = None) -> np.ndarray:
-    """R of [1, X - center, y - y_center], without the parts that are not asked for."""
+    """R of [1, X - center, y - y_center], without the parts that are not asked for or columns that have no centre."""
 
     def parts(block: Block) -> tuple[Augmented, np.ndarray | None]:
-        return Augmented(block.X, center, has_intercept), None if y_center is None else block.y - y_center
+        X = block.X if len(center) == rows.width else block.X[:, : len(center)]
+        return Augmented(X, center, has_intercept), None if y_center is None else block.y - y_center
 
     def gram(block: Block) -> np.ndarray:
         Z, y = parts(block)

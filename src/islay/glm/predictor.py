@@ -8,6 +8,8 @@ import numpy as np
 from islay.glm.factor import Augmented, column_norms
 from islay.results.records import Floats, Integers, are_indices, require
 
+_CANCELLED = 1e-6
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -64,13 +66,24 @@ class Predictor:
             return self.center, self.theta
         return np.zeros_like(self.center), np.column_stack([self.theta[:, 0] - shifts.sum(axis=1), self.theta[:, 1:]])
 
-    def errors(self, Z: np.ndarray, slopes: np.ndarray | None = None) -> np.ndarray:
-        """The standard error of each row's eta, or of its sum over equations with `slopes` (rows x equations).
+    def errors(self, Z: np.ndarray) -> np.ndarray:
+        """Each row's standard error, for one equation; infinite where separation or aliasing leaves eta open."""
+        return np.where(_moves(Z, self.unseen), np.inf, standard_errors(Z, self.root, self.loose))
 
-        It is infinite where separation or aliasing leaves the value open.
-        """
-        contrasts = Z if slopes is None else (slopes[:, :, None] * Z[:, None]).reshape(len(Z), -1)
-        return np.where(_moves(Z, self.unseen), np.inf, _errors(contrasts, self.root, self.loose))
+    def errors_along(self, Z: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """`errors` of sums over the equations, for `slopes` of rows x sums x equations. Rows x sums."""
+        equations, size = self.theta.shape
+
+        def along(Z: np.ndarray, slopes: np.ndarray, directions: np.ndarray) -> np.ndarray:
+            each = np.matmul(Z, directions.reshape(equations, size, directions.shape[1])).transpose(1, 0, 2)
+            return slopes * each if equations == 1 else slopes @ each
+
+        is_open = _moves(Z, self.unseen)[:, None]
+        if self.loose.size:
+            most = along(np.abs(Z), np.abs(slopes), np.abs(self.loose))
+            is_open = is_open | (np.abs(along(Z, slopes, self.loose)) > _CANCELLED * most).any(axis=2)
+        spread = along(Z, slopes, self.root)
+        return np.where(is_open, np.inf, _lengths(spread))
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
         """Estimates and standard errors for the uncentred columns, intercept first; NaN where aliased."""
@@ -78,22 +91,26 @@ class Predictor:
         if self.has_intercept:
             uncentre[0, 1:] = -self.center
         parts = zip(*(np.split(part, len(self.theta)) for part in (self.root, self.loose)), strict=True)
-        estimates, errors = self.theta @ uncentre.T, np.array([_errors(uncentre, *own) for own in parts])
+        estimates, errors = self.theta @ uncentre.T, np.array([standard_errors(uncentre, *own) for own in parts])
         estimates[:, self.aliased] = errors[:, self.aliased] = np.nan
         return estimates, errors
 
 
-def _errors(contrasts: np.ndarray, root: np.ndarray, loose: np.ndarray) -> np.ndarray:
-    spread = contrasts @ root
+def standard_errors(contrasts: np.ndarray, root: np.ndarray, loose: np.ndarray) -> np.ndarray:
+    return np.where(_moves(contrasts, loose), np.inf, _lengths(contrasts @ root))
+
+
+def _lengths(spread: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
     with np.errstate(over="ignore"):
-        errors = np.sqrt(np.einsum("ij,ij->i", spread, spread))
-    if len(extreme := np.flatnonzero(~((errors > 1e-140) & (errors < 1e140)))):
-        errors[extreme] = column_norms(spread[extreme].T)
-    return np.where(_moves(contrasts, loose), np.inf, errors)
+        lengths = np.sqrt(np.einsum("...j,...j->...", spread, spread))
+    if (is_extreme := ~((lengths > 1e-140) & (lengths < 1e140))).any():
+        lengths[is_extreme] = column_norms(spread[is_extreme].T)
+    return lengths
 
 
 def _moves(contrasts: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Whether each row's value changes along some direction, by more than is left when terms cancel."""
     if not directions.size:
         return np.zeros(len(contrasts), bool)
-    return (np.abs(contrasts @ directions) > 1e-6 * (np.abs(contrasts) @ np.abs(directions))).any(axis=1)
+    return (np.abs(contrasts @ directions) > _CANCELLED * (np.abs(contrasts) @ np.abs(directions))).any(axis=1)

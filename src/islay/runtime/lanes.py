@@ -8,10 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from islay.runtime.jit import helper
 
 _FLOAT, _WORD, _HALF = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 _FOUR_WORDS, _PAIR = ir.VectorType(_WORD, 4), ir.VectorType(_FLOAT, 2)
@@ -194,6 +197,14 @@ def store_at(_: Any, array: Any, place: Any, vector: Any) -> Any:
         _store(builder, _address(context, builder, signature, values), values[2])
 
     return types.void(array, place, vector), build
+
+
+@helper
+def aligned(size: int) -> np.ndarray:
+    """Room that starts a line of the cache, since a vector that straddles two takes twice as long."""
+    room = np.empty(size + 8)
+    first = -np.int64(room.ctypes.data) % 64 // 8
+    return room[first : first + size]
 
 
 def _give_operator(symbol: Callable[..., Any], instructions: dict[_Vector, Callable[..., Any]]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from islay.base import options
 from islay.base.estimator import Estimator, SolutionT
@@ -90,11 +91,11 @@ class TreeModel(Estimator[SolutionT]):
         """The trees notice an infinite value as they read it, which spares a pass."""
         design = self._fitted.design
         encode = design.matrix if design.encoding is None else design.encode
+        is_sparse = design.encoding is None and sparse.issparse(columns.numbers)
+        queries = Queries(len(columns), lambda rows: encode(columns.window(rows, is_sparse)), is_sparse)
         try:
             with self._job() as job:
-                return function(
-                    Queries(len(columns), lambda rows: encode(columns.window(rows, keeps_sparse=True))), job
-                )
+                return function(queries, job)
         except DataError:
             design.require_usable(columns)
             raise

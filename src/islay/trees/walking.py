@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from islay.design.rows import Queries
 from islay.errors import DataError
@@ -46,7 +45,7 @@ class Block:
     @classmethod
     def of(cls, trees: Trees, queries: Queries, rows: slice, job: Job) -> "Block":
         X: Any = queries.read(rows)
-        if sparse.issparse(X):
+        if queries.is_sparse:
             if np.isinf(X.data).any():
                 raise DataError(_UNUSABLE)
             if narrowed := trees.narrowed:
@@ -115,7 +114,8 @@ def by_block(
     """`scratch` is how many values a row the function holds."""
     # A large tree should serve many rows once it is in the cache; for small trees, the rows should stay there.
     values = int(np.clip(100 * len(trees.nodes) // len(trees), 250_000, 2_000_000))
-    size = min(values // (len(trees.levels) + scratch), 32_768)
+    width = len(trees.narrowed[1] if queries.is_sparse and trees.narrowed else trees.levels)
+    size = min(values // (width + scratch), 32_768)
     if queries.size * len(trees) > 20_000:  # enough to share out, in a number of pieces that threads divide evenly
         size = -(-queries.size // (2 * -(-queries.size // (2 * max(size, 1)))))
     return job.map_with_progress(lambda rows: function(Block.of(trees, queries, rows, job)), slices(queries.size, size))
