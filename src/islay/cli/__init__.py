@@ -1,5 +1,7 @@
 """The `islay` command. Results go to standard output, and all else to standard error."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -12,6 +14,9 @@ from islay.errors import IslayError
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, as they load and again at the end, takes a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")

@@ -21,7 +21,7 @@ def warm_up() -> None:
 def _glms(X: np.ndarray, wide: np.ndarray, z: np.ndarray) -> None:
     for model in (islay.LogisticRegression(), islay.GAMClassifier()):
         model.fit(X, z > 0).predict_interval(X[:9])
-    for rows in (wide, sparse.csr_array(wide * (wide > 2))):
+    for rows in (wide, np.asfortranarray(wide), sparse.csr_array(wide * (wide > 2))):
         islay.LogisticRegression(alpha=1).fit(rows, z[: len(wide)] > 0)
 
 

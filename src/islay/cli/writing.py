@@ -1,5 +1,6 @@
 """The files that commands write."""
 
+import csv
 import io
 import json
 import re
@@ -106,14 +107,19 @@ def _json(parts: Iterator[dict[str, np.ndarray]]) -> str:
 
 
 def _delimited(columns: dict[str, np.ndarray], separator: str, with_header: bool) -> str:
-    cells: dict[str, Any] = {}
-    for name, values in columns.items():
+    cells, text = [], io.StringIO()
+    for values in columns.values():
         if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values == values.round()).all()):
-            cells[name] = values
+            cells.append(
+                (np.where(np.isnan(values), np.array(None), values) if np.isnan(values).any() else values).tolist()
+            )
         else:
             codes, labels = pd.factorize(values)
-            cells[name] = np.array([_as_text(level_text(label)) for label in labels], dtype=object)[codes]
-    return pd.DataFrame(cells).to_csv(sep=separator, index=False, header=with_header, lineterminator="\n")
+            cells.append(np.array([_as_text(level_text(label)) for label in labels], dtype=object)[codes].tolist())
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+    writer.writerows([columns] if with_header else [])
+    writer.writerows(zip(*cells, strict=True))
+    return text.getvalue()
 
 
 def _as_text(label: str) -> str:

@@ -40,18 +40,20 @@ class Augmented:
     def full(self) -> np.ndarray:
         return np.column_stack([np.ones(len(self.X)), self.X]) if self.has_ones else self.X
 
+    def _dot(self, left: np.ndarray, X: Matrix) -> np.ndarray:
+        """np.dot is the quicker on one column, but copies a stretch of a table's rows."""
+        return np.dot(left, X) if self.raw.shape[1] <= 1 and not self.is_sparse else left @ X
+
     def times(self, theta: np.ndarray) -> np.ndarray:
         """theta @ Z', with a row for each row of theta."""
-        product = (
-            theta[:, self.has_ones :] @ self.X.T if self.is_sparse else np.dot(theta[:, self.has_ones :], self.X.T)
-        )
+        product = self._dot(theta[:, self.has_ones :], self.X.T)
         if self.has_ones:
             product += theta[:, :1]
         return product
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """values @ Z."""
-        sums = values @ self.X if self.is_sparse else np.dot(values, self.X)
+        sums = self._dot(values, self.X)
         return np.concatenate([values.sum(axis=1, keepdims=True), sums], axis=1) if self.has_ones else sums
 
     def gram(

@@ -10,6 +10,7 @@ import numpy as np
 from islay.design.rows import Block
 from islay.glm import logistic_loops
 from islay.glm.factor import Augmented
+from islay.runtime.jit import kernel
 from islay.runtime.job import slices
 from islay.runtime.lanes import WIDTH
 
@@ -57,13 +58,21 @@ def _binary_sums(Z: Augmented, block: Block, theta: np.ndarray, with_information
         small, rest, pull, own = binary_terms(Z.times(theta)[0], y)
         loss, curvature = block.weights @ (rest + np.log1p(small)), block.weighted(own)
         score = Z.sums(block.weighted(pull)[None])
-    elif Z.has_ones and not Z.is_sparse and Z.raw.flags.c_contiguous and Z.raw.shape[1] >= WIDTH:
+    elif sweep := _sweep_for(Z):
         score = np.empty_like(theta)
-        loss = logistic_loops.binary_sweep(Z.raw, np.ascontiguousarray(Z.center), theta[0], y, score[0], curvature)
+        loss = sweep(Z.raw, np.ascontiguousarray(Z.center), theta[0], y, score[0], curvature)
     else:
         pull = np.empty((1, len(y)))
         loss, score = logistic_loops.binary_loss(Z.times(theta)[0], y, pull[0], curvature), Z.sums(pull)
     return Sums(loss, score, Z.gram(curvature) if with_information else 0.0)
+
+
+def _sweep_for(Z: Augmented) -> kernel | None:
+    if Z.is_sparse or not Z.has_ones:
+        return None
+    if Z.raw.strides[0] == 8 and Z.raw.strides[1] % 8 == 0:
+        return logistic_loops.sweep_columns
+    return logistic_loops.sweep_rows if Z.raw.flags.c_contiguous and Z.raw.shape[1] >= WIDTH else None
 
 
 def _information_by_pairs(Z: Augmented, block: Block, chances: np.ndarray) -> np.ndarray:

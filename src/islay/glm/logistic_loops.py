@@ -3,8 +3,8 @@
 import numpy as np
 
 from islay.runtime.exponential import exp
-from islay.runtime.jit import ReadOnly, helper, kernel
-from islay.runtime.lanes import WIDTH, load_wide, multiply_add, store_at, summed, wide
+from islay.runtime.jit import AnyLayout, ReadOnly, helper, kernel
+from islay.runtime.lanes import WIDTH, aligned, load_wide, multiply_add, store_at, summed, wide
 
 _ROWS = 512  # so many factors of up to 2 cannot overflow
 _SWEPT = 32
@@ -45,7 +45,7 @@ def binary_loss(eta: ReadOnly, y: ReadOnly, pull: np.ndarray, curvature: np.ndar
 
 
 @kernel
-def binary_sweep(
+def sweep_rows(
     X: ReadOnly, center: ReadOnly, theta: np.ndarray, y: ReadOnly, score: np.ndarray, curvature: np.ndarray
 ) -> float:
     """`binary_loss` and the score for [1, X - center], while each row is in the nearest cache.
@@ -79,4 +79,36 @@ def binary_sweep(
             score[0] += pull[i]
     for k in range(columns):
         score[k + 1] = sums[k if k < padded - WIDTH else k + padded - columns]
+    return total
+
+
+@kernel
+def sweep_columns(
+    X: AnyLayout, center: ReadOnly, theta: np.ndarray, y: ReadOnly, score: np.ndarray, curvature: np.ndarray
+) -> float:
+    """`sweep_rows`, where each column is contiguous and all start a whole number of floats apart."""
+    across, total, eta, pull = X.strides[1] >> 3, 0.0, aligned(_ROWS), aligned(_ROWS)
+    score.fill(0)
+    for first in range(0, len(X), _ROWS):
+        height = min(_ROWS, len(X) - first)
+        whole = height // WIDTH * WIDTH
+        eta.fill(theta[0])
+        for k in range(X.shape[1]):
+            start, origin, slope = k * across + first, wide(center[k]), wide(theta[k + 1])
+            for i in range(0, whole, WIDTH):
+                store_at(eta, i, multiply_add(load_wide(X, start + i) - origin, slope, load_wide(eta, i)))
+            for i in range(whole, height):
+                eta[i] += (X[first + i, k] - center[k]) * theta[k + 1]
+        total += _summed_loss(eta, y[first : first + height], pull, curvature[first:])
+        for k in range(X.shape[1]):
+            start, origin, products = k * across + first, wide(center[k]), wide(0.0)
+            for i in range(0, whole, WIDTH):
+                products = multiply_add(load_wide(X, start + i) - origin, load_wide(pull, i), products)
+            score[k + 1] += summed(products)
+            for i in range(whole, height):
+                score[k + 1] += (X[first + i, k] - center[k]) * pull[i]
+        intercept = 0.0
+        for i in range(height):
+            intercept += pull[i]
+        score[0] += intercept
     return total
