@@ -24,7 +24,7 @@ PEERS = {
     "LinearRegression": {
         "sklearn": ("sklearn.linear_model", "Ridge", {"alpha": 0, "solver": "cholesky"}),
         "oneDAL": ("sklearnex.linear_model", "LinearRegression", {}),
-        "glum": ("glum", "GeneralizedLinearRegressor", {"alpha": 0}),
+        "glum": ("glum", "GeneralizedLinearRegressor", {"alpha": 0, "drop_first": True}),
     },
     "LogisticRegression": {
         "sklearn": ("sklearn.linear_model", "LogisticRegression", LOGISTIC | {"solver": "newton-cholesky"}),
@@ -39,7 +39,9 @@ PEER_NAMES = ("sklearn", "sklearn, other solver", "oneDAL", "glum")
 class GlumClassifier:
     def __init__(self):
         glum = import_module("glum")
-        self.model = glum.GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=TOLERANCE)
+        self.model = glum.GeneralizedLinearRegressor(
+            family="binomial", alpha=0, drop_first=True, gradient_tol=TOLERANCE
+        )
 
     def fit(self, X, y):
         self.model.fit(X, y)

@@ -46,14 +46,14 @@ def _warm_up(estimator, data):
         estimator.fit(data["X"][rows], data["y"][rows]).predict(data["X_test"][:1200])
 
 
-def measure(make, workload, data_file, is_lazy, is_peer):
+def measure(make, workload, data_file, is_lazy, name):
     data = joblib.load(data_file)
     estimator = make(workload, workload.width(data["X"]))
     if isinstance(estimator, RPeer):
         repeats = {"seconds": SECONDS_OF_REPEATS, "slow_seconds": SLOW_SECONDS, "repeats": MOST_REPEATS}
         fit, predict, peak, before, prediction = estimator.run(data, threads=joblib.cpu_count(), **repeats)
         return Measurement(fit, predict, workload.loss(data["y_test"], prediction), peak, peak - before)
-    estimator = workload.for_peer(estimator) if is_peer else estimator
+    estimator = estimator if name == "islay" else workload.for_peer(name, estimator)
     warnings.filterwarnings("ignore", module="sklearn|glum|islay|benchmarks")
     _warm_up(estimator, data)
     before = _peak_megabytes()

@@ -45,7 +45,7 @@ def run_workload(family, workload, contenders, data_file):
     for name in contenders:
         if name not in workload.left_out:
             try:
-                arguments = family.contenders[name], workload, data_file, family.is_lazy, name != "islay"
+                arguments = family.contenders[name], workload, data_file, family.is_lazy, name
                 results[name] = in_new_process(measure, *arguments)
             except ModuleNotFoundError as error:
                 print(f"| {workload.name} | | {name} | left out: {error.name} is not installed |")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Workload:
     def width(self, X):
         return X.shape[1]
 
-    def for_peer(self, estimator):
+    def for_peer(self, name, estimator):
         return estimator
 
     def loss(self, truth, prediction):
@@ -63,32 +65,36 @@ class FrameWorkload(Workload):
 
 
 class DummiesWorkload(FrameWorkload):
-    """A data frame for methods whose peers take only numbers. Their times include encoding it, as islay's do."""
+    """A data frame for methods whose peers mostly take only numbers. Their times include encoding it, as islay's do."""
 
     def width(self, X):
-        return pd.get_dummies(X[:1], drop_first=True).shape[1]
+        return _dummies(X[:1]).shape[1]
 
-    def for_peer(self, estimator):
-        return _OnDummies(estimator)
+    def for_peer(self, name, estimator):
+        return estimator if name == "glum" else make_pipeline(FunctionTransformer(_dummies), estimator)
 
 
-class _OnDummies:
+class ScaledDummiesWorkload(DummiesWorkload):
+    def for_peer(self, name, estimator):
+        return _OnScaledDummies(estimator)
+
+
+def _dummies(X):
+    return pd.get_dummies(X, drop_first=True).to_numpy(float)
+
+
+class _OnScaledDummies:
     def __init__(self, estimator):
         self.estimator = estimator
 
     def fit(self, X, y):
-        X = pd.get_dummies(X, drop_first=True).to_numpy(float)
+        X = _dummies(X)
         self.center, self.spread = X.mean(axis=0), np.maximum(X.std(axis=0, ddof=1), 1e-9)
-        self.estimator.fit(self._standardised(X), y)
+        self.estimator.fit((X - self.center) / self.spread, y)
         return self
 
     def predict(self, X):
-        return self.estimator.predict(self._standardised(pd.get_dummies(X, drop_first=True).to_numpy(float)))
-
-    def _standardised(self, X):
-        X -= self.center
-        X /= self.spread
-        return X
+        return self.estimator.predict((_dummies(X) - self.center) / self.spread)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Exact nearest points, by a k-d tree where it prunes well and else by a scan."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
@@ -9,6 +10,7 @@ import numpy as np
 from islay.errors import DataError
 from islay.neighbors import scan_loops, tree_loops
 from islay.runtime.job import slices
+from islay.runtime.lanes import WIDTH
 
 _ALWAYS_TREE, _NEVER_TREE = 5, 40  # columns
 _QUERIES_TO_REPAY_A_TREE = 1000
@@ -66,19 +68,25 @@ class Scan:
         # In a table sorted along a column, each point would be the nearest so far.
         self._order = np.random.default_rng(0).permutation(count)
         self._unit = float(np.abs(points[:: count // 100 + 1]).max() or np.abs(points).max()) or 1.0
-        self._lifted = np.empty((count, columns + 1), np.float32)
+        self._lifted = _aligned_zeros((-(-count // scan_loops.PANEL), columns + 1, scan_loops.PANEL))
         scan_loops.lift(points, self._order, self._unit, self._lifted)
         self.chunk = int(np.clip(_MOST_NANOSECONDS / scan_nanoseconds(count, columns), 16, scan_loops.TILE))
 
     def fill(self, queries: np.ndarray, distances: np.ndarray, points: np.ndarray) -> None:
-        lifted = np.ones((len(queries), queries.shape[1] + 1), np.float32)
+        lifted = np.ones((len(queries) + 3 & ~3, queries.shape[1] + 1), np.float32)
         with np.errstate(over="ignore"):
-            lifted[:, :-1] = queries / self._unit
+            lifted[: len(queries), :-1] = queries / self._unit
         scan_loops.scan(queries, lifted, self._points, self._lifted, self._order, self._unit, distances, points)
 
 
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Float32s that start a line of the cache."""
+    room = np.zeros(math.prod(shape) + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: len(room) - 16].reshape(shape)
+
+
 def scan_nanoseconds(points: int, columns: int) -> float:
-    return points * (0.25 + columns / 42)
+    return points * (0.4 + columns / 8) / WIDTH
 
 
 class Index:

@@ -44,7 +44,7 @@ class _Model(models.PrimitiveModel):
 
 
 _LANES, _EIGHT = _Vector("Lanes", _FLOAT, 4), _Vector("Eight", _HALF, 8)
-_WIDE = _Vector("Wide", _FLOAT, WIDTH)
+_WIDE, _SINGLES = _Vector("Wide", _FLOAT, WIDTH), _Vector("Singles", ir.FloatType(), 2 * WIDTH)
 
 
 def _defined(result: Any, *operands: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -102,6 +102,8 @@ store = _defined(types.void, None, None)(_store)
 larger = _defined(None, None, None)(partial(_extreme, ">"))
 smaller = _defined(None, None, None)(partial(_extreme, "<"))
 
+lowest_bit = _defined(types.int64, types.int64)(lambda builder, word: builder.cttz(word, cgutils.true_bit))
+
 lanes = _defined(_LANES, types.float64)(_repeated)
 load = _defined(_LANES, None)(partial(_loaded, kind=_LANES.llvm))
 largest = _defined(types.float64, _LANES)(partial(_folded, partial(_extreme, ">")))
@@ -112,6 +114,7 @@ alternating = _defined(_LANES, types.float64, types.float64)(
 evens = _defined(_LANES, _LANES)(partial(_shuffled, order=[0, 0, 2, 2]))
 
 wide = _defined(_WIDE, types.float64)(partial(_repeated, count=WIDTH))
+singles = _defined(_SINGLES, types.float32)(partial(_repeated, count=2 * WIDTH))
 
 eight = _defined(_EIGHT, types.int64)(lambda builder, value: _repeated(builder, builder.trunc(value, _HALF), 8))
 load_eight = _defined(_EIGHT, None)(partial(_loaded, kind=_EIGHT.llvm))
@@ -119,10 +122,18 @@ highest = _defined(types.int64, _EIGHT)(partial(_folded, partial(_extreme, ">"))
 lowest = _defined(types.int64, _EIGHT)(partial(_folded, partial(_extreme, "<")))
 
 
-@_defined(_WIDE, _WIDE, _WIDE, _WIDE)
+@_defined(None, None, None, None)
 def multiply_add(builder: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(_WIDE.llvm, [_WIDE.llvm] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f64"), values)
+    kind = values[0].type
+    name = f"llvm.fmuladd.v{kind.count}{kind.element.intrinsic_name}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name), values)
+
+
+@_defined(types.uint64, _SINGLES, _SINGLES)
+def not_above(builder: Any, values: Any, ceiling: Any) -> Any:
+    """A bit for each lane where `values` are at most `ceiling`, or are NaN."""
+    flags = builder.fcmp_unordered("<=", values, ceiling)
+    return builder.zext(builder.bitcast(flags, ir.IntType(2 * WIDTH)), _WORD)
 
 
 @_defined(_LANES, _LANES, _LANES, _LANES)
@@ -188,7 +199,7 @@ def _loader(kind: _Vector) -> Any:
     return intrinsic(lambda _, array, place: (kind(array, place), build))
 
 
-load_at, load_wide = _loader(_LANES), _loader(_WIDE)
+load_at, load_wide, load_singles = map(_loader, (_LANES, _WIDE, _SINGLES))
 
 
 @intrinsic

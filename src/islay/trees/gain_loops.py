@@ -7,8 +7,8 @@ here leaves out the last W, which a node's splits share.
 
 from typing import Any
 
-from islay.runtime.lanes import lanes, larger, largest, load, reached, store, where_reached
-from islay.trees.intrinsics import Pointer, ahead, lowest_bit
+from islay.runtime.lanes import lanes, larger, largest, load, lowest_bit, reached, store, where_reached
+from islay.trees.intrinsics import Pointer, ahead
 from islay.trees.linking import helper
 from islay.trees.node_loops import count_up_to, sort
 

@@ -4,7 +4,6 @@ A tree has thousands of tiny nodes. Arrays would be reference counted at each ca
 negative index at each use; pointers are not. They are valid while the kernel's caller holds the arrays.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,16 +72,12 @@ def narrowed(_: Any, value: Any, pointer: Any) -> Any:
     return pointer.dtype(pointer.dtype, pointer), lambda _, __, ___, values: values[0]
 
 
-def _on_word(operation: Callable[[Any, Any], Any]) -> Any:
-    @intrinsic
-    def function(_: Any, word: Any) -> Any:
-        return types.int64(types.int64), lambda _, builder, __, values: operation(builder, values[0])
+@intrinsic
+def bit_length(_: Any, word: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.sub(_WORD(64), builder.ctlz(values[0], cgutils.false_bit))
 
-    return function
-
-
-lowest_bit = _on_word(lambda builder, word: builder.cttz(word, cgutils.true_bit))
-bit_length = _on_word(lambda builder, word: builder.sub(_WORD(64), builder.ctlz(word, cgutils.false_bit)))
+    return types.int64(types.int64), build
 
 
 @intrinsic

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from islay.runtime.lanes import add_pair
+from islay.runtime.lanes import add_pair, lowest_bit
 from islay.trees.gain_loops import beats, contrast, rank_scores
-from islay.trees.intrinsics import Pointer, ahead, lowest_bit, pick
+from islay.trees.intrinsics import Pointer, ahead, pick
 from islay.trees.linking import helper
 from islay.trees.search_loops import View, tally, weight_of
 

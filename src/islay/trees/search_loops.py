@@ -7,9 +7,9 @@ ranks that the node spans, so the resolution grows with depth and no tail is los
 
 from typing import Any, NamedTuple
 
-from islay.runtime.lanes import lanes, load, store, summed
+from islay.runtime.lanes import lanes, load, lowest_bit, store, summed
 from islay.trees.gain_loops import contrast
-from islay.trees.intrinsics import Pointer, ahead, bit, bit_length, lowest_bit, pick
+from islay.trees.intrinsics import Pointer, ahead, bit, bit_length, pick
 from islay.trees.linking import helper
 from islay.trees.row_loops import add_labels, add_labels_by_rank, add_pairs, add_pairs_by_rank
 
