@@ -205,6 +205,8 @@ def test_floats_are_read_exactly(read):
         ('x,y\n1,a\n"2,b\n3,c\n', {}, r"line [23] is never closed"),
         ('x,y\n1,a,"\n2,b\n', {}, r"line 2 is never closed"),
         ("x\n1,5\n2,5\n", {"columns": ["x"]}, r"line 2 has 2 fields.*--sep"),
+        (f"x,y\n{2**60},1\n{2**60 + 1},2\nNA,3\n", {}, r"line 3, has too many digits.*--text x.*--numeric x"),
+        (f"x,y\n{2**70},1\n{2**70 + 1},2\n", {}, r"line 3, has too many digits"),
         ("x,,z\n1,2,3\n", {}, r"column 2 has values but no name"),
         ("x,y,x\n1,2,3\n", {}, r"more than one column is named 'x'"),
         ("1.5,a\n2.5,b\n", {}, r"line 1 holds numbers.*--skip 0"),
@@ -309,6 +311,23 @@ def test_excel_cells(workbook):
     assert values(read_table(workbook(data=rows), text=["code"])) == expected
     with pytest.raises(DataError, match="'oops' in column 'age', row 5"):
         read_table(workbook(data=[[], *SHEET, ["oops", 1, "Ulm"]]))
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "style", "message"),
+    [
+        ("XFD400", " ", "General", "row 400 and column 16,384, but is nearly empty"),
+        ("XFD1048576", "a", "General", "too large"),
+        ("B3", 1.7e9, "[h]:mm:ss", "too large for the date or duration"),
+        ("B3", -1e12, "yyyy-mm-dd", "too large for the date or duration"),
+    ],
+)
+def test_excel_cells_far_out_of_range(workbook, cell, value, style, message):
+    book = openpyxl.load_workbook(path := workbook(data=SHEET))
+    book.active[cell].value, book.active[cell].number_format = value, style
+    book.save(path)
+    with pytest.raises(DataError, match=message):
+        read_table(path)
 
 
 def test_excel_sheets(workbook):

@@ -63,7 +63,8 @@ class _Fitting:
                 f"The rows count for {self.total:.3g} sample{'s' * (self.total != 1)}, which leaves no degrees of "
                 f"freedom beside {counted(flat, 'unpenalised coefficient')}. Use fewer terms, or more rows or weight."
             )
-        size = 2 * self.null.loss + self.fingerprint[1] ** 2 / self.total if family.link == "identity" else self.total
+        mean = self.fingerprint[1] / self.total
+        size = 2 * self.null.loss + mean * self.fingerprint[1] if family.link == "identity" else self.total
         penalties = Penalties.of(self.basis, family.equations, self.select, self.null.information)
         return Reml(penalties, family, self.total, flat * family.equations, 1e-28 * size + 1e-280, self.job)
 

@@ -130,7 +130,7 @@ class Irls:
             judged = reml.judge(working, rho.copy())
             return judged.criterion, reml.slopes(working, judged)[len(rho), is_free]
 
-        bounds = optimize.Bounds(penalties.low[is_free], penalties.high[is_free])
+        bounds = np.column_stack([penalties.low, penalties.high])[is_free]
         for _ in range(_MOST_SEARCHES):
             best, options = rho[is_free], {"ftol": 1e-12, "gtol": 1e-5, "maxfun": 300}
             criterion(

@@ -128,7 +128,10 @@ def _typed(column: _Column, usual_mark: str, options: Options) -> pd.Series | np
         raise options.error(_describe_non_number(column, marks, options))
     if not options.decimal_mark and mark == usual_mark:
         _refuse_two_readings(column, OTHER_MARK[mark], options)
-    return column.numbers(mark)
+    numbers = column.numbers(mark)
+    if name not in options.numeric and numbers.dtype == float and (np.abs(numbers) >= 2**53).any():
+        _refuse_merged_codes(column, options)
+    return numbers
 
 
 def _is_text(column: _Column, mark: str | None) -> bool:
@@ -147,6 +150,16 @@ def _refuse_two_readings(column: _Column, unusual: str, options: Options) -> Non
             f"{column.describe(value)} has two readings. Give "
             f"{option('decimal', unusual)} for a fraction, or else {option('thousands', unusual)}."
         )
+
+
+def _refuse_merged_codes(column: _Column, options: Options) -> None:
+    seen: dict[float, int] = {}
+    for value in column.values if all(map(_is_whole, column.values)) else ():
+        if (twin := seen.setdefault(float(value), int(value))) != int(value):
+            raise options.error(
+                f"{column.describe(value)} has too many digits to be told from {twin} as a number. Give "
+                f"{option('text', [column.name])} for codes, or {option('numeric', [column.name])} to round them."
+            )
 
 
 def _describe_non_number(column: _Column, marks: list[str], options: Options) -> str:

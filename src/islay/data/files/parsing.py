@@ -83,8 +83,8 @@ def _parsed(block: bytes, separator: str, keys: list[int], settings: dict[str, A
 
 
 def _not_plain(block: bytes, separator: str, columns: dict[int, np.ndarray]) -> list[int]:
-    """pandas also takes TRUE, INF and 007 for what they may not be."""
-    odd = [key for key, values in columns.items() if values.dtype.kind not in "if" or np.isinf(values).any()]
+    """pandas also takes TRUE, INF and 007 for what they may not be, and rounds long whole numbers."""
+    odd = [key for key, values in columns.items() if values.dtype.kind not in "if" or _has_huge(values)]
     whole = [key for key in columns.keys() - odd if not _has_fraction(columns[key])]
     data = np.frombuffer(block, np.uint8)
     before = data[:-2]
@@ -94,6 +94,10 @@ def _not_plain(block: bytes, separator: str, columns: dict[int, np.ndarray]) -> 
             if (_is_padded(first, second) | ((first <= ord(" ")) & (first > 0))).any():
                 odd.append(key)
     return odd
+
+
+def _has_huge(values: np.ndarray) -> bool:
+    return bool(((values >= 2**53) | (values <= -(2**53))).any())
 
 
 def _has_fraction(values: np.ndarray) -> bool:
