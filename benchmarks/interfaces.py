@@ -60,9 +60,12 @@ def time_model(model, rows, file):
     X, y = generated(rows, COLUMNS, is_classifier(model))
     frame, by_formula = as_frame(X, y), clone(model).set_params(formula="y ~ .")
     small = partial(model.fit, X[: rows // 10], y[: rows // 10])
-    small_seconds, small_megabytes = seconds(small), added_megabytes(small)
+    small_seconds, small_megabytes = seconds(small, 9), added_megabytes(small)
     fit, megabytes = seconds(partial(model.fit, X, y)), added_megabytes(partial(model.fit, X, y))
     tables = [seconds(partial(by_formula.fit, table)) / fit for table in (frame, pl.from_pandas(frame))]
+    tables.append(seconds(partial(clone(by_formula).fit, frame[: rows // 10]), 9) / small_seconds)
+    methods = [getattr(model, name, None) for name in ("predict", "predict_proba", "predict_interval")]
+    answers = ["" if method is None else f"{1e3 * seconds(partial(method, X[:20_000])):.1f}" for method in methods]
     one_row = [seconds(partial(own.predict, table[:1]), 50) for own, table in ((model, X), (by_formula, frame))]
     rest = [
         seconds(call) for call in (lambda: str(model.summary()), partial(model.save, file), partial(islay.load, file))
@@ -70,7 +73,7 @@ def time_model(model, rows, file):
     plot = seconds(lambda: by_formula.plot(frame).savefig(io.BytesIO()), 1)
     cells = [type(model).__name__, f"{rows:,}", f"{fit:.3f}"]
     cells += [f"{ratio:.1f}x" for ratio in (fit / small_seconds, megabytes / small_megabytes, *tables)]
-    cells += [f"{1e3 * own:.2f}" for own in one_row] + [f"{1e3 * own:.0f}" for own in rest] + [f"{plot:.1f}"]
+    cells += answers + [f"{1e3 * own:.2f}" for own in one_row] + [f"{1e3 * own:.0f}" for own in rest] + [f"{plot:.1f}"]
     print("|", " | ".join(cells), "|", flush=True)
 
 
@@ -86,8 +89,8 @@ def time_the_rest(folder):
             seconds(partial(read, folder / name), 2) for read in (islay.read_table, getattr(pd, f"read_{kind}"))
         )
         show(f"Reading {rows:,} x {columns + 1:,} from {kind}; pandas takes {theirs:.2f}", f"{ours:.2f}")
-    commands = ["--help", "fit example:iris species~. -m lda", "fit long.parquet y~. -m lda -o m.islay"]
-    for command in [*commands, "predict m.islay long.parquet -o out.csv"]:
+    commands = ["--help", "fit example:iris species~. -m lda", "fit long.csv y~. -m lda -o m.islay"]
+    for command in [*commands, "predict m.islay long.csv -o out.csv"]:
         run = partial(
             subprocess.run, [sys.executable, "-m", "islay", *command.split()], cwd=folder, capture_output=True
         )
@@ -100,6 +103,7 @@ def time_the_rest(folder):
 
 def main():
     heads = ["Model", "Rows", "Fit, s", "Time over a tenth's", "Memory over a tenth's", "pandas", "Polars"]
+    heads += ["pandas, a tenth", "Predict, ms", "Probabilities, ms", "Intervals, ms"]
     heads += ["One row, ms", "From a table, ms", "Summary, ms", "Save, ms", "Load, ms", "Plot, s"]
     print("|", " | ".join(heads), "|\n|---" + "|--:" * (len(heads) - 1) + "|")
     with TemporaryDirectory() as folder:
