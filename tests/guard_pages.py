@@ -39,8 +39,8 @@ class GuardedNumPy:
 def pytest_collection_finish():
     for name in ESTIMATORS:
         estimator_class(name)
-    for name, module in list(sys.modules.items()):
-        has_kernels = name.endswith("_loops") or name.rpartition(".")[2] in ("machine", "lanes")
+    for module in [module for name, module in sys.modules.items() if name.startswith("islay.")]:
+        has_kernels = any(hasattr(module, decorator) for decorator in ("kernel", "helper", "routine", "short_looped"))
         resizes = hasattr(module, "extend")  # which needs an array that owns its memory
-        if name.startswith("islay.") and not (has_kernels or resizes) and getattr(module, "np", None) is np:
+        if not (has_kernels or resizes) and getattr(module, "np", None) is np:
             module.np = GuardedNumPy()
