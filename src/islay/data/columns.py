@@ -30,6 +30,12 @@ def level_text(label: object) -> str:
     return str(label)
 
 
+def level_places(levels: Sequence[str]) -> dict[str, int]:
+    """Files spell truth as TRUE, True or true, so those match."""
+    truths = {level.upper(): i for i, level in enumerate(levels) if level.upper() in _TRUTH}
+    return truths | {level: i for i, level in enumerate(levels)}
+
+
 @dataclass(frozen=True)
 class Factor:
     """Row i has the label `labels[codes[i]]`; a code of -1 is a missing value."""
@@ -51,12 +57,11 @@ class Factor:
     def __getitem__(self, rows: np.ndarray | slice) -> "Factor":
         return Factor(self.codes[rows], self.labels)
 
-    def places_in(self, levels: Sequence[str]) -> np.ndarray:
-        """Each row's place in `levels`, or -1. Files spell truth as TRUE, True or true, so those match."""
+    def places_in(self, levels: Sequence[str], place: dict[str, int] | None = None) -> np.ndarray:
+        """Each row's place in `levels`, or -1. A caller that asks often keeps their `level_places`."""
         if self.levels == levels:
             return self.codes
-        place = {level.upper(): i for i, level in enumerate(levels) if level.upper() in _TRUTH}
-        place |= {level: i for i, level in enumerate(levels)}
+        place = place or level_places(levels)
         own = [place.get(x, place.get(x.upper(), -1) if x.upper() in _TRUTH else -1) for x in self.levels]
         return self.recoded(np.array(own, np.intp))
 
@@ -163,8 +168,10 @@ class Columns:
 
     def where_known(self, names: Sequence[str]) -> tuple["Columns", np.ndarray | None]:
         """Those columns on the rows where none of them is missing, and which rows those are unless they are all."""
-        if not self.may_miss or (known := ~np.any([is_missing(self[name]) for name in names], axis=0)).all():
+        gaps = [own for name in names if (own := is_missing(self[name])).any()] if self.may_miss else []
+        if not gaps:
             return self, None
+        known = ~np.any(gaps, axis=0)
         factors = {name: self.factors[name][known] for name in names if name in self.factors}
         numbers = {name: self[name][known] for name in names if name not in factors}
         matrix = np.reshape(list(numbers.values()), (len(numbers), np.count_nonzero(known))).T

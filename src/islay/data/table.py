@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -12,11 +13,12 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from islay.data import stack
-from islay.data.columns import Columns, Matrix, PositionalNames
+from islay.data.columns import Columns, Factor, Matrix, PositionalNames
 from islay.data.vectors import Vector
 from islay.errors import DataError, InputTypeError, listing
 
 _FEW_CELLS = 20_000
+_FEW_ROWS = 100  # to make a Python object of each cell
 
 
 class Table(ABC):
@@ -40,8 +42,11 @@ class Table(ABC):
     @abstractmethod
     def _matrix(self, names: Sequence[str]) -> Matrix: ...
 
+    def _factors(self, names: Sequence[str]) -> dict[str, Factor]:
+        return {name: self.vector(name).factor() for name in names}
+
     def read(self, numbers: Sequence[str], factors: Sequence[str]) -> Columns:
-        by_name = {name: self.vector(name).factor() for name in factors}
+        by_name = self._factors(factors)
         return Columns(self._matrix(numbers), numbers, np.arange(self.first_row, self.first_row + self.n_rows), by_name)
 
     def read_as_typed(self, names: Sequence[str]) -> Columns:
@@ -99,8 +104,7 @@ class FrameTable(Table):
         return [name for name in names if schema[self._keys[name]].is_numeric() or self.vector(name).is_numeric]
 
     def _matrix(self, names: Sequence[str]) -> Matrix:
-        # A library takes longer to hand over one column than a short table takes to predict.
-        if (block := self._block([self._keys[name] for name in names])) is not None and block.dtype.kind in "biufO":
+        if (block := self._block(names)) is not None and block.dtype.kind in "biufO":
             with suppress(ValueError, TypeError, OverflowError):  # reading by column names the cause
                 return block.astype(float, copy=False)
         columns = [self._numbers(name) for name in names]
@@ -112,14 +116,33 @@ class FrameTable(Table):
         raw = self.frame.to_native()[key].to_numpy() if is_pandas else self.vector(name).raw  # Narwhals is slower
         return raw if raw.dtype.kind in "biuf" else self.vector(name).numbers()
 
-    def _block(self, keys: list[Any]) -> np.ndarray | None:
-        if self.n_rows * len(self._keys) > _FEW_CELLS:
+    def _factors(self, names: Sequence[str]) -> dict[str, Factor]:
+        """A single row's text has no levels to find or to put in order."""
+        if self.n_rows > 1 or (block := self._block(names)) is None:
+            return super()._factors(names)
+        return {
+            name: Factor(np.zeros(1, np.intp), cell) if type(cell[0]) is str else self.vector(name).factor()
+            for name, cell in zip(names, block.T, strict=True)
+        }
+
+    def _block(self, names: Sequence[str]) -> np.ndarray | None:
+        """A short table's columns at once. A library takes longer to hand over each than a model takes to predict."""
+        if not names or self.n_rows * len(self._keys) > _FEW_CELLS:
             return None
+        keys = [self._keys[name] for name in names]
         if self.frame.implementation.is_pandas():
             places = {key: place for place, key in enumerate(self._keys.values())}
-            return self.frame.to_native().to_numpy()[:, [places[key] for key in keys]]
-        schema = self.frame.schema
-        return self.frame[:, keys].to_numpy() if keys and all(schema[key].is_numeric() for key in keys) else None
+            return None if self._cells is None else self._cells[:, [places[key] for key in keys]]
+        part = self.frame[:, keys]
+        if self.n_rows == 1:
+            return np.fromiter(part.rows()[0], object)[None]
+        return part.to_numpy() if all(dtype.is_numeric() for dtype in part.schema.values()) else None
+
+    @cached_property
+    def _cells(self) -> np.ndarray | None:
+        frame = self.frame.to_native()
+        is_quick = self.n_rows <= _FEW_ROWS or all(dtype.kind in "iuf" for dtype in frame.dtypes)
+        return frame.to_numpy() if is_quick else None
 
 
 def without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:

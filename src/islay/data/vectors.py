@@ -54,7 +54,10 @@ class Vector:
 
     @classmethod
     def of_series(cls, subject: str, series: nw.Series) -> "Vector":
-        is_coded = len(series) > _FEW_ROWS and series.dtype in (nw.String, nw.Categorical, nw.Enum)
+        dtype = series.dtype
+        # A pandas categorical has its codes at hand, and the other libraries take 1 ms to start on theirs.
+        few = 5 * _FEW_ROWS if not series.implementation.is_pandas() else _FEW_ROWS if dtype == nw.String else 0
+        is_coded = len(series) > few and dtype in (nw.String, nw.Categorical, nw.Enum)
         return _Labels(subject, series) if is_coded else cls(subject, series.to_numpy(), _categories(series))
 
     def __len__(self) -> int:
@@ -120,7 +123,7 @@ class Vector:
 
 
 class _Labels(Vector):
-    """A long column of text or categories. Its own library finds the distinct ones, with no Python object a row."""
+    """A column of text or categories. Its own library finds the distinct ones, with no Python object a row."""
 
     def __init__(self, subject: str, series: nw.Series) -> None:
         self.subject, self.categories, self._series = subject, _categories(series), series

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, pairwise, product
 
 import numpy as np
 from scipy import sparse
 
-from islay.data.columns import Columns, Factor, Matrix, Values, rows_text
+from islay.data.columns import Columns, Factor, Matrix, Values, level_places, rows_text
 from islay.design.basis_terms import bases_in
 from islay.design.call import Constants, Scope
 from islay.design.expressions import evaluate
@@ -25,6 +25,7 @@ from islay.results.records import require
 
 MOST_COLUMNS = 100_000
 MOST_VALUES = 2_000_000_000
+_FEW_DUMMIES = 8  # so that comparing a row with each is quicker than placing its 1
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ class Variable:
     def names(self) -> list[str]:
         return self.node.names()
 
+    @cached_property
+    def _level_places(self) -> dict[str, int]:
+        return level_places(self.levels or ())
+
+    @cached_property
+    def is_bare_number(self) -> bool:
+        return self.node.kind == "name" and self.levels is None and self.basis is None
+
     def width(self, all_levels: bool) -> int:
         if self.basis is not None:
             return self.basis
@@ -80,7 +89,7 @@ class Variable:
             raise DataError(f"{self.node.label!r} is not of the type that it had when the model was fitted.")
         if not isinstance(values, Factor):
             return values
-        places = values.places_in(self.levels or ())
+        places = values.places_in(self.levels or (), self._level_places)
         if len(rows := np.flatnonzero(places < 0)) and columns.strangers is not None:
             usual = columns.strangers.stand_in(self.node.label, self.names, self.levels or (), columns.positions[rows])
             return np.where(places < 0, np.nan if may_miss and not self.has_dummies else usual, places)
@@ -129,9 +138,13 @@ class Encoding:
     def term_widths(self) -> list[int]:
         return [math.prod(variable.width(every) for variable, every in self._parts(term)) for term in self.terms]
 
+    @cached_property
+    def _edges(self) -> list[int]:
+        return list(accumulate(self.term_widths, initial=0))
+
     @property
     def width(self) -> int:
-        return sum(self.term_widths)
+        return self._edges[-1]
 
     @cached_property
     def filled(self) -> int:
@@ -152,14 +165,13 @@ class Encoding:
 
     def term_columns(self) -> list[tuple[str, slice, tuple[str, ...] | None]]:
         """Each term's label and columns, and its levels if it is one factor."""
-        edges = pairwise(accumulate(self.term_widths, initial=0))
         return [
             (
                 self._label(term),
                 slice(*edge),
                 self.variables[term.variables[0]].levels if len(term.variables) == 1 else None,
             )
-            for term, edge in zip(self.terms, edges, strict=True)
+            for term, edge in zip(self.terms, pairwise(self._edges), strict=True)
         ]
 
     def column_levels(self) -> list[tuple[str, ...] | None]:
@@ -178,25 +190,33 @@ class Encoding:
         if len(columns) * self.width > MOST_VALUES:
             raise self._too_large(f"{len(columns):,} rows of {self.width:,} columns", f"{MOST_VALUES:,} values")
         scope = Scope(columns, self.constants)
-        read = [variable.read(scope) for variable in self.variables]
-        coded = [values for values, _ in read]
+        read = cache(lambda place: self.variables[place].read(scope))
         matrix = np.zeros((len(columns), self.width), order="F")
-        start = 0
-        for term, width in zip(self.terms, self.term_widths, strict=True):
-            block, first = matrix[:, start : start + width], term.variables[0]
-            if len(term.variables) == 1 and not self.variables[first].has_dummies:
-                block[:] = coded[first].reshape(len(block), -1)
-            elif width:
-                values, places = self._entries(term, coded)
-                if values.shape[1] == width:
-                    block[:] = values
-                else:
-                    block.T.reshape(-1)[places * len(block) + np.arange(len(block))[:, None]] = values
-            for place in term.variables:
-                if read[place][1] is not None:
-                    block[read[place][1]] = np.nan
-            start += width
+        for term, (start, stop) in zip(self.terms, pairwise(self._edges), strict=True):
+            first = self.variables[term.variables[0]]
+            if len(term.variables) == 1 and first.is_bare_number and first.names[0] not in columns.factors:
+                matrix[:, start] = columns[first.names[0]]
+                continue
+            coded, gaps = zip(*map(read, term.variables), strict=True)
+            self._fill(matrix[:, start:stop], term, coded)
+            for rows in gaps:
+                if rows is not None:
+                    matrix[rows, start:stop] = np.nan
         return matrix
+
+    def _fill(self, block: np.ndarray, term: Term, coded: Sequence[np.ndarray]) -> None:
+        """`block` comes as zeros, by columns."""
+        (count, width), is_single = block.shape, len(coded) == 1
+        if is_single and not self.variables[term.variables[0]].has_dummies:
+            block[:] = coded[0].reshape(count, -1)
+        elif is_single and min(count, width) <= _FEW_DUMMIES:
+            block.T[:] = np.arange(width)[:, None] + (not term.all_levels[0]) == coded[0]
+        elif width:
+            values, places = self._entries(term, coded)
+            if values.shape[1] == width:
+                block[:] = values
+            else:
+                block.T.reshape(-1)[places * count + np.arange(count)[:, None]] = values
 
     def sparse_matrix(self, columns: Columns) -> Matrix:
         """`matrix`, of rows with no missing value. Each has `filled` entries, though some may be 0."""
@@ -206,25 +226,25 @@ class Encoding:
         start = used = 0
         for term, width in zip(self.terms, self.term_widths, strict=True):
             if width:
-                own, own_places = self._entries(term, coded)
+                own, own_places = self._entries(term, [coded[place] for place in term.variables])
                 span = slice(used, used + own.shape[1])
                 values[span], places[span] = own.T, start + own_places.T
                 start, used = start + width, span.stop
         parts = values.T.ravel(), places.T.ravel(), used * np.arange(count + 1, dtype=np.int32)
         return sparse.csr_array(parts, (count, self.width))
 
-    def _entries(self, term: Term, coded: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def _entries(self, term: Term, coded: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Each row's products of its numbers, or 0 at a baseline, and the term's columns in which they stand."""
         values, places, stride = np.ones((1, 1)), np.zeros((1, 1), np.intp), 1
         is_coded: np.ndarray | None = None  # whether a row is off every baseline
-        for index, (variable, all_levels) in zip(term.variables, self._parts(term), strict=True):
+        for column, (variable, all_levels) in zip(coded, self._parts(term), strict=True):
             if not variable.has_dummies:
-                own = coded[index].reshape(len(coded[index]), -1)
+                own = column.reshape(len(column), -1)
                 with np.errstate(over="ignore", invalid="ignore"):
                     values = _crossed(np.multiply, own, values)
                 places = _crossed(np.add, stride * np.arange(own.shape[1])[None], places)
             else:
-                level = coded[index] - (not all_levels)
+                level = column - (not all_levels)
                 places = places + stride * np.maximum(level, 0)[:, None]
                 is_coded = level >= 0 if is_coded is None else is_coded & (level >= 0)
             stride *= variable.width(all_levels)

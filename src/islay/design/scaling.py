@@ -33,7 +33,7 @@ class Scaling:
 def column_ranges(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(X):
         ends = np.where(np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0], 0, [[np.inf], [-np.inf]])
-        values = X.data.view(float)  # an unpickled array has a dtype of its own, with which `at` is 20 times as slow
+        values = X.data.astype(float)  # an unpickled array has a dtype of its own, with which `at` is 20 times as slow
         with np.errstate(invalid="ignore"):
             np.minimum.at(ends[0], X.indices, values)
             np.maximum.at(ends[1], X.indices, values)
