@@ -56,6 +56,10 @@ def as_frame(X, y):
     return pd.DataFrame(np.asfortranarray(X)).add_prefix("x").assign(y=y)
 
 
+def with_factors(frame):
+    return frame.assign(**{name: pd.qcut(frame[name], 3, labels=list("abc")) for name in frame.columns[-5:-1]})
+
+
 def time_model(model, rows, file):
     X, y = generated(rows, COLUMNS, is_classifier(model))
     frame, by_formula = as_frame(X, y), clone(model).set_params(formula="y ~ .")
@@ -67,6 +71,8 @@ def time_model(model, rows, file):
     methods = [getattr(model, name, None) for name in ("predict", "predict_proba", "predict_interval")]
     answers = ["" if method is None else f"{1e3 * seconds(partial(method, X[:20_000])):.1f}" for method in methods]
     one_row = [seconds(partial(own.predict, table[:1]), 50) for own, table in ((model, X), (by_formula, frame))]
+    mixed = with_factors(frame[: rows // 10])
+    one_row.append(seconds(partial(clone(by_formula).fit(mixed).predict, mixed[:1]), 50))
     rest = [
         seconds(call) for call in (lambda: str(model.summary()), partial(model.save, file), partial(islay.load, file))
     ]
@@ -108,7 +114,7 @@ def time_the_rest(folder):
 def main():
     heads = ["Model", "Rows", "Fit, s", "Time over a tenth's", "Memory over a tenth's", "pandas", "Polars"]
     heads += ["pandas, a tenth", "Predict, ms", "Probabilities, ms", "Intervals, ms"]
-    heads += ["One row, ms", "From a table, ms", "Summary, ms", "Save, ms", "Load, ms", "Plot, s"]
+    heads += ["One row, ms", "From a table, ms", "With factors, ms", "Summary, ms", "Save, ms", "Load, ms", "Plot, s"]
     print("|", " | ".join(heads), "|\n|---" + "|--:" * (len(heads) - 1) + "|")
     with TemporaryDirectory() as folder:
         for model, rows in MODELS:

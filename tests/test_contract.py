@@ -121,6 +121,8 @@ def test_every_kind_of_table_gives_the_same_model(model, table, convert):
     assert_allclose(values(model.fit(convert(table)), table), expected, atol=1e-8)
     assert_allclose(values(model.fit(table), convert(table)), expected, atol=1e-8)
     assert_allclose(values(model, convert(pd.concat([table] * 30)))[:120], expected, atol=1e-8)
+    for rows in (slice(0, 1), slice(7, 8), slice(3, 20)):
+        assert_allclose(values(model, convert(table[rows])), expected[rows], atol=1e-8)
 
 
 def takes_gaps(model):

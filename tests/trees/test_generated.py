@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import islay
-from islay.trees import booster
+from islay.trees import booster, departures
 
 
 def any_table(rng):
@@ -81,6 +81,28 @@ def test_a_table_of_mostly_usual_values_gives_the_trees_of_a_full_search(rng, mo
     X[3, 100] = np.inf
     with pytest.raises(islay.IslayError, match="'x100' has 1 infinite value"):
         model.predict(sparse.csr_array(X))
+
+
+@pytest.mark.parametrize("classes", [0, 2, 7])
+@pytest.mark.parametrize(("kind", "settings"), [("Tree", {}), ("RandomForest", {"n_estimators": 6})])
+def test_trees_that_skip_usual_values_are_those_of_a_full_search(rng, monkeypatch, classes, kind, settings):
+    X = rng.normal(size=(2500, 60)) * (rng.random((2500, 60)) < np.r_[0.3, 0.6, [0.03] * 58])
+    X[:, 2], X[:, 3], X[:, 4], X[::40, 5] = np.abs(X[:, 2]), -np.abs(X[:, 3]), X[:, 4].round(), np.nan
+    y = X[:, :5].sum(axis=1) + np.isnan(X[:, 5]) + (X[:, 6] != 0) + rng.normal(size=2500) / 4
+    y = pd.qcut(y, classes, labels=False) if classes else y
+    table = pd.DataFrame(X).add_prefix("x").assign(x6=np.where(X[:, 6], rng.choice(list("abc"), 2500), "d"))
+    model = getattr(islay, kind + ("Classifier" if classes else "Regressor"))(**settings)
+    weights = rng.uniform(1, 2, 2500)
+    found = mock.Mock(wraps=departures.ByColumn)
+
+    def outputs():
+        return getattr(model.fit(table, y, weights), "predict_proba" if classes else "predict")(table)
+
+    with mock.patch.object(departures, "ByColumn", found):
+        thin = outputs()
+    assert len(found.call_args.args[2]) > 5000  # the listed rows
+    monkeypatch.setattr(departures, "_listed", lambda *_: None)
+    assert_allclose(thin, outputs(), atol=1e-12)
 
 
 def test_more_distinct_values_than_two_bytes_hold(rng):

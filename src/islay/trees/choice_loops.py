@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from islay.trees.departure_loops import condense, mark_rows
 from islay.trees.gain_loops import beats, first_of_best, weigh
 from islay.trees.intrinsics import Pointer, ahead, codes_from, pick, scrambled
 from islay.trees.level_loops import order_levels
@@ -32,7 +33,7 @@ def choose_split(ranked: Any, scales: Any, rules: Any, chance: Pointer, space: A
     rows, size, place = ahead(space.rows, start), node.size, start - pick(start < space.half, 0, space.half)
     best, best_tag, best_weight, is_kept = -1.0, -1 << 32, 0.0, False
     tried, count, is_exact, has_bucketed, is_second_view = 0, 0, rules.is_exact, False, False
-    column, view = 0, View(space.codes, 0, 0, 0, -1)
+    column, view, listed, first_mark = 0, View(space.codes, 0, 0, 0, -1), ranked.departures, 0
     while True:
         if not is_second_view:
             column, tried = _draw_column(chance, space, tried, ranked.width, is_exact), tried + 1
@@ -40,10 +41,17 @@ def choose_split(ranked: Any, scales: Any, rules: Any, chance: Pointer, space: A
         # A column that was constant in a node is so in all below it, whose rows lie within that node's.
         if np.uint64(place - constant[0]) >= np.uint64(constant[1]):
             ranks, is_factor = codes_from(ranked.ranks, column * ranked.height), scales.levels[column] > 0
-            top = scales.starts[column + 1] - scales.starts[column] - 1
+            top, seen = scales.starts[column + 1] - scales.starts[column] - 1, node
+            has_few = top <= min(size // 2, MOST_BUCKETS)
             if is_second_view:
                 view, is_second_view = _missing_last(space, size, view.high), False
-            elif top <= min(size // 2, MOST_BUCKETS) and not (is_factor or scales.has_gaps[column]):
+            elif listed.usual[column] and listed.starts[column + 1] - listed.starts[column] + node.stride < size:
+                if not first_mark:
+                    first_mark, space.marked[0] = space.marked[0], space.marked[0] + size
+                    mark_rows(rows, size, space.spots, first_mark)
+                seen, low, high = condense(listed, column, space, node, first_mark)
+                view = View(space.codes, low, high, pick(is_exact | has_few, 0, bucket_shift(high - low, size)), -1)
+            elif has_few and not (is_factor or scales.has_gaps[column]):
                 view = tally_ranks(space, node, ranks, rows, top)
             else:
                 low, high = gather(ranks, rows, size, space.codes)
@@ -51,7 +59,7 @@ def choose_split(ranked: Any, scales: Any, rules: Any, chance: Pointer, space: A
             is_recoded = view.low == 0
             has_bucketed |= (view.shift > 0) | is_recoded
             if view.low < view.high or view.totals >= 0:
-                count = list_splits(space, node, view, column << 32, count)
+                count = list_splits(space, seen, view, column << 32, count)
             if count == earlier and not is_recoded:
                 constant[0], constant[1] = place, size
         is_enough = tried >= rules.columns_tried and not is_second_view

@@ -16,6 +16,7 @@ from islay.trees import out_of_bag
 from islay.trees.appending import keep_in_order
 from islay.trees.bags import Bagger
 from islay.trees.codes import code_columns
+from islay.trees.departures import departures_by_column
 from islay.trees.growing import Grower, Limits
 from islay.trees.layout import Joiner, Trees
 from islay.trees.out_of_bag import OutOfBag, spreads_of
@@ -125,7 +126,7 @@ def grow_forest(sample: Sample, plan: Plan, job: Job, skipped: np.ndarray | None
 
 def _grown(sample: Sample, plan: Plan, seeds: np.ndarray, job: Job) -> tuple[Trees, np.ndarray, np.ndarray]:
     coded = code_columns(sample.X, sample.levels, job)
-    grower = Grower(coded, sample.y, sample.classes, plan.limits, plan.columns_tried)
+    grower = Grower(coded, departures_by_column(coded, job), sample.y, sample.classes, plan.limits, plan.columns_tried)
     chances, emphasis = sample.thinning  # a worker gets what `grow` refers to, and needs no more of the sample
     bagger, joiner = Bagger(chances, plan.draws, plan.replace), Joiner(sample.levels)
     bags, falls = np.empty((plan.trees, -(-len(sample) // 8)), np.uint8), np.zeros(len(sample.levels))

@@ -40,6 +40,7 @@ class Ranked(NamedTuple):
     ranks: Any  # `Codes`, columns x rows
     width: int
     height: int
+    departures: Any  # `departures.ByColumn`
 
 
 class Batch(NamedTuple):
@@ -147,11 +148,12 @@ def _describe(space: Any, data: Pointer, size: int, classes: int) -> tuple[Node,
     store(ahead(pairs, 2 * size + 4), lanes(0.0))
     if classes < 3:
         weight, total, varies = centre(data, size, pairs)
-        return Node(size, weight, total, 0), 1 + varies, first + total / weight
+        return Node(size, weight, total, 0, pairs, space.labels), 1 + varies, first + total / weight
     present = renumber(data, size, space.class_places, ahead(space.class_places, classes), totals, space.labels, pairs)
     store(ahead(totals, present), lanes(0.0))
     weight = weight_of(totals, present)
-    return Node(size, weight, totals[1], pick(present > 2, present + 3 & ~3, 0)), present, first
+    stride = pick(present > 2, present + 3 & ~3, 0)
+    return Node(size, weight, totals[1], stride, pairs, space.labels), present, first
 
 
 @helper

@@ -8,6 +8,7 @@ from islay.runtime.job import Job
 from islay.trees import grow_loops
 from islay.trees.choice_loops import PENDING_SPLITS
 from islay.trees.codes import Coded
+from islay.trees.departures import ByColumn
 from islay.trees.gain_loops import TIED
 from islay.trees.grow_loops import DRAWS, FRAME, NODES, SETS, SHARES, Batch, Ranked, Rules
 from islay.trees.intrinsics import Codes
@@ -32,6 +33,7 @@ class Grower:
     """`y` holds numbers, or the places of as many `classes`. With `columns_tried` of None, splits are exact."""
 
     coded: Coded
+    departures: ByColumn
     y: np.ndarray
     classes: int
     limits: Limits
@@ -65,7 +67,7 @@ class Grower:
             space = self._spaces.pop()
         except IndexError:
             space = self._new_space()
-        state, ranked = batch.state, Ranked(Codes.of(self.coded.codes), *self.coded.codes.shape)
+        state, ranked = batch.state, Ranked(Codes.of(self.coded.codes), *self.coded.codes.shape, self.departures)
         while not grow_loops.grow(self.y, ranked, scales, rules, batch, space, reserve):
             job.report()
             batch = batch._replace(
@@ -90,8 +92,10 @@ class Grower:
             half=rows + PADDING,
             rows=np.zeros(2 * (rows + PADDING), np.uint32),
             data=np.empty((2 * (rows + PADDING), 2)),
-            pairs=np.empty((rows + PADDING, 2)),
-            labels=np.zeros(rows + PADDING, np.int32),
+            pairs=np.empty((2 * (rows + PADDING), 2)),
+            labels=np.zeros(2 * (rows + PADDING), np.int32),
+            spots=np.zeros(rows, np.int64),
+            marked=np.ones(1, np.int64),
             class_places=np.zeros(2 * classes + 1, np.int64),
             class_totals=np.empty(classes + 4),
             running=np.empty(classes + 4),

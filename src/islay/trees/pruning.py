@@ -12,6 +12,7 @@ from islay.results.records import Floats, Integers, require
 from islay.runtime.job import Job
 from islay.trees import prune_loops
 from islay.trees.codes import code_columns
+from islay.trees.departures import departures_by_column
 from islay.trees.gain_loops import TIED
 from islay.trees.growing import Grower, Limits
 from islay.trees.sample import Sample
@@ -83,7 +84,7 @@ def fit_tree(
 ) -> PrunedTree:
     """`alpha` is in the response's squared units. `by_error` prunes classes by their error, and not by Gini's index."""
     coded = code_columns(sample.X, sample.levels, job)
-    grower = Grower(coded, sample.y, sample.classes, limits)
+    grower = Grower(coded, departures_by_column(coded, job), sample.y, sample.classes, limits)
     tree = grow_tree(grower, sample, sample.full_weights, by_error, job)[0]
     path = Path.of(tree, by_error)
     if isinstance(alpha, Choice):

@@ -24,6 +24,8 @@ class Node(NamedTuple):
     weight: float
     total: float
     stride: int
+    pairs: Any
+    labels: Any
 
 
 class View(NamedTuple):
@@ -45,8 +47,10 @@ class Space(NamedTuple):
     half: int
     rows: Any  # two halves: a node's children are written to the half that it is not in
     data: Any  # likewise: each row's weight and response
-    pairs: Any  # the node's weights, and their products with its centred responses
-    labels: Any  # the node's classes, renumbered
+    pairs: Any  # the node's weights, and their products with its centred responses; then a condensed node's
+    labels: Any  # likewise: the node's classes, renumbered
+    spots: Any  # see `departure_loops.mark_rows`
+    marked: Any  # the first mark that no node has used
     class_places: Any
     class_totals: Any
     running: Any
@@ -111,9 +115,9 @@ def bucket_present(ranks: Pointer, size: int, high: int, codes: Pointer) -> int:
 def tally_ranks(space: Any, node: Any, ranks: Any, rows: Pointer, top: int) -> View:
     """For a column of few values, none missing."""
     if node.stride:
-        add_labels_by_rank(ranks, rows, node.size, top, node.stride, space.labels, space.pairs, space.histogram)
+        add_labels_by_rank(ranks, rows, node.size, top, node.stride, node.labels, node.pairs, space.histogram)
     else:
-        add_pairs_by_rank(ranks, rows, node.size, top, space.pairs, space.histogram)
+        add_pairs_by_rank(ranks, rows, node.size, top, node.pairs, space.histogram)
     return View(space.codes, 1, top, 0, max(node.stride, 2))
 
 
@@ -123,9 +127,9 @@ def tally(space: Any, node: Any, view: Any, first: int, count: int) -> int:
     codes, low, shift, size = view.codes, view.low + first, view.shift, node.size
     if node.stride:
         return add_labels(
-            codes, size, low, shift, count, node.stride, space.labels, space.pairs, space.cells, space.histogram
+            codes, size, low, shift, count, node.stride, node.labels, node.pairs, space.cells, space.histogram
         )
-    return add_pairs(codes, size, low, shift, count - 1, space.pairs, space.cells, space.histogram)
+    return add_pairs(codes, size, low, shift, count - 1, node.pairs, space.cells, space.histogram)
 
 
 @helper
