@@ -195,7 +195,7 @@ class Encoding:
         for term, (start, stop) in zip(self.terms, pairwise(self._edges), strict=True):
             first = self.variables[term.variables[0]]
             if len(term.variables) == 1 and first.is_bare_number and first.names[0] not in columns.factors:
-                matrix[:, start] = columns[first.names[0]]
+                matrix[:, start] = np.asarray(columns[first.names[0]])
                 continue
             coded, gaps = zip(*map(read, term.variables), strict=True)
             self._fill(matrix[:, start:stop], term, coded)

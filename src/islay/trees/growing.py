@@ -67,7 +67,7 @@ class Grower:
             space = self._spaces.pop()
         except IndexError:
             space = self._new_space()
-        state, ranked = batch.state, Ranked(Codes.of(self.coded.codes), *self.coded.codes.shape, self.departures)
+        state, ranked = batch.state, Ranked(Codes.of(self.coded.codes), width, len(self.y), self.departures)
         while not grow_loops.grow(self.y, ranked, scales, rules, batch, space, reserve):
             job.report()
             batch = batch._replace(
