@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
@@ -188,3 +189,29 @@ def test_a_categoricals_order_sets_only_the_display():
     assert model.classes_.tolist() == ["high", "low"]
     assert model.decision_function(X)[0] > 0
     assert [row["class"] for row in model.summary().to_dict()["tables"]["classes"]] == ["low", "high"]
+
+
+HOLDERS_OF_LEVELS = {
+    "pandas": lambda table: table,
+    "pandas on Arrow": lambda table: pa.table(table).to_pandas(types_mapper=pd.ArrowDtype),
+    "Polars": lambda table: pl.from_pandas(table).cast({"g": pl.String}).cast({"g": pl.Enum(["b", "a"])}),
+    "Arrow": pa.table,
+    "Arrow in chunks": lambda table: pa.concat_tables([pa.table(table)[:1], pa.table(table)[1:]]),
+}
+
+
+@pytest.mark.parametrize("convert", HOLDERS_OF_LEVELS.values(), ids=HOLDERS_OF_LEVELS)
+@pytest.mark.parametrize("rows", [1, 6, 3_000, 12_000])
+def test_a_missing_category_is_never_a_level(convert, rows):
+    table = pd.DataFrame({"g": pd.Categorical([None, "b", "a"] * 4000, ["b", "a"]), "y": [100.0, 1, 3] * 4000})
+    model = islay.LinearRegression("y ~ g", missing="drop").fit(convert(table[: max(rows, 6)]))
+    assert model.coef_ == pytest.approx([2])
+    for gappy in (table[:rows], table[::3][:rows], table[:rows].assign(g=pd.Categorical([None] * rows))):
+        with pytest.raises(islay.IslayError, match=r"'g' has .* missing value"):
+            model.predict(convert(gappy))
+
+
+def test_one_time_that_python_cannot_hold():
+    model = islay.LinearRegression().fit(pd.DataFrame({"c": [1.0, 2, 3]}), [0, 1, 0])
+    with pytest.raises(islay.IslayError, match="holds dates"):
+        model.predict(pa.table({"c": pa.array([10**17], pa.timestamp("s"))}))

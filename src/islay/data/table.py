@@ -14,7 +14,7 @@ from sklearn.utils import check_array
 
 from islay.data import stack
 from islay.data.columns import Columns, Factor, Matrix, PositionalNames
-from islay.data.vectors import Vector
+from islay.data.vectors import TEXT_TYPES, Vector
 from islay.errors import DataError, InputTypeError, listing
 
 _FEW_CELLS = 20_000
@@ -134,9 +134,10 @@ class FrameTable(Table):
             places = {key: place for place, key in enumerate(self._keys.values())}
             return None if self._cells is None else self._cells[:, [places[key] for key in keys]]
         part = self.frame[:, keys]
-        if self.n_rows == 1:
+        others = [dtype for dtype in part.schema.values() if not dtype.is_numeric()]
+        if self.n_rows == 1 and all(dtype in TEXT_TYPES for dtype in others):
             return np.fromiter(part.rows()[0], object)[None]
-        return part.to_numpy() if all(dtype.is_numeric() for dtype in part.schema.values()) else None
+        return None if others else part.to_numpy()
 
     @cached_property
     def _cells(self) -> np.ndarray | None:

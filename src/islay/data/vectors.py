@@ -13,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from islay.data.columns import Factor, rows_text
 from islay.errors import DataError, InputTypeError
 
+TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
 _FEW_ROWS = 2000
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
@@ -54,11 +55,12 @@ class Vector:
 
     @classmethod
     def of_series(cls, subject: str, series: nw.Series) -> "Vector":
+        categories, series = _categories(series), _without_dictionary(series)
         dtype = series.dtype
         # A pandas categorical has its codes at hand, and the other libraries take 1 ms to start on theirs.
         few = 5 * _FEW_ROWS if not series.implementation.is_pandas() else _FEW_ROWS if dtype == nw.String else 0
-        is_coded = len(series) > few and dtype in (nw.String, nw.Categorical, nw.Enum)
-        return _Labels(subject, series) if is_coded else cls(subject, series.to_numpy(), _categories(series))
+        is_coded = len(series) > few and dtype in TEXT_TYPES
+        return _Labels(subject, series, categories) if is_coded else cls(subject, series.to_numpy(), categories)
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -125,8 +127,8 @@ class Vector:
 class _Labels(Vector):
     """A column of text or categories. Its own library finds the distinct ones, with no Python object a row."""
 
-    def __init__(self, subject: str, series: nw.Series) -> None:
-        self.subject, self.categories, self._series = subject, _categories(series), series
+    def __init__(self, subject: str, series: nw.Series, categories: list[Any] | None) -> None:
+        self.subject, self.categories, self._series = subject, categories, series
 
     def __len__(self) -> int:
         return len(self._series)
@@ -157,6 +159,14 @@ class _Labels(Vector):
         places, distinct = self._distinct
         factor = distinct.factor()
         return Factor(Factor(places, distinct.raw).recoded(factor.codes), factor.labels)
+
+
+def _without_dictionary(series: nw.Series) -> nw.Series:
+    """Arrow's `to_numpy` gives a dictionary's last level in place of each null."""
+    if not (series.implementation.is_pyarrow() and series.dtype == nw.Categorical):
+        return series
+    native = series.to_native()
+    return nw.from_native(native.cast(native.type.value_type), series_only=True)
 
 
 def _categories(series: nw.Series) -> list[Any] | None:
