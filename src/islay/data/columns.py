@@ -107,6 +107,9 @@ class PositionalNames(Sequence):
     def __getitem__(self, index: Any) -> str:
         return f"x{range(self._count)[index]}"
 
+    def __iter__(self) -> Iterator[str]:
+        return (f"x{place}" for place in range(self._count))
+
 
 @dataclass
 class Strangers:

@@ -60,7 +60,8 @@ class Variable:
 
     @cached_property
     def is_bare_number(self) -> bool:
-        return self.node.kind == "name" and self.levels is None and self.basis is None
+        inner = self.node.operands[0] if is_carrier(self.node) else self.node
+        return inner.kind == "name" and self.levels is None and self.basis is None
 
     def width(self, all_levels: bool) -> int:
         if self.basis is not None:
