@@ -5,12 +5,15 @@ Numba's bounds checks miss bare pointers and vector loads. With this, one that r
 
 import ctypes
 import mmap
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 
 from islay.catalog import ESTIMATORS, estimator_class
 
+COMPILED = re.compile(r"^@(kernel|helper|routine|short_looped|for_codes_of|overload)\b", re.MULTILINE)
 _protect = ctypes.CDLL(None).mprotect
 
 
@@ -40,7 +43,7 @@ def pytest_collection_finish():
     for name in ESTIMATORS:
         estimator_class(name)
     for module in [module for name, module in sys.modules.items() if name.startswith("islay.")]:
-        has_kernels = any(hasattr(module, decorator) for decorator in ("kernel", "helper", "routine", "short_looped"))
+        has_kernels = COMPILED.search(Path(module.__file__).read_text())
         resizes = hasattr(module, "extend")  # which needs an array that owns its memory
         if not (has_kernels or resizes) and getattr(module, "np", None) is np:
             module.np = GuardedNumPy()
