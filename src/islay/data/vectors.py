@@ -57,8 +57,12 @@ class Vector:
     def of_series(cls, subject: str, series: nw.Series) -> "Vector":
         categories, series = _categories(series), _without_dictionary(series)
         dtype = series.dtype
-        # A pandas categorical has its codes at hand, and the other libraries take 1 ms to start on theirs.
-        few = 5 * _FEW_ROWS if not series.implementation.is_pandas() else _FEW_ROWS if dtype == nw.String else 0
+        if not series.implementation.is_pandas():
+            few = 5 * _FEW_ROWS  # finding the codes takes 1 ms to start
+        elif dtype == nw.String:
+            few = _FEW_ROWS
+        else:
+            few = 0  # a categorical has its codes at hand
         is_coded = len(series) > few and dtype in TEXT_TYPES
         return _Labels(subject, series, categories) if is_coded else cls(subject, series.to_numpy(), categories)
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from islay.runtime.lanes import lanes, store
 from islay.trees.intrinsics import Pointer, ahead
 from islay.trees.linking import helper, short_looped
-from islay.trees.row_loops import extremes
+from islay.trees.row_loops import extremes, pad_pairs
 from islay.trees.search_loops import Node
 
 
@@ -25,8 +24,7 @@ def condense(listed: Any, column: int, space: Any, node: Any, first: int) -> tup
     size = _copy(node, space.class_totals, space.cells, count, pairs, labels)
     for i in range(count, size):
         space.codes[i] = listed.usual[column]
-    store(ahead(pairs, 2 * size), lanes(0.0))
-    store(ahead(pairs, 2 * size + 4), lanes(0.0))
+    pad_pairs(pairs, size)
     low, high = extremes(space.codes, size, 0)
     return Node(size, node.weight, node.total, node.stride, pairs, labels), low, high
 

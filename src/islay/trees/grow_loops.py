@@ -11,7 +11,7 @@ from islay.trees.gain_loops import TIED
 from islay.trees.intrinsics import Pointer, ahead, bare, codes_from, pick, prefetch
 from islay.trees.linking import helper, short_looped
 from islay.trees.node_loops import OTHERS_GO_RIGHT, cut_between, write_leaf, write_set, write_split
-from islay.trees.row_loops import centre, extremes, partition, renumber
+from islay.trees.row_loops import centre, extremes, pad_pairs, partition, renumber
 from islay.trees.search_loops import (
     Node,
     weight_of,
@@ -144,8 +144,7 @@ def _plant(y: Pointer, batch: Any, space: Any, width: int, height: int) -> None:
 def _describe(space: Any, data: Pointer, size: int, classes: int) -> tuple[Node, int, float]:
     """The node, how many classes it has (in regression, 1 or 2), and its mean or first class."""
     first, pairs, totals = data[1], space.pairs, space.class_totals
-    store(ahead(pairs, 2 * size), lanes(0.0))
-    store(ahead(pairs, 2 * size + 4), lanes(0.0))
+    pad_pairs(pairs, size)
     if classes < 3:
         weight, total, varies = centre(data, size, pairs)
         return Node(size, weight, total, 0, pairs, space.labels), 1 + varies, first + total / weight

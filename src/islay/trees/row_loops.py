@@ -42,6 +42,13 @@ def extremes(values: Pointer, count: int, origin: int) -> tuple[int, int]:
     return lowest(low), highest(high)
 
 
+@helper
+def pad_pairs(pairs: Pointer, size: int) -> None:
+    """The rows past the last, which the sums run on into, get no weight."""
+    store(ahead(pairs, 2 * size), lanes(0.0))
+    store(ahead(pairs, 2 * size + 4), lanes(0.0))
+
+
 @short_looped
 def centre(data: Pointer, count: int, pairs: Pointer) -> tuple[float, float, bool]:
     """Write each row's weight, and its product with the response less the first, so that no digit is lost.
