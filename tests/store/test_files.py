@@ -1,4 +1,4 @@
-"""Model files: whole after a round trip, open in later releases, and refused when damaged."""
+"""Model files: whole after a round trip, and refused when damaged."""
 
 import io
 import json
@@ -6,18 +6,16 @@ import os
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse
 
 import islay
-from islay.store.archive import FORMAT_VERSION
+from tests.store.kept import outputs
 
-KEPT = Path(__file__).with_name("models")
 FORMULA = " ~ scale(a) * g + log(b) + factor(k) + flag"
 MODELS = {
     "radial": islay.SVMClassifier("y" + FORMULA, probability=True, class_weight={"No": np.float32(2)}, C=np.int64(3)),
@@ -34,11 +32,6 @@ MODELS = {
     "gam-classes": islay.GAMClassifier('g ~ s(a, df=2) + s(b, bs="cc", k=5) + flag', select=True),
     "budget": islay.SupportVectorClassifier("y" + FORMULA, budget=50, missing="drop"),
 }
-
-
-def outputs(model, X):
-    methods = [name for name in ("predict", "decision_function", "predict_proba", "margins") if hasattr(model, name)]
-    return {name: getattr(model, name)(X).tolist() for name in methods}
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -77,22 +70,6 @@ def test_a_new_process_needs_no_training_rows(mixed, tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "m"], text=True)
     assert float(printed) == model.predict(pd.DataFrame({"a": [0.5], "g": "w", "b": 2, "k": 3, "flag": True}))[0]
-
-
-@pytest.mark.parametrize("path", sorted(KEPT.glob("v*/*.islay")), ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_files_of_every_format_version_still_open(path):
-    """These files are never rewritten. A new format version adds a folder."""
-    kept = json.loads(path.with_suffix(".json").read_text())
-    model, X = islay.load(path), pd.DataFrame(kept["X"])
-    found = outputs(model, X)
-    assert found.keys() == kept["outputs"].keys()
-    for name, expected in kept["outputs"].items():
-        (assert_allclose if isinstance(np.ravel(expected)[0], float) else assert_array_equal)(found[name], expected)
-    assert model.summary().to_dict()["rows"] == kept["rows"]
-
-
-def test_the_current_format_has_kept_files():
-    assert list(KEPT.glob(f"v{FORMAT_VERSION}/*.islay"))
 
 
 @pytest.fixture
