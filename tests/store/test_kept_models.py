@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import islay
-from islay.store.archive import FORMAT_VERSION
+from islay.store.migrations import FORMAT_VERSION
 from tests.store.kept import KEPT, outputs, results, rows_of
 
 each_kept_model = pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class LikelihoodModel(Estimator[FitT]):
             [len(term.variables) > 1 for term in (design.encoding.terms if design.encoding else ())], widths
         )
         is_open = np.isin(predictor.aliased - predictor.has_intercept, np.flatnonzero(is_crossed))
-        return replace(predictor, aliased=predictor.aliased[is_open], unseen=predictor.unseen[:, is_open])
+        return replace(predictor, aliased=predictor.aliased[is_open], null_space=predictor.null_space[:, is_open])
 
     @property
     def _coefficient_names(self) -> Sequence[str]:

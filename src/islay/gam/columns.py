@@ -19,7 +19,7 @@ class Plain:
     center: np.ndarray
     has_intercept: bool
     kept: np.ndarray
-    unseen: np.ndarray
+    null_space: np.ndarray
     whitening: np.ndarray
 
     @property
@@ -80,11 +80,11 @@ def as_predictor(
     def mapped(fitted: np.ndarray) -> np.ndarray:
         return np.concatenate([plain.whitening @ fitted[..., :width, :], fitted[..., width:, :]], axis=-2)
 
-    unseen = np.hstack([np.vstack([plain.unseen, np.zeros((smooth, plain.unseen.shape[1]))]), mapped(null)])
+    null_space = np.hstack([np.vstack([plain.null_space, np.zeros((smooth, plain.null_space.shape[1]))]), mapped(null)])
     both = (to_baseline @ np.column_stack([beta, root]).reshape(equations, -1)).reshape(equations, len(null), -1)
     both[:, aliased] = 0
     both = mapped(both)
     theta, root = both[..., 0].copy(), both[..., 1:].reshape(-1, root.shape[1]).copy()
     places = np.append(np.delete(np.arange(height), plain.kept), aliased + height - width)
     center = np.append(plain.center, np.zeros(smooth))
-    return Predictor(center, plain.has_intercept, theta, places, unseen, root, np.empty((theta.size, 0)))
+    return Predictor(center, plain.has_intercept, theta, places, null_space, root, np.empty((theta.size, 0)))

@@ -60,7 +60,7 @@ def fit_least_squares(rows: Rows, has_intercept: bool, total: float) -> LeastSqu
     triangle = design_factor(rows, center, has_intercept, y_center)
     size = len(triangle) - 1
     offsets = centring_norms(center, has_intercept, total)
-    unseen = factor.null_space(triangle, offsets)
+    null_space = factor.null_space(triangle, offsets)
     kept, triangle = factor.drop_aliased(triangle, offsets)
     if total <= len(kept) < rows.count:
         raise DataError(
@@ -72,5 +72,5 @@ def fit_least_squares(rows: Rows, has_intercept: bool, total: float) -> LeastSqu
     theta = root @ effects
     theta[0] += y_center
     aliased = np.delete(np.arange(size), kept)
-    predictor = Predictor(center, has_intercept, theta[None], aliased, unseen, root, np.empty((size, 0)))
+    predictor = Predictor(center, has_intercept, theta[None], aliased, null_space, root, np.empty((size, 0)))
     return LeastSquares(predictor, float(abs(triangle[-1, -1])), float(factor.column_norms(effects[has_intercept:])))

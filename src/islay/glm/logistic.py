@@ -38,7 +38,7 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
     is_long = rows.count >= max(20_000, 300 * size * np.sqrt(equations)) and not (is_firth or rows.is_thin)
     sample = rows.sample(_sample_rows(rows, equations * size)) if is_long else rows
     center = center_of(rows) * has_intercept
-    triangle, kept, unseen = _rank(rows, sample, center, has_intercept, total, ridge)
+    triangle, kept, null_space = _rank(rows, sample, center, has_intercept, total, ridge)
     model = Objective(rows, center, has_intercept, total, equations, ridge, is_firth, kept, triangle)
 
     start, guess = np.zeros(equations * len(kept)), None
@@ -54,7 +54,7 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
 
     root = each_equation(model.whitening, _covariance_root(model, point, loose), equations)
     aliased = np.delete(np.arange(size), kept)
-    predictor = Predictor(center, has_intercept, model.own_theta(point.at), aliased, unseen, root, loose)
+    predictor = Predictor(center, has_intercept, model.own_theta(point.at), aliased, null_space, root, loose)
     loss, parameters = point.loss, float(start.size)
     if is_firth and point.hessian is not None:
         loss += np.linalg.slogdet(point.hessian)[1] / 2

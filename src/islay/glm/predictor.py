@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from islay.glm.factor import Augmented, column_norms
-from islay.results.records import Floats, Integers, are_indices, require
+from islay.results.records import Floats, Integers, are_indices, require, stored
 
 _CANCELLED = 1e-6
 
@@ -16,7 +16,7 @@ class Predictor:
     """Each of the rows of `theta` gives eta = theta . [1, x - center], without the 1 if there is no intercept.
 
     The covariance of theta, flattened, is root root'. `loose` spans the directions in which separation leaves
-    it undetermined. Aliased columns have a theta of 0, and a row that is not orthogonal to `unseen` breaks the
+    it undetermined. Aliased columns have a theta of 0, and a row that is not orthogonal to `null_space` breaks the
     relations that aliased them.
     """
 
@@ -24,15 +24,15 @@ class Predictor:
     has_intercept: bool
     theta: Floats
     aliased: Integers
-    unseen: Floats
-    root: Floats
-    loose: Floats
+    null_space: Floats = stored("unseen")
+    root: Floats = stored("root")
+    loose: Floats = stored("loose")
 
     def check(self, equations: int, columns: int) -> None:
         size = columns + self.has_intercept
         require(self.center.shape == (columns,) and self.theta.shape == (equations, size), "coefficients")
         require(
-            are_indices(self.aliased, size) and self.unseen.shape == (size, len(self.aliased)),
+            are_indices(self.aliased, size) and self.null_space.shape == (size, len(self.aliased)),
             "list of aliased columns",
         )
         require(all(part.ndim == 2 and len(part) == self.theta.size for part in (self.root, self.loose)), "covariance")
@@ -68,7 +68,7 @@ class Predictor:
 
     def errors(self, Z: np.ndarray) -> np.ndarray:
         """Each row's standard error, for one equation; infinite where separation or aliasing leaves eta open."""
-        return np.where(_moves(Z, self.unseen), np.inf, standard_errors(Z, self.root, self.loose))
+        return np.where(_moves(Z, self.null_space), np.inf, standard_errors(Z, self.root, self.loose))
 
     def errors_along(self, Z: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """`errors` of sums over the equations, for `slopes` of rows x sums x equations. Rows x sums."""
@@ -78,7 +78,7 @@ class Predictor:
             each = np.matmul(Z, directions.reshape(equations, size, directions.shape[1])).transpose(1, 0, 2)
             return slopes * each if equations == 1 else slopes @ each
 
-        is_open = _moves(Z, self.unseen)[:, None]
+        is_open = _moves(Z, self.null_space)[:, None]
         if self.loose.size:
             most = along(np.abs(Z), np.abs(slopes), np.abs(self.loose))
             is_open = is_open | (np.abs(along(Z, slopes, self.loose)) > _CANCELLED * most).any(axis=2)

@@ -1,6 +1,7 @@
 """The vocabulary of the frozen records that make up a fitted model, and so a model file."""
 
 from abc import ABC, abstractmethod
+from dataclasses import MISSING, Field, field
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,23 @@ from islay.errors import ModelFileError
 
 Floats = Annotated[np.ndarray, np.float64]
 Integers = Annotated[np.ndarray, np.int64]
+
+
+def stored(name: str | None = None, *, default: Any = MISSING) -> Any:
+    """Declare how a model file holds a record's field.
+
+    `name` is the field's key in the file, so that the field can be renamed without changing the format. With a
+    `default`, a file that lacks the key still opens. That value must mean what earlier releases did without the field.
+    """
+    return field(default=default, metadata={"stored_name": name, "may_be_absent": default is not MISSING})
+
+
+def stored_name(record_field: Field) -> str:
+    return record_field.metadata.get("stored_name") or record_field.name
+
+
+def may_be_absent(record_field: Field) -> bool:
+    return record_field.metadata.get("may_be_absent", False)
 
 
 class Packable(ABC):

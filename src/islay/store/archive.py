@@ -15,8 +15,8 @@ from numpy.lib import format as npy
 from islay.data.output import whole_file
 from islay.errors import IslayError, ModelFileError
 from islay.store.codec import Arrays
+from islay.store.migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 MOST_JSON_BYTES = 256 * 2**20
 _MANIFEST = "model.json"
 
@@ -33,7 +33,7 @@ def write_archive(path: str | os.PathLike[str], content: dict[str, Any], arrays:
 
 @contextmanager
 def open_archive(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], Arrays]]:
-    """Yield the content and the arrays. Whatever goes wrong in the block is blamed on the file, by name."""
+    """Yield the content, in the current format, and the arrays. An error in the block is blamed on the file."""
     name = repr(os.fspath(path))
     try:
         stream = open(path, "rb")  # noqa: PTH123, SIM115 - only this step's errors are about the path
@@ -81,7 +81,7 @@ def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
         raise ModelFileError("it has no format version")
     if version > FORMAT_VERSION:
         raise _NewerFormatError(f"{version}, and this islay reads up to {FORMAT_VERSION}")
-    return content
+    return migrate(content, version)
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

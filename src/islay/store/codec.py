@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from islay.errors import ModelFileError
-from islay.results.records import Floats, Integers, Packable
+from islay.results.records import Floats, Integers, Packable, may_be_absent, stored_name
 
 Arrays = dict[str, np.ndarray]
 _FEWEST_NARROWED = 1024
@@ -30,7 +30,7 @@ def encode(value: Any, arrays: Arrays) -> Any:
     if sparse.issparse(value):
         return encode(_SparseRows(value.shape[1], value.data, value.indices, value.indptr), arrays)
     if dataclasses.is_dataclass(value):
-        return {field.name: encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+        return {stored_name(field): encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
         return {key: encode(item, arrays) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -62,15 +62,24 @@ def decode(data: Any, hint: Any, arrays: Arrays, part: str = "model") -> Any:
         return decode(data, _SparseRows, arrays, part).matrix()
     if isinstance(hint, type) and issubclass(hint, Packable):
         return decode(data, hint.packed_type, arrays, part).unpacked()
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        fields = _field_hints(hint)
-        if isinstance(data, dict) and data.keys() == fields.keys():
-            return hint(**{name: decode(data[name], each, arrays, name) for name, each in fields.items()})
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(data, dict):
+        return _decode_record(data, hint, arrays, part)
     if hint in (str, int, bool, NoneType) and type(data) is hint:
         return data
     if hint is float and type(data) is float and math.isfinite(data):
         return data
     raise _wrong(part)
+
+
+def _decode_record(data: dict[str, Any], record: type, arrays: Arrays, part: str) -> Any:
+    fields = {stored_name(field): field for field in dataclasses.fields(record)}
+    if data.keys() - fields.keys():
+        raise _wrong(part)
+    for key in fields.keys() - data.keys():
+        if not may_be_absent(fields[key]):
+            raise _wrong(key)
+    hints = _field_hints(record)
+    return record(**{fields[key].name: decode(data[key], hints[fields[key].name], arrays, key) for key in data})
 
 
 @cache

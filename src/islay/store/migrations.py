@@ -1,0 +1,22 @@
+"""The steps that bring the content of an older model file up to the current format.
+
+A new field that older files can do without needs no step: `records.stored` gives it a default. A step is for the rest,
+above all for options. An option that a file lacks takes the value that describes what its own release did, which need
+not be today's default.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Content = dict[str, Any]
+
+MIGRATIONS: dict[int, Callable[[Content], Content]] = {}
+"""For each format version but the current one, the step to the next."""
+
+FORMAT_VERSION = len(MIGRATIONS) + 1
+
+
+def migrate(content: Content, version: int) -> Content:
+    for step in range(version, FORMAT_VERSION):
+        content = MIGRATIONS[step](content)
+    return content
