@@ -32,7 +32,6 @@ def spoiled(table, column, value, row=4):
         (lambda t: spoiled(t, "b", -np.inf), "'b' has 1 infinite value"),
         (lambda t: spoiled(t, "b", "ten"), "'b' holds values of type float and str"),
         (lambda t: spoiled(t, "g", [1]), "'g' holds lists"),
-        (lambda t: t.assign(b=pd.Timestamp("2020-01-01")), "'b' holds dates"),
         (lambda t: t.assign(b=1j), "Complex"),
         (lambda t: t.assign(y=t.z), "'y' is continuous"),
         (lambda t: t.assign(a=t.a * 1e305), "cannot be added up"),
@@ -51,7 +50,6 @@ def test_fit(mixed, spoil, message):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda t: t[:0], "no rows"),
         (lambda t: spoiled(t, "a", np.nan, row=1), "'a' has 1 missing value .*in row 2"),
         (lambda t: spoiled(t, "a", np.inf), "'a' has 1 infinite value"),
         (lambda t: spoiled(t, "g", "new"), "'g' has a level that the model has not seen: 'new', in row 5"),
@@ -147,15 +145,6 @@ def test_numbered_columns_in_another_order():
 def test_text_cannot_be_a_regressions_response(mixed):
     with pytest.raises(islay.DataError, match="classes need a classifier"):
         islay.SVMRegressor("y ~ a").fit(mixed)
-
-
-@pytest.mark.parametrize("spell", ["r{}".format, lambda row: 7 * row, lambda row: f"{row % 28 + 1}.3.2024"])
-def test_an_id_or_a_date_is_not_swept_in(mixed, spell):
-    table = mixed.assign(**{"row id": list(map(spell, range(len(mixed))))})
-    with pytest.raises(islay.DataError, match=r"(like an id|holds dates).*\. - `row id`"):
-        islay.SVMClassifier("y ~ .").fit(table)
-    assert "row id" in islay.SVMClassifier("y ~ . + `row id`").fit(table).feature_names_in_
-    assert "row id" not in islay.SVMClassifier("y ~ . - `row id`").fit(table).feature_names_in_
 
 
 def test_a_design_past_the_limit_is_refused_before_it_is_built():

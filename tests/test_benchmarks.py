@@ -22,3 +22,9 @@ def test_a_workload_prints_its_row_for_each_contender():
     assert (ours[3], theirs[3]) == ("islay", "sklearn")
     assert ours[8] == theirs[8]  # the test loss
     assert "x the fastest peer" in printed
+
+
+def test_a_real_table_goes_from_file_to_predictions():
+    command = [sys.executable, "-m", "benchmarks.real_tables", "--only", "airquality"]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    assert "1 of 1 went through, and 0 saved a constant" in printed

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import islay
 from islay.data.table import as_table
+from islay.design.handling import Handling
 from islay.design.preparing import prepare
 from islay.formula.grammar import parse_expression
 from islay.runtime.job import start_job
@@ -25,7 +26,7 @@ X, Z = TABLE.x.to_numpy(float), TABLE.z.to_numpy()
 
 def learn(formula, table=TABLE, classify=False):
     with start_job("Testing", 1) as job:
-        training = prepare(formula, table, None, None, job, classify=classify, drop_missing=False)
+        training = prepare(formula, table, None, None, job, classify=classify, handling=Handling())
     assert len(training.X) == len(table)
     return training
 

@@ -12,7 +12,7 @@ def _homes() -> dict[str, str]:
         "FormulaTransformer": "islay.base.transformer",
         "anova": "islay.base.anova",
         "assess": "islay.selection.assessment",
-        "compare": "islay.selection.contest",
+        "compare": "islay.selection.comparing",
         "cross_validate": "islay.selection.validation",
         "tune": "islay.selection.tuning",
         "load": "islay.catalog",

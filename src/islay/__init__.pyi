@@ -14,6 +14,7 @@ from islay.errors import ModelFileError as ModelFileError
 from islay.errors import NotSeparableError as NotSeparableError
 from islay.errors import OptionError as OptionError
 from islay.errors import SeparationWarning as SeparationWarning
+from islay.errors import UnseenLevelWarning as UnseenLevelWarning
 from islay.errors import WriteError as WriteError
 from islay.gam.estimators import GAMClassifier as GAMClassifier
 from islay.gam.estimators import GAMRegressor as GAMRegressor
@@ -22,7 +23,7 @@ from islay.linear.regression import LinearRegression as LinearRegression
 from islay.neighbors.estimators import KNNClassifier as KNNClassifier
 from islay.neighbors.estimators import KNNRegressor as KNNRegressor
 from islay.selection.assessment import assess as assess
-from islay.selection.contest import compare as compare
+from islay.selection.comparing import compare as compare
 from islay.selection.tuning import tune as tune
 from islay.selection.validation import cross_validate as cross_validate
 from islay.svm.kernel_machines import SVMClassifier as SVMClassifier

@@ -19,10 +19,13 @@ class Model:
     regression: str | None
     shape: str  # of the boundary that it can draw
     rank: int  # of two models of one shape that do about as well, the lower is chosen
-    turn: int | None  # from 1, cheap ones first, so that a time limit cuts the costly; None runs only if asked for
+    turn: int | None  # from 1, the order of the first tries, cheap ones first; None runs only if asked for
     cost: int = 1  # roughly its share of the time, for the progress bar
     threads_from: int = 100_000  # the values in a table from which fits gain by running side by side
     is_tuned: bool = True
+    is_optional: bool = False  # it runs after the others, and may be dropped early if it is far behind
+    max_dummies: int = 100  # about how many levels its large factors keep between them
+    takes_any_levels: bool = False  # whether it is as quick with every level, so that pooling is only an option to tune
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -32,43 +35,46 @@ class Model:
 
 
 MODELS = {
-    "linear": Model("linear.regression", None, "LinearRegression", LINEAR, rank=1, turn=1),
-    "logistic": Model("linear.logistic", "LogisticRegression", None, LINEAR, rank=2, turn=2, is_tuned=False),
-    "lda": Model("discriminant.estimators", "LDA", None, LINEAR, rank=3, turn=3),
-    "qda": Model("discriminant.estimators", "QDA", None, CURVED, rank=6, turn=4),
+    "linear": Model("linear.regression", None, "LinearRegression", LINEAR, rank=1, turn=1, max_dummies=500),
+    "logistic": Model(
+        "linear.logistic", "LogisticRegression", None, LINEAR,
+        rank=2, turn=2, is_tuned=False, max_dummies=200, options={"firth": "auto"},
+    ),
+    "lda": Model("discriminant.estimators", "LDA", None, LINEAR, rank=3, turn=3, max_dummies=200),
+    "qda": Model("discriminant.estimators", "QDA", None, CURVED, rank=6, turn=4, is_optional=True),
     "knn": Model(
         "neighbors.estimators", "KNNClassifier", "KNNRegressor", COMPLICATED,
-        rank=9, turn=8, cost=3, threads_from=10_000,
+        rank=9, turn=9, cost=3, threads_from=10_000, is_optional=True,
     ),
     "gam": Model(
         "gam.estimators", "GAMClassifier", "GAMRegressor", CURVED,
-        rank=7, turn=5, cost=3, threads_from=10_000, is_tuned=False,
+        rank=7, turn=5, cost=3, threads_from=10_000, is_tuned=False, max_dummies=200,
     ),
     "tree": Model(
         "trees.single", "TreeClassifier", "TreeRegressor", COMPLICATED,
-        rank=8, turn=6, cost=3, options={"min_samples_split": 10, "min_samples_leaf": 5},
+        rank=8, turn=6, cost=3, takes_any_levels=True, options={"min_samples_split": 10, "min_samples_leaf": 5},
     ),
     "bagging": Model(
         "trees.forests", "BaggingClassifier", "BaggingRegressor", COMPLICATED,
-        rank=11, turn=11, cost=10, threads_from=0, is_tuned=False,
+        rank=11, turn=11, cost=10, threads_from=0, is_tuned=False, is_optional=True, takes_any_levels=True,
     ),
     "forest": Model(
         "trees.forests", "RandomForestClassifier", "RandomForestRegressor", COMPLICATED,
-        rank=12, turn=10, cost=15, threads_from=0,
+        rank=12, turn=8, cost=15, threads_from=0, takes_any_levels=True,
     ),
     "boosting": Model(
         "trees.boosting", "BoostingClassifier", "BoostingRegressor", COMPLICATED,
-        rank=13, turn=9, cost=25, threads_from=2000,
+        rank=13, turn=7, cost=25, threads_from=2000, takes_any_levels=True,
     ),
     # A hard margin is svc at an endless cost, so it adds nothing to a comparison.
     "margin": Model("svm.margin_classifiers", "MaximalMarginClassifier", None, LINEAR, rank=5, turn=None),
     "svc": Model(
         "svm.margin_classifiers", "SupportVectorClassifier", None, LINEAR,
-        rank=4, turn=7, cost=10, threads_from=2000,
+        rank=4, turn=10, cost=10, threads_from=2000, is_optional=True,
     ),
     "svm": Model(
         "svm.kernel_machines", "SVMClassifier", "SVMRegressor", COMPLICATED,
-        rank=10, turn=12, cost=30, threads_from=2000,
+        rank=10, turn=12, cost=30, threads_from=2000, is_optional=True,
     ),
 }  # fmt: skip
 ESTIMATORS = {name: f"islay.{model.module}" for model in MODELS.values() for name in model.by_task.values()}

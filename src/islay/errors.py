@@ -1,7 +1,12 @@
 """What islay raises and warns with. Every message names the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_MAX_LISTED_PROBLEMS = 30
 
 
 class IslayError(Exception):
@@ -44,6 +49,10 @@ class ConvergenceWarning(IslayWarning):
     """A solver stopped before it reached its tolerance."""
 
 
+class UnseenLevelWarning(IslayWarning):
+    """New rows have a level that the fit did not see, which counted as the average level."""
+
+
 class SeparationWarning(IslayWarning):
     """Some predictors tell classes apart without error, so their coefficients have no finite estimate."""
 
@@ -66,3 +75,20 @@ def suggestion(name: str, known: Iterable[str], kind: str) -> str:
 def counted(count: int, noun: str) -> str:
     """'1 row', '2,500 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def map_reporting_all(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply a function to each item. If any raise DataError, raise one that lists them all."""
+    results, messages = [], []
+    for item in items:
+        try:
+            results.append(function(item))
+        except DataError as error:
+            messages.append(str(error))
+    if len(messages) > 1:
+        listed = [f"\n- {message}" for message in messages[:_MAX_LISTED_PROBLEMS]]
+        rest = f"\n- And {len(messages) - len(listed):,} more." * (len(messages) > len(listed))
+        raise DataError(f"The table has {len(messages):,} problems:{''.join(listed)}{rest}")
+    if messages:
+        raise DataError(messages[0])
+    return results

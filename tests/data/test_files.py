@@ -102,7 +102,7 @@ def test_everyday_forms_give_the_clean_table(read, form):
         (["1.234"], {}, [1.234]),
         (["9007199254740993", "+1"], {}, [9007199254740993, 1]),
         (["1e-3", "-Inf", "1" + "0" * 20], {}, [0.001, -np.inf, 1e20]),
-        (["01.02.2024", "2024-02-01"], {}, ["01.02.2024", "2024-02-01"]),
+        (["01.02.2024", "2024-02-01"], {"text": ["x"]}, ["01.02.2024", "2024-02-01"]),
         (["yes", "Yes"], {"text": ["x"]}, ["yes", "Yes"]),
         (['"a;b"', '"say ""b"""', '"c\nd"', "5'2\""], {}, ["a;b", 'say "b"', "c\nd", "5'2\""]),
     ],
@@ -305,7 +305,7 @@ def test_excel_cells(workbook):
     expected = {
         "code": ["1", "007"],
         "flag": ["TRUE", "FALSE"],
-        "day": ["2024-02-01", None],
+        "day": [datetime(2024, 2, 1), None],
         "x": [1 / 3, None],
     }
     assert values(read_table(workbook(data=rows), text=["code"])) == expected

@@ -57,6 +57,32 @@ def test_merged_summaries_give_the_fit_in_memory(table, cut, model, client):
         assert_allclose(model._solution.fingerprint, wanted._solution.fingerprint, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        islay.LinearRegression("z ~ . - y - c - n - w", max_levels=2),
+        islay.LinearRegression("z ~ ns(a, 3) * h + cut(a, 2) + factor(k) + I(b * flag)"),
+        islay.GAMClassifier("y ~ s(a, by=g, k=4) + g + s(when)"),
+        islay.QDA("y ~ a + b + text_date"),
+    ],
+    ids=lambda model: model.formula,
+)
+def test_blanks_dates_and_ids_are_treated_as_in_memory(table, cut, model, rng):
+    for name in ("a", "g", "k"):
+        table[name] = table[name].mask(rng.random(len(table)) < 0.1)
+    when = pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(0, 700, len(table)), unit="D")
+    table = table.assign(when=when.where(table.index % 20 != 7), text_date=when[::-1].strftime("%Y-%m-%d"))
+    table = table.assign(row_id=range(len(table)), name=[f"n{row}" for row in range(len(table))])
+    table.loc[5, ["y", "z"]] = None
+    frame, model = cut(table), clone(model).set_params(missing="impute", unseen="average")
+    wanted = clone(model).fit(table, sample_weight=table.w)
+    model.fit(frame, sample_weight=frame.w)
+    assert_alike(model.summary().to_dict(), wanted.summary().to_dict())
+    method = "predict_proba" if is_classifier(model) else "predict"
+    used = table[table.w > 0]
+    assert_allclose(getattr(model, method)(dd.from_pandas(used, 2)).compute(), getattr(wanted, method)(used), atol=1e-6)
+
+
 def test_a_long_table_starts_from_the_same_sample_and_no_row_comes_back(client, cut, rng):
     X = pd.DataFrame(rng.normal(size=(60_000, 2)), columns=["a", "b"])
     table, sizes, gather = X.assign(y=np.sin(X.a) + X.b > rng.logistic(size=len(X))), [], client.gather

@@ -229,3 +229,12 @@ def test_aliases_anova_and_far_rows(mixed):
     assert islay.LogisticRegression("y ~ 1").fit(mixed).deviance_ == pytest.approx(small.null_deviance_)
     residuals = large.plot_diagnostics(mixed).axes[0].collections[0].get_offsets()[:, 1]
     assert residuals @ residuals == pytest.approx(large.deviance_)
+
+
+def test_firth_is_used_automatically_only_under_separation(mixed, tmp_path):
+    plain, automatic = (islay.LogisticRegression("y ~ a + g", firth=firth).fit(mixed) for firth in (False, "auto"))
+    assert automatic.summary().to_dict() == plain.summary().to_dict()
+    mixed.loc[mixed.g == "w", "y"] = "No"
+    automatic.fit(mixed).save(tmp_path / "m")
+    assert_allclose(automatic.coef_, islay.LogisticRegression("y ~ a + g", firth=True).fit(mixed).coef_)
+    assert islay.load(tmp_path / "m").summary().to_dict()["penalty"] == "Firth's"

@@ -12,7 +12,6 @@ from sklearn.model_selection import KFold
 
 import islay
 from examples.chapter4_classification import SCENARIOS
-from islay.runtime import job
 from tests.reference import r_table
 
 
@@ -20,23 +19,24 @@ from tests.reference import r_table
 def test_shuffled_labels_give_every_model_the_error_of_chance(rng, task):
     X, y = rng.normal(size=(400, 6)), rng.permutation(400) % 2
     result = islay.compare(None, X, y, task=task, cv=4)
-    errors = result.table.set_index("model").error
-    assert len(errors) == (12 if task == "classification" else 9)
+    assert len(result.table) == (12 if task == "classification" else 9)
     if task == "classification":
-        assert errors.between(0.5 - 0.08, 0.5 + 0.08).all()  # about three standard errors
+        assert result.table.accuracy.between(0.5 - 0.08, 0.5 + 0.08).all()  # about three standard errors
     else:
-        assert (errors > 0.98 * 0.25).all()
-        assert result.best_name == "baseline"
-        assert "No model can be told from the baseline" in result.verdict
+        assert (result.table.mse > 0.98 * 0.25).all()
+    assert result.best_name == "baseline"
+    assert "No model can be told from the baseline" in result.verdict
 
 
 def test_tuning_is_nested(rng):
     """The best of many noise columns looks good to the folds that chose it, and to no others."""
     table = pd.DataFrame(rng.normal(size=(30, 101)), columns=["y", *(f"x{place}" for place in range(100))])
     model, grid = islay.LinearRegression("y ~ ."), {"formula": [f"y ~ x{place}" for place in range(100)]}
-    result = islay.compare("y ~ .", table, models={"one": model}, grids={"one": grid}, cv=5)
+    result = islay.compare("y ~ .", table, models={"one": model}, grids={"one": grid}, cv=5, metric="mse")
     errors = result.table.set_index("model").error
-    assert islay.tune(model, table, grid=grid, cv=5).error < 0.9 * errors["baseline"] < 0.9 * errors["one"]
+    assert (
+        islay.tune(model, table, grid=grid, cv=5, metric="mse").error < 0.9 * errors["baseline"] < 0.9 * errors["one"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_the_table_and_the_choice(mixed, tmp_path):
     models = {"line": islay.LinearRegression(), "near": islay.KNNRegressor(), "gam": "gam"}
     result = islay.compare("z ~ a + b + g", mixed, models=models, cv=KFold(6))
     table, folds = result.table.set_index("model"), {name: own.fold_errors for name, own in result.validations.items()}
-    alone = islay.cross_validate(islay.KNNRegressor("z ~ a + b + g"), mixed, cv=KFold(6))
+    alone = islay.cross_validate(islay.KNNRegressor("z ~ a + b + g"), mixed, cv=KFold(6), metric="rmse")
     assert_allclose(folds["near"], alone.fold_errors)
     excess = folds["near"] - folds[table.index[0]]
     half = stats.t.ppf(0.975, 5) * np.sqrt((1 / 6 + 1 / 5) * excess.var(ddof=1))
@@ -69,22 +69,19 @@ def test_the_table_and_the_choice(mixed, tmp_path):
     assert islay.load(tmp_path / "best").score(mixed) == result.best.score(mixed)
 
 
-def test_the_simplest_model_within_a_standard_error_is_chosen():
-    result = islay.compare("Purchase ~ .", r_table("ISLR", "OJ"), models=["knn", "lda", "logistic"])
+def test_the_simplest_model_that_ties_is_chosen():
+    result = islay.compare("Purchase ~ .", r_table("ISLR", "OJ"), models=["knn", "lda", "logistic"], metric="error")
     table = result.table.set_index("model")
-    assert table.error.iloc[0] < table.error["logistic"] <= table.error.iloc[0] + table.standard_error.iloc[0]
+    assert 0 < table.difference["logistic"] <= table.margin["logistic"]
     assert isinstance(result.best, islay.LogisticRegression)
 
 
-@pytest.mark.parametrize("cv", [10, "loo"])
-def test_the_baseline_is_the_best_constant(rng, cv):
-    X, skewed = rng.normal(size=(50, 1)), rng.lognormal(size=50)
-    assert islay.compare(None, X, np.arange(50) % 2, models=["lda"], cv=cv).validations[
-        "baseline"
-    ].error == pytest.approx(0.5)
-    result = islay.compare(None, X, skewed, models=[islay.KNNRegressor(n_neighbors=1)], metric="mae", cv=cv)
-    assert result.table.error[0] == pytest.approx(np.abs(skewed - np.median(skewed)).mean())
-    assert np.abs(skewed - result.best.predict(X)).mean() == pytest.approx(result.table.error[0])
+def test_by_absolute_error_the_baseline_is_the_median(rng):
+    X, skewed = rng.normal(size=(51, 1)), rng.lognormal(size=51)
+    result = islay.compare(None, X, skewed, models=[islay.KNNRegressor(n_neighbors=1)], metric="mae", cv="loo")
+    medians = [np.quantile(np.delete(skewed, row), 0.5, method="inverted_cdf") for row in range(51)]
+    assert_allclose(result.validations["baseline"].predictions.prediction, medians)
+    assert_allclose(result.best.predict(X), np.median(skewed))
 
 
 def test_one_wild_row_does_not_hide_a_relationship(rng):
@@ -110,22 +107,18 @@ def test_other_models_take_a_smooths_columns(mixed):
 
 def test_models_that_cannot_fit_are_listed_with_the_reason(mixed):
     mixed.loc[7, "a"] = np.nan
-    result = islay.compare("y ~ a + b", mixed, models=["lda", "tree"], cv=3)
+    result = islay.compare("y ~ a + b", mixed, models=["lda", "qda", "tree"], cv=3, missing="raise")
     assert re.search("'a' has 1 missing value .* row 8 .*missing='drop'", result.left_out["lda"])
-    assert result.table.set_index("model").error.isna().to_dict() == {"tree": False, "baseline": False, "lda": True}
+    assert result.table.set_index("model").error.isna().to_dict() == {
+        "tree": False,
+        "baseline": False,
+        "lda": True,
+        "qda": True,
+    }
+    assert str(result).count("has 1 missing value") == 1
     dropped = islay.compare("y ~ a + b", mixed, models=["margin", "svc", "lda"], cv=3, missing="drop", metric="brier")
-    assert dropped.left_out.keys() == {"margin", "svc"}
+    assert dropped.left_out.keys() == {"margin"}
     assert dropped.best.summary().to_dict()["rows_dropped_as_incomplete"] == 1
-
-
-def test_a_model_past_the_time_limit_is_stopped_and_named(mixed, monkeypatch):
-    clock, solve = [0.0], islay.QDA._solve
-    monkeypatch.setattr(job, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(islay.QDA, "_solve", lambda *given: (clock.append(clock.pop() + 1e6), solve(*given))[1])
-    result = islay.compare("y ~ a + b", mixed, models=["qda", "lda"], time_limit=1e5)
-    assert "by the time limit" in result.left_out["qda"]
-    assert "qda was left out" in str(result)
-    assert result.best_name == "lda"
 
 
 def test_the_result_does_not_depend_on_the_threads(rng):
@@ -135,9 +128,10 @@ def test_the_result_does_not_depend_on_the_threads(rng):
 
 
 def test_groups_are_kept_apart_in_tuning_too(rng):
-    """Each row has a twin, so that one neighbour is perfect unless twins stay together."""
+    """Each row has a near twin, so that one neighbour is perfect unless twins stay together."""
     table = pd.DataFrame({"x": rng.normal(size=100), "who": range(100)})
     table = pd.concat([table.assign(y=table.x + rng.normal(size=100))] * 2)
+    table["x"] += 1e-6 * rng.normal(size=200)
     free = islay.compare("y ~ x", table, models=["knn"], cv=4)
     grouped = islay.compare("y ~ .", table, models=["knn"], cv=4, groups="who")
     assert free.best.n_neighbors == 1

@@ -7,6 +7,7 @@ from sklearn.base import clone, is_classifier
 
 import islay
 from islay.catalog import ESTIMATORS, estimator_class
+from islay.selection.hyperparameters import HYPERPARAMETERS
 
 COSTS = {"gamma": [0.1, 1], "C": [10, 0.1, 1, 100]}
 
@@ -50,7 +51,7 @@ def test_shared_work_gives_each_settings_own_error(mixed, rng, model, grid, metr
 def test_warm_starts_on_a_long_table(rng, kernel):
     X = rng.normal(size=(3400, 4))
     y, model = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(size=3400), islay.SVMRegressor(kernel=kernel, tol=2e-4)
-    found = islay.tune(model, X, y, grid={"C": [0.1, 1, 5]}, cv=2).table.error
+    found = islay.tune(model, X, y, grid={"C": [0.1, 1, 5]}, cv=2, metric="mse").table.error
     assert_allclose(found, [islay.cross_validate(model.set_params(C=C), X, y, cv=2).error for C in (0.1, 1, 5)], 1e-4)
 
 
@@ -58,7 +59,7 @@ def test_a_forest_is_tuned_out_of_bag_unless_rows_belong_together(mixed):
     model = islay.RandomForestRegressor("z ~ a + b + g + k", n_estimators=60)
     tuned = islay.tune(model, mixed)
     bags = [clone(model).set_params(max_features=m).fit(mixed).oob_error_ for m in tuned.table.max_features]
-    assert_allclose(tuned.table.error, bags)
+    assert_allclose(tuned.table.error**2, bags)
     assert "grouped folds" in str(islay.tune(model, mixed, groups=mixed.index // 4))
 
 
@@ -68,8 +69,9 @@ def test_every_model_has_a_usual_grid(mixed, name, tmp_path):
     model = estimator_class(name)()
     tuned = islay.tune(model.set_params(formula=("y" if is_classifier(model) else "z") + " ~ a + b + g"), mixed, cv=3)
     assert len(tuned.table) > 1
-    assert tuned.error == tuned.table.error.min()
-    assert tuned.best.get_params() == model.get_params() | tuned.best_params
+    assert tuned.error == pytest.approx(tuned.table.error.min(), rel=1e-12)
+    as_measured = {"unseen": "average"} | ({"probability": True} if hasattr(model, "probability") else {})
+    assert tuned.best.get_params() == model.get_params() | tuned.best_params | as_measured
     assert tuned.best.score(mixed) > 0.7
     assert tuned.plot().axes[0].get_xlabel() in tuned.best_params
     assert not hasattr(model, "n_features_in_")
@@ -80,6 +82,38 @@ def test_the_one_standard_error_rule_takes_the_simplest(mixed):
     (bound,) = least.table.query("chosen").eval("error + standard_error")
     assert simple.best_params["n_neighbors"] == least.table.n_neighbors[least.table.error <= bound].max()
     assert simple.best_params["n_neighbors"] > least.best_params["n_neighbors"]
+
+
+def test_the_rule_knows_which_way_every_option_makes_a_model_simpler(mixed):
+    grid = {"min_weight_fraction_leaf": [0.05, 0.06]}
+    assert islay.tune(islay.TreeRegressor("z ~ a"), mixed, grid=grid, rule="1se").best_params == {
+        "min_weight_fraction_leaf": 0.06
+    }
+    numeric = {
+        option
+        for estimator in map(estimator_class, ESTIMATORS)
+        for option in estimator().get_params()
+        if any(map(estimator._rules[option].accepts, (0.25, 3)))
+    }
+    assert numeric - HYPERPARAMETERS.keys() == {"cache_size", "cv", "n_jobs", "positive", "random_state"}
+
+
+def test_only_a_usual_grid_is_extended(rng):
+    X = rng.uniform(-1, 1, (400, 1))
+    model, y = islay.SVMRegressor(), np.sin(18 * X[:, 0]) + rng.normal(size=400) / 10
+    tuned = islay.tune(model, X, y, cv=3)
+    assert 4 < tuned.best_params["gamma"] < tuned.table.gamma.max()
+    assert tuned.table.error.notna().all()
+    given = islay.tune(model, X, y, grid={"gamma": [0.2, 1, 4]}, cv=3)
+    assert given.table.gamma.tolist() == [0.2, 1, 4]
+
+
+def test_scores_are_tuned_by_the_log_loss_of_their_calibration(mixed):
+    grid = {"C": [0.01, 1.0]}
+    tuned = islay.tune(islay.SVMClassifier("y ~ a + b + g"), mixed, grid=grid)
+    exact = islay.tune(islay.SVMClassifier("y ~ a + b + g", probability=True), mixed, grid=grid)
+    assert_allclose(tuned.table.error, exact.table.error, atol=0.1)
+    assert tuned.best_params == exact.best_params
 
 
 def test_formulas_are_compared_on_the_same_rows(mixed):

@@ -98,7 +98,7 @@ def npy(array):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: {"model.json": m["model.json"].replace(b'"version": 1', b'"version": 99')}, "version 99.*Upgrade"),
+        (lambda m: {"model.json": m["model.json"].replace(b'"version": 2', b'"version": 99')}, "version 99.*Upgrade"),
         (lambda m: {"model.json": m["model.json"].replace(b"SVMClassifier", b"os.system")}, "'os.system'"),
         (lambda m: {"model.json": b"[" * 100_000}, "damaged"),
         (lambda m: {"0.npy": npy(np.array([print], dtype=object))}, "not what its header says"),

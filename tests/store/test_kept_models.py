@@ -10,6 +10,7 @@ import islay
 from islay.store.migrations import FORMAT_VERSION
 from tests.store.kept import KEPT, outputs, results, rows_of
 
+pytestmark = pytest.mark.filterwarnings("ignore::islay.errors.UnseenLevelWarning")
 each_kept_model = pytest.mark.parametrize(
     "path", sorted(KEPT.glob("v*/*.islay")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )

@@ -78,9 +78,13 @@ def test_a_value_of_exactly_zero_goes_to_the_larger_class(names):
     assert model.predict(query)[0] == model.classes_[int(model.decision_function(query)[0] > 0)] == names[1]
 
 
-def test_probabilities_are_not_calibrated_on_one_example():
-    with pytest.raises(islay.DataError, match="class '1' has only one row"):
-        islay.SVMClassifier(probability=True).fit([[0], [1], [2], [3], [4], [8]], [0, 0, 0, 0, 0, 1])
+def test_a_class_of_one_row_is_never_held_out_in_calibration():
+    X, y = np.r_[0:20, 40][:, None], np.arange(21) == 20
+    rare = islay.SVMClassifier(kernel="linear", probability=True).fit(X, y).predict_proba(X)[:, 1]
+    assert (np.diff(rare) > 0).all()
+    assert rare[:20].mean() < 0.15
+    with pytest.raises(islay.DataError, match="every class has only one row"):
+        islay.SVMClassifier(probability=True).fit([[0], [1]], [0, 1])
 
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])

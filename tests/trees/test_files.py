@@ -116,5 +116,5 @@ def test_the_command_line(table, tmp_path):
     )
     assert summary["tables"]["importance"][-1]["predictor"] == "few"
     found = pd.read_csv(io.BytesIO(run("predict", "m", "t.csv", "--prediction")))
-    assert found.columns.tolist() == ["prediction", "lower", "upper"]
+    assert found.columns.tolist() == ["prediction", "lower", "upper", "missing", "unseen"]
     assert_allclose(found.prediction, islay.load(tmp_path / "m").predict(islay.read_table(tmp_path / "t.csv")))

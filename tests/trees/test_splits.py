@@ -189,7 +189,7 @@ def test_bad_values_are_named(model):
         with pytest.raises(islay.DataError, match=r"'smooth' has 90 infinite values"):
             each.predict(X.assign(smooth=np.inf))
     with pytest.raises(islay.DataError, match=r"'group' has a level that the model has not seen: 'new'"):
-        fitted.predict(X.assign(group="new"))
+        clone(fitted).set_params(unseen="raise").fit(X, y).predict(X.assign(group="new"))
     with pytest.raises(islay.DataError, match="missing value"):
         clone(model).fit(X, np.append(np.nan, y[1:]))
 

@@ -21,6 +21,7 @@ from islay.data.partitions import is_partitioned
 from islay.data.table import Table, as_table
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
+from islay.design.handling import Handling
 from islay.design.partitioned import prepare_partitions
 from islay.design.preparing import prepare, read_weights
 from islay.design.training import RowCounts, Training
@@ -61,10 +62,16 @@ class Fitted(Generic[SolutionT]):
     solution: SolutionT
     notes: tuple[str, ...] = ()
 
+    @property
+    def handling(self) -> Handling:
+        return Handling(self.options["missing"], self.options["unseen"], self.options["max_levels"])
+
 
 class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     formula: str | None
     missing: str
+    unseen: str
+    max_levels: int | None
     n_jobs: int | None
 
     _classifies: ClassVar[bool]
@@ -75,7 +82,8 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     _most_columns: ClassVar[float] = np.inf
     _rules: ClassVar[dict[str, Rule]] = {
         "formula": Rule("text such as 'y ~ x1 + x2'", options.TEXT.accepts) | options.NONE,
-        "missing": options.one_of("raise", "drop"),
+        **options.HANDLING,
+        "positive": options.LABEL | options.NONE,
         "n_jobs": options.JOBS,
     }
 
@@ -118,6 +126,8 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
                 return self._fit_to(self._prepare(data[0], data[1], data[2], job), chosen, job)
 
     def _fit_to(self, training: Training, chosen: dict[str, Any], job: Job) -> Self:
+        if self._classifies:
+            training.classes.positive_index(chosen["positive"])
         try:
             solution = self._solve(training, job)
         except DataError:
@@ -127,12 +137,13 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> Training:
-        task = {"classify": self._classifies, "drop_missing": self.missing == "drop"}
+        task: dict[str, Any] = {"classify": self._classifies, "handling": Handling.of(self)}
         training: Any = (prepare_partitions if is_partitioned(X) else prepare)(
             self.formula, X, y, sample_weight, job, coding=self._coding, **task
         )
         if training.design.width == 0 and not (self._fits_a_constant and training.design.has_intercept):
-            raise FormulaError("There is no predictor to fit with. Give at least one column that varies.")
+            advice = training.notes or ("Give at least one column that varies.",)
+            raise FormulaError(" ".join(["There is no predictor to fit with.", *advice]))
         if training.design.width > self._most_columns:
             raise DataError(
                 f"There are {training.design.width:,} predictor columns, and {type(self).__name__} takes at most "
@@ -148,7 +159,8 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
             "Task": "classification" if self._classifies else "regression",
             "Response": fitted.design.response.name,
             "Rows": fitted.counts.used,
-            "Rows dropped as incomplete": fitted.counts.incomplete if fitted.options["missing"] == "drop" else None,
+            "Rows dropped as incomplete": fitted.counts.incomplete
+            or (0 if fitted.options["missing"] == "drop" else None),
             "Rows of weight 0": fitted.counts.weightless or None,
             "Predictor columns": fitted.design.width,
         }
@@ -228,7 +240,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self._coding.allows_missing
+        tags.input_tags.allow_nan = self._coding.allows_missing or self.missing == "impute"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -245,11 +257,19 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         return self._fitted.solution
 
     def _columns(self, X: Any) -> Columns:
-        return self._read(as_table(X))
+        """Read new rows, and refuse or warn of their unseen levels."""
+        columns = self._read(table := as_table(X))
+        self._fitted.design.screen_levels(columns, self._fitted.options["unseen"], table.warns_of_unseen)
+        return columns
 
     def _read(self, table: Table) -> Columns:
         columns = self._fitted.design.inputs.read(table, type(self).__name__)
-        return replace(columns, may_miss=True) if self._coding.allows_missing else columns
+        return replace(columns, may_miss=True) if self._takes_missing else columns
+
+    @property
+    def _takes_missing(self) -> bool:
+        """Whether the fitted model predicts rows that have missing values."""
+        return self._coding.allows_missing or self._fitted.options["missing"] == "impute"
 
     def _observed(self, X: Any, y: Any) -> tuple[Columns, Values]:
         """A table's predictors and response. Incomplete rows are treated as in `fit`."""
@@ -259,7 +279,8 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         self, X: Any, y: Any, sample_weight: Any, may_be_empty: bool = False
     ) -> tuple[Columns, Values, np.ndarray]:
         fitted, table = self._fitted, as_table(X)
-        columns, truth = fitted.design.observed(table, self._read(table), y, fitted.options["missing"] == "drop")
+        columns, truth = fitted.design.observed(table, self._read(table), y, fitted.handling)
+        fitted.design.screen_levels(columns, fitted.options["unseen"], table.warns_of_unseen)
         return columns, truth, read_weights(sample_weight, table.n_rows, may_be_empty)[columns.positions]
 
     def _job(self) -> AbstractContextManager[Job]:
@@ -275,6 +296,8 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         """
         design = self._fitted.design
         filled = design.filled(columns) if takes_sparse and len(columns) * design.width > 100_000 else None
+        if filled is not None and design.has_average_rows(columns):
+            filled = None
         height = min(int(600_000 / (filled or max(design.width, 1))), 100_000 // max(cost, 3))
         blocks, is_sparse = slices(len(columns), max(height, 128)), filled is not None
 

@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from islay.data.dates import from_days
 from islay.data.partitions import Partition, Partitions, is_partitioned, narrowed, on_partition, outline_of
+from islay.data.table import Table, as_table, framed, is_empty
 from islay.design.coding import Coding
 from islay.design.inputs import Inputs, require_columns
 from islay.design.preparing import columns_read
@@ -24,18 +26,20 @@ _COPIES = 4  # of the table, that a method in memory may need
 
 
 def by_partition(method: Method) -> Method:
-    """Lets a method that gives a result for each row take a Dask DataFrame. The result is then lazy too."""
+    """Let a method that gives a result for each row take an empty table, or a Dask DataFrame for a lazy result."""
 
     @wraps(method)
     def dispatch(model: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_partitioned(X):
-            return method(model, X, *arguments, **options)
+            if not is_empty(X := framed(X)):
+                return method(model, X, *arguments, **options)
+            return method(model, _typical_row(model._fitted.design.inputs), *arguments, **options)[:0]
         inputs, outline = model._fitted.design.inputs, outline_of(X)
         if inputs.by_name and outline.has_names:
             require_columns(inputs.all_names, outline, DataError, "The model needs")
             X = narrowed(X, inputs.all_names)
         run = partial(_framed, model, method.__name__, arguments, options)
-        empty = run(typical := _typical_row(inputs), typical.index).iloc[:0].set_axis(X._meta.index)
+        empty = run(_typical_row(inputs), pd.RangeIndex(1)).iloc[:0].set_axis(X._meta.index)
         return X.map_partitions(_Each(run, empty), meta=empty, enforce_metadata=False)
 
     return dispatch  # type: ignore[return-value]
@@ -55,13 +59,21 @@ class _Each:
         return self._empty if found is None else found
 
 
-def _typical_row(inputs: Inputs) -> pd.DataFrame:
+def _typical_row(inputs: Inputs) -> Table:
+    """Make a row that the model can predict, to find the shape and type of a result."""
     row = inputs.typical_rows({})
     columns = {
         name: row.factors[name].labels[row.factors[name].codes] if name in row.factors else row[name]
         for name in inputs.all_names
     }
-    return pd.DataFrame(columns).set_axis(list(inputs.all_names) if inputs.by_name else range(len(columns)), axis=1)
+    for name, date_type in inputs.dates.items():
+        times = from_days(np.asarray(row[name]))
+        columns[name] = times - np.datetime64(0, "ms") if date_type.is_duration else times
+    if not inputs.by_name:
+        columns = {index: columns.get(f"x{index}", [0.0]) for index in range(inputs.width)}  # type: ignore[misc]
+    table = as_table(pd.DataFrame(columns or {"": [0.0]}))
+    table.warns_of_unseen = False
+    return table
 
 
 def _framed(model: Any, name: str, arguments: tuple[Any, ...], options: dict[str, Any], X: Any, index: pd.Index) -> Any:

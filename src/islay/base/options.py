@@ -53,6 +53,7 @@ NUMBER = Rule("a finite number", _is_number)
 POSITIVE = Rule("a finite number above 0", lambda value: _is_number(value) and value > 0)
 FRACTION = Rule("above 0 and below 1", lambda value: POSITIVE.accepts(value) and value < 1)
 NOT_NEGATIVE = Rule("a finite number from 0 up", lambda value: _is_number(value) and value >= 0)
+PROBABILITY = Rule("a probability, from 0 to 1", lambda value: NOT_NEGATIVE.accepts(value) and value <= 1)
 COUNT = whole_number(1, 10**9)
 JOBS = Rule("a whole number other than 0", lambda value: _is_whole(value) and value != 0) | NONE
 SEED = whole_number(0, 2**32 - 1) | Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState)) | NONE
@@ -64,6 +65,13 @@ CLASS_WEIGHT = (
     | one_of("balanced")
     | NONE
 )
+
+LABEL = Rule("a class", lambda value: isinstance(value, str | Real | np.bool_))
+HANDLING = {
+    "missing": one_of("raise", "impute", "drop"),
+    "unseen": one_of("raise", "average"),
+    "max_levels": whole_number(2, 10**9) | NONE,
+}
 
 Choices = dict[str, list[Any]]
 """The values to try for some options."""

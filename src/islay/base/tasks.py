@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from islay.base import options
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.lazy import by_partition
 from islay.base.view import View
@@ -73,9 +74,19 @@ class Classifier(ClassifierMixin, _Predictor[SolutionT]):
         return self._classes.array
 
     @by_partition
-    def predict(self, X: Any) -> np.ndarray:
-        """The class of each row of a table or array."""
-        return self.classes_[self._predict(self._columns(X))]
+    def predict(self, X: Any, *, threshold: float | None = None) -> np.ndarray:
+        """The class of each row of a table, an array, a dict or a list of dicts.
+
+        With a `threshold`, a row gets the positive class if its probability of that class is above the threshold, and
+        else the likeliest of the others.
+        """
+        if threshold is None:
+            return self.classes_[self._predict(self._columns(X))]
+        if not hasattr(self, "predict_proba"):
+            raise OptionError("A threshold needs probabilities. Fit with probability=True (--set probability=True).")
+        options.PROBABILITY.enforce("threshold", threshold)
+        positive = require_positive(self._classes, self._fitted.options["positive"])
+        return self.classes_[thresholded(self.predict_proba(X), positive, threshold)]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows classified rightly. Without `y`, the formula gives the response."""
@@ -121,6 +132,20 @@ class ScoringClassifier(Classifier[SolutionT]):
 
     def _regions(self, view: View, kind: str) -> Picture:
         return view.plane(lambda X: column_per_class(self._scores(X))).picture(kind)
+
+
+def require_positive(classes: Classes, positive: Any) -> int:
+    """Return the index of the positive class, which must be named unless there are two."""
+    if (index := classes.positive_index(positive)) is None:
+        raise OptionError(f"positive (--positive) must name one of the classes {listing(classes.names)}.")
+    return index
+
+
+def thresholded(scores: np.ndarray, positive: int, threshold: float) -> np.ndarray:
+    """Return the positive class where its score is above the threshold, and elsewhere the best of the others."""
+    others = np.array(scores)
+    others[:, positive] = -np.inf
+    return np.where(scores[:, positive] > threshold, positive, others.argmax(axis=1))
 
 
 def scores_against_first(eta: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A formula as a step of a scikit-learn pipeline."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from islay.base import options
 from islay.base.estimator import NotFittedError
 from islay.data.table import as_table
 from islay.design.design import Design
+from islay.design.handling import Handling
 from islay.design.preparing import prepare
 from islay.runtime.job import start_job
 
@@ -21,6 +23,9 @@ class FormulaTransformer(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     formula : str, default "~ ."
+    missing : "raise" or "impute", default "raise"
+    unseen, max_levels
+        As for the estimators.
 
     Examples
     --------
@@ -30,16 +35,28 @@ class FormulaTransformer(TransformerMixin, BaseEstimator):
     ['ns(petal_width, df = 2)1', 'ns(petal_width, df = 2)2', 'speciesversicolor', 'speciesvirginica']
     """
 
-    def __init__(self, formula: str = "~ .") -> None:
+    def __init__(
+        self, formula: str = "~ .", *, missing: str = "raise", unseen: str = "raise", max_levels: int | None = None
+    ) -> None:
         self.formula = formula
+        self.missing = missing
+        self.unseen = unseen
+        self.max_levels = max_levels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         options.TEXT.enforce("formula", self.formula)
+        for name, rule in (options.HANDLING | {"missing": options.one_of("raise", "impute")}).items():
+            rule.enforce(name, getattr(self, name))
         table = as_table(X)
         with start_job("Fitting", 1) as job:
             no_response = np.zeros(table.n_rows)
             self._design_ = prepare(
-                self.formula, X, no_response, sample_weight, job, classify=False, drop_missing=False
+                self.formula, table, no_response, sample_weight, job, classify=False, handling=Handling.of(self)
             ).design
         self.n_features_in_ = self._design_.inputs.width
         return self
@@ -51,7 +68,10 @@ class FormulaTransformer(TransformerMixin, BaseEstimator):
         return self._design_
 
     def transform(self, X: Any) -> np.ndarray:
-        columns = self._design.inputs.read(as_table(X), type(self).__name__)
+        table = as_table(X)
+        columns = self._design.inputs.read(table, type(self).__name__)
+        columns = replace(columns, may_miss=self._design.inputs.median is not None)
+        self._design.screen_levels(columns, self.unseen, table.warns_of_unseen)
         return np.array(self._design.encode(columns.window(slice(None))))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -124,13 +124,13 @@ class View:
             levels = inputs.choices[name].levels
             if points is not None:
                 points = (points if isinstance(points, Factor) else Vector(name, points).factor()).places_in(levels)
-            return Axis(name, np.linspace(-0.499, len(levels) - 0.501, count), levels, points)
+            return Axis(name, np.linspace(-0.499, len(levels) - 0.501, count), inputs.shown_levels(name), points)
         assert not isinstance(points, Factor)
         place = inputs.number_names.index(name)
         known = np.empty(0) if points is None else points[~np.isnan(points)]
         low, high = (known.min(), known.max()) if len(known) else (inputs.low[place], inputs.high[place])
-        room = padding * (high - low) if high > low else max(abs(low), 1) * _PADDING
-        return Axis(name, np.linspace(low - room, high + room, count), None, points)
+        room = padding * (high - low) if high > low else 1 if inputs.is_date(name) else max(abs(low), 1) * _PADDING
+        return Axis(name, np.linspace(low - room, high + room, count), None, points, inputs.is_date(name))
 
     def _on_grid(self, axes: tuple[Axis, ...], evaluate: Evaluate) -> np.ndarray:
         design = self.design

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -25,7 +26,18 @@ Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set options of the model, such as C=10.")
 ]
 Weights = Annotated[str | None, Option(metavar="NAME", help="The column of how many times each row counts.")]
-Missing = Annotated[str | None, Option(metavar="raise|drop", help="What to do with incomplete rows.")]
+Missing = Annotated[str | None, Option(metavar="raise|impute|drop", help="What to do with missing values.")]
+Unseen = Annotated[str | None, Option(metavar="raise|average", help="What the model does with a level that is new.")]
+Positive = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="The class that thresholds and rates speak of. By default the later of two."),
+]
+Threshold = Annotated[
+    str | None,
+    Option(
+        metavar="NUMBER|f1|cost=N|sensitivity=S", help="Show the rates at this threshold, or choose one by that rule."
+    ),
+]
 OutOfCore = Annotated[bool, Option("--out-of-core", help="Work through DATA a piece at a time, with Dask.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Do so on this Dask cluster, which must see DATA.")]
 ModelOutput = Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")]
@@ -50,17 +62,23 @@ _READING: dict[str, tuple[Any, str, str]] = {
     "na": (list[str], "TEXT", "A spelling of missing, in place of the usual ones. Repeat for more."),
     "encoding": (str, "NAME", "The text's encoding."),
     "sheet": (str, "NAME", "The Excel sheet's name, or its position from 0."),
+    "dayfirst": (bool, "", "Whether 01/02/2024 is the first of February or the second of January."),
 }
 
 
 _FOLDING: dict[str, tuple[Any, str, str]] = {
-    "metric": (str, "NAME", "error, balanced_error, auc, log_loss or brier; or mse, rmse or mae."),
+    "metric": (
+        str,
+        "NAME",
+        "log_loss, error, balanced_error, brier, auc, pooled_auc, pr_auc or f1; rmse, mse or mae; or deviance.",
+    ),
     "cv": (str, "FOLDS|loo", "The number of folds, 10 by default, or loo to leave one out."),
     "repeats": (int, "TIMES", "How many times to draw the folds."),
     "groups": (str, "NAME", "A column whose rows of one value stay in one fold."),
     "ordered": (str, "NAME", "A column of times. Each fold is then tested by a fit to earlier rows."),
     "seed": (int, "NUMBER", "For the folds and the models, 0 by default."),
 }
+_FLAGS = {"dayfirst": "--dayfirst/--monthfirst"}
 Command = Callable[..., None]
 
 
@@ -79,7 +97,9 @@ def _with_group(group: str, known: dict[str, tuple[Any, str, str]]) -> Callable[
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[kind | None, Option(f"--{name}", metavar=shown, help=about)],
+                annotation=Annotated[
+                    kind | None, Option(_FLAGS.get(name, f"--{name}"), metavar=shown or None, help=about)
+                ],
             )
             for name, (kind, shown, about) in known.items()
         ]
@@ -111,6 +131,22 @@ def _pairs(settings: list[str], usage: str) -> Iterator[tuple[str, str]]:
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:
     return {name: parse_value(text) for name, text in _pairs(settings, "Options are set as --set NAME=VALUE")}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Return the options that were set."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def parse_threshold(text: str | None) -> float | dict[str, float] | None:
+    """Return a threshold, or the arguments of `choose_threshold`."""
+    if text is None or text.lower() == "f1":
+        return None if text is None else {}
+    rule, _, figure = (part.strip() for part in text.rpartition("="))
+    with suppress(ValueError):
+        if rule in ("", "cost", "sensitivity"):
+            return {rule: float(figure)} if rule else float(figure)
+    raise OptionError(f"--threshold must be a number, f1, cost=NUMBER or sensitivity=NUMBER, not {text!r}.")
 
 
 def parse_grid(settings: list[str]) -> dict[str, list[Any]]:

@@ -9,11 +9,16 @@ import islay
 from islay.catalog import load, model_named
 from islay.cli import arguments as shared
 from islay.cli.terminal import print_summary, say
+from islay.errors import IslayError
 
 
 def _library_options(folding: dict[str, Any]) -> dict[str, Any]:
     own = {"random_state" if name == "seed" else name: value for name, value in folding.items()}
     return own | ({"cv": shared.parse_value(own["cv"])} if "cv" in own else {})
+
+
+def _threshold(rule: float | dict[str, float] | None, assessment: Any) -> float | None:
+    return assessment.choose_threshold(**rule) if isinstance(rule, dict) else rule
 
 
 @shared.reads_data
@@ -26,10 +31,13 @@ def compare(
     report: Annotated[Path | None, Option(help="Write a report to this HTML file.")] = None,
     output: shared.ModelOutput = None,
     plot: shared.FigureOutput = None,
-    time_limit: Annotated[float, Option(metavar="SECONDS", help="For the models together.")] = 600,
+    time_limit: Annotated[float, Option(metavar="SECONDS", help="For the whole comparison.")] = 600,
+    threshold: shared.Threshold = None,
     task: shared.TaskChoice = None,
     weights: shared.Weights = None,
     missing: shared.Missing = None,
+    unseen: shared.Unseen = None,
+    positive: shared.Positive = None,
     out_of_core: shared.OutOfCore = False,
     scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
@@ -40,6 +48,7 @@ def compare(
     from islay.cli import fitting, writing
     from islay.cli.reading import connected
 
+    rule = shared.parse_threshold(threshold)
     names = None if models is None else models.replace(",", " ").split()
     for name in set(names or ()) - {"baseline"}:
         model_named(name)
@@ -57,17 +66,22 @@ def compare(
         loaded = fitting.load_table(request)
         chosen = {
             "task": fitting.settle_task(request, loaded),
-            "missing": missing or "raise",
+            **shared.given(missing=missing, unseen=unseen, positive=positive),
             **_library_options(folding),
         }
         result = islay.compare(
             formula, loaded.table, None, loaded.weights, models=names, time_limit=time_limit, **chosen
         )
-    print_summary(result.summary(), as_json)
-    writing.write_results(result.best, output, result.plot, plot)
-    if report is not None:
-        result.report(report)
-        say(f"Saved the report to {report}")
+    try:
+        print_summary(result.summary(_threshold(rule, result.assessment())), as_json)
+    except IslayError:  # a threshold that cannot be met must not cost the comparison
+        print_summary(result.summary(), as_json)
+        raise
+    finally:
+        writing.write_results(result.best, output, result.plot, plot)
+        if report is not None:
+            result.report(report)
+            say(f"Saved the report to {report}")
 
 
 @shared.reads_data
@@ -87,6 +101,8 @@ def tune(
     task: shared.TaskChoice = None,
     weights: shared.Weights = None,
     missing: shared.Missing = None,
+    unseen: shared.Unseen = None,
+    positive: shared.Positive = None,
     out_of_core: shared.OutOfCore = False,
     scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,
@@ -97,8 +113,9 @@ def tune(
     from islay.cli import fitting, writing
     from islay.cli.reading import connected
 
-    options = shared.parse_settings(settings or []) | ({"missing": missing} if missing else {})
+    options = shared.parse_settings(settings or []) | shared.given(missing=missing)
     chosen = {"grid": shared.parse_grid(grid) if grid else None, "rule": rule, **_library_options(folding)}
+    chosen |= shared.given(unseen=unseen or options.get("unseen"), positive=positive)
     writing.check_outputs([data], model=output, figure=plot)
     others = tuple(map(str, (chosen["grid"] or {}).get("formula", ())))
     request = fitting.Request(
@@ -125,10 +142,8 @@ def assess(
     model: shared.ModelFile,
     data: shared.Data,
     *,
-    threshold: Annotated[
-        float | None, Option(help="The probability above which the positive class is predicted.")
-    ] = None,
-    positive: Annotated[str | None, Option(metavar="CLASS", help="By default the second of two.")] = None,
+    threshold: shared.Threshold = None,
+    positive: shared.Positive = None,
     weights: shared.Weights = None,
     plot: shared.FigureOutput = None,
     as_json: shared.Json = False,
@@ -141,7 +156,7 @@ def assess(
     writing.check_outputs([model, data], figure=plot)
     estimator = load(model)
     table, y = read_observed(estimator._fitted.design, data, reading, [weights] if weights else [])
-    result = islay.assess(estimator, table, y, table[weights] if weights else None)
-    summary = result.summary(threshold, positive)
+    result = islay.assess(estimator, table, y, table[weights] if weights else None, positive=positive)
+    summary = result.summary(_threshold(shared.parse_threshold(threshold), result))
     writing.write_results(None, None, result.plot, plot)
     print_summary(summary, as_json)

@@ -20,10 +20,13 @@ from islay.cli.arguments import (
     ModelOutput,
     OptionalData,
     OutOfCore,
+    Positive,
     Scheduler,
     Settings,
     TaskChoice,
+    Unseen,
     Weights,
+    given,
     parse_settings,
     reads_data,
 )
@@ -65,6 +68,8 @@ def fit(
     task: TaskChoice = None,
     weights: Weights = None,
     missing: Missing = None,
+    unseen: Unseen = None,
+    positive: Positive = None,
     output: ModelOutput = None,
     plot: FigureOutput = None,
     axes: Axes = None,
@@ -77,7 +82,9 @@ def fit(
     from islay.cli import fitting, writing
     from islay.cli.reading import connected
 
-    options = parse_settings([*(settings or []), *context.args]) | ({"missing": missing} if missing else {})
+    options = parse_settings([*(settings or []), *context.args]) | given(
+        missing=missing, unseen=unseen, positive=positive
+    )
     writing.check_outputs([data], model=output, figure=plot)
     request = fitting.Request(data, formula, task, weights, reading, out_of_core or bool(scheduler))
     with connected(scheduler):
@@ -93,7 +100,16 @@ def predict(
     model: ModelFile,
     data: Data,
     *,
-    output: Annotated[Path | None, Option("--output", "-o", help="Write to this CSV or TSV file.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write to this CSV, TSV or Parquet file.")] = None,
+    keep: Annotated[list[str] | None, Option(metavar="NAME", help="Copy this column of DATA. Repeat for more.")] = None,
+    threshold: Annotated[
+        float | None, Option(help="Predict the positive class where its probability is above this.")
+    ] = None,
+    positive: Positive = None,
+    marks: Annotated[
+        bool | None,
+        Option(help="Add the columns missing and unseen always, or never. By default they come if any row needs them."),
+    ] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     interval: Annotated[bool, Option("--interval", help="Add a confidence interval.")] = False,
     prediction: Annotated[bool, Option("--prediction", help="Add an interval for a new response instead.")] = False,
@@ -104,15 +120,26 @@ def predict(
     as_json: Json = False,
     reading: dict[str, Any],
 ) -> None:
-    """Predict each row of a table, as CSV."""
-    from islay.cli import predicting, writing
+    """Predict each row of a table."""
+    from islay.cli import predicting, tables, writing
     from islay.cli.reading import connected
 
     writing.check_outputs([data, model], table=output)
     bounds: dict[str, Any] = {"level": level} | ({"kind": "prediction"} if prediction else {})
-    wanted = predicting.Wanted(load(model), proba, terms, bounds if interval or prediction else None)
+    is_parquet = tables.is_parquet(output, as_json)
+    wanted = predicting.Wanted(
+        load(model),
+        proba,
+        terms,
+        bounds if interval or prediction else None,
+        tuple(dict.fromkeys(keep or ())),
+        threshold,
+        positive,
+        marks,
+    )
     with connected(scheduler) as client:
-        writing.write_tables(predicting.predict_pieces(wanted, data, reading, client), output, as_json)
+        parts = predicting.predict_pieces(wanted, data, reading, client, keeps_types=is_parquet)
+        tables.write_tables(parts, output, as_json)
 
 
 @app.command()

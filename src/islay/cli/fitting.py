@@ -14,6 +14,7 @@ from islay.design.task import infer_task
 from islay.errors import FormulaError, OptionError, counted
 from islay.formula.grammar import parse_formula
 from islay.formula.syntax import Node
+from islay.formula.terms import expand
 from islay.results.summary import Summary
 from islay.results.text import printable
 
@@ -53,22 +54,35 @@ def load_table(request: Request) -> Loaded:
     named = [name for side in sides for name in side.names()]
     has_dot = any(node.kind == "dot" for side in sides for node in side.walk())
     wanted = list(dict.fromkeys([*named, *filter(None, (request.weights, *request.keys))]))
+    used = [
+        *_names_read(formula.response, sides[1:]),
+        request.weights,
+        *request.keys,
+        *request.reading.get("numeric", ()),
+    ]
+    reading = request.reading | {"unused": [name for name in named if name not in used]}
     if request.is_partitioned:
-        pieces = read_pieces(request.data, wanted, has_dot, request.reading)
+        pieces = read_pieces(request.data, wanted, has_dot, reading)
         table, first = as_dask(pieces), pieces.first
         say(
             f"Read {counted(len(first), 'row')}" + f", in the first of {len(pieces):,} pieces" * (len(pieces) > 1) + "."
         )
     else:
-        table = first = read_columns(request.data, wanted, has_dot, request.reading)
+        table = first = read_columns(request.data, wanted, has_dot, reading)
         say(f"Read {counted(len(table), 'row')}.")
-    _describe(first)
+    _describe(first.drop(columns=reading["unused"], errors="ignore"))
     weights = None
     if request.weights:
         require_columns([request.weights], as_table(first), OptionError, "--weights names")
         weights = table[request.weights]
         table = table if request.weights in named else table.drop(columns=request.weights)
     return Loaded(table, weights, formula.response, first)
+
+
+def _names_read(response: Node, right_sides: list[Node]) -> list[str]:
+    """Return the columns that formulas name and use, which leaves out one that is only named to be removed."""
+    terms = (term for side in right_sides for term in expand(side, side.names()).terms)
+    return [*response.names(), *(name for term in terms for node in term for name in node.names())]
 
 
 def prepare_model(request: Request, name: str, options: dict[str, Any]) -> tuple[Any, Loaded]:
@@ -126,8 +140,12 @@ def _describe(table: Any) -> None:
     """A misread that no check can catch shows here, as a column of the wrong type or with missing values."""
     kinds: dict[str, list[str]] = {}
     for name, column in table.items():
-        kind = {"i": "Numeric", "u": "Numeric", "f": "Numeric", "b": "Logical", "M": "Dates"}.get(column.dtype.kind)
+        kind = {"i": "Numeric", "u": "Numeric", "f": "Numeric", "b": "Logical", "M": "Dates", "m": "Times"}.get(
+            column.dtype.kind
+        )
         remarks = [] if kind else [counted(column.dropna().astype(str).nunique(), "level")]
+        if kind == "Dates" and column.notna().any():
+            remarks.append(f"{column.min().date()} to {column.max().date()}")
         if missing := int(column.isna().sum()):
             remarks.append(f"{missing:,} missing")
         kinds.setdefault(kind or "Text", []).append(printable(name) + (f" ({', '.join(remarks)})" if remarks else ""))

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from islay.cli.terminal import waiting
-from islay.data.files import read_table
 from islay.data.files.options import Options
 from islay.data.files.pieces import Pieces, conformed, find_pieces
 from islay.data.files.reader import require_room
-from islay.data.table import as_table
+from islay.data.files.typed import read_example
+from islay.data.table import as_table, without
 from islay.design.design import Design
 from islay.design.inputs import require_columns
 from islay.errors import DataError, OptionError
@@ -24,9 +24,10 @@ def read_pieces(data: str, names: Sequence[str], others: bool, reading: dict[str
     """Trouble in a column that is not wanted does not stop the read."""
 
     def read(others: bool) -> Pieces:
+        options = Options.of(data, columns=names, others=others, **reading)
         if data.startswith("example:"):
-            return Pieces([], read_table(data, columns=names, others=others, **reading))
-        return find_pieces(data, Options.of(data, columns=names, others=others, **reading))
+            return Pieces([], read_example(data.removeprefix("example:"), options))
+        return find_pieces(data, options)
 
     with waiting("Reading"):
         pieces = read(others)
@@ -93,8 +94,10 @@ def wanted_by(
     inputs = design.inputs
     if not inputs.by_name:
         return also, True, reading
-    typed = _with(_with(reading, "text", inputs.factor_names), "numeric", inputs.number_names)
-    return [*inputs.all_names, *also], False, typed
+    typed = adding(
+        adding(reading, "text", inputs.factor_names), "numeric", without(inputs.number_names, list(inputs.dates))
+    )
+    return [*inputs.all_names, *also], False, typed | {"dates": inputs.dates}
 
 
 def read_observed(design: Design, data: str, reading: dict[str, Any], also: Sequence[str] = ()) -> tuple[Any, Any]:
@@ -102,11 +105,11 @@ def read_observed(design: Design, data: str, reading: dict[str, Any], also: Sequ
     response = design.response
     names = [response.name] if response.node is None else response.node.names()
     is_text = names == [response.name] and response.classes is not None and isinstance(response.classes.labels[0], str)
-    table = read_columns(data, *wanted_by(design, _with(reading, "text", names if is_text else []), [*names, *also]))
+    table = read_columns(data, *wanted_by(design, adding(reading, "text", names if is_text else []), [*names, *also]))
     require_columns([*names, *also], as_table(table), DataError, "This needs")
     y = table.pop(response.name) if response.node is None else None
     return table, y
 
 
-def _with(reading: dict[str, Any], option: str, names: Iterable[str]) -> dict[str, Any]:
+def adding(reading: dict[str, Any], option: str, names: Iterable[str]) -> dict[str, Any]:
     return reading | {option: [*reading.get(option, []), *names]}

@@ -1,6 +1,7 @@
 """The columns that a model reads, in the two forms that islay computes with: numbers and factors."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from islay.data.dates import DateType
 from islay.data.stack import ColumnStack
 from islay.errors import DataError, counted
 from islay.runtime.job import slices
@@ -16,6 +18,9 @@ Matrix = Any
 """A float64 NumPy array or SciPy CSR array, one row an observation."""
 
 _TRUTH = ("FALSE", "TRUE")
+_WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
+_MAX_DETAILED_COLUMNS, _MAX_NAMED_COLUMNS = 3, 100
+_N_MEMOISED = 16  # enough for the folds that run side by side
 _GLANCE = 1000  # rows, which most often show every level
 
 
@@ -31,9 +36,15 @@ def level_text(label: object) -> str:
 
 
 def level_places(levels: Sequence[str]) -> dict[str, int]:
-    """Files spell truth as TRUE, True or true, so those match."""
-    truths = {level.upper(): i for i, level in enumerate(levels) if level.upper() in _TRUTH}
-    return truths | {level: i for i, level in enumerate(levels)}
+    """Map each level to its index, and also the canonical spelling of each level that has another."""
+    return {_canonical(level): i for i, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
+
+
+def _canonical(level: str) -> str:
+    """Files spell truth as TRUE, True or true, and pandas writes 1 as 1.0 in a column that has a blank."""
+    if level.upper() in _TRUTH:
+        return level.upper()
+    return match[1] if level.endswith("0") and (match := _WHOLE_WITH_DECIMALS.fullmatch(level)) else level
 
 
 @dataclass(frozen=True)
@@ -42,28 +53,36 @@ class Factor:
 
     codes: np.ndarray
     labels: np.ndarray
+    # Work on the labels, which blocks of the rows share. With thousands of levels it would cost more than their rows.
+    _memo: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def logical(cls, truth: np.ndarray) -> "Factor":
         return cls(truth.astype(np.intp), np.array([False, True]))
 
-    @cached_property
+    @property
     def levels(self) -> tuple[str, ...]:
-        return tuple(map(level_text, self.labels))
+        if "levels" not in self._memo:
+            self._memo["levels"] = tuple(map(level_text, self.labels))
+        return self._memo["levels"]
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Factor":
-        return Factor(self.codes[rows], self.labels)
+        return Factor(self.codes[rows], self.labels, self._memo)
 
     def places_in(self, levels: Sequence[str], place: dict[str, int] | None = None) -> np.ndarray:
         """Each row's place in `levels`, or -1. A caller that asks often keeps their `level_places`."""
         if self.levels == levels:
             return self.codes
         place = place or level_places(levels)
-        own = [place.get(x, place.get(x.upper(), -1) if x.upper() in _TRUTH else -1) for x in self.levels]
-        return self.recoded(np.array(own, np.intp))
+        latest = self._memo.get("places", ())
+        if (places := next((found for known, found in latest if known is place), None)) is None:
+            own = [place[level] if level in place else place.get(_canonical(level), -1) for level in self.levels]
+            places = np.array(own, np.intp)
+            self._memo["places"] = ((place, places), *latest[: _N_MEMOISED - 1])
+        return self.recoded(places)
 
     def recoded(self, places: np.ndarray) -> np.ndarray:
         """The codes if each label had that place."""
@@ -77,6 +96,14 @@ class Factor:
         if not used[:-1].all():
             used[self.codes] = True
         return used[:-1]
+
+    def filled_with(self, level: str) -> "Factor":
+        """Give that level to the rows that are missing."""
+        if self.codes.min(initial=0) >= 0:
+            return self
+        if level in self.levels:
+            return Factor(np.where(self.codes < 0, self.levels.index(level), self.codes), self.labels, self._memo)
+        return Factor(np.where(self.codes < 0, len(self.labels), self.codes), np.array([*self.levels, level], object))
 
     def without_unused(self) -> "Factor":
         used = self.is_used
@@ -111,19 +138,6 @@ class PositionalNames(Sequence):
         return (f"x{place}" for place in range(self._count))
 
 
-@dataclass
-class Strangers:
-    """Held-out rows with a level that a fold's training rows lack. `usual` has the columns' commonest levels."""
-
-    usual: dict[str, str]
-    rows: dict[str, set[int]] = field(default_factory=dict)
-
-    def stand_in(self, label: str, names: Sequence[str], levels: Sequence[str], positions: np.ndarray) -> int:
-        """Notes the rows, and gives the place of the commonest level, or else of the first."""
-        self.rows.setdefault(label, set()).update(positions.tolist())
-        return levels.index(usual) if (usual := self.usual.get(names[0], "")) in levels else 0
-
-
 @dataclass(frozen=True)
 class Columns:
     """Some rows of a table. `positions` are their places in it, for messages and for `support_`."""
@@ -133,7 +147,7 @@ class Columns:
     positions: np.ndarray
     factors: dict[str, Factor] = field(default_factory=dict)
     may_miss: bool = False  # whether the model can use a missing value
-    strangers: "Strangers | None" = None  # where a level that the model has not seen is no error
+    dates: Mapping[str, DateType] = field(default_factory=dict)  # the numeric columns that hold days
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -161,9 +175,7 @@ class Columns:
 
     def _rows(self, rows: slice | np.ndarray) -> "Columns":
         factors = {name: factor[rows] for name, factor in self.factors.items()}
-        return Columns(
-            self.numbers[rows], self.number_names, self.positions[rows], factors, self.may_miss, self.strangers
-        )
+        return Columns(self.numbers[rows], self.number_names, self.positions[rows], factors, self.may_miss, self.dates)
 
     def take(self, keep: np.ndarray) -> "Columns":
         """The rows where `keep` is true."""
@@ -178,22 +190,31 @@ class Columns:
         factors = {name: self.factors[name][known] for name in names if name in self.factors}
         numbers = {name: self[name][known] for name in names if name not in factors}
         matrix = np.reshape(list(numbers.values()), (len(numbers), np.count_nonzero(known))).T
-        return Columns(matrix, list(numbers), self.positions[known], factors, False, self.strangers), known
+        return Columns(matrix, list(numbers), self.positions[known], factors, False, self.dates), known
 
     def complete_rows(self) -> np.ndarray:
         complete = np.ones(len(self), bool)
-        for _, rows in self._missing():
+        for _, rows in self.missing_rows():
             complete[rows] = False
         return complete
 
     def require_usable(self, remedy: str) -> None:
         """Refuse missing and infinite values; `remedy` says what to do about missing ones."""
-        if self._all_finite and all(factor.codes.min(initial=0) >= 0 for factor in self.factors.values()):
-            return
-        for name, rows in () if self.may_miss else self._missing():
-            raise missing_error(f"Column {name!r}", self.positions[rows], remedy)
-        for name, rows in self._numbers_where(np.isinf):
-            raise infinite_error(f"Column {name!r}", self.positions[rows])
+        if not (self._all_finite and (self.may_miss or self.is_complete)):
+            self.faults().refuse(remedy)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every value is known and finite."""
+        return self._all_finite and all(factor.codes.min(initial=0) >= 0 for factor in self.factors.values())
+
+    def faults(self) -> "Faults":
+        def by_subject(found: Iterator[tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
+            return {f"Column {name!r}": self.positions[rows] for name, rows in found}
+
+        return Faults(
+            {} if self.may_miss else by_subject(self.missing_rows()), by_subject(self._numbers_where(np.isinf))
+        )
 
     @cached_property
     def _all_finite(self) -> bool:
@@ -202,7 +223,8 @@ class Columns:
         blocks = slices(len(self), 500_000 // max(self.numbers.shape[1], 1))
         return all(np.isfinite(self.numbers[rows]).all() for rows in blocks)
 
-    def _missing(self) -> Iterator[tuple[str, np.ndarray]]:
+    def missing_rows(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield the name of each incomplete column, and the rows in which it is missing."""
         yield from self._numbers_where(np.isnan)
         for name, factor in self.factors.items():
             if len(rows := np.flatnonzero(factor.codes < 0)):
@@ -216,18 +238,47 @@ class Columns:
             rows, places = (index[test(entries.data)] for index in entries.coords)
         else:
             rows, places = np.nonzero(test(self.matrix))
-        for place in np.unique(places):
-            yield self.number_names[place], rows[places == place]
+        order = np.argsort(places, kind="stable")
+        distinct, starts = np.unique(places[order], return_index=True)
+        for place, own in zip(distinct, np.split(rows[order], starts[1:]), strict=False):
+            yield self.number_names[place], own
 
 
-def missing_error(subject: str, positions: np.ndarray, remedy: str) -> DataError:
-    return DataError(
-        f"{subject} has {counted(len(positions), 'missing value')} (NaN), {rows_text(positions)}. {remedy}"
-    )
+@dataclass(frozen=True)
+class Faults:
+    """The positions of a table's missing and infinite values, by the words that name each column in a message."""
+
+    missing: dict[str, np.ndarray] = field(default_factory=dict)
+    infinite: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.missing or self.infinite)
+
+    def __or__(self, other: "Faults") -> "Faults":
+        return Faults(self.missing | other.missing, self.infinite | other.infinite)
+
+    def sentences(self, remedy: str) -> list[str]:
+        """`remedy` says what to do about missing values."""
+        return [
+            *_described(self.missing, "missing value", "NaN", remedy),
+            *_described(self.infinite, "infinite value", "inf", "Replace infinite values or remove their rows."),
+        ]
+
+    def refuse(self, remedy: str) -> None:
+        """Raise one error that lists them all, if there are any."""
+        if sentences := self.sentences(remedy):
+            raise DataError(" ".join(sentences))
 
 
-def infinite_error(subject: str, positions: np.ndarray) -> DataError:
-    return DataError(
-        f"{subject} has {counted(len(positions), 'infinite value')} (inf), {rows_text(positions)}. "
-        "Replace infinite values or remove their rows."
-    )
+def _described(found: dict[str, np.ndarray], noun: str, spelling: str, remedy: str) -> list[str]:
+    """The columns with the most such values come first."""
+    subjects = sorted(found, key=lambda subject: -len(found[subject]))
+    sentences = [
+        f"{subject} has {counted(len(found[subject]), noun)} ({spelling}), {rows_text(found[subject])}."
+        for subject in subjects[:_MAX_DETAILED_COLUMNS]
+    ]
+    if others := subjects[_MAX_DETAILED_COLUMNS:_MAX_NAMED_COLUMNS]:
+        counts = ", ".join(f"{subject.removeprefix('Column ')} ({len(found[subject]):,})" for subject in others)
+        rest = f" and {len(subjects) - _MAX_NAMED_COLUMNS:,} more" * (len(subjects) > _MAX_NAMED_COLUMNS)
+        sentences.append(f"There are also {noun}s in {counts}{rest}.")
+    return [*sentences, remedy] if sentences else []

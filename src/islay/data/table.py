@@ -2,23 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
 from islay.data import stack
 from islay.data.columns import Columns, Factor, Matrix, PositionalNames
+from islay.data.dates import DateType
 from islay.data.vectors import TEXT_TYPES, Vector
-from islay.errors import DataError, InputTypeError, listing
+from islay.errors import DataError, InputTypeError, listing, map_reporting_all
 
 _FEW_CELLS = 20_000
 _FEW_ROWS = 100  # to make a Python object of each cell
+MIN_TEXT_DATES = 13  # fewer dates, in a column that has no type for them, are the levels of a factor
+
+DAYFIRST_ATTR, TEXT_ATTR = "islay.dayfirst", "islay.text"
+"""What `read_table` notes in a DataFrame's `attrs`: each date column's order, and dates that are to stay text."""
 
 
 class Table(ABC):
@@ -28,6 +35,7 @@ class Table(ABC):
     has_names: bool
     n_rows: int
     first_row = 0  # of a longer table that comes a part at a time
+    warns_of_unseen = True  # false where the caller reports unseen levels itself
 
     def rename(self, names: Sequence[str]) -> None:
         self.names = names
@@ -40,19 +48,31 @@ class Table(ABC):
         """Those of the names whose columns hold numbers."""
 
     @abstractmethod
-    def _matrix(self, names: Sequence[str]) -> Matrix: ...
+    def _matrix(self, names: Sequence[str], dates: Mapping[str, DateType]) -> Matrix: ...
+
+    def date_type(self, name: str, min_text_dates: int = MIN_TEXT_DATES) -> DateType | None:
+        """Return None unless the column is to be read as dates."""
+        return None
 
     def _factors(self, names: Sequence[str]) -> dict[str, Factor]:
-        return {name: self.vector(name).factor() for name in names}
+        return dict(map_reporting_all(lambda name: (name, self.vector(name).factor()), names))
 
-    def read(self, numbers: Sequence[str], factors: Sequence[str]) -> Columns:
-        by_name = self._factors(factors)
-        return Columns(self._matrix(numbers), numbers, np.arange(self.first_row, self.first_row + self.n_rows), by_name)
+    def read(self, numbers: Sequence[str], factors: Sequence[str], dates: Mapping[str, DateType]) -> Columns:
+        """`dates` are among the `numbers`."""
+        positions = np.arange(self.first_row, self.first_row + self.n_rows)
+        return Columns(self._matrix(numbers, dates), numbers, positions, self._factors(factors), dates=dates)
+
+    def types(self, names: Sequence[str]) -> tuple[Sequence[str], Sequence[str], dict[str, DateType]]:
+        """Sort columns by what they hold, into the arguments of `read`."""
+        if len(numbers := self._numeric(names)) == len(names):
+            return names, (), {}
+        others = without(names, numbers)
+        dates = {name: own for name, own in zip(others, map_reporting_all(self.date_type, others), strict=True) if own}
+        factors = without(others, list(dates))
+        return without(names, factors), factors, dates
 
     def read_as_typed(self, names: Sequence[str]) -> Columns:
-        """Each column as numbers if it holds numbers, and else as a factor."""
-        numbers = self._numeric(names)
-        return self.read(names, ()) if len(numbers) == len(names) else self.read(numbers, without(names, numbers))
+        return self.read(*self.types(names))
 
 
 class ArrayTable(Table):
@@ -71,7 +91,7 @@ class ArrayTable(Table):
     def _numeric(self, names: Sequence[str]) -> Sequence[str]:
         return names
 
-    def _matrix(self, names: Sequence[str]) -> Matrix:
+    def _matrix(self, names: Sequence[str], dates: Mapping[str, DateType]) -> Matrix:
         if names is self.names:
             return self.matrix
         places = {name: place for place, name in enumerate(self.names)}
@@ -103,11 +123,19 @@ class FrameTable(Table):
         schema = self.frame.schema
         return [name for name in names if schema[self._keys[name]].is_numeric() or self.vector(name).is_numeric]
 
-    def _matrix(self, names: Sequence[str]) -> Matrix:
-        if (block := self._block(names)) is not None and block.dtype.kind in "biufO":
+    def date_type(self, name: str, min_text_dates: int = MIN_TEXT_DATES) -> DateType | None:
+        attrs, vector = getattr(self.frame.to_native(), "attrs", {}), self.vector(name)
+        if not vector.is_date:
+            return None if name in attrs.get(TEXT_ATTR, ()) else vector.date_type(min_text_dates)
+        return replace(vector.date_type() or DateType(), dayfirst=attrs.get(DAYFIRST_ATTR, {}).get(name))
+
+    def _matrix(self, names: Sequence[str], dates: Mapping[str, DateType]) -> Matrix:
+        if not dates and (block := self._block(names)) is not None and block.dtype.kind in "biufO":
             with suppress(ValueError, TypeError, OverflowError):  # reading by column names the cause
                 return block.astype(float, copy=False)
-        columns = [self._numbers(name) for name in names]
+        columns = map_reporting_all(
+            lambda name: self.vector(name).days(dates[name]) if name in dates else self._numbers(name), names
+        )
         return stack.as_matrix(columns) if columns else np.empty((self.n_rows, 0))
 
     def _numbers(self, name: str) -> np.ndarray:
@@ -151,11 +179,30 @@ def without(names: Sequence[str], unwanted: Sequence[str]) -> list[str]:
     return [name for name in names if name not in skipped]
 
 
+def framed(X: Any) -> Any:
+    """Turn a dict of columns, a dict that is one row, or a list of such rows into a DataFrame. Pass on all else."""
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        return pd.DataFrame([dict(row) for row in X])
+    if not isinstance(X, Mapping) or sparse.issparse(X):
+        return X
+    try:
+        return pd.DataFrame(dict(X) if any(map(pd.api.types.is_list_like, X.values())) else [dict(X)])
+    except ValueError as error:
+        raise DataError(f"The dict cannot be read as a table: {error}.") from None
+
+
+def is_empty(X: Any) -> bool:
+    """Whether a table, an array or a list has no rows."""
+    shape = getattr(X, "shape", None)
+    return isinstance(X, list | tuple) and not X if shape is None else shape[:1] == (0,)
+
+
 def as_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return ArrayTable(X)
+    X = framed(X)
     try:
         frame = nw.from_native(X, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -165,11 +212,8 @@ def as_table(X: Any) -> Table:
         raise InputTypeError(
             "This needs a table in memory, and this one is lazy. Collect or compute it, or a sample of it."
         )
-    if isinstance(X, str | dict) or hasattr(X, "__fspath__"):
-        raise InputTypeError(
-            f"X must be a table or an array, not a {type(X).__name__}. "
-            "islay.read_table reads a file, and pandas.DataFrame takes a dict."
-        )
+    if isinstance(X, str) or hasattr(X, "__fspath__"):
+        raise InputTypeError(f"X must be a table or an array, not a {type(X).__name__}. islay.read_table reads a file.")
     if not isinstance(frame, nw.DataFrame):
         return ArrayTable(X)
     if len(frame) == 0:
@@ -185,7 +229,7 @@ def _as_matrix(X: Any) -> Matrix:
     if getattr(X, "shape", (1,))[:1] == (0,):
         raise DataError("The array has no rows (0 samples).")
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-        raise DataError("The array holds dates or times. Turn them into numbers, such as days.")
+        raise DataError("The array holds dates or times. Pass them as a column of a table.")
     try:
         matrix = check_array(X, accept_sparse="csr", dtype=float, ensure_all_finite=False, input_name="X")
     except TypeError as error:

@@ -1,6 +1,7 @@
-"""One column, from any library, as numbers or as a factor."""
+"""One column, from any library, as numbers, as days or as a factor."""
 
 import warnings
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,17 +12,24 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from islay.data.columns import Factor, rows_text
+from islay.data.date_text import are_plainly_dates, looks_like_date, parse_dates
+from islay.data.dates import DateType, date_labels, to_days
+from islay.data.identifiers import are_codes
 from islay.errors import DataError, InputTypeError
 
 TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
 _FEW_ROWS = 2000
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
+_DURATIONS = {"timedelta64", "timedelta", "time"}
+_DATES = {"datetime64", "datetime", "date", "period", *_DURATIONS}
 _LABEL_TYPES = {"integer": np.int64, "floating": np.float64, "mixed-integer-float": np.float64, "boolean": bool}
 
 
 class Vector:
     """A column's raw values, and a categorical's own order of levels. `subject` names it in messages."""
+
+    is_ordered = False  # whether a categorical declares its order to mean something
+    time_zone: str | None = None  # where `raw` holds the same instants in UTC
 
     def __init__(self, subject: str, raw: np.ndarray, categories: list[Any] | None = None) -> None:
         self.subject = subject
@@ -55,8 +63,13 @@ class Vector:
 
     @classmethod
     def of_series(cls, subject: str, series: nw.Series) -> "Vector":
+        is_ordered = isinstance(series.dtype, nw.Enum)  # as Narwhals shows an ordered pandas categorical too
         categories, series = _categories(series), _without_dictionary(series)
         dtype = series.dtype
+        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+            vector = cls(subject, series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
+            vector.time_zone = _known_zone(dtype.time_zone)
+            return vector
         if not series.implementation.is_pandas():
             few = 5 * _FEW_ROWS  # finding the codes takes 1 ms to start
         elif dtype == nw.String:
@@ -64,7 +77,9 @@ class Vector:
         else:
             few = 0  # a categorical has its codes at hand
         is_coded = len(series) > few and dtype in TEXT_TYPES
-        return _Labels(subject, series, categories) if is_coded else cls(subject, series.to_numpy(), categories)
+        vector = _Labels(subject, series, categories) if is_coded else cls(subject, series.to_numpy(), categories)
+        vector.is_ordered = is_ordered
+        return vector
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -73,8 +88,80 @@ class Vector:
     def is_numeric(self) -> bool:
         return self.categories is None and self._content in _NUMBERS
 
+    @property
+    def is_date(self) -> bool:
+        """Whether the column has a type for dates, times or durations."""
+        return self._content in _DATES
+
+    def date_type(self, min_text_dates: int = 1) -> DateType | None:
+        """Return None unless the column holds dates, or is text with at least so many distinct dates and no other."""
+        if self.is_date:
+            return DateType(self._content in _DURATIONS, self.time_zone)
+        if self._content != "string" or not looks_like_date(self._first_text().strip()):
+            return None
+        texts = [label.strip() for label in self.factor().labels.tolist() if label.strip()]
+        if len(texts) < min_text_dates or not are_plainly_dates(texts):
+            return None
+        parsed = parse_dates(texts)
+        if parsed.times.hasnans:
+            return None
+        self._refuse_ambiguous(parsed.ambiguous)
+        zone = "UTC" if getattr(parsed.times, "tz", None) else None
+        return DateType(isinstance(parsed.times, pd.TimedeltaIndex), zone, parsed.dayfirst)
+
+    def _first_text(self) -> str:
+        return next((value for value in self.raw if isinstance(value, str) and value.strip()), "")
+
+    def days(self, date_type: DateType) -> np.ndarray:
+        """Read a column of that type as days, with NaN for a missing value."""
+        if not self.is_date and pd.isna(self.raw).all():
+            return np.full(len(self), np.nan)
+        times = self._times() if self.is_date else self._times_from_text(date_type.dayfirst)
+        if times is None or isinstance(times, pd.TimedeltaIndex) != date_type.is_duration:
+            wanted = "times or durations" if date_type.is_duration else "dates"
+            raise DataError(f"{self.subject} must hold {wanted}, as it did when the model was fitted.")
+        try:
+            return to_days(times, date_type.time_zone)
+        except (ValueError, OverflowError):
+            raise DataError(f"{self.subject} holds a date that is too far off to compute with. Correct it.") from None
+
+    def _times(self) -> pd.Index:
+        if self._content == "time":
+            return pd.to_timedelta([None if pd.isna(time) else str(time.replace(tzinfo=None)) for time in self.raw])
+        if self._content in _DURATIONS:
+            return pd.TimedeltaIndex(self.raw)
+        if self._content == "period":
+            return pd.PeriodIndex(self.raw).to_timestamp()
+        has_zone = self.raw.dtype == object and any(getattr(time, "tzinfo", None) for time in self.raw)
+        times = pd.to_datetime(self.raw, utc=has_zone)
+        return times if self.time_zone is None else times.tz_localize("UTC").tz_convert(self.time_zone)
+
+    def _times_from_text(self, dayfirst: bool | None) -> pd.Index | None:
+        if self._content != "string":
+            return None
+        factor = self.factor()
+        texts = [label.strip() for label in factor.labels.tolist()]
+        parsed = parse_dates(texts, dayfirst)
+        if len(invalid := np.flatnonzero(parsed.times.isna() & (np.array(texts) != ""))):
+            order = "" if parsed.dayfirst is None else f" with the {'day' if parsed.dayfirst else 'month'} first"
+            rows = np.flatnonzero(factor.codes == invalid[0])
+            raise DataError(
+                f"{self.subject} must hold dates{order}, but holds {texts[invalid[0]]!r}, {rows_text(rows)}."
+            )
+        self._refuse_ambiguous(parsed.ambiguous)
+        return parsed.times.take(factor.codes, allow_fill=True, fill_value=pd.NaT)
+
+    def _refuse_ambiguous(self, text: str | None) -> None:
+        if text is not None:
+            raise DataError(
+                f"{self.subject} holds dates such as {text!r}, which may have the day or the month first. "
+                "Give dayfirst=True or dayfirst=False to islay.read_table or to pandas.to_datetime."
+            )
+
     def numbers(self) -> np.ndarray:
-        self._refuse_other_content()
+        if self.is_date:
+            raise DataError(f"{self.subject} holds dates or times, but must hold numbers.")
+        self._refuse_complex()
         if self.raw.dtype.kind in "biuf":
             return self.raw.astype(float, copy=False)
         missing = pd.isna(self.raw)
@@ -86,8 +173,11 @@ class Vector:
             raise DataError(f"{self.subject} must hold numbers, but holds text{example}.") from None
 
     def factor(self) -> Factor:
-        """Levels are sorted, unless a categorical gives their order."""
-        self._refuse_other_content()
+        """Levels are sorted, unless a categorical gives their order. Dates are labelled in ISO form."""
+        self._refuse_complex()
+        if (date_type := self.date_type() if self.is_date else None) is not None:
+            days = Vector(self.subject, self.days(date_type)).factor()
+            return days if date_type.is_duration else Factor(days.codes, np.array(date_labels(days.labels), object))
         if self.raw.dtype.kind in "bi" and self.categories is None and len(self) > _FEW_ROWS:
             low, high = int(self.raw.min()), int(self.raw.max())
             if high - low < _FEW_ROWS:  # no need to hash them
@@ -97,6 +187,8 @@ class Vector:
             codes, labels = pd.factorize(self.raw)
         except TypeError:
             raise InputTypeError(f"{self.subject} holds lists or other objects. Use numbers or text.") from None
+        if self._content == "mixed-integer" and are_codes([label for label in labels if isinstance(label, str)]):
+            return Vector(self.subject, np.append(labels.astype(str).astype(object), np.array(None))[codes]).factor()
         if labels.dtype == object or self.raw.dtype.kind in "SU":
             labels = self._typed(labels)
         if self.categories is None:
@@ -118,12 +210,7 @@ class Vector:
         kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
         raise DataError(f"{self.subject} holds values of type {kinds}. Make them all text or all numbers.")
 
-    def _refuse_other_content(self) -> None:
-        if self._content in _DATES:
-            raise DataError(
-                f"{self.subject} holds dates or times. Turn it into a number, such as days or the year, "
-                "or leave it out."
-            )
+    def _refuse_complex(self) -> None:
         if self._content == "complex":
             raise DataError(f"Complex data not supported: {self.subject} holds complex numbers.")
 
@@ -159,10 +246,21 @@ class _Labels(Vector):
     def _content(self) -> str:
         return self._distinct[1]._content
 
+    def _first_text(self) -> str:
+        return self._distinct[1]._first_text()
+
     def factor(self) -> Factor:
         places, distinct = self._distinct
         factor = distinct.factor()
         return Factor(Factor(places, distinct.raw).recoded(factor.codes), factor.labels)
+
+
+def _known_zone(name: str) -> str:
+    """A model file holds a zone by its name, so one that has no usable name is replaced by UTC."""
+    with suppress(LookupError, ValueError, OSError):
+        pd.Timestamp(0, tz=name)
+        return name
+    return "UTC"
 
 
 def _without_dictionary(series: nw.Series) -> nw.Series:

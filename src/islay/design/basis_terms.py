@@ -9,6 +9,7 @@ import numpy as np
 from islay.bases import knots as placing
 from islay.bases import polynomials, splines
 from islay.data.columns import Factor
+from islay.data.dates import date_labels
 from islay.design.call import Call
 from islay.errors import DataError
 from islay.formula.syntax import Node
@@ -31,7 +32,7 @@ def _truth(call: Call, name: str, value: Any) -> bool:
 
 
 def places(call: Call, name: str, value: Any) -> np.ndarray:
-    items = value if isinstance(value, list) else [value]
+    items = list(map(call.as_days, value if isinstance(value, list) else [value]))
     if len(items) > MOST_KNOTS or not all(isinstance(item, float) and not np.isnan(item) for item in items):
         raise call.misuse(f"needs {name} to be numbers, as in c(25, 40), and at most {MOST_KNOTS:,} of them")
     return np.sort(np.array(items, float))
@@ -139,7 +140,7 @@ def step(call: Call, /, x: Any, cuts: Any = None, bins: Any = None, quantiles: A
             raise call.misuse("needs cuts=c(...), bins= or quantiles=")
         return np.r_[-_OPEN, _OPEN, placing.occupied(x, inner, closed_right=False)]
 
-    return _binned(x, call.learned(learn), closed_right=False, digits=6)
+    return _binned(call, x, call.learned(learn), closed_right=False, digits=6)
 
 
 def cut(call: Call, /, x: Any, breaks: Any, right: Any = True, include_lowest: Any = False) -> Factor:
@@ -158,20 +159,23 @@ def cut(call: Call, /, x: Any, breaks: Any, right: Any = True, include_lowest: A
             )
         return np.r_[edges[0], edges[-1], placing.occupied(x, edges[1:-1], right)]
 
-    factor = _binned(x, call.learned(learn), right, digits=3)
+    factor = _binned(call, x, call.learned(learn), right, digits=3)
     if include_lowest:
         label = factor.labels[0 if right else -1]
         factor.labels[0 if right else -1] = f"[{label[1:-1]}]"
     return factor
 
 
-def _binned(x: np.ndarray, learned: np.ndarray, closed_right: bool, digits: int) -> Factor:
+def _binned(call: Call, x: np.ndarray, learned: np.ndarray, closed_right: bool, digits: int) -> Factor:
     """Labelled as R labels them, with as few digits as tell the edges apart."""
     edges = np.r_[learned[0], learned[2:], learned[1]]
     for shown in range(digits, 18):
         names = ["-Inf" if edge == -_OPEN else " Inf" if edge == _OPEN else f"{edge:.{shown}g}" for edge in edges]
         if len(set(names)) == len(names):
             break
+    if call.is_of_date:
+        dates = min((date_labels(edges, unit) for unit in ("D", "s", "ms")), key=lambda dates: -len(set(dates)))
+        names = [name if "Inf" in name else date for name, date in zip(names, dates, strict=True)]
     labels = [f"({low},{high}]" if closed_right else f"[{low},{high})" for low, high in pairwise(names)]
     return Factor(placing.bin_of(x, learned[2:], closed_right), np.array(labels, dtype=object))
 

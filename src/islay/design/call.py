@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from islay.data.columns import Columns, Factor, rows_text
+from islay.data.date_text import looks_like_date, parse_dates
+from islay.data.dates import to_days
 from islay.errors import DataError, FormulaError, counted, listing
 from islay.formula.syntax import Node
 
@@ -30,8 +32,25 @@ class Call:
     node: Node
     scope: Scope
 
+    @property
+    def is_of_date(self) -> bool:
+        """Whether the call's first argument is a column of dates."""
+        first = self.node.operands[0]
+        date_type = self.scope.columns.dates.get(first.label) if first.kind == "name" else None
+        return date_type is not None and not date_type.is_duration
+
+    def as_days(self, value: Any) -> Any:
+        """Convert text such as "2024-01-31" or "08:30" to days, and pass on anything else."""
+        if not (isinstance(value, str) and looks_like_date(value)):
+            return value
+        parsed = parse_dates([value])
+        if parsed.ambiguous or parsed.times.hasnans:
+            raise self.misuse(f"needs the date {value!r} to be written as year-month-day, such as '2024-01-31'")
+        return float(to_days(parsed.times)[0])
+
     def numbers(self, value: Any) -> Any:
-        """Truth counts as 0 or 1."""
+        """Truth counts as 0 or 1, and a date in quotes as its days."""
+        value = self.as_days(value)
         if isinstance(value, Factor):
             truth = value.places_in(("FALSE", "TRUE"))
             if (truth >= 0).all():

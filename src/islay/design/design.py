@@ -1,5 +1,6 @@
 """A design: everything that was learned in order to turn a table into a matrix and a response."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,14 @@ from scipy import sparse
 from islay.data.columns import Columns, Matrix, Values
 from islay.data.table import Table
 from islay.design.encoding import Encoding
+from islay.design.handling import Handling
 from islay.design.inputs import Inputs
 from islay.design.response import Outcome, Response
+from islay.design.unseen import REMEDY as UNSEEN_REMEDY
+from islay.design.unseen import averaged_message, find_unseen
+from islay.errors import DataError, UnseenLevelWarning
 
-_REMEDY = "Each row needs a result, so fill in those values or remove their rows first."
+_REMEDY = "Each row needs a result, so fill in those values first, or fit with missing='impute' (--missing impute)."
 _SPARSE_COST, _FEWEST_SPARSE_COLUMNS = 4, 30
 
 
@@ -46,9 +51,10 @@ class Design:
 
     def matrix(self, columns: Columns, is_sparse: bool = False) -> Matrix:
         """`encode`, for rows that are known to be usable. `filled` says when sparse ones are worth asking for."""
+        imputed = self.inputs.imputed(columns)
         if self.encoding is None:
-            return columns.matrix
-        return self.encoding.sparse_matrix(columns) if is_sparse else self.encoding.matrix(columns)
+            return (columns if imputed is None else imputed).matrix
+        return (self.encoding.sparse_matrix if is_sparse else self.encoding.matrix)(columns, imputed)
 
     def filled(self, columns: Columns) -> float | None:
         """How many values of a row are not 0, if so few that sparse rows are the quicker."""
@@ -57,6 +63,23 @@ class Design:
         else:
             filled = columns.numbers.nnz / len(columns) if sparse.issparse(columns.numbers) else self.width
         return filled + 1 if self.width > _SPARSE_COST * filled + _FEWEST_SPARSE_COLUMNS else None
+
+    def has_average_rows(self, columns: Columns) -> bool:
+        return self.encoding is not None and self.encoding.has_average_rows(columns, self.inputs.imputed(columns))
+
+    def screen_levels(self, columns: Columns, unseen: str, warns: bool) -> None:
+        """Refuse unseen levels, together with any other faults, or else warn once that they count as the average."""
+        found = find_unseen(self.encoding, columns)
+        if found and unseen == "raise":
+            refusals = [own.refusal for own in found]
+            raise DataError(" ".join([*refusals, UNSEEN_REMEDY, *columns.faults().sentences(_REMEDY)]))
+        if found and warns:
+            n_rows = len(np.unique(np.concatenate([own.positions for own in found])))
+            message = averaged_message({own.label: own.levels for own in found}, n_rows)
+            warnings.warn(message, UnseenLevelWarning, stacklevel=5)
+
+    def imputed_columns(self) -> np.ndarray:
+        return np.zeros(self.width, bool) if self.encoding is None else self.encoding.imputed_columns()
 
     @property
     def has_intercept(self) -> bool:
@@ -70,10 +93,10 @@ class Design:
     def column_levels(self) -> list[tuple[str, ...] | None]:
         return [None] * self.width if self.encoding is None else self.encoding.column_levels()
 
-    def observed(self, table: Table, columns: Columns, y: Any, may_drop: bool) -> tuple[Columns, Values]:
+    def observed(self, table: Table, columns: Columns, y: Any, handling: Handling) -> tuple[Columns, Values]:
         """The predictors, given as `columns`, and the response of a table that a model is judged or drawn against."""
         outcome = Outcome(self.response.node, table, y, self.response.classes is not None)
-        keep = columns.complete_rows() & outcome.complete_rows() if may_drop else np.ones(len(columns), bool)
+        keep = handling.complete_rows(columns, outcome.complete_rows())
         columns = columns.take(keep)
-        columns.require_usable(_REMEDY)
+        (columns.faults() | outcome.faults(keep)).refuse(_REMEDY)
         return columns, outcome.take(keep, _REMEDY, self.response.constants)

@@ -11,14 +11,16 @@ from itertools import accumulate, pairwise, product
 import numpy as np
 from scipy import sparse
 
-from islay.data.columns import Columns, Factor, Matrix, Values, level_places, rows_text
+from islay.data.columns import Columns, Matrix
 from islay.design.basis_terms import bases_in
 from islay.design.call import Constants, Scope
+from islay.design.coding import Coding
 from islay.design.expressions import evaluate
+from islay.design.handling import Handling
 from islay.design.smooth_terms import is_carrier
-from islay.errors import DataError, listing
+from islay.design.variables import AVERAGE, Variable, learn_variable
+from islay.errors import DataError, map_reporting_all
 from islay.formula import syntax
-from islay.formula.grammar import parse_expression
 from islay.formula.syntax import Node
 from islay.formula.terms import Terms
 from islay.results.records import require
@@ -26,82 +28,6 @@ from islay.results.records import require
 MOST_COLUMNS = 100_000
 MOST_VALUES = 2_000_000_000
 _FEW_DUMMIES = 8  # so that comparing a row with each is quicker than placing its 1
-
-
-@dataclass(frozen=True)
-class Variable:
-    """An expression that terms are made of; a factor has levels, the first of which is the baseline."""
-
-    expression: str
-    levels: tuple[str, ...] | None
-    basis: int | None = None  # how many columns a term such as bs(x) has; 1 for a factor that is kept as codes
-
-    @classmethod
-    def of(cls, node: Node, levels: tuple[str, ...] | None, basis: int | None) -> "Variable":
-        variable = cls(node.text, levels, basis)
-        vars(variable)["node"] = node  # spares parsing it again
-        return variable
-
-    @property
-    def has_dummies(self) -> bool:
-        return self.levels is not None and self.basis is None
-
-    @cached_property
-    def node(self) -> Node:
-        return parse_expression(self.expression)
-
-    @cached_property
-    def names(self) -> list[str]:
-        return self.node.names()
-
-    @cached_property
-    def _level_places(self) -> dict[str, int]:
-        return level_places(self.levels or ())
-
-    @cached_property
-    def is_bare_number(self) -> bool:
-        inner = self.node.operands[0] if is_carrier(self.node) else self.node
-        return inner.kind == "name" and self.levels is None and self.basis is None
-
-    def width(self, all_levels: bool) -> int:
-        if self.basis is not None:
-            return self.basis
-        return 1 if self.levels is None else len(self.levels) - (not all_levels)
-
-    def suffixes(self, all_levels: bool) -> Sequence[str]:
-        if self.basis is not None and self.basis != 1:
-            return [str(place + 1) for place in range(self.basis)]
-        return self.levels[not all_levels :] if self.levels and self.has_dummies else [""]
-
-    def read(self, scope: Scope) -> tuple[np.ndarray, np.ndarray | None]:
-        """Numbers, or each row's place among the levels; and the rows where 0 stands in for a missing value."""
-        columns, known = scope.columns.where_known(self.names)
-        if known is None:
-            return self._coded(evaluate(self.node, scope), columns, columns.may_miss), None
-        is_basis = self.levels is None and self.basis is not None
-        coded = np.zeros((len(known), *[self.basis or 0] * is_basis), np.intp if self.has_dummies else float)
-        if len(columns):
-            coded[known] = self._coded(evaluate(self.node, Scope(columns, scope.constants)), columns, True)
-        return coded, ~known
-
-    def _coded(self, values: Values, columns: Columns, may_miss: bool) -> np.ndarray:
-        basis = values.shape[1] if isinstance(values, np.ndarray) and values.ndim > 1 else None
-        if isinstance(values, Factor) != (self.levels is not None) or (self.levels is None and basis != self.basis):
-            raise DataError(f"{self.node.label!r} is not of the type that it had when the model was fitted.")
-        if not isinstance(values, Factor):
-            return values
-        places = values.places_in(self.levels or (), self._level_places)
-        if len(rows := np.flatnonzero(places < 0)) and columns.strangers is not None:
-            usual = columns.strangers.stand_in(self.node.label, self.names, self.levels or (), columns.positions[rows])
-            return np.where(places < 0, np.nan if may_miss and not self.has_dummies else usual, places)
-        if len(rows):
-            unseen = dict.fromkeys(np.array(values.levels)[values.codes[rows]])
-            raise DataError(
-                f"Column {self.node.label!r} has a level that the model has not seen: {listing(unseen)}, "
-                f"{rows_text(columns.positions[rows])}. The known levels are {listing(self.levels or ())}. "
-                "Correct the value, or fit again on rows that include it."
-            )
-        return places
 
 
 @dataclass(frozen=True)
@@ -123,8 +49,8 @@ class Encoding:
         """Evaluating a row finds an unknown function, or constants that do not fit theirs."""
         known = set(input_names)
         for variable in self.variables:
-            require(known.issuperset(variable.node.names()) and variable.levels != (), "formula")
-            require(variable.basis in (None, 1) or (variable.levels is None and (variable.basis or 0) >= 0), "formula")
+            require(known.issuperset(variable.node.names()), "formula")
+            variable.check()
             with suppress(DataError):  # the row is only typical, and a term may be undefined there
                 evaluate(variable.node, Scope(trial, self.constants))
         for term in self.terms:
@@ -187,19 +113,34 @@ class Encoding:
         own = [call for call in calls if call.operands[:1] == (syntax.name(name),)]
         return np.unique([knot for node in own for knot in self.constants[node.text][2:]])
 
-    def matrix(self, columns: Columns) -> Matrix:
+    def imputed_columns(self) -> np.ndarray:
+        """Return whether each column marks missing values, as an indicator or as a factor's level for them."""
+        is_marker = np.zeros(self.width, bool)
+        for term, (start, stop) in zip(self.terms, pairwise(self._edges), strict=True):
+            variables = [variable for variable, _ in self._parts(term)]
+            if any(variable.is_indicator or variable.has_missing_level for variable in variables):
+                is_marker[max(start, stop - 1) if len(variables) == 1 else start : stop] = True
+        return is_marker
+
+    def has_average_rows(self, columns: Columns, imputed: Columns | None) -> bool:
+        """Whether some row counts as the average level, which fills all of a factor's columns."""
+        factors = (variable for variable in self.variables if variable.has_dummies and variable.shares is not None)
+        return any((variable.read(columns, self.constants, imputed)[0] == AVERAGE).any() for variable in factors)
+
+    def matrix(self, columns: Columns, imputed: Columns | None) -> Matrix:
+        """`imputed` are the same rows with their missing values filled in, or None if the model does not impute."""
         if len(columns) * self.width > MOST_VALUES:
             raise self._too_large(f"{len(columns):,} rows of {self.width:,} columns", f"{MOST_VALUES:,} values")
-        scope = Scope(columns, self.constants)
-        read = cache(lambda place: self.variables[place].read(scope))
+        read = cache(lambda place: self.variables[place].read(columns, self.constants, imputed))
         matrix = np.zeros((len(columns), self.width), order="F")
         for term, (start, stop) in zip(self.terms, pairwise(self._edges), strict=True):
             first = self.variables[term.variables[0]]
             if len(term.variables) == 1 and first.is_bare_number and first.names[0] not in columns.factors:
-                matrix[:, start] = np.asarray(columns[first.names[0]])
+                matrix[:, start] = np.asarray((columns if imputed is None else imputed)[first.names[0]])
                 continue
             coded, gaps = zip(*map(read, term.variables), strict=True)
             self._fill(matrix[:, start:stop], term, coded)
+            self._fill_averages(matrix[:, start:stop], term, coded)
             for rows in gaps:
                 if rows is not None:
                     matrix[rows, start:stop] = np.nan
@@ -219,10 +160,25 @@ class Encoding:
             else:
                 block.T.reshape(-1)[places * count + np.arange(count)[:, None]] = values
 
-    def sparse_matrix(self, columns: Columns) -> Matrix:
-        """`matrix`, of rows with no missing value. Each has `filled` entries, though some may be 0."""
-        scope, count = Scope(columns, self.constants), len(columns)
-        coded = [variable.read(scope)[0] for variable in self.variables]
+    def _fill_averages(self, block: np.ndarray, term: Term, coded: Sequence[np.ndarray]) -> None:
+        """A row of the average level has each level's share in place of its dummy."""
+        parts = list(zip(coded, self._parts(term), strict=True))
+        is_average = [codes == AVERAGE for codes, (own, _) in parts if own.has_dummies and own.shares is not None]
+        if not (is_average and len(rows := np.flatnonzero(np.any(is_average, axis=0)))):
+            return
+        products = np.ones((1, 1))
+        for column, (variable, all_levels) in parts:
+            values = column[rows].reshape(len(rows), -1)
+            if variable.has_dummies and variable.shares is not None:
+                dummies = values == np.arange(len(variable.shares))
+                values = np.where(values == AVERAGE, variable.shares, dummies)[:, not all_levels :]
+            products = _crossed(np.multiply, values, products)
+        block[rows] = products
+
+    def sparse_matrix(self, columns: Columns, imputed: Columns | None) -> Matrix:
+        """`matrix`, of rows with no NaN and no average level. Each has `filled` entries, though some may be 0."""
+        count = len(columns)
+        coded = [variable.read(columns, self.constants, imputed)[0] for variable in self.variables]
         values, places = np.zeros((self.filled, count)), np.zeros((self.filled, count), np.int32)
         start = used = 0
         for term, width in zip(self.terms, self.term_widths, strict=True):
@@ -267,18 +223,18 @@ class Encoding:
 def _crossed(combine: np.ufunc, slow: np.ndarray, fast: np.ndarray) -> np.ndarray:
     """Every pair of columns, row by row."""
     pairs = combine(slow[:, :, None], fast[:, None, :])
-    return pairs.reshape(len(pairs), -1)
+    return pairs.reshape(len(pairs), slow.shape[1] * fast.shape[1])
 
 
-def learn_encoding(terms: Terms, columns: Columns, weights: np.ndarray, levels_as_codes: bool) -> Encoding:
-    scope = Scope(columns, {}, weights)
+def learn_variables(terms: Terms, scope: Scope, handling: Handling, coding: Coding) -> dict[Node, Variable]:
     nodes = dict.fromkeys(node for term in terms.terms for node in term)
     crossed = {node for term in terms.terms if len(term) > 1 for node in term}
-    variables = {
-        node: _learn_variable(node, scope, is_carrier(node) or (levels_as_codes and node not in crossed))
-        for node in nodes
-    }
-    return assemble(terms, variables, scope.constants, len(columns.number_names))
+
+    def learn(node: Node) -> Variable:
+        as_codes = is_carrier(node) or (coding.levels_as_codes and node not in crossed)
+        return learn_variable(node, scope, as_codes, handling, coding)
+
+    return dict(zip(nodes, map_reporting_all(learn, nodes), strict=True))
 
 
 def assemble(terms: Terms, variables: dict[Node, Variable], constants: Constants, own_columns: int) -> Encoding:
@@ -288,23 +244,6 @@ def assemble(terms: Terms, variables: dict[Node, Variable], constants: Constants
     if encoding.width > MOST_COLUMNS + own_columns:
         raise encoding._too_large(f"{encoding.width:,} columns", f"{MOST_COLUMNS:,} beyond the table's own")
     return encoding
-
-
-def _learn_variable(node: Node, scope: Scope, as_codes: bool) -> Variable:
-    columns, known = scope.columns.where_known(node.names())
-    if known is not None and scope.weights is not None:
-        if not known.any() and (node.kind != "name" or node.label in columns.factors):
-            raise DataError(f"{node.label!r} is missing in every row. Leave it out.")
-        scope = Scope(columns, scope.constants, scope.weights[known])
-    return variable_of(node, evaluate(node, scope), as_codes)
-
-
-def variable_of(node: Node, values: Values, as_codes: bool) -> Variable:
-    if not isinstance(values, Factor):
-        return Variable.of(node, None, values.shape[1] if values.ndim > 1 else None)
-    # As in R, truth has both its levels even where the rows show only one.
-    levels = ("FALSE", "TRUE") if values.labels.dtype == bool else values.without_unused().levels
-    return Variable.of(node, levels, 1 if as_codes else None)
 
 
 def _code_factors(terms: list[tuple[int, ...]], variables: tuple[Variable, ...], intercept: bool) -> tuple[Term, ...]:

@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from islay.data.columns import Factor, Values, level_text
+from islay.data.columns import Factor, Values, is_missing, level_text
 from islay.design.call import Call, Scope
-from islay.design.functions import FUNCTIONS, KEYWORDS
+from islay.design.functions import FUNCTIONS, INDICATOR, KEYWORDS
 from islay.errors import FormulaError, suggestion
 from islay.formula.syntax import Node
+
+
+def is_indicator(node: Node) -> bool:
+    """Whether the node is is.na() of a column."""
+    return node.kind == "call" and node.value == INDICATOR and [own.kind for own in node.operands] == ["name"]
 
 
 def evaluate(node: Node, scope: Scope) -> Values:
@@ -20,6 +25,8 @@ def evaluate(node: Node, scope: Scope) -> Values:
         node = node.operands[0]
     if node.kind == "name":
         return scope.columns[str(node.value)]
+    if is_indicator(node):
+        return is_missing(scope.columns[node.operands[0].label]).astype(float)
     step = _Step(node, scope)
     with np.errstate(all="ignore"):
         values = step.value()

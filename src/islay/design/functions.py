@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from islay.data.columns import Factor
+from islay.data.dates import DateType, calendar_part, date_labels
 from islay.data.vectors import Vector
 from islay.design.basis_terms import BASES
 from islay.design.call import Call
 from islay.design.scaling import learn_scaling
 from islay.errors import DataError
+
+INDICATOR = "is.na"
 
 
 def _elementwise(function: np.ufunc) -> Callable[..., Any]:
@@ -28,6 +31,8 @@ def _factor(call: Call, /, x: Any) -> Factor:
     if np.abs(numbers).max() >= 2**53:
         raise DataError(f"The codes in {call.node.text!r} are too long to be exact as numbers. Make them text.")
     factor = Vector(call.node.text, numbers).factor()
+    if call.is_of_date:
+        return Factor(factor.codes, np.array(date_labels(factor.labels), object))
     whole = (factor.labels % 1 == 0).all()
     return Factor(factor.codes, factor.labels.astype(np.int64)) if whole else factor
 
@@ -41,6 +46,22 @@ def _scale(call: Call, /, x: Any) -> np.ndarray:
 
     center, multiplier = call.learned(learn)
     return (numbers - center) * multiplier
+
+
+def _calendar(part: str) -> Callable[..., np.ndarray]:
+    def extract(call: Call, /, x: Any) -> np.ndarray:
+        if isinstance(x, Factor):  # a column of a few dates as text is a factor
+            x = x.without_unused()
+            x = Vector(f"The column in {call.node.text!r}", x.labels).days(DateType())[x.codes]
+        elif not any(name in call.scope.columns.dates for name in call.node.names()):
+            raise DataError(f"{call.node.text!r} needs a column of dates, but gets numbers.")
+        return calendar_part(call.column(x), part)
+
+    return extract
+
+
+def _misplaced_indicator(call: Call, /, x: Any) -> None:
+    raise call.misuse(f"must have a column's name in it, and be a term or be crossed with one, as in {INDICATOR}(x):g")
 
 
 def _only_in_gams(kind: str, remedy: str) -> Callable[..., None]:
@@ -62,6 +83,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": _elementwise(np.abs),
     "pmin": lambda call, /, x, y: np.minimum(call.numbers(x), call.numbers(y)),
     "pmax": lambda call, /, x, y: np.maximum(call.numbers(x), call.numbers(y)),
+    **{part: _calendar(part) for part in ("year", "month", "weekday", "yday", "hour")},
+    INDICATOR: _misplaced_indicator,
     **{name: basis.function for name, basis in BASES.items()},
 }
 LEARNING = {"scale", *BASES}

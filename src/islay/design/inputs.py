@@ -1,7 +1,7 @@
 """The columns that a model reads from a table, with enough about each to draw the model without its rows."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from islay.data.columns import Columns, Factor, PositionalNames
+from islay.data.dates import DateType, date_labels
 from islay.data.table import Table, without
 from islay.data.vectors import Vector
 from islay.design.scaling import column_ranges
 from islay.errors import DataError, IslayError, counted, listing, suggestion
-from islay.results.records import Floats, require
+from islay.results.records import Floats, require, stored
 from islay.runtime.job import Job, slices
 
 _RANGE_ROWS = 4000
@@ -29,12 +30,17 @@ class Choices:
     @classmethod
     def of(cls, factor: Factor, weights: np.ndarray) -> "Choices":
         used = factor.without_unused()
+        if not len(used):  # the column is missing in every row of a fold, but a typical row needs some value
+            return cls(("NaN",), "NaN")
         return cls(used.levels, used.levels[np.bincount(used.codes, weights).argmax()])
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`low`, `high` and `mean` describe the numeric columns, in order."""
+    """`low`, `high`, `mean` and `median` describe the numeric columns, among which are the `dates`, in order.
+
+    There are medians only if the model imputes.
+    """
 
     width: int  # of the array or table that stands for these columns by position
     names: tuple[str, ...] | None  # None where the columns had no names and all are used
@@ -44,6 +50,8 @@ class Inputs:
     low: Floats
     high: Floats
     mean: Floats
+    median: Floats | None = stored(default=None)
+    dates: dict[str, DateType] = stored(default_factory=dict)
 
     def check(self) -> None:
         require(self.names is not None or not (self.by_name or self.choices), "list of columns")
@@ -51,6 +59,8 @@ class Inputs:
         require(len(self.number_names) + len(self.factor_names) == len(self.all_names) <= self.width, "columns")
         require(set(self.factor_names) <= set(self.choices) <= set(self.names or ()), "list of factors")
         require(all(choices.commonest in choices.levels for choices in self.choices.values()), "list of levels")
+        require(self.median is None or self.median.shape == self.mean.shape, "list of medians")
+        require(not self.dates or self.dates.keys() <= set(self.number_names), "list of dates")
 
     @cached_property
     def all_names(self) -> Sequence[str]:
@@ -72,7 +82,29 @@ class Inputs:
             raise DataError("The columns are numbered, but not in the order of the fit. Put them in the same order.")
         else:
             table.rename(self.all_names if self.by_name or self.names is None else PositionalNames(self.width))
-        return table.read(self.number_names, self.factor_names)
+        return table.read(self.number_names, self.factor_names, self.dates)
+
+    def imputed(self, columns: Columns) -> Columns | None:
+        """Fill in missing values with medians and commonest levels. Return None if the model does not impute."""
+        if self.median is None:
+            return None
+        if columns.is_complete:
+            return replace(columns, may_miss=False)
+        numbers = columns.matrix
+        if sparse.issparse(numbers):
+            numbers = numbers.copy()
+            numbers.data = np.where(np.isnan(numbers.data), self.median[numbers.indices], numbers.data)
+        else:
+            numbers = np.where(np.isnan(numbers), self.median, numbers)
+        factors = {name: own.filled_with(self.choices[name].commonest) for name, own in columns.factors.items()}
+        return replace(columns, numbers=numbers, factors=factors, may_miss=False)
+
+    def is_date(self, name: str) -> bool:
+        return name in self.dates and not self.dates[name].is_duration
+
+    def shown_levels(self, name: str) -> Sequence[str]:
+        levels = self.choices[name].levels
+        return date_labels(np.array(levels, float)) if self.is_date(name) else levels
 
     def differing_columns(self, other: "Inputs", rows: int) -> list[str]:
         """Shared columns whose values differ between two fits to so many rows, where the profiles can tell."""
@@ -84,13 +116,14 @@ class Inputs:
 
     def typical_text(self, name: str) -> str:
         if name in self.choices:
-            return self.choices[name].commonest
-        return f"{self.mean[self.number_names.index(name)]:.4g}"
+            return self.shown_levels(name)[self.choices[name].levels.index(self.choices[name].commonest)]
+        mean = self.mean[[self.number_names.index(name)]]
+        return date_labels(mean, "D")[0] if self.is_date(name) else f"{mean[0]:.4g}"
 
     def typical_rows(self, varied: dict[str, np.ndarray]) -> Columns:
         """Rows at the means and commonest levels, but for the `varied` columns; choices vary by place."""
         count = max(map(len, varied.values()), default=1)
-        columns = Columns(np.tile(self.mean, (count, 1)), self.number_names, np.arange(count), {})
+        columns = Columns(np.tile(self.mean, (count, 1)), self.number_names, np.arange(count), {}, dates=self.dates)
         for name, choices in self.choices.items():
             places = varied.get(name, np.full(count, choices.levels.index(choices.commonest))).astype(np.intp)
             if name in self.factor_names:
@@ -122,6 +155,7 @@ class Profile(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray
+    median: np.ndarray | None = None
 
     @property
     def is_finite(self) -> bool:
@@ -170,11 +204,16 @@ def learn_inputs(
     for name, factor in factors.items():
         known = factor.codes >= 0 if columns.may_miss else slice(None)
         choices[name] = Choices.of(factor[known], weights[known])
-    return inputs_of(table, names, list(columns.factors), choices, profile)
+    return inputs_of(table, names, list(columns.factors), choices, profile, columns.dates)
 
 
 def inputs_of(
-    table: Table, names: Sequence[str], factor_names: Sequence[str], choices: dict[str, Choices], profile: Profile
+    table: Table,
+    names: Sequence[str],
+    factor_names: Sequence[str],
+    choices: dict[str, Choices],
+    profile: Profile,
+    dates: Mapping[str, DateType],
 ) -> Inputs:
     return Inputs(
         width=len(names) if table.has_names else len(table.names),
@@ -185,4 +224,6 @@ def inputs_of(
         low=profile.low,
         high=profile.high,
         mean=profile.mean,
+        median=profile.median,
+        dates=dict(dates),
     )

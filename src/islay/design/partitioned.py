@@ -6,23 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from islay.data.columns import Columns
+from islay.data.columns import Columns, Values
 from islay.data.partitions import Partition, Partitions, outline_of
 from islay.data.table import without
 from islay.design import preparing, smooth_terms
 from islay.design.call import Constants, Scope
 from islay.design.coding import Coding
 from islay.design.design import Design
-from islay.design.encoding import Variable, assemble, main_effects, variable_of
+from islay.design.encoding import assemble, main_effects
 from islay.design.expressions import evaluate
 from islay.design.functions import LEARNING
-from islay.design.identifiers import refuse_identifiers
+from islay.design.handling import Handling, dropped_rows_notes
+from islay.design.imputation import imputation_notes, median_of, with_indicators
 from islay.design.inputs import Choices, Profile, inputs_of
+from islay.design.partitioned_dot import screen_partitions
 from islay.design.partitioned_rows import PartitionedRows
 from islay.design.response import Outcome, Response, learn_classes
 from islay.design.rows import Rows, RowsInMemory
 from islay.design.survey import Findings, Reader, Survey, learned_from
 from islay.design.training import RowCounts, Streaming, Training
+from islay.design.variables import NO_LEVELS, Variable, no_values, pooling_notes, variable_of
 from islay.errors import DataError, listing
 from islay.formula import syntax
 from islay.formula.grammar import parse_formula
@@ -75,29 +78,30 @@ def prepare_partitions(
     job: Job,
     *,
     classify: bool,
-    drop_missing: bool,
+    handling: Handling,
     coding: Coding,
 ) -> PartitionedTraining:
     formula, outline = None if formula_text is None else parse_formula(formula_text), outline_of(frame)
     left = formula.response if formula else None
     if y is None:
         Outcome.require(left, outline)
-    given, names = preparing.choose_predictors(formula, outline, coding)
+    dates, screening = screen_partitions(frame, preparing.choose_predictors(formula, outline, coding)[1], formula, job)
+    given, names = preparing.choose_predictors(formula, outline, coding, screening)
     terms, named = given or main_effects(names), formula.predictors.names() if formula else []
-    numbers = [name for name in names if outline.vector(name).is_numeric]
-    reader = Reader(numbers, without(names, numbers), left, classify, drop_missing)
+    numbers = [name for name in names if outline.vector(name).is_numeric or name in dates]
+    reader = Reader(numbers, without(names, numbers), left, classify, handling, dates)
     response_node = left if y is None else None
     partitions = Partitions(frame, [*names, *(response_node.names() if response_node else ())], y, sample_weight, job)
 
     own, calls = smooth_terms.set_aside(terms, lambda _: False, named) if coding.takes_smooths else (terms, ())
-    as_factors = preparing.numbers_used_as_factors(own, reader.factors)
+    as_factors = preparing.numbers_used_as_factors(own, reader.factors, dates)
     choices = {name: syntax.name(name) for name in reader.factors} | {
         name: syntax.call("factor", syntax.name(name)) for name in as_factors
     }
     smoothed = [smooth_terms.arguments(call).get(key) for call in calls if call.value != "offset" for key in ("x", "z")]
     smoothed += [syntax.name(name) for name in without(numbers, named) if coding.takes_smooths]
     wanted = [*(node for term in own.terms for node in term), *choices.values()]
-    learner = _Learner(partitions, reader, response_node)
+    learner = _Learner(partitions, reader, response_node, coding)
     found = learner.run(list(dict.fromkeys(wanted)), list(dict.fromkeys(filter(None, smoothed))))
 
     def is_rich(name: str) -> bool:
@@ -106,27 +110,12 @@ def prepare_partitions(
 
     terms, calls = smooth_terms.set_aside(terms, is_rich, named) if coding.takes_smooths else (terms, ())
     _, given_rows, used_rows, weightless = learner.sizes.sum(axis=0).tolist()
-    refuse_identifiers(
-        {name: found["levels", choices[name]].factor.labels for name in reader.factors}, used_rows, formula
-    )
-    encoding = None
-    if reader.factors or terms != main_effects(names):
+    encoding, patterns = None, learner.by_column("missing")
+    if reader.factors or patterns or terms != main_effects(names):
         variables = {node: learner.variable(node) for term in terms.terms for node in term}
-        encoding = assemble(terms, variables, learner.constants, len(numbers))
-    extent, total = found["extent"], found["response"].sums[0].sum()
-    if not np.isfinite(extent.sums).all():
-        raise DataError("Some values are so large that they cannot be added up. Use larger units.")
-    profile = Profile(extent.low[:-2], extent.high[:-2], np.clip(extent.sums / total, extent.low, extent.high)[:-2])
-    inputs = inputs_of(
-        outline,
-        names,
-        reader.factors,
-        {
-            name: Choices.of(found["levels", node].factor, found["levels", node].sums[0])
-            for name, node in choices.items()
-        },
-        profile,
-    )
+        encoding = assemble(*with_indicators(terms, variables, patterns, used_rows), learner.constants, len(numbers))
+    levels = {name: learner.choices(node) for name, node in choices.items()}
+    inputs = inputs_of(outline, names, reader.factors, levels, learner.profile(), dates)
     response, values = learner.response(preparing.response_node_for(left, y), preparing.response_name(left, y))
     design, counts = (
         Design(inputs, encoding, response),
@@ -140,18 +129,21 @@ def prepare_partitions(
         return Training(design, used.columns, target, used.weights, counts).rows(lone_job())
 
     sizes = np.bincount(learner.sizes[:, 0], learner.sizes[:, 2], len(partitions)).astype(np.int64)
-    rows = PartitionedRows.of(partitions, encode, sizes, design.width, float(extent.low[-2]))
-    return PartitionedTraining(design, counts, calls, learner.notes(calls), rows, found, values)
+    rows = PartitionedRows.of(partitions, encode, sizes, design.width, float(found["extent"].low[-2]))
+    notes = (*screening.notes, *learner.dropped_notes, *imputation_notes(patterns))
+    notes += (*pooling_notes(encoding.variables if encoding else ()), *learner.notes(calls))
+    return PartitionedTraining(design, counts, calls, notes, rows, found, values)
 
 
 class _Learner:
     """One pass does, but for a call such as ns(scale(x), 4), which must wait for the one inside it."""
 
-    def __init__(self, partitions: Partitions, reader: Reader, response: Node | None) -> None:
-        self._partitions, self._reader, self._response = partitions, reader, response
+    def __init__(self, partitions: Partitions, reader: Reader, response: Node | None, coding: Coding) -> None:
+        self._partitions, self._reader, self._response, self._coding = partitions, reader, response, coding
+        self.dropped_notes: tuple[str, ...] = ()
         self.constants: Constants = {}
         self._found: dict[Any, Any] = {}
-        self._variables: dict[Node, Variable] = {}
+        self._values: dict[Node, tuple[Values, np.ndarray]] = {}  # of a call that learns, on its sketch
         self._learned: set[Node] = set()
         self.sizes = np.empty((0, 4), np.int64)
 
@@ -172,19 +164,49 @@ class _Learner:
             )
             for call in learning:
                 self._learn(call)
-            variables = [node for node in variables if node not in ready[0] and node not in self._variables]
+            variables = [node for node in variables if node not in ready[0] and node not in self._values]
             smoothed = [node for node in smoothed if node not in ready[1]]
         return self._found
 
     def _take(self, findings: Findings | None) -> None:
         if findings is None:
             raise DataError("The table has no rows.")
-        if not findings.found:
-            raise DataError("No row is left: each is incomplete or has a weight of 0.")
+        is_first_pass = not len(self.sizes)
         self.sizes, self._found = findings.sizes, self._found | findings.found
+        _, n_rows, n_used, n_weightless = self.sizes.sum(axis=0).tolist()
+        self.dropped_notes = dropped_rows_notes(
+            n_used, n_rows - n_weightless - n_used, self.by_column("dropped"), is_first_pass
+        )
+        if not n_used:
+            raise DataError("No row is left: each is incomplete or has a weight of 0.")
+
+    def by_column(self, kind: str) -> dict[str, Any]:
+        """Return what the passes found of that kind, for the columns that have it."""
+        names = [*self._reader.numbers, *self._reader.factors]
+        return {name: self._found[kind, name] for name in names if (kind, name) in self._found}
+
+    def profile(self) -> Profile:
+        extent = self._found["extent"]
+        if not np.isfinite(extent.sums).all():
+            raise DataError("Some values are so large that they cannot be added up. Use larger units.")
+        low, high, sums, weights = (part[:-2] for part in (extent.low, extent.high, extent.sums, extent.weights))
+        low, high = (np.where(weights > 0, end, 0) for end in (low, high))
+        profile = Profile(low, high, np.clip(sums / np.where(weights > 0, weights, 1), low, high))
+        if self._reader.handling.missing != "impute":
+            return profile
+        sketches = map(self.by_column("median").get, self._reader.numbers)
+        return profile._replace(
+            median=np.array([median_of(own.values, own.weights) if own else 0.0 for own in sketches])
+        )
+
+    def choices(self, node: Node) -> Choices:
+        levels = self._found.get(("levels", node))
+        return Choices.of(levels.factor, levels.sums[0]) if levels else Choices.of(NO_LEVELS, np.empty(0))
 
     def _learn(self, call: Node) -> None:
         """The call itself learns, from a short weighted column that stands for the whole."""
+        if ("learning", call) not in self._found:
+            raise DataError(f"{call.label!r} is missing in every row. Leave it out.")
         sketch, column, constants = self._found["learning", call], learned_from(call), Constants()
         stand_in = syntax.name(column.text)
 
@@ -197,22 +219,30 @@ class _Learner:
                 else own
             )
 
-        columns = Columns(sketch.values[:, None], [column.text], np.arange(len(sketch.values)))
+        dates = {column.text: self._reader.dates[column.label]} if column.label in self._reader.dates else {}
+        columns = Columns(sketch.values[:, None], [column.text], np.arange(len(sketch.values)), dates=dates)
         values = evaluate(
             replace(call, operands=tuple(map(swapped, call.operands))), Scope(columns, constants, sketch.weights)
         )
         self.constants |= constants
         self._learned.add(call)
-        self._variables[call] = variable_of(call, values, as_codes=False)
+        self._values[call] = values, sketch.weights
 
     def variable(self, node: Node) -> Variable:
-        if node in self._variables:
-            return self._variables[node]
-        if ("levels", node) in self._found:
-            return variable_of(node, self._found["levels", node].factor, smooth_terms.is_carrier(node))
-        return Variable.of(
-            node, None, int(self._found["basis", node].values[0]) if ("basis", node) in self._found else None
-        )
+        handling, patterns = self._reader.handling, self.by_column("missing")
+        n_missing = [patterns[name].n_missing for name in node.names() if name in patterns]
+        if node in self._values:
+            values, weights = self._values[node]
+        elif levels := self._found.get(("levels", node)):
+            values, weights = levels.factor, levels.sums[0]
+        elif self.sizes[:, 2].sum() in n_missing:
+            values, weights = no_values(node, node.label in self._reader.factors, handling), np.empty(0)
+        else:
+            basis = self._found.get(("basis", node))
+            return Variable.of(node, None, int(basis.values[0]) if basis else None)
+        missing_total = max(self._found["response"].sums[0].sum() - weights.sum(), 0.0) if n_missing else 0.0
+        variable = variable_of(node, values, smooth_terms.is_carrier(node))
+        return variable.handled(values, weights, missing_total, handling, self._coding)
 
     def response(self, node: Node | None, name: str) -> tuple[Response, np.ndarray]:
         levels, classes, values = self._found["response"], None, np.ones(1)

@@ -8,18 +8,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from islay.data.columns import Factor, rows_text
+from islay.data.columns import Columns, Factor, rows_text
+from islay.data.parts import Part, names_key
 from islay.data.table import ArrayTable, Table, as_table, without
 from islay.data.vectors import Vector
 from islay.design import smooth_terms
-from islay.design.call import Constants
+from islay.design.call import Constants, Scope
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.design import Design
-from islay.design.encoding import learn_encoding, main_effects
-from islay.design.identifiers import refuse_identifiers, refuse_numbered_rows
+from islay.design.dot import Screening, has_dot, screen
+from islay.design.encoding import assemble, learn_variables, main_effects
+from islay.design.handling import REMEDY, Handling, dropped_rows_notes
+from islay.design.imputation import MissingPattern, imputation_notes, medians_of, with_indicators
 from islay.design.inputs import learn_inputs, profile_of, require_columns
 from islay.design.response import Outcome, Response
-from islay.design.training import REMEDY, RowCounts, Training
+from islay.design.training import RowCounts, Training
+from islay.design.variables import pooling_notes
 from islay.errors import DataError, FormulaError
 from islay.formula.grammar import Formula, parse_formula
 from islay.formula.syntax import Node
@@ -35,41 +39,40 @@ def prepare(
     job: Job,
     *,
     classify: bool,
-    drop_missing: bool,
+    handling: Handling,
     coding: Coding = MODEL_MATRIX,
 ) -> Training:
     formula = None if formula_text is None else parse_formula(formula_text)
     table = as_table(X)
-    if formula is not None and isinstance(table, ArrayTable) and sparse.issparse(table.matrix):
+    reads_columns = formula is not None and formula.predictors.kind != "literal"
+    if reads_columns and isinstance(table, ArrayTable) and sparse.issparse(table.matrix):
         raise FormulaError("A formula would make sparse input dense. Pass the matrix and y without a formula.")
     response_node = formula.response if formula else None
     outcome = Outcome(response_node, table, y, classify)
-    terms, names = choose_predictors(formula, table, coding)
-    columns = replace(table.read_as_typed(names), may_miss=coding.allows_missing and not drop_missing)
+    terms, names, columns, screening = read_predictors(formula, table, coding, handling)
+    imputes = handling.imputes_for(coding)
+    columns = replace(columns, may_miss=imputes or (coding.allows_missing and handling.missing != "drop"))
 
     weights = read_weights(sample_weight, table.n_rows)
-    keep = weights > 0
-    weightless = table.n_rows - int(np.count_nonzero(keep))
-    if drop_missing:
-        keep &= columns.complete_rows() & outcome.complete_rows()
-        if not keep.any():
-            columns.require_usable("With missing='drop' no row is left. Leave out the emptiest columns.")
-            raise DataError("No row is left: the response is missing in every one.")
+    keep, counts, notes = _rows_used(columns, outcome, weights, handling, warns=not isinstance(table, Part))
     if not keep.all():
         columns, weights = columns.take(keep), weights[keep]
-    if terms is None and (columns.factors or coding.takes_smooths):
+    patterns = MissingPattern.by_column(columns) if imputes else {}
+    if terms is None and (columns.factors or coding.takes_smooths or patterns):
         terms = main_effects(names)
     set_aside: tuple[Node, ...] = ()
     if terms is not None and coding.takes_smooths:
         terms, set_aside = smooth_terms.set_aside(
             terms, partial(smooth_terms.has_many_values, columns), formula.predictors.names() if formula else ()
         )
-    is_plain = terms is None or (not columns.factors and terms == main_effects(names))
-    profile = profile_of(columns, weights, job, reads_all=not (is_plain and coding.notices_gaps))
+    is_plain = terms is None or (not (columns.factors or patterns) and terms == main_effects(names))
+    profile = profile_of(columns, weights, job, reads_all=imputes or not (is_plain and coding.notices_gaps))
     has_gaps = not columns.may_miss and any(factor.codes.min() < 0 for factor in columns.factors.values())
-    if not profile.is_finite or has_gaps:
-        columns.require_usable(REMEDY)
+    if not profile.is_finite or has_gaps or outcome.faults(keep):
+        (columns.faults() | outcome.faults(keep)).refuse(REMEDY)
         raise DataError("Some values are so large that they cannot be added up. Use larger units.")
+    if imputes:
+        profile = profile._replace(median=medians_of(columns, weights))
 
     constants: Constants = {}
     values = outcome.take(keep, REMEDY, constants, weights)
@@ -77,14 +80,60 @@ def prepare(
     classes, target = outcome.learn_classes(values, name) if isinstance(values, Factor) else (None, values)
     response = Response(name, response_node.text if response_node else None, constants, classes)
 
-    levels = {name: own.labels[own.is_used] for name, own in columns.factors.items()}
-    refuse_identifiers(levels, len(columns), formula)
-    refuse_numbered_rows(columns, formula)
-    encoding = None if terms is None or is_plain else learn_encoding(terms, columns, weights, coding.levels_as_codes)
-    inputs = learn_inputs(table, names, columns, weights, profile, numbers_used_as_factors(terms, columns.factors))
-    design = Design(inputs, encoding, response)
-    counts = RowCounts(table.n_rows, weightless, table.n_rows - weightless - len(columns))
-    return Training(design, columns, target, weights, counts, set_aside)
+    encoding = None
+    if terms is not None and not is_plain:
+        scope = Scope(columns, {}, weights)
+        terms, variables = with_indicators(
+            terms, learn_variables(terms, scope, handling, coding), patterns, len(columns)
+        )
+        encoding = assemble(terms, variables, scope.constants, len(columns.number_names))
+    as_factors = numbers_used_as_factors(terms, columns.factors, columns.dates)
+    design = Design(learn_inputs(table, names, columns, weights, profile, as_factors), encoding, response)
+    notes = (
+        *screening.notes,
+        *notes,
+        *imputation_notes(patterns),
+        *pooling_notes(encoding.variables if encoding else ()),
+    )
+    return Training(design, columns, target, weights, counts, set_aside, notes)
+
+
+def read_predictors(
+    formula: Formula | None, table: Table, coding: Coding, handling: Handling
+) -> tuple[Terms | None, Sequence[str], Columns, Screening]:
+    """Return the terms, the names of the columns that they read, those columns, and what `.` made of the table."""
+    terms, names = choose_predictors(formula, table, coding)
+    whole = table.whole if isinstance(table, Part) else table
+    if not has_dot(formula) or isinstance(whole, ArrayTable):
+        return terms, names, table.read_as_typed(names), Screening()
+    columns, leaves_out_empty = None, handling.missing == "impute"
+    if isinstance(table, Part):  # every fold must have the same columns, so the whole table decides
+        key = "screening", formula, names_key(names), leaves_out_empty
+        screening = table.cached(key, lambda: screen(whole.read_as_typed(names), formula, leaves_out_empty))
+    else:
+        columns = table.read_as_typed(names)
+        screening = screen(columns, formula, leaves_out_empty)
+    if screening:
+        terms, names = choose_predictors(formula, table, coding, screening)
+    return terms, names, table.read_as_typed(names) if columns is None or screening.left_out else columns, screening
+
+
+def _rows_used(
+    columns: Columns, outcome: Outcome, weights: np.ndarray, handling: Handling, warns: bool
+) -> tuple[np.ndarray, RowCounts, tuple[str, ...]]:
+    """Return the rows that count, how many do not, and a note if many were dropped."""
+    keep = weights > 0
+    n_weighted, notes = int(np.count_nonzero(keep)), tuple[str, ...]()
+    n_used = n_weighted
+    if handling.missing != "raise":
+        has_weight, keep = keep, keep & handling.complete_rows(columns, outcome.complete_rows())
+        n_used = int(np.count_nonzero(keep))
+        if handling.missing == "drop" and n_used < n_weighted:
+            n_missing = {name: len(rows) for name, rows in columns.take(has_weight).missing_rows()}
+            notes = dropped_rows_notes(n_used, n_weighted - n_used, n_missing, warns)
+    if not n_used:
+        raise DataError("No row is left: the response is missing in every one.")
+    return keep, RowCounts(len(keep), len(keep) - n_weighted, n_weighted - n_used), notes
 
 
 def read_weights(sample_weight: Any, n_rows: int, may_all_be_zero: bool = False) -> np.ndarray:
@@ -124,24 +173,31 @@ def columns_read(formula_text: str | None, table: Table, coding: Coding) -> Sequ
     ]
 
 
-def choose_predictors(formula: Formula | None, table: Table, coding: Coding) -> tuple[Terms | None, Sequence[str]]:
-    """The terms, if there is a formula, and the columns that they read, in the table's order."""
+def choose_predictors(
+    formula: Formula | None, table: Table, coding: Coding, screening: Screening | None = None
+) -> tuple[Terms | None, Sequence[str]]:
+    """The terms, unless they are just the table's columns, and the columns that they read, in the table's order."""
+    available = without(table.names, list(screening.left_out)) if screening else table.names
     if formula is None:
-        return None, table.names
+        return screening.with_calendar_terms(main_effects(available), None) if screening else None, available
     require_columns(formula.predictors.names(), table, FormulaError, "The formula uses")
     claimed = smooth_terms.claimed_names(formula.predictors) if coding.takes_smooths else []
     terms = expand(
-        formula.predictors, without(table.names, claimed + (formula.response.names() if formula.response else []))
+        formula.predictors, without(available, claimed + (formula.response.names() if formula.response else []))
     )
     variables = {node for term in terms.terms for node in term}
     if formula.response in variables:
         raise FormulaError(f"{formula.response.text!r} is the response, so it cannot be a predictor too.")
     used = {name for node in variables for name in node.names()}
-    return terms, [name for name in table.names if name in used]
+    return screening.with_calendar_terms(terms, formula) if screening else terms, [
+        name for name in available if name in used
+    ]
 
 
-def numbers_used_as_factors(terms: Terms | None, factor_names: Collection[str]) -> list[str]:
+def numbers_used_as_factors(terms: Terms | None, factor_names: Collection[str], dates: Collection[str]) -> list[str]:
+    """A date stays a number to plots if only a part of it is a factor, as in factor(month(date))."""
     variables = dict.fromkeys(node for term in (terms.terms if terms else ()) for node in term)
     variables = dict.fromkeys(node.operands[0] if smooth_terms.is_carrier(node) else node for node in variables)
-    names = (name for node in variables if node.kind == "call" and node.value == "factor" for name in node.names())
+    calls = (node for node in variables if node.kind == "call" and node.value == "factor")
+    names = (name for call in calls for name in call.names() if name not in dates or call.operands[0].kind == "name")
     return [name for name in dict.fromkeys(names) if name not in factor_names]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from islay.data.columns import Columns, Factor, Values, infinite_error, is_missing, level_text, missing_error
+from islay.data.columns import Columns, Factor, Faults, Values, is_missing, level_text
 from islay.data.table import Table
 from islay.data.vectors import Vector
 from islay.design.call import Constants, Scope
 from islay.design.expressions import evaluate
 from islay.design.inputs import require_columns
-from islay.errors import DataError, FormulaError, listing
+from islay.errors import DataError, FormulaError, OptionError, listing
 from islay.formula.grammar import parse_expression
 from islay.formula.syntax import Node
 from islay.results.records import require
@@ -56,6 +56,14 @@ class Classes:
             unseen = observed[places < 0].without_unused().levels
             raise DataError(f"The response has a class that the model has not seen: {listing(unseen)}.")
         return places
+
+    def positive_index(self, positive: Any) -> int | None:
+        """Return the index of the positive class. Two classes have a default: the later in a categorical's order."""
+        if positive is None:
+            return self.display_order[1] if len(self) == 2 else None
+        if (index := int(self.places_of_keys([positive])[0])) < 0:
+            raise OptionError(f"positive must name one of the classes {listing(self.names)}, not {positive!r}.")
+        return index
 
     def places_of_keys(self, keys: Iterable[Any]) -> np.ndarray:
         """Where an option's keys stand among the classes, or -1."""
@@ -121,30 +129,39 @@ class Outcome:
     @staticmethod
     def _numbers(vector: Vector) -> np.ndarray:
         try:
-            return vector.numbers()
+            date_type = vector.date_type() if vector.is_date else None
+            return vector.days(date_type) if date_type and date_type.is_duration else vector.numbers()
         except DataError as error:
             raise DataError(f"{error} A regression needs a numeric response; classes need a classifier.") from None
 
     def complete_rows(self) -> np.ndarray:
         return self.columns.complete_rows() if self.vector is None else ~is_missing(self.values)
 
-    def take(self, keep: np.ndarray, remedy: str, constants: Constants, weights: np.ndarray | None = None) -> Values:
-        """The response on the kept rows; `weights` are given when those are the training rows."""
+    def faults(self, keep: np.ndarray) -> Faults:
+        """Find the missing and infinite values of the kept rows."""
         if self.vector is None:
-            return self._evaluated(self.columns.take(keep), remedy, constants, weights)
-        values = self.values if keep.all() else self.values[keep]
-        if (missing := is_missing(values)).any():
-            raise missing_error(self.vector.subject, np.flatnonzero(keep)[missing], remedy)
+            return self.columns.take(keep).faults()
+        values, subject = self.values, self.vector.subject
+        is_infinite = np.zeros(0, bool)
         distinct = values.labels if isinstance(values, Factor) else values
         if distinct.dtype.kind == "f" and np.isinf(distinct).any():
-            infinite = np.isinf(distinct)[values.codes] if isinstance(values, Factor) else np.isinf(distinct)
-            if infinite.any():
-                raise infinite_error(self.vector.subject, np.flatnonzero(keep)[infinite])
-        return values
+            is_infinite = (
+                np.append(np.isinf(distinct), False)[values.codes] if isinstance(values, Factor) else np.isinf(values)
+            )
+        masks = is_missing(values), is_infinite
+        return Faults(
+            *({subject: np.flatnonzero(mask & keep)} if mask.any() and (mask & keep).any() else {} for mask in masks)
+        )
 
-    def _evaluated(self, columns: Columns, remedy: str, constants: Constants, weights: np.ndarray | None) -> Values:
+    def take(self, keep: np.ndarray, remedy: str, constants: Constants, weights: np.ndarray | None = None) -> Values:
+        """The response on the kept rows; `weights` are given when those are the training rows."""
+        self.faults(keep).refuse(remedy)
+        if self.vector is None:
+            return self._evaluated(self.columns.take(keep), constants, weights)
+        return self.values if keep.all() else self.values[keep]
+
+    def _evaluated(self, columns: Columns, constants: Constants, weights: np.ndarray | None) -> Values:
         assert self.node is not None
-        columns.require_usable(remedy)
         values = evaluate(self.node, Scope(columns, constants, weights))
         if isinstance(values, np.ndarray) and values.ndim > 1:
             raise FormulaError(f"The response {self.node.text!r} has several columns. It must have one.")

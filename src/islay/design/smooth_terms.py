@@ -87,4 +87,4 @@ def has_many_values(columns: Columns, name: str) -> bool:
     if not isinstance(values, np.ndarray):
         return False
     enough = FEWEST_VALUES_TO_SMOOTH
-    return len(set(values[: 5 * enough].tolist())) >= enough or len(np.unique(values)) >= enough
+    return any(len(np.unique(some[~np.isnan(some)])) >= enough for some in (values[: 5 * enough], values))

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from islay.data.columns import Columns, Factor, Values
+from islay.data.dates import DateType
 from islay.data.partitions import Partition
 from islay.data.table import Table
 from islay.design.basis_terms import bases_in
 from islay.design.call import Call, Constants, Scope
-from islay.design.expressions import evaluate
+from islay.design.expressions import evaluate, is_indicator
+from islay.design.handling import REMEDY, Handling
+from islay.design.imputation import MissingPattern
 from islay.design.preparing import read_weights
 from islay.design.response import MOST_CLASSES, Outcome
 from islay.design.sketches import Distinct, Levels, Moments, Quantiles
-from islay.design.training import REMEDY
 from islay.errors import FormulaError
 from islay.formula.syntax import Node
 
@@ -28,6 +30,7 @@ class Used(NamedTuple):
     outcome: Outcome
     keep: np.ndarray
     weightless: int
+    n_dropped: dict[str, int]  # the missing values of each column, where they leave rows out
 
     def response(self, constants: Constants) -> Values:
         return self.outcome.take(self.keep, REMEDY, constants)
@@ -39,19 +42,23 @@ class Reader:
     factors: Sequence[str]
     response: Node | None
     classify: bool
-    drop_missing: bool
+    handling: Handling
+    dates: dict[str, DateType]
 
     def read(self, part: Partition) -> Used:
         outcome, columns = (
             Outcome(self.response, part.table, part.y, self.classify),
-            part.table.read(self.numbers, self.factors),
+            part.table.read(self.numbers, self.factors, self.dates),
         )
+        columns = replace(columns, may_miss=self.handling.missing == "impute")
         weights = read_weights(part.sample_weight, part.table.n_rows, may_all_be_zero=True)
         keep = weights > 0
         weightless = int(np.count_nonzero(~keep))
-        if self.drop_missing:
-            keep &= columns.complete_rows() & outcome.complete_rows()
-        return Used(columns.take(keep), weights if keep.all() else weights[keep], outcome, keep, weightless)
+        n_dropped = {}
+        if self.handling.missing == "drop":
+            n_dropped = {name: len(rows) for name, rows in columns.take(keep).missing_rows()}
+        keep &= self.handling.complete_rows(columns, outcome.complete_rows())
+        return Used(columns.take(keep), weights if keep.all() else weights[keep], outcome, keep, weightless, n_dropped)
 
 
 @dataclass(frozen=True)
@@ -61,9 +68,11 @@ class Extent:
     low: np.ndarray
     high: np.ndarray
     sums: np.ndarray
+    weights: np.ndarray  # of the rows in which each is known
 
     def __add__(self, other: "Extent") -> "Extent":
-        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.sums + other.sums)
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Extent(low, high, self.sums + other.sums, self.weights + other.weights)
 
 
 @dataclass(frozen=True)
@@ -108,27 +117,47 @@ class Survey:
     def __call__(self, part: Partition) -> Findings:
         used = self.reader.read(part)
         sizes = np.array([[part.place, part.table.n_rows, len(used.columns), used.weightless]])
+        found: dict[Any, Any] = {("dropped", name): count for name, count in used.n_dropped.items()}
         if not len(used.columns):
-            return Findings(sizes, {})
-        used.columns.require_usable(REMEDY)
-        scope, weights, found = Scope(used.columns, self.constants), used.weights, dict[Any, Any]()
+            return Findings(sizes, found)
+        (used.columns.faults() | used.outcome.faults(used.keep)).refuse(REMEDY)
         for call in self.learning:
-            is_own = set(call.names()) <= {*self.reader.numbers, *self.reader.factors}
-            x = _numbers(
-                call,
-                learned_from(call),
-                scope if is_own else Scope(used.outcome.columns.take(used.keep), self.constants),
+            is_predictor = set(call.names()) <= {*self.reader.numbers, *self.reader.factors}
+            scope, weights = self._known(
+                call, used.columns if is_predictor else used.outcome.columns.take(used.keep), used
             )
-            found["learning", call] = (Moments if call.value == "scale" else Quantiles).of(x, weights)
-        for node in self.variables:
+            if len(weights):
+                x = _numbers(call, learned_from(call), scope)
+                found["learning", call] = (Moments if call.value == "scale" else Quantiles).of(x, weights)
+        for node in (node for node in self.variables if not is_indicator(node)):
+            scope, weights = self._known(node, used.columns, used)
+            if not len(weights):
+                continue
             if isinstance(values := evaluate(node, scope), Factor):
                 found["levels", node] = Levels.of(node.label, values, _order(node, values, part.table), weights)
             elif values.ndim > 1:
                 found["basis", node] = Quantiles.of(np.array([values.shape[1]]), np.ones(1))
         for node in self.smoothed:
-            if not isinstance(values := evaluate(node, scope), Factor):
+            scope, weights = self._known(node, used.columns, used)
+            if len(weights) and not isinstance(values := evaluate(node, scope), Factor):
                 found["distinct", node] = Distinct.of(values)
-        return Findings(sizes, found | (self._response(used) if self.wants_response else {}))
+        if self.wants_response:
+            found |= self._response(used) | (self._for_imputation(used, part.place) if used.columns.may_miss else {})
+        return Findings(sizes, found)
+
+    def _known(self, node: Node, columns: Columns, used: Used) -> tuple[Scope, np.ndarray]:
+        """Return the rows in which an expression's columns are known, and their weights."""
+        rows, known = columns.where_known(node.names())
+        return Scope(rows, self.constants), used.weights if known is None else used.weights[known]
+
+    def _for_imputation(self, used: Used, partition: int) -> dict[Any, Any]:
+        patterns = MissingPattern.by_column(used.columns, partition)
+        found: dict[Any, Any] = {("missing", name): pattern for name, pattern in patterns.items()}
+        for name in self.reader.numbers:
+            values = np.asarray(used.columns[name])
+            if (is_known := ~np.isnan(values)).any():
+                found["median", name] = Quantiles.of(values[is_known], used.weights[is_known])
+        return found
 
     def _response(self, used: Used) -> dict[str, Any]:
         y, weights, places = used.response(self.constants), used.weights, used.columns.positions
@@ -140,9 +169,16 @@ class Survey:
             factor, order = Factor(np.zeros(len(y), np.intp), np.zeros(1)), None
         columns = [np.asarray(used.columns[name]) for name in self.reader.numbers]
         with np.errstate(over="ignore", invalid="ignore"):
-            low, high, sums = np.array([(x.min(), x.max(), weights @ x) for x in (*columns, weights, y)]).T
+            extent = Extent(*np.array([_extent_of(x, weights) for x in (*columns, weights, y)]).T)
         response = Levels.of("the response", factor, order, weights, weights * y, weights * places, y * places, y)
-        return {"extent": Extent(low, high, sums), "response": response}
+        return {"extent": extent, "response": response}
+
+
+def _extent_of(x: np.ndarray, weights: np.ndarray) -> tuple[float, float, float, float]:
+    if np.isnan(low := x.min()):
+        x, weights = x[~np.isnan(x)], weights[~np.isnan(x)]
+        low = x.min(initial=np.inf)
+    return low, x.max(initial=-np.inf), weights @ x, weights.sum()
 
 
 def _numbers(call: Node, node: Node, scope: Scope) -> np.ndarray:

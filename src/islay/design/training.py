@@ -11,13 +11,13 @@ from islay.data.columns import Columns, Matrix, rows_text
 from islay.design.call import Scope
 from islay.design.design import Design
 from islay.design.expressions import evaluate
+from islay.design.handling import REMEDY
 from islay.design.response import Classes
 from islay.design.rows import Block, Rows, RowsInMemory
 from islay.formula.syntax import Node
 from islay.results.records import require
 from islay.runtime.job import Job, slices
 
-REMEDY = "Fill them in, or leave out incomplete rows with missing='drop' (--missing drop)."
 _MOST_KEPT_VALUES = 1 << 22
 _SPARSE_BLOCK_VALUES = 1 << 17
 
@@ -151,7 +151,8 @@ class Training(Streaming):
         return float(self.weights @ function(self.y))
 
     def distinct(self, node: Node) -> np.ndarray:
-        values = evaluate(node, Scope(self.columns, self.design.encoding.constants if self.design.encoding else {}))
+        known = self.columns.where_known(node.names())[0]
+        values = evaluate(node, Scope(known, self.design.encoding.constants if self.design.encoding else {}))
         ordered = np.sort(np.asarray(values), axis=None)
         is_new = ordered[1:] != ordered[:-1]
         return ordered if is_new.all() else ordered[np.append(True, is_new)]

@@ -56,6 +56,9 @@ class _Discriminant(ScoringClassifier[Gaussians]):
         priors: Sequence[float] | Mapping[Any, float] | None = None,
         shrinkage: float | str | None = None,
         missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -70,7 +73,7 @@ class _Discriminant(ScoringClassifier[Gaussians]):
         shrinkage = None if isinstance(self.shrinkage, str) else float(self.shrinkage or 0)
         moments = class_moments(training.rows(job), totals, self._is_pooled)
         names = (training.classes.names, design.column_names())
-        return fit_gaussians(moments, totals, priors / priors.sum(), shrinkage, names)
+        return fit_gaussians(moments, totals, priors / priors.sum(), shrinkage, names, design.imputed_columns())
 
     def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
         return {"shrinkage": [0.0, 0.01, 0.1, 0.3, 0.7]}
@@ -163,7 +166,10 @@ class LDA(TransformerMixin, _Discriminant):
         By default each class's share of the rows.
     shrinkage : float from 0 to 1, or "auto", optional
         How far to move the covariance towards its diagonal, which keeps it usable for p near or above n.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
 
     Examples
@@ -215,7 +221,8 @@ class QDA(_Discriminant):
 
     Parameters
     ----------
-    formula, priors, shrinkage, missing, n_jobs
+    formula, priors, shrinkage
+    missing, unseen, max_levels, positive, n_jobs
         As for `LDA`. "auto" chooses a shrinkage for each class.
 
     Examples

@@ -13,9 +13,18 @@ _REMEDY = "Leave those columns out, or use shrinkage='auto' (--set shrinkage=aut
 
 
 def fit_gaussians(
-    moments: Moments, totals: np.ndarray, priors: np.ndarray, shrinkage: float | None, names: tuple[Sequence[str], ...]
+    moments: Moments,
+    totals: np.ndarray,
+    priors: np.ndarray,
+    shrinkage: float | None,
+    names: tuple[Sequence[str], ...],
+    is_marker: np.ndarray,
 ) -> Gaussians:
-    """A `shrinkage` of None is chosen from the data. `names` are the classes' and the columns'."""
+    """A `shrinkage` of None is chosen from the data. `names` are the classes' and the columns'.
+
+    `is_marker` is true for the columns that mark missing values. The user did not choose those, and a class often has
+    no missing value. So where they make a covariance singular, the target of shrinkage is added to their variances.
+    """
     is_pooled = len(moments.triangles) == 1
     dfs = degrees_of_freedom(totals, is_pooled)
     if totals.sum() <= len(totals):
@@ -33,7 +42,12 @@ def fit_gaussians(
         if share:
             estimate = factor.merge_factors(np.sqrt(1 - share) * estimate, np.diag(np.sqrt(share) * deviations[group]))
         elif df <= 0 or len(kept := factor.drop_aliased(scatter, offsets)[0]) < len(offsets):
-            raise _singular(None if is_pooled else group, totals, scatter, offsets, kept if df > 0 else [], names)
+            if df > 0 and is_marker.any():
+                estimate = factor.merge_factors(estimate, np.diag(is_marker * deviations[group]))
+                scatter = estimate * np.sqrt(df)
+                kept = factor.drop_aliased(scatter, offsets)[0]
+            if df <= 0 or len(kept) < len(offsets):
+                raise _singular(None if is_pooled else group, totals, scatter, offsets, kept if df > 0 else [], names)
         triangles.append(estimate)
         shrinkages.append(share)
     return Gaussians(totals, priors, moments.means, np.array(triangles), np.array(shrinkages, float), deviations)

@@ -35,7 +35,8 @@ def classes(view: View, fit: Gaussians, kind: str) -> Densities | Regions:
     padding = 0.03 * np.ptp(reach, axis=0)
     grids = np.linspace(reach.min(axis=0) - padding, reach.max(axis=0) + padding, 200 if len(labels) == 2 else 800).T
     axes = tuple(
-        Axis(label, grids[i], None, None if points is None else points[:, i]) for i, label in enumerate(labels)
+        Axis(label, grids[i], None, None if points is None else points[:, i], design.inputs.is_date(label))
+        for i, label in enumerate(labels)
     )
     frame = Frame(f"{design.response.name}: {kind}", note, design.response.name, axes, view.outcomes, None)
     mesh = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)

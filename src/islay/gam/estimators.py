@@ -39,7 +39,9 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         How the lambdas are chosen. The last two are for the Gaussian family.
     select : bool, default False
         Whether a smooth's straight part is penalised too, so that it can shrink to nothing.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
     n_jobs : int, optional
 
     Examples
@@ -65,6 +67,8 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         method: str = "reml",
         select: bool = False,
         missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -140,7 +144,10 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
         ten or more different values is smooth.
     select : bool, default False
         Whether a smooth's straight part is penalised too, so that it can shrink to nothing.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
 
     Examples
@@ -153,7 +160,15 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
     """
 
     def __init__(
-        self, formula: str | None = None, *, select: bool = False, missing: str = "raise", n_jobs: int | None = None
+        self,
+        formula: str | None = None,
+        *,
+        select: bool = False,
+        missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        positive: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from islay.base.view import View
+from islay.design.functions import INDICATOR
 from islay.errors import DataError, OptionError, counted, listing
 from islay.gam.contributions import Share, average_row, isolated, shares_of, values_and_errors
 from islay.gam.records import AdditiveFit
@@ -27,6 +28,7 @@ class TermPlots:
     def panels(self) -> Panels:
         view, labels = self.view, self._labels()
         shares = [own for own in shares_of(view.design, self.fit) if view.chosen is None or view.chosen[0] in own.names]
+        shares = [own for own in shares if not own.label.startswith(f"{INDICATOR}(")]  # no axis shows a missing value
         drawable = [share for share in shares if len(share.names) <= 2][: max(_MOST_PANELS // len(labels), 1)]
         if not drawable:
             raise DataError("The model has no term of one or two columns to draw.")

@@ -107,8 +107,14 @@ class AdditiveFit:
 
     def eta(self, X: np.ndarray) -> np.ndarray:
         """Equations x encoded rows."""
-        eta = self._compact.evaluate(X, _NO_PLAIN, self._thetas)
-        eta += self._plain(X).times(self.predictor.theta[:, : self.first_smooth])
+        by_columns = [
+            smooth.by for smooth in self.structure.smooths if smooth.by is not None and smooth.shares is not None
+        ]
+        if by_columns and np.isnan(X[:, by_columns]).any():  # the compiled loop takes one curve for each row
+            eta = self.predictor.theta @ self.design(X).T
+        else:
+            eta = self._compact.evaluate(X, _NO_PLAIN, self._thetas)
+            eta += self._plain(X).times(self.predictor.theta[:, : self.first_smooth])
         return eta + self.structure.offset(X) if self.structure.offsets else eta
 
     def design(self, X: np.ndarray) -> np.ndarray:
@@ -116,7 +122,7 @@ class AdditiveFit:
         parts = [self._plain(X).full().T]
         for smooth, shapes in zip(self.structure.smooths, self.shapes, strict=True):
             own = Compact([smooth.alone()], 0).evaluate(X, _NO_PLAIN, shapes.functions.T)
-            parts += [own] if smooth.by is None else [own * (X[:, smooth.by] == k) for k in range(smooth.copies)]
+            parts += [own] if smooth.by is None else [own * weights for weights in smooth.level_weights(X)]
         return np.concatenate(parts).T
 
     @property

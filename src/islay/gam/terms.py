@@ -16,7 +16,7 @@ from islay.design.smooth_terms import arguments, carrier, is_carrier
 from islay.design.training import Streaming
 from islay.errors import DataError, FormulaError
 from islay.formula.syntax import Node
-from islay.results.records import Floats, require
+from islay.results.records import Floats, require, stored
 from islay.runtime.job import Job
 
 MOST_KNOTS = 2000
@@ -35,7 +35,10 @@ class Margin:
 
 @dataclass(frozen=True)
 class Smooth:
-    """With `by`, the place of a factor's codes, there is a curve for each level."""
+    """With `by`, the place of a factor's codes, there is a curve for each level.
+
+    A row of the average level has a code of NaN, and gets the mean of the curves, weighted by the levels' `shares`.
+    """
 
     label: str
     margins: tuple[Margin, ...]
@@ -43,6 +46,7 @@ class Smooth:
     by_name: str
     levels: tuple[str, ...]
     df: float | None
+    shares: Floats | None = stored(default=None)
 
     def check(self, design: Design, first_carrier: int) -> None:
         levels = design.column_levels()
@@ -51,6 +55,7 @@ class Smooth:
             require(first_carrier <= margin.column < design.width and levels[margin.column] is None, "smooth")
             knots = margin.knots
             require(knots.ndim == 1 and 2 <= len(knots) <= MOST_KNOTS and (np.diff(knots) > 0).all(), "list of knots")
+        require(self.shares is None or self.shares.shape == (len(self.levels),), "smooth")
         if self.by is None:
             require(not self.levels, "smooth")
         else:
@@ -58,7 +63,13 @@ class Smooth:
 
     def alone(self) -> "Smooth":
         """One curve for every row."""
-        return replace(self, by=None, levels=())
+        return replace(self, by=None, levels=(), shares=None)
+
+    def level_weights(self, X: np.ndarray) -> np.ndarray:
+        """Levels x encoded rows: how much each level's curve counts."""
+        codes = X[:, self.by]
+        is_level = codes == np.arange(self.copies)[:, None]
+        return is_level if self.shares is None else np.where(np.isnan(codes), self.shares[:, None], is_level)
 
     @property
     def copies(self) -> int:
@@ -148,9 +159,11 @@ class _Reader:
         if by is not None and self.levels[by] is None:
             raise call.misuse(f"needs by to be a factor. If its values are levels, write by=factor({given['by'].text})")
         label = f"{call.node.value}({', '.join(node.label for node in nodes)})"
-        return Smooth(
-            label, margins, by, "" if by is None else given["by"].label, () if by is None else self.levels[by] or (), df
-        )
+        if by is None:
+            return Smooth(label, margins, None, "", (), df)
+        assert self.training.design.encoding is not None
+        shares = next(own.shares for own in self.training.design.encoding.variables if own.node == carrier(given["by"]))
+        return Smooth(label, margins, by, given["by"].label, self.levels[by] or (), df, shares)
 
     def _margin(self, call: Call, node: Node, size: Any, usual: int, kind: Any, chosen: dict[str, Any]) -> Margin:
         if kind not in (None, "cr", "cc"):

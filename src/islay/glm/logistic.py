@@ -1,6 +1,7 @@
 """Binary and multinomial logistic regression, plain, with a ridge, or by Firth's method."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -13,10 +14,12 @@ from islay.glm.newton import Outcome, Plan, Point
 from islay.glm.objective import Objective, each_equation, with_ridge
 from islay.glm.predictor import Predictor
 from islay.glm.separation import open_directions
+from islay.results.records import stored
 
 MOST_COEFFICIENTS = 10_000
 _CHEAP_HESSIAN = 3e6  # products
 _MOST_ROUNDS = 5
+_FIRM_SHARE = 1e-5  # of the rows' weight: the least information in any direction at a clear maximum
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,28 @@ class Logistic:
     parameters: float  # effective, under a ridge
     steps: int
     converged: bool
+    fell_back_on_firth: bool = stored(default=False)
 
 
-def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridge: float, is_firth: bool) -> Logistic:
+def fit_logistic(
+    rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridge: float, firth: bool | str
+) -> Logistic:
+    """With `firth` "auto", Firth's method is used only if the likelihood has no clear maximum."""
+    try:
+        return _fit(
+            rows, has_intercept, class_totals, ridge, firth is True, stops_if_flat=firth == "auto" and not ridge
+        )
+    except _FlatLikelihoodError:
+        return replace(_fit(rows, has_intercept, class_totals, 0.0, True, False), fell_back_on_firth=True)
+
+
+class _FlatLikelihoodError(Exception):
+    """The classes are separated, or nearly so."""
+
+
+def _fit(
+    rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridge: float, is_firth: bool, stops_if_flat: bool
+) -> Logistic:
     equations, size, total = len(class_totals) - 1, rows.width + has_intercept, float(class_totals.sum())
     if equations * size > MOST_COEFFICIENTS:
         raise DataError(
@@ -50,7 +72,7 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
         # With no slopes every row has the same probabilities, so the Hessian needs no pass.
         shares = (class_totals / total if has_intercept else np.full(equations + 1, 1 / (equations + 1)))[1:]
         guess = np.kron(np.diag(shares) - np.outer(shares, shares), total * np.eye(len(kept)))
-    model, (point, steps, converged), loose = _maximise(model, start, guess)
+    model, (point, steps, converged), loose = _maximise(model, start, guess, stops_if_flat)
 
     root = each_equation(model.whitening, _covariance_root(model, point, loose), equations)
     aliased = np.delete(np.arange(size), kept)
@@ -64,7 +86,9 @@ def fit_logistic(rows: Rows, has_intercept: bool, class_totals: np.ndarray, ridg
     return Logistic(predictor, max(2 * float(loss), 0.0), parameters, steps, bool(converged))
 
 
-def _maximise(model: Objective, start: np.ndarray, guess: np.ndarray | None) -> tuple[Objective, Outcome, np.ndarray]:
+def _maximise(
+    model: Objective, start: np.ndarray, guess: np.ndarray | None, stops_if_flat: bool
+) -> tuple[Objective, Outcome, np.ndarray]:
     """Also returns the last coordinates, and the directions of theta that separation leaves open."""
     rows, size = model.rows, model.equations * len(model.whitening)
     is_plain, steps = not (model.ridge or model.is_firth), 0
@@ -75,14 +99,18 @@ def _maximise(model: Objective, start: np.ndarray, guess: np.ndarray | None) -> 
     scale = max(min(model.total, 1e5 * rows.lightest), 1e-11 * model.total)
     plan, loose = Plan(scale, patience, model.is_firth, low_enough=all_right / 1e3), None
     for _ in range(_MOST_ROUNDS):
-        point, taken, converged = newton.minimise(model.evaluate, start, plan, guess)
+        point, taken, converged = newton.minimise(
+            partial(_unless_flat, model) if stops_if_flat else model.evaluate, start, plan, guess
+        )
         steps += taken
+        if stops_if_flat and not (converged and point.loss >= all_right and _is_firm(point, _FIRM_SHARE * model.total)):
+            raise _FlatLikelihoodError
         if point.loss < all_right and point.at.any():
             while point.loss > 1e-10 * all_right and np.abs(point.at).max() < 1e100:
                 point = model.evaluate(4 * point.at, False)
             everything = each_equation(np.eye(len(model.whitening))[:, model.kept], np.eye(start.size), model.equations)
             return model, Outcome(point, steps, True), everything
-        if converged and _is_firm(point, 1e-5 * model.total):
+        if converged and _is_firm(point, _FIRM_SHARE * model.total):
             break
         if loose is None and is_plain:
             loose = open_directions(rows, model.centred, model.own_theta(point.at), model.kept)
@@ -95,6 +123,15 @@ def _maximise(model: Objective, start: np.ndarray, guess: np.ndarray | None) -> 
     else:
         point = model.evaluate(start, True)
     return model, Outcome(point, steps, converged), np.empty((size, 0)) if loose is None else loose
+
+
+def _unless_flat(model: Objective, gamma: np.ndarray, with_hessian: bool) -> Point:
+    """Under separation the information in some direction only falls, so there is no need to wait for convergence."""
+    point = model.evaluate(gamma, with_hessian)
+    is_near_an_optimum = point.loss < model.total * np.log(model.equations + 1)  # and not a step that overshot
+    if point.hessian is not None and is_near_an_optimum and not _is_firm(point, _FIRM_SHARE * model.total):
+        raise _FlatLikelihoodError
+    return point
 
 
 def _is_firm(point: Point, least: float) -> bool:

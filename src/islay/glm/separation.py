@@ -13,7 +13,7 @@ from islay.design.rows import Block, Rows
 from islay.glm import factor
 from islay.glm.factor import Augmented
 from islay.glm.likelihood import log_chances
-from islay.runtime.job import slices
+from islay.runtime.job import Job, slices
 
 _DECIDED = np.log(1e-4)
 _FEW_CONTESTS = 4000  # with no more, every one is examined
@@ -49,7 +49,9 @@ def open_directions(
         def still_open(moved: list[np.ndarray]) -> np.ndarray:
             matrix = np.vstack([np.empty((0, free.shape[1])), *moved])
             guess = np.linalg.lstsq(free, theta.ravel()[places])[0]
-            return factor.null_space(factor.qr_factor(matrix[~_winnable(matrix, guess)]), np.zeros(free.shape[1]))
+            return factor.null_space(
+                factor.qr_factor(matrix[~_winnable(matrix, guess, rows.job)]), np.zeros(free.shape[1])
+            )
 
         free = free @ rows.fold(
             lambda block: contests(block, True, lambda matrix: _moved(matrix, free)), finish=still_open
@@ -66,7 +68,7 @@ def _moved(contests: np.ndarray, free: np.ndarray) -> np.ndarray:
     return moved[moved.any(axis=1)]
 
 
-def _winnable(contests: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _winnable(contests: np.ndarray, guess: np.ndarray, job: Job) -> np.ndarray:
     """Which contests some direction wins while it loses none. The fit's own direction often shows that all are."""
     leads = contests @ guess
     if (leads > 1e-9 * (np.abs(contests) @ np.abs(guess))).all():
@@ -80,7 +82,9 @@ def _winnable(contests: np.ndarray, guess: np.ndarray) -> np.ndarray:
     # Maximise the sum of t, with 0 <= t <= min(1, lead). A direction can be scaled up, so each t ends at 0 or 1.
     constraints = sparse.hstack([sparse.csr_array(-scaled[hardest]), sparse.eye_array(count)])
     bounds = [(None, None)] * columns + [(0, 1)] * count
-    found = optimize.linprog(np.r_[np.zeros(columns), -np.ones(count)], constraints, np.zeros(count), bounds=bounds)
+    costs, limit = np.r_[np.zeros(columns), -np.ones(count)], {"time_limit": job.seconds_left}
+    found = optimize.linprog(costs, constraints, np.zeros(count), bounds=bounds, options=limit)
+    job.report()
     if found.x is None:
         return np.zeros(len(contests), bool)
     is_won = scaled @ found.x[:columns] > 1e-6

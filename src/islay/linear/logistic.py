@@ -40,9 +40,13 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         Such as ``"default ~ balance + student"``. Without one, every column is a predictor.
     alpha : float, default 0
         Subtracts ``alpha * |b|^2 / 2`` from the log likelihood: scikit-learn's 1 / C, on the columns as given.
-    firth : bool, default False
-        Whether to add half the log determinant of the information, which keeps every estimate finite.
-    missing : "raise" or "drop", default "raise"
+    firth : bool or "auto", default False
+        Whether to add half the log determinant of the information, which keeps every estimate finite. "auto" does so
+        only if the classes are separated, or nearly so.
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
 
     Examples
@@ -54,27 +58,37 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
     """
 
     _solution_type = LogisticFit
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {"alpha": options.NOT_NEGATIVE, "firth": options.TRUTH}
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "alpha": options.NOT_NEGATIVE,
+        "firth": options.TRUTH | options.one_of("auto"),
+    }
     alpha: float
-    firth: bool
+    firth: bool | str
 
     def __init__(
         self,
         formula: str | None = None,
         *,
         alpha: float = 0.0,
-        firth: bool = False,
+        firth: bool | str = False,
         missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
 
+    @property
+    def _firth(self) -> bool | str:
+        return self.firth if isinstance(self.firth, str) else bool(self.firth)
+
     def _solve(self, training: Streaming, job: Job) -> LogisticFit:
-        if self.alpha and self.firth:
+        if self.alpha and self._firth is True:
             raise OptionError("Give alpha or firth, not both: each is a remedy for separation by itself.")
         rows, design = training.rows(job), training.design
         totals = training.class_totals
-        fit = fit_logistic(rows, design.has_intercept, totals, float(self.alpha), bool(self.firth))
+        fit = fit_logistic(rows, design.has_intercept, totals, float(self.alpha), self._firth)
         causes: tuple[str, ...] = ()
         if fit.predictor.loose.size:
             causes = find_causes(
@@ -88,7 +102,7 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         return solution
 
     def _usual_grid(self, training: Training, width: int, rows: float) -> options.Choices:
-        return {} if self.firth else {"alpha": [0.0, 0.01, 0.1, 1.0, 10.0, 100.0]}
+        return {} if self._firth is True else {"alpha": [0.0, 0.01, 0.1, 1.0, 10.0, 100.0]}
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return scores_against_first(self._predictor.values(X))
@@ -117,7 +131,7 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
 
     @property
     def _standing(self) -> Standing:
-        if self._fitted.options["alpha"] or self._fitted.options["firth"]:
+        if self._fitted.options["alpha"] or report.uses_firth(self._fitted):
             raise OptionError("anova's tests hold for plain likelihood fits only. Fit again without alpha or firth.")
         return Standing("binomial" if len(self._classes) == 2 else "multinomial", self.df_residual_, None)
 

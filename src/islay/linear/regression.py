@@ -35,7 +35,9 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
     ----------
     formula : str, optional
         Such as ``"wage ~ ns(age, df=4) + education"``. Without one, every column is a predictor.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
     n_jobs : int, optional
 
     Examples
@@ -48,7 +50,15 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
 
     _solution_type = LinearFit
 
-    def __init__(self, formula: str | None = None, *, missing: str = "raise", n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
         self._keep_options(locals())
 
     def _solve(self, training: Streaming, job: Job) -> LinearFit:

@@ -44,6 +44,11 @@ def linear_summary(fitted: Fitted[LinearFit], coefficients: Coefficients) -> Sum
     return Summary("Linear regression", facts, (coefficients.table(),), tuple(notes))
 
 
+def uses_firth(fitted: Fitted[LogisticFit]) -> bool:
+    asked = fitted.options["firth"]
+    return fitted.solution.fit.fell_back_on_firth if asked == "auto" else bool(asked)
+
+
 def logistic_summary(fitted: Fitted[LogisticFit], coefficients: Coefficients) -> Summary:
     fit, options, classes = fitted.solution, fitted.options, fitted.design.response.classes
     assert classes is not None
@@ -51,7 +56,7 @@ def logistic_summary(fitted: Fitted[LogisticFit], coefficients: Coefficients) ->
         "Modelled class": classes.names[1] if len(classes) == 2 else None,
         "Baseline class": classes.names[0],
         "Penalty": "Firth's"
-        if options["firth"]
+        if uses_firth(fitted)
         else f"ridge, alpha = {options['alpha']:g}"
         if options["alpha"]
         else None,
@@ -65,6 +70,8 @@ def logistic_summary(fitted: Fitted[LogisticFit], coefficients: Coefficients) ->
     notes = ["Tests are Wald z tests, and intervals are 95%.", *coefficients.aliased_notes()]
     if options["alpha"]:
         notes[0] = "A ridge biases the estimates, so they have no standard errors or tests."
+    if fit.fit.fell_back_on_firth:
+        notes.append("The classes are separated, or nearly so. Firth's penalty keeps the estimates finite.")
     if fit.is_separated:
         notes.append(separation_words(fitted.design, fit))
     if not fit.fit.converged:

@@ -39,18 +39,6 @@ class _Neighbors(Estimator[Memory]):
     weights: str
     standardize: bool
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        n_neighbors: int | str = 5,
-        weights: str = "uniform",
-        standardize: bool = True,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_options(locals())
-
     def _solve(self, training: Training, job: Job) -> Memory:
         design, weights, total = training.design, training.weights, training.weights.sum() * (1 + 1e-12)
         if len(weights) * design.width > MOST_VALUES:
@@ -177,7 +165,10 @@ class KNNClassifier(Classifier[Memory], _Neighbors):
         "distance" gives each neighbour a say of 1 / distance.
     standardize : bool, default True
         Whether to give each column standard deviation 1 first; scikit-learn and R's knn do not.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
 
     Examples
@@ -186,6 +177,21 @@ class KNNClassifier(Classifier[Memory], _Neighbors):
     >>> islay.KNNClassifier(n_neighbors=1).fit([[2], [6]], ["a", "b"]).predict_proba([[3], [4]]).tolist()
     [[1.0, 0.0], [0.5, 0.5]]
     """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        n_neighbors: int | str = 5,
+        weights: str = "uniform",
+        standardize: bool = True,
+        missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        positive: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_options(locals())
 
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._ballots(self._queries(columns), lambda ballot: ballot.decisions[:, 0].astype(np.intp))
@@ -205,7 +211,8 @@ class KNNRegressor(Regressor[Memory], _Neighbors):
 
     Parameters
     ----------
-    formula, n_neighbors, weights, standardize, missing, n_jobs
+    formula, n_neighbors, weights, standardize
+    missing, unseen, max_levels, n_jobs
         As for `KNNClassifier`.
 
     Examples
@@ -214,6 +221,20 @@ class KNNRegressor(Regressor[Memory], _Neighbors):
     >>> islay.KNNRegressor(n_neighbors=2).fit([[1], [2], [9]], [10, 20, 90]).predict([[0]]).tolist()
     [15.0]
     """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        n_neighbors: int | str = 5,
+        weights: str = "uniform",
+        standardize: bool = True,
+        missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep_options(locals())
 
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._ballots(self._queries(columns), _means)

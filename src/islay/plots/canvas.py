@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as TickAxis
 from matplotlib.colors import to_rgba_array
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -55,8 +56,15 @@ def new_axes(frame: Frame) -> tuple[Figure, Axes]:
 
 def set_axes(axes: Axes, frame: Frame) -> None:
     for axis, ticks, limits in zip(frame.axes, (axes.xaxis, axes.yaxis), ("xlim", "ylim"), strict=False):
-        label_axis(ticks, axis.label, axis.levels)
+        label_predictor(ticks, axis)
         axes.set(**{limits: (axis.grid[0], axis.grid[-1])})
+
+
+def label_predictor(ticks: TickAxis, axis: Axis) -> None:
+    label_axis(ticks, axis.label, axis.levels)
+    if axis.is_date:  # Matplotlib counts days from 1970 too
+        ticks.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=6))
+        ticks.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None) -> None:

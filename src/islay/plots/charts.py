@@ -96,11 +96,11 @@ def _boxes(axes: Axes, chart: Boxes) -> None:
     (means,) = axes.plot(chart.means, places, "D", color=canvas.INK, markersize=4, zorder=3)
     # A box may have no width, so the chosen row is shaded too.
     axes.axhspan(chart.chosen - 0.42, chart.chosen + 0.42, color="#F2BF99", alpha=0.35, linewidth=0, zorder=0)
-    bound = axes.axvline(chart.bound, color=canvas.INK, linestyle="--", linewidth=1)
+    least = axes.axvline(chart.means.min(), color=canvas.INK, linestyle="--", linewidth=1)
     canvas.label_axis(axes.xaxis, chart.measure, None)
     canvas.label_axis(axes.yaxis, "", chart.names)
     axes.set_ylim(len(places) - 0.5, -0.5)
-    handles, labels = [drawn["boxes"][chart.chosen], means, bound], ["chosen", "mean", "least error + 1 SE"]
+    handles, labels = [drawn["boxes"][chart.chosen], means, least], ["chosen", "mean", "least error"]
     axes.figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
 
 

@@ -55,7 +55,7 @@ def _draw_dependence(axes: Axes, panel: Dependence) -> dict[str, Any]:
     """Returns the legend's entries."""
     axis = panel.axis
     axes.set_title("Partial dependence", loc="left", fontsize="medium")
-    canvas.label_axis(axes.xaxis, axis.label, axis.levels)
+    canvas.label_predictor(axes.xaxis, axis)
     canvas.label_axis(axes.yaxis, panel.label, None)
     style: dict[str, Any] = {"marker": "o", "linestyle": ""} if axis.levels or len(axis.grid) < 3 else {}
     colours = canvas.palette(panel.means.shape[1])

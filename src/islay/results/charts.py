@@ -70,7 +70,6 @@ class Boxes:
     errors: Sequence[np.ndarray]
     means: np.ndarray
     chosen: int
-    bound: float
 
 
 Chart = Lines | Points | ErrorCurve | HeatMap | Boxes

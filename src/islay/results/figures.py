@@ -8,12 +8,13 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Axis:
-    """A predictor. A factor's levels stand at 0, 1, 2, ..."""
+    """A predictor. A factor's levels stand at 0, 1, 2, ..., and a date at its days since 1970."""
 
     label: str
     grid: np.ndarray
     levels: Sequence[str] | None
     points: np.ndarray | None
+    is_date: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The vocabulary of the frozen records that make up a fitted model, and so a model file."""
 
 from abc import ABC, abstractmethod
-from dataclasses import MISSING, Field, field
+from dataclasses import Field, field
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -12,13 +12,14 @@ Floats = Annotated[np.ndarray, np.float64]
 Integers = Annotated[np.ndarray, np.int64]
 
 
-def stored(name: str | None = None, *, default: Any = MISSING) -> Any:
+def stored(name: str | None = None, **default: Any) -> Any:
     """Declare how a model file holds a record's field.
 
     `name` is the field's key in the file, so that the field can be renamed without changing the format. With a
-    `default`, a file that lacks the key still opens. That value must mean what earlier releases did without the field.
+    `default` or a `default_factory`, a file that lacks the key still opens. That value must describe what earlier
+    releases did without the field.
     """
-    return field(default=default, metadata={"stored_name": name, "may_be_absent": default is not MISSING})
+    return field(**default, metadata={"stored_name": name, "may_be_absent": bool(default)})
 
 
 def stored_name(record_field: Field) -> str:

@@ -15,6 +15,8 @@ import numba
 import numpy as np
 from numba.core import event
 
+from islay.runtime import clock
+
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy"}
@@ -73,7 +75,7 @@ class kernel:
     def __call__(self, *arguments: Any) -> Any:
         dtype = arguments[0].dtype
         if dtype not in self._versions:
-            with _compiling, event.install_listener("numba:compile", _Announcer()):
+            with _compiling, clock.paused(), event.install_listener("numba:compile", _Announcer()):
                 if dtype not in self._versions:
                     self._versions[dtype] = self._compile(dtype.name, self._signature(arguments))
         return self._versions[dtype](*arguments)

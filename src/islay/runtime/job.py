@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, reduce
-from time import monotonic
 from typing import Any, TypeVar
 
+from islay.runtime import clock
 from islay.runtime.cluster import results_on
 from islay.runtime.cores import borrow_cores
 from islay.runtime.progress import Progress
@@ -75,6 +75,11 @@ class Job:
     def threads(self) -> int:
         return self._team.threads
 
+    @property
+    def seconds_left(self) -> float:
+        """For a library call that cannot report, but takes a time limit of its own."""
+        return max(self._team.deadline - clock.now(), 0.0)
+
     def part(self, share: float) -> "Job":
         """A job for that share of this one."""
         return Job(self._team, self._share * share)
@@ -82,7 +87,7 @@ class Job:
     def within(self, seconds: float, description: str) -> "Job":
         """This job, but to be stopped after so long, and with failures that leave the rest of the work alone."""
         self._team.progress.describe(description)
-        return Job(self._team.inner(monotonic() + seconds), self._share)
+        return Job(self._team.inner(clock.now() + seconds), self._share)
 
     @contextmanager
     def hosting(self) -> Iterator[None]:
@@ -104,13 +109,13 @@ class Job:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A function that goes to a worker gets a job of one thread there."""
-        return lone_job, (self._team.deadline - monotonic(),)
+        return lone_job, (self._team.deadline - clock.now(),)
 
     def report(self, done: float = 0.0) -> None:
         """Note the share that is done, and raise if another thread has failed or met Ctrl-C."""
         if self._team.has_failed:
             raise CancelledError
-        if monotonic() > self._team.deadline:
+        if clock.now() > self._team.deadline:
             raise OutOfTimeError
         gain = max(min(done, 1.0) - self._done, 0.0)
         self._done += gain
@@ -227,7 +232,7 @@ def start_job(description: str, n_jobs: int | None) -> Iterator[Job]:
 
 def lone_job(seconds: float = math.inf) -> Job:
     """One thread and no progress bar, for work that is part of some other machine's or library's."""
-    return Job(_Team(1, Progress("", delay=math.inf), threading.Semaphore(0), deadline=monotonic() + seconds))
+    return Job(_Team(1, Progress("", delay=math.inf), threading.Semaphore(0), deadline=clock.now() + seconds))
 
 
 def slices(length: int, size: int) -> list[slice]:

@@ -1,164 +1,69 @@
 """The result of compare: the ranking, the choice, and what they suggest."""
 
 import os
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from islay.catalog import LINEAR, SHAPES
+from islay.catalog import LINEAR
 from islay.errors import OptionError, suggestion
 from islay.results.charts import Boxes, Charts
 from islay.results.summary import Reported, Summary, Table, number
 from islay.results.text import Cell
 from islay.selection.assessment import Assessment, heading
-from islay.selection.entrants import BASELINE, Entrant, bends
-from islay.selection.search import simplest_within
-from islay.selection.setting import Setting
-from islay.selection.tuning import Tuning
+from islay.selection.candidates import BASELINE
+from islay.selection.formulas import bends
+from islay.selection.ranking import Ranking
+from islay.selection.tuning import Tuning, settings_text
 from islay.selection.validation import CrossValidation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False)
-class Record:
-    """How a model did, or the reason why it did not. `settings` are those that most folds chose."""
-
-    entrant: Entrant
-    validation: CrossValidation | None = None
-    fold_notes: list[str] = field(default_factory=list)
-    tuning: Tuning | None = None
-    settings: str = ""
-    reason: str = ""
-    seconds: float = 0.0
-
-    @property
-    def name(self) -> str:
-        return self.entrant.name
-
-    @property
-    def error(self) -> float:
-        return np.nan if self.validation is None else self.validation.error
-
-
-@dataclass(frozen=True, eq=False)
-class Standings:
-    setting: Setting
-    records: list[Record]
-
-    @cached_property
-    def ranked(self) -> list[Record]:
-        """Those that ran, from the least error. Of equal errors the simpler comes first."""
-        ran = (record for record in self.records if record.validation)
-        return sorted(ran, key=lambda record: (float(f"{record.error:.12g}"), record.entrant.complexity))
-
-    @property
-    def validations(self) -> dict[str, CrossValidation]:
-        return {record.name: record.validation for record in self.ranked if record.validation}
-
-    @property
-    def bound(self) -> float:
-        """One standard error above the least error."""
-        least = self.validations[self.ranked[0].name]
-        return least.error + float(np.nan_to_num(least.standard_error))
-
-    @cached_property
-    def chosen(self) -> Record:
-        """The baseline must be near fold by fold too, since rows that every model misses swell the bound."""
-        errors, complexity = np.array([(record.error, record.entrant.complexity) for record in self.ranked]).T
-        excess, spread, _ = self._paired(self.validations[BASELINE])
-        errors[(complexity == 0) & (excess > spread)] = np.inf
-        return self.ranked[simplest_within(errors, complexity, self.bound)]
-
-    def _paired(self, validation: CrossValidation) -> tuple[float, float, int]:
-        """The excess over the least error, its standard error with the folds' overlap allowed for, and the folds."""
-        judge, excess = self.setting.judge, validation.fold_errors - self.validations[self.ranked[0].name].fold_errors
-        count = int(np.count_nonzero(~np.isnan(excess)))
-        return (
-            float(judge.mean(excess)),
-            float(np.sqrt(judge.variance(excess) * (1 / count + self.setting.folds.overlap))),
-            count,
-        )
-
-    def difference(self, validation: CrossValidation) -> tuple[float, float, float]:
-        """From the least error, with its 95% interval."""
-        excess, spread, count = self._paired(validation)
-        half = stats.t.isf(0.025, count - 1) * spread
-        return excess, excess - half, excess + half
-
-    def _is_near(self, name: str) -> bool:
-        return not self.difference(self.validations[name])[1] > 0
-
-    def verdict(self, shape: str | None) -> str:
-        """`shape` is the chosen model's."""
-        chosen, least, ran = self.chosen, self.ranked[0], {record.entrant.shape for record in self.ranked}
-        subject = "relationship" if self.setting.study.classes is None else "boundary"
-        if shape is None:
-            return f"No model can be told from the baseline, so these rows show no {subject} by this metric."
-        if self._is_near(BASELINE):
-            return f"{least.name} leads the baseline by no more than the folds' noise, so there may be no {subject}."
-        if shape != chosen.entrant.shape:
-            return f"The {subject} looks {shape}: {chosen.name} could have curved, but its smooths came out straight."
-        place = SHAPES.index(shape)
-        simpler, richer = ran & set(SHAPES[:place]), ran & set(SHAPES[place + 1 :])
-        if not simpler | richer:
-            return f"Only models for a {shape} {subject} were run, so this says nothing of its shape."
-        reasons = [f"no simpler model comes within a standard error of {least.name}"] * bool(simpler)
-        reasons += [f"no more flexible model beats {chosen.name} by a standard error"] * bool(richer)
-        caveat = "" if simpler or place == 0 else " at most"
-        caveat = caveat if richer or place == len(SHAPES) - 1 else " at least"
-        sentence = f"The {subject} looks{caveat} {shape}: {', and '.join(reasons)}."
-        rivals = (
-            own for own in sorted(self.ranked, key=lambda own: own.entrant.complexity) if own.entrant.shape in simpler
-        )
-        if near := next((own for own in rivals if self._is_near(own.name)), None):
-            return f"{sentence} But {near.name} is within the folds' noise of it, so it may be {near.entrant.shape}."
-        return sentence
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Reported):
-    """`best` is the simplest model within one standard error of the least error, tuned and fitted on all rows."""
+    """`best` is the simplest model that ties with the one of least error, fitted on all rows."""
 
     formula: str | None
-    _standings: Standings
+    _ranking: Ranking
     best: Any
+    _alarms: list[str]
+    _table_notes: list[str]
 
     @property
     def best_name(self) -> str:
-        return self._standings.chosen.name
+        return self._ranking.chosen.name
 
     @property
     def shape(self) -> str | None:
-        """What `best` draws: "linear", "moderately curved" or "complicated", or None for the baseline."""
-        entrant = self._standings.chosen.entrant
-        is_straight = entrant.kind == "gam" and self.best._is_straight and not bends(self.best.formula)
-        return LINEAR if is_straight else entrant.shape
+        """What `best` draws: "linear", "moderately curved" or "complicated". It is None if that is not known."""
+        candidate = self._ranking.chosen.candidate
+        is_straight = candidate.learner.kind == "gam" and self.best._is_straight and not bends(self.best.formula)
+        return LINEAR if is_straight else candidate.shape
 
     @property
     def verdict(self) -> str:
         """What the result suggests about the boundary, in a sentence."""
-        return self._standings.verdict(self.shape)
+        return self._ranking.verdict(self.shape)
 
     @property
     def left_out(self) -> dict[str, str]:
-        """The models that could not be fitted, or ran out of time, each with the reason."""
-        return {record.name: record.reason for record in self._standings.records if record.reason}
+        """The models that could not be fitted, ran out of time or were dropped early, each with the reason."""
+        return {own.name: own.reason for own in self._ranking.left_out}
 
     @property
     def validations(self) -> dict[str, CrossValidation]:
         """Each model's held-out errors and predictions, best first."""
-        return self._standings.validations
+        return {own.name: own.validation for own in self._ranking.models}
 
     @property
     def tunings(self) -> dict[str, Tuning]:
         """Each tuned model's inner errors, averaged over the folds."""
-        return {record.name: record.tuning for record in self._standings.ranked if record.tuning}
+        return {own.name: own.tuning for own in self._ranking.models if own.tuning}
 
     def assessment(self, model: str | None = None) -> Assessment:
         """Of a model's held-out predictions; by default those of `best_name`."""
@@ -171,14 +76,21 @@ class Comparison(Reported):
         """A row a model, best first. One that was left out has a `note` in place of its figures.
 
         `difference` is from the least `error`, on the same folds, and `lower` and `upper` are its 95% interval.
+        A model ties with the first if its `difference` is at most its `margin`.
         """
-        standings, rows = self._standings, []
-        for record in [*standings.ranked, *(own for own in standings.records if own.reason)]:
-            row: dict[str, Any] = {"model": record.name}
-            if (own := record.validation) is not None:
-                row |= {"error": own.error, "standard_error": own.standard_error}
-                row |= dict(zip(("difference", "lower", "upper"), standings.difference(own), strict=True)) | own.metrics
-            rows.append(row | {"seconds": record.seconds, "settings": record.settings, "note": record.reason})
+        rows: list[dict[str, Any]] = []
+        for own in self._ranking.models:
+            validation, difference = own.validation, self._ranking.differences[own.name]
+            rows.append(
+                {"model": own.name, "error": validation.error, "standard_error": validation.standard_error}
+                | {"difference": difference.mean, "lower": difference.lower, "upper": difference.upper}
+                | {"margin": difference.margin, **validation.metrics}
+                | {"seconds": own.seconds, "settings": settings_text(own.settings), "note": ""}
+            )
+        rows += [
+            {"model": own.name, "seconds": own.seconds, "settings": "", "note": own.reason}
+            for own in self._ranking.left_out
+        ]
         return pd.DataFrame(rows)
 
     @property
@@ -188,46 +100,55 @@ class Comparison(Reported):
         return None if name is None else self.assessment(name)._rarity_note(name)
 
     @property
-    def _choice_note(self) -> str:
-        least, chosen = self._standings.ranked[0].name, self.best_name
-        if least == chosen:
-            return f"{chosen} has the least error, and no simpler model is close enough to take its place."
-        return f"{least} has the least error. {chosen} is the simplest model within one standard error of it."
+    def notes(self) -> list[str]:
+        """Any likely leak, what was done with the table, and what happened to single models."""
+        return [*self._alarms, *self._remarks]
 
     @property
-    def _notes(self) -> list[str]:
-        ranked = self._standings.ranked
-        notes = [f"{name} was left out. {reason}" for name, reason in self.left_out.items()]
-        notes += dict.fromkeys(note for record in ranked for note in record.fold_notes)
-        return notes + [f"{name}: {note}" for name, own in self.validations.items() for note in own.notes]
+    def _remarks(self) -> list[str]:
+        """Models of which the same is said share one note."""
+        left_out = _by_text((name, reason) for name, reason in self.left_out.items())
+        remarks = _by_text((name, note) for name, own in self.validations.items() for note in own.notes)
+        return [
+            *self._table_notes,
+            *(
+                f"{', '.join(names)} {'were' if len(names) > 1 else 'was'} left out. {reason}"
+                for reason, names in left_out.items()
+            ),
+            *(f"{', '.join(names)}: {note}" for note, names in remarks.items()),
+        ]
 
-    def _ranking(self, columns: list[str]) -> Table:
+    def _ranking_table(self, metrics: list[str]) -> Table:
         def cell(value: Any) -> Cell:
             return value if isinstance(value, str) else number(value)
 
-        rows = [tuple(map(cell, row)) for row in self.table.query("note == ''")[columns].to_numpy()]
-        return Table("Ranking", tuple(map(heading, columns)), rows)
+        table = self.table.query("note == ''")
+        columns = ["model", "error", "standard_error", "difference", "margin", "lower", "upper"]
+        columns += [*(name for name in metrics if name in table), "seconds", "settings"]
+        rows = [tuple(map(cell, row)) for row in table[columns].to_numpy()]
+        return Table("Ranking", tuple(map(heading, columns)), rows, digits=3)
 
-    def summary(self) -> Summary:
-        facts = {"Formula": self.formula, **self._standings.setting.facts, "Best": self.best_name}
-        facts |= {"Shape": self.shape, "Left out": ", ".join(self.left_out) or None}
-        others = [name for name in ("auc", "r_squared") if name in self.table]
-        table = self._ranking(
-            ["model", "error", "standard_error", "difference", "lower", "upper", *others, "seconds", "settings"]
-        )
-        notes = [f"{self._choice_note} {self.verdict}", self._rarity_note, *self._notes]
-        return Summary("Comparison", facts, (replace(table, digits=3),), tuple(filter(None, notes)))
+    def summary(self, threshold: float | None = None) -> Summary:
+        """With a `threshold`, or a rare class, it has the rates of the chosen model's held-out predictions too."""
+        facts = {"Formula": self.formula, **self._ranking.setting.facts, "Best": self.best_name}
+        facts |= {"Shape": self.shape, "Left out": ", ".join(self.left_out) or None, "Threshold": threshold}
+        tables, rarity = [self._ranking_table(["accuracy", "auc", "r_squared"])], self._rarity_note
+        if threshold is not None:
+            self.assessment().thresholds(threshold)  # refuses a quantity, or many classes with no positive one
+        if threshold is not None or (rarity and self.best_name != BASELINE):
+            tables += self.assessment()._threshold_tables(threshold)
+        notes = [*self._alarms, f"{self._ranking.choice_note} {self.verdict}", rarity, *self._remarks]
+        return Summary("Comparison", facts, tuple(tables), tuple(filter(None, notes)))
 
     def _boxes(self) -> Charts:
-        standings, found = self._standings, self.validations
+        setting, found = self._ranking.setting, self.validations
         boxes = Boxes(
-            f"{standings.setting.study.response}: error on each fold",
-            standings.setting.metric.words,
+            f"{setting.study.response}: error on each fold",
+            setting.metric.words,
             list(found),
-            [own.fold_errors[~np.isnan(own.fold_errors)] for own in found.values()],
+            [own.fold_errors[np.isfinite(own.fold_errors)] for own in found.values()],
             np.array([own.error for own in found.values()]),
             list(found).index(self.best_name),
-            standings.bound,
         )
         return Charts("", (boxes,))
 
@@ -242,3 +163,11 @@ class Comparison(Reported):
         from islay.selection.page import write_page
 
         write_page(self, path)
+
+
+def _by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """Group the models' names by the text that is said of them."""
+    names: dict[str, list[str]] = {}
+    for name, text in pairs:
+        names.setdefault(text, []).append(name)
+    return names

@@ -1,4 +1,4 @@
-"""Some settings to try, and which of them are the simpler."""
+"""Some settings to try, which of them are the simpler, and where to look beyond them."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,34 +10,33 @@ from typing import Any
 
 import numpy as np
 
+from islay.base.options import rounded
 from islay.errors import OptionError
-from islay.selection.trials import Settings, with_settings
+from islay.selection.hyperparameters import hyperparameter
+from islay.selection.learners import Learner, Settings
 
 MOST_CANDIDATES = 100_000
-# Any other number makes a model more flexible as it rises. Values that are not numbers are listed simplest first.
-_SIMPLER_AS_IT_RISES = {
-    *("n_neighbors", "ccp_alpha", "alpha", "shrinkage", "budget", "epsilon", "min_samples_leaf", "min_samples_split"),
-    "select",
-}
+_MIN_STEP_RATIO = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
+    """A usual grid may be extended, and its numbers rise. A user's is tried as it is."""
+
     values: dict[str, list[Any]]
+    is_usual: bool = False
 
     @classmethod
-    def of(cls, given: Any, model: Any) -> "Grid":
+    def of(cls, given: Any, learner: Learner) -> "Grid":
         """Every value is checked now, so that a slip is not taken for a setting that cannot be fitted."""
         if not isinstance(given, Mapping):
             raise OptionError("A grid is a dict from each option to its values, such as {'C': [0.1, 1, 10]}.")
         grid = cls({str(name): _listed(name, values) for name, values in given.items()})
-        if math.prod(map(len, grid.values.values())) > MOST_CANDIDATES:
+        if math.prod(grid.shape) > MOST_CANDIDATES:
             raise OptionError(f"The grid has more than {MOST_CANDIDATES:,} settings. Try fewer values.")
         for name, values in grid.values.items():
-            if name in ("missing", "n_jobs"):
-                raise OptionError(f"{name} is not an option to tune. Set it on the model.")
             for value in values:
-                with_settings(model, {}).set_params(**{name: value})._checked_options()
+                learner.check_setting(name, value)
         return grid
 
     @cached_property
@@ -48,10 +47,33 @@ class Grid:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.values.values()))
 
+    @property
+    def middle(self) -> Settings:
+        """The setting for a model that there is no time or too few rows to tune."""
+        return {name: values[len(values) // 2] for name, values in self.values.items()}
+
     @cached_property
     def complexity(self) -> np.ndarray:
         """Of each candidate: the sum of its values' ranks, each from 0 to 1."""
         return np.array([sum(own) for own in product(*(_ranks(*item) for item in self.values.items()))])
+
+    def beyond(self, name: str, value: Any) -> Any:
+        """Return the next value past one at an end of a usual grid, or None if there is none."""
+        values, bounds = self.values[name], hyperparameter(name).bounds
+        if not self.is_usual or bounds is None or len(values) < 2 or value not in (values[0], values[-1]) or not value:
+            return None
+        is_highest = value == values[-1]
+        neighbour = values[-2] if is_highest else values[1]
+        ratio = max(value / neighbour if neighbour else 1, neighbour / value, _MIN_STEP_RATIO)
+        following = min(max(value * ratio if is_highest else value / ratio, bounds[0]), bounds[1])
+        following = round(following) if isinstance(value, int) else rounded([following])[0]
+        return following if (following > value if is_highest else following < value) else None
+
+    def union(self, other: "Grid") -> "Grid":
+        def merged(own: list[Any], others: list[Any]) -> list[Any]:
+            return own if set(others) <= set(own) else sorted({*own, *others})
+
+        return Grid({name: merged(own, other.values[name]) for name, own in self.values.items()}, self.is_usual)
 
 
 def _listed(name: Any, values: Any) -> list[Any]:
@@ -62,8 +84,10 @@ def _listed(name: Any, values: Any) -> list[Any]:
 
 
 def _ranks(name: str, values: list[Any]) -> np.ndarray:
-    unset = -math.inf if name in _SIMPLER_AS_IT_RISES else math.inf  # None is no penalty, or no limit
+    """Values that are not numbers are taken to be listed from the simplest."""
+    sign = -1 if hyperparameter(name).is_simpler_as_it_rises else 1
     sizes = np.arange(len(values), dtype=float)
     if all(value is None or isinstance(value, Real) for value in values):
-        sizes = np.array([unset if value is None else value for value in values], float) * math.copysign(1, unset)
+        # None is no penalty, or no limit.
+        sizes = np.array([math.inf if value is None else sign * float(value) for value in values])
     return np.argsort(np.argsort(sizes, kind="stable")) / max(len(values) - 1, 1)

@@ -1,66 +1,132 @@
-"""Measures of error. Each is a loss: lower is better."""
+"""Measures of error. Each is a loss, so a score such as the AUC is subtracted from 1."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from islay.errors import OptionError, suggestion
 
-_LEAST_PROBABILITY = 1e-15
+# A probability or a mean of 0 would make a loss infinite.
+_MIN_PROBABILITY = _MIN_MEAN = 1e-15
 
 
-class Forecast(NamedTuple):
-    """Numbers, or places among the classes. `scores` has a column a class, and may be probabilities."""
+class Predictions(NamedTuple):
+    """`values` are numbers, or indices of classes. `scores` has a column for each class, and may be probabilities."""
 
     values: np.ndarray
     scores: np.ndarray | None = None
     has_probabilities: bool = False
+    is_constant: bool = False  # whether the model ignores the predictors
 
-    def repeated(self, count: int) -> "Forecast":
-        return self._replace(
-            values=self.values.repeat(count), scores=None if self.scores is None else self.scores.repeat(count, 0)
-        )
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        values, scores, has_probabilities, is_constant = zip(*parts, strict=True)
+        joined = None if any(own is None for own in scores) else np.concatenate(scores)
+        return cls(np.concatenate(values), joined, all(has_probabilities), all(is_constant))
+
+    def take(self, rows: np.ndarray) -> "Predictions":
+        return self._replace(values=self.values[rows], scores=None if self.scores is None else self.scores[rows])
+
+
+def counts_by_threshold(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the distinct scores, falling, and the weight of the negatives and of the positives that reach each."""
+    negated, inverse = np.unique(-scores, return_inverse=True)
+    return -negated, *(
+        np.bincount(inverse, weights * own, len(negated)).cumsum() for own in (~is_positive, is_positive)
+    )
 
 
 def roc_points(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Falling thresholds, and the shares of the negatives and of the positives that reach each."""
-    levels, places = np.unique(-scores, return_inverse=True)
-    counts = (np.bincount(places, weights * own, len(levels)).cumsum() for own in (~is_positive, is_positive))
+    """Return falling thresholds, and the false and true positive rates of the rows that reach each."""
+    thresholds, *counts = counts_by_threshold(is_positive, scores, weights)
     with np.errstate(invalid="ignore"):
-        return np.append(np.inf, -levels), *(np.append(0, own) / own[-1] for own in counts)
+        return np.append(np.inf, thresholds), *(np.append(0, own) / own[-1] for own in counts)
 
 
-def auc(y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
-    """With more classes, the mean of each one's against the rest. It is NaN with one class."""
-    present = np.unique(y) if scores.shape[1] > 2 else [1]
-    curves = (roc_points(y == own, scores[:, own], weights) for own in present)
-    return float(np.mean([np.trapezoid(found, false) for _, false, found in curves]))
+Loss = Callable[[np.ndarray, Predictions, np.ndarray, int | None], float]
+"""From the response, the predictions, the weights and the index of the positive class, if there is one."""
 
 
-def _own(y: np.ndarray, forecast: Forecast) -> np.ndarray:
-    assert forecast.scores is not None
-    return forecast.scores[np.arange(len(y)), y]
+def _mean_of(row_losses: Callable[[np.ndarray, Predictions], np.ndarray]) -> Loss:
+    def loss(y: np.ndarray, predictions: Predictions, weights: np.ndarray, _: int | None) -> float:
+        with np.errstate(over="ignore"):
+            return float(row_losses(y, predictions) @ weights / weights.sum())
+
+    return loss
 
 
-def _brier(y: np.ndarray, forecast: Forecast) -> np.ndarray:
-    assert forecast.scores is not None
-    squares = np.square(forecast.scores).sum(axis=1) - 2 * _own(y, forecast) + 1
-    return squares / 2 if forecast.scores.shape[1] == 2 else squares
+def _one_against_rest(score: Callable[[np.ndarray, Predictions, np.ndarray, int], float]) -> Loss:
+    """Score the positive class or, if there is none, average over the classes that the rows have."""
+
+    def loss(y: np.ndarray, predictions: Predictions, weights: np.ndarray, positive: int | None) -> float:
+        with np.errstate(invalid="ignore"):
+            classes = np.unique(y) if positive is None else [positive]
+            return 1 - float(np.mean([score(y == index, predictions, weights, index) for index in classes]))
+
+    return loss
+
+
+def _class_scores(predictions: Predictions, index: int) -> np.ndarray:
+    """A constant's small changes from fold to fold would rank the rows, and against the truth, once they are pooled."""
+    assert predictions.scores is not None
+    return np.zeros(len(predictions.values)) if predictions.is_constant else predictions.scores[:, index]
+
+
+def _auc(is_positive: np.ndarray, predictions: Predictions, weights: np.ndarray, index: int) -> float:
+    _, false_rates, true_rates = roc_points(is_positive, _class_scores(predictions, index), weights)
+    return float(np.trapezoid(true_rates, false_rates))
+
+
+def _average_precision(is_positive: np.ndarray, predictions: Predictions, weights: np.ndarray, index: int) -> float:
+    _, false, true = counts_by_threshold(is_positive, _class_scores(predictions, index), weights)
+    return np.diff(true, prepend=0) @ (true / (true + false)) / true[-1]
+
+
+def _f1(is_positive: np.ndarray, predictions: Predictions, weights: np.ndarray, index: int) -> float:
+    is_predicted = predictions.values == index
+    return 2 * (weights @ (is_positive & is_predicted)) / (weights @ is_positive + weights @ is_predicted)
+
+
+def _true_class_probability(y: np.ndarray, predictions: Predictions) -> np.ndarray:
+    assert predictions.scores is not None
+    return predictions.scores[np.arange(len(y)), y]
+
+
+def _log_loss(y: np.ndarray, predictions: Predictions) -> np.ndarray:
+    return -np.log(np.maximum(_true_class_probability(y, predictions), _MIN_PROBABILITY))
+
+
+def _brier(y: np.ndarray, predictions: Predictions) -> np.ndarray:
+    assert predictions.scores is not None
+    squares = np.square(predictions.scores).sum(axis=1) - 2 * _true_class_probability(y, predictions) + 1
+    return squares / 2 if predictions.scores.shape[1] == 2 else squares
+
+
+def _poisson_deviance(y: np.ndarray, predictions: Predictions) -> np.ndarray:
+    mean = np.maximum(predictions.values, _MIN_MEAN)
+    return 2 * (xlogy(y, y / mean) - y + mean)
+
+
+def _gamma_deviance(y: np.ndarray, predictions: Predictions) -> np.ndarray:
+    ratio = y / np.maximum(predictions.values, _MIN_MEAN * y)
+    return 2 * (ratio - 1 - np.log(ratio))
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`of_rows` gives each row's loss; without it the metric is 1 - AUC."""
-
     name: str
     words: str
-    of_rows: Callable[[np.ndarray, Forecast], np.ndarray] | None
+    loss: Loss
     needs: str = "values"  # or "scores", or "probabilities"
+    complement: str | None = None  # the name under which 1 - loss is quoted
+    is_pooled: bool = False  # whether it is taken once, on the held-out rows of all the folds
+    positive: int | None = None
 
-    def suits(self, forecast: Forecast) -> bool:
-        return {"values": True, "scores": forecast.scores is not None}.get(self.needs, forecast.has_probabilities)
+    def suits(self, predictions: Predictions) -> bool:
+        return {"values": True, "scores": predictions.scores is not None}.get(self.needs, predictions.has_probabilities)
 
     def row_weights(self, y: np.ndarray, weights: np.ndarray, tested: np.ndarray) -> np.ndarray:
         if self.name != "balanced_error":
@@ -68,94 +134,47 @@ class Metric:
         totals = np.bincount(y[tested], weights[tested], y.max() + 1)
         return weights / np.where(totals > 0, totals, 1)[y]
 
-    def of_fold(self, y: np.ndarray, forecast: Forecast, weights: np.ndarray) -> float:
-        if not self.suits(forecast):
-            return np.nan
-        if self.of_rows is None:
-            assert forecast.scores is not None
-            return 1 - auc(y, forecast.scores, weights)
-        with np.errstate(over="ignore"):
-            return float(self.of_rows(y, forecast) @ weights / weights.sum())
+    def of(self, y: np.ndarray, predictions: Predictions, weights: np.ndarray) -> float:
+        return self.loss(y, predictions, weights, self.positive) if self.suits(predictions) else np.nan
 
 
-def _table(*metrics: Metric) -> dict[str, Metric]:
-    return {metric.name: metric for metric in metrics}
+_MISCLASSIFIED = _mean_of(lambda y, predictions: y != predictions.values)
+_SQUARED_ERROR = _mean_of(lambda y, predictions: np.square(y - predictions.values))
+_CLASSIFICATION = [
+    Metric("error", "error rate", _MISCLASSIFIED, complement="accuracy"),
+    Metric("balanced_error", "mean of the classes' error rates", _MISCLASSIFIED),
+    Metric("auc", "1 - AUC", _one_against_rest(_auc), "scores", "auc"),
+    Metric("log_loss", "log loss", _mean_of(_log_loss), "probabilities"),
+    Metric("brier", "Brier score", _mean_of(_brier), "probabilities"),
+    Metric("pr_auc", "1 - PR-AUC", _one_against_rest(_average_precision), "scores", "pr_auc"),
+    Metric("f1", "1 - F1", _one_against_rest(_f1), complement="f1"),
+    Metric("deviance", "mean deviance", _mean_of(lambda y, own: 2 * _log_loss(y, own)), "probabilities"),
+    Metric("pooled_auc", "1 - pooled AUC", _one_against_rest(_auc), "scores", "pooled_auc", is_pooled=True),
+]
+_REGRESSION = [
+    Metric("mse", "mean squared error", _SQUARED_ERROR),
+    Metric("rmse", "root mean squared error", _SQUARED_ERROR),  # the scorer takes the root
+    Metric("mae", "mean absolute error", _mean_of(lambda y, predictions: np.abs(y - predictions.values))),
+]
+_DEVIANCES = {
+    "gaussian": Metric("deviance", "mean Gaussian deviance", _SQUARED_ERROR),
+    "poisson": Metric("deviance", "mean Poisson deviance", _mean_of(_poisson_deviance)),
+    "gamma": Metric("deviance", "mean gamma deviance", _mean_of(_gamma_deviance)),
+}
 
 
-CLASSIFICATION = _table(
-    Metric("error", "share misclassified", lambda y, forecast: y != forecast.values),
-    Metric("balanced_error", "mean of the classes' error rates", lambda y, forecast: y != forecast.values),
-    Metric("auc", "1 - AUC", None, "scores"),
-    Metric(
-        "log_loss", "log loss", lambda y, own: -np.log(np.maximum(_own(y, own), _LEAST_PROBABILITY)), "probabilities"
-    ),
-    Metric("brier", "Brier score", _brier, "probabilities"),
-)
-REGRESSION = _table(
-    Metric("mse", "mean squared error", lambda y, forecast: np.square(y - forecast.values)),
-    Metric("rmse", "root mean squared error", lambda y, forecast: np.square(y - forecast.values)),
-    Metric("mae", "mean absolute error", lambda y, forecast: np.abs(y - forecast.values)),
-)
+def classification_metrics(positive: int | None) -> dict[str, Metric]:
+    return {metric.name: replace(metric, positive=positive) for metric in _CLASSIFICATION}
 
 
-def metric_named(name: str | None, classifies: bool) -> Metric:
-    known = CLASSIFICATION if classifies else REGRESSION
-    if name is not None and (not isinstance(name, str) or name not in known):
-        task = "classification" if classifies else "regression"
+def regression_metrics(family: str, y: np.ndarray) -> dict[str, Metric]:
+    """A response outside the family's range has no deviance."""
+    is_in_range = family == "gaussian" or y.min() > 0 or (family == "poisson" and y.min() == 0)
+    return {metric.name: metric for metric in (*_REGRESSION, *[_DEVIANCES[family]] * bool(is_in_range))}
+
+
+def metric_named(name: str, known: dict[str, Metric]) -> Metric:
+    if not isinstance(name, str) or name not in known:
+        task = "regression" if "mse" in known else "classification"
         raise OptionError(f"There is no {task} metric {name!r}. {suggestion(str(name), known, 'metrics')}")
-    return known[name or next(iter(known))]
-
-
-class Judge:
-    """A metric on some folds' test rows."""
-
-    def __init__(self, metric: Metric, y: np.ndarray, weights: np.ndarray, tests: Sequence[np.ndarray]) -> None:
-        self.metric, self._y, self._tests, tested = metric, y, tests, np.concatenate(tests)
-        self._weights = metric.row_weights(y, weights, tested)
-        self._sizes = np.array([self._weights[test].sum() for test in tests])
-        # Repeats test the same rows again, which tells no more about other rows.
-        self._independent = len(tests) * len(np.unique(tested)) / len(tested)
-
-    def of_fold(self, fold: int, forecast: Forecast) -> float:
-        test = self._tests[fold]
-        return self.metric.of_fold(self._y[test], forecast, self._weights[test])
-
-    def by_fold(self, losses: np.ndarray) -> np.ndarray:
-        """The folds' errors, along the last axis. A root is linearised, so that their mean is still the whole's."""
-        if self.metric.name != "rmse":
-            return losses
-        root = np.sqrt(self.mean(losses))[..., None]
-        return np.divide(root**2 + losses, 2 * root, out=losses * 0, where=root > 0)
-
-    def mean(self, errors: np.ndarray) -> np.ndarray:
-        """A fold of one class has no AUC, and is left out."""
-        sizes = self._sizes * ~np.isnan(errors)
-        with np.errstate(invalid="ignore"):
-            return (np.where(sizes > 0, errors, 0) * sizes).sum(axis=-1) / sizes.sum(axis=-1)
-
-    def variance(self, errors: np.ndarray) -> np.ndarray:
-        """Of one fold's error."""
-        count, squares = np.count_nonzero(~np.isnan(errors), axis=-1), np.square(errors - self.mean(errors)[..., None])
-        return self.mean(squares) * count / np.where(count > 1, count - 1, np.nan)
-
-    def standard_error(self, errors: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            return np.sqrt(self.variance(errors) / (self._independent * (~np.isnan(errors)).mean(axis=-1)))
-
-    def errors(self, forecasts: Sequence[Forecast]) -> np.ndarray:
-        return self.by_fold(np.array([self.of_fold(fold, forecast) for fold, forecast in enumerate(forecasts)]))
-
-
-def usual_metrics(
-    y: np.ndarray, weights: np.ndarray, tests: Sequence[np.ndarray], forecasts: Sequence[Forecast], classifies: bool
-) -> dict[str, float]:
-    """As people quote them: accuracy, AUC and R squared rise with merit."""
-    judges = {
-        name: Judge(own, y, weights, tests) for name, own in (CLASSIFICATION if classifies else REGRESSION).items()
-    }
-    found = {name: float(judge.mean(judge.errors(forecasts))) for name, judge in judges.items()}
-    if classifies:
-        return {"accuracy": 1 - found.pop("error"), **found, "auc": 1 - found["auc"]}
-    tested = np.concatenate(tests)
-    spread = np.average(np.square(y[tested] - np.average(y[tested], weights=weights[tested])), weights=weights[tested])
-    return found | {"r_squared": float(1 - found["mse"] / spread) if spread else np.nan}
+    return known[name]

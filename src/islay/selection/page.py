@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from islay.base.estimator import Estimator
 from islay.data.columns import Factor, is_missing
+from islay.data.dates import date_labels
 from islay.data.output import whole_file
 from islay.errors import IslayError
 from islay.plots import draw
 from islay.results.charts import Charts
-from islay.results.summary import Table
+from islay.results.summary import Summary, Table
 from islay.results.text import Cell, printable, shown
 from islay.selection.assessment import roc_chart
-from islay.selection.entrants import BASELINE
+from islay.selection.candidates import BASELINE
 from islay.selection.study import Study
 
 if TYPE_CHECKING:
@@ -28,24 +30,27 @@ _MOST_COLUMNS, _MOST_CURVES, _MOST_DRAWN_ROWS = 200, 5, 5000
 
 
 def write_page(result: "Comparison", path: str | os.PathLike[str]) -> None:
-    setting, assessment = result._standings.setting, result.assessment()
+    setting, assessment = result._ranking.setting, result.assessment()
     loader = PackageLoader("islay.selection", ".")
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True
     )
     environment.filters["shown"] = shown
-    ranking = result._ranking([name for name in result.table.columns if name != "note"])
+    ranking = result._ranking_table(["accuracy", "auc", "pr_auc", "f1", "brier", "mae", "r_squared"])
+    is_native = isinstance(result.best, Estimator)
     page = environment.get_template("page.html").render(
         result=result,
         facts={"Formula": result.formula, **setting.facts},
         columns=_columns(setting.study),
-        ranking=replace(ranking, digits=3),
+        ranking=ranking,
         boxes=_image(result.plot()),
         tunings={name: _image(draw(Charts("", (own._chart(name),)))) for name, own in result.tunings.items()},
         held_out=[_image(draw(Charts("", (chart,)))) for chart in _held_out_charts(result)],
-        tables=[replace(table, digits=3) for table in assessment._tables()],
-        winner=result.best.summary(),
-        winner_figure=_winner_figure(result.best, setting.study),
+        tables=[replace(table, digits=3) for table in (*assessment._tables(), *assessment._threshold_tables())],
+        winner=result.best.summary()
+        if is_native
+        else Summary(type(result.best).__name__, {"Model": repr(result.best)}),
+        winner_figure=_winner_figure(result.best, setting.study) if is_native else None,
     )
     with whole_file(path) as stream:
         stream.write(page.encode())
@@ -62,13 +67,17 @@ def _image(figure: Any) -> str:
 
 
 def _held_out_charts(result: "Comparison") -> Iterator[Any]:
-    classes = result._standings.setting.study.classes
+    classes = result._ranking.setting.study.classes
+    if classes is not None and result.assessment()._predictions.scores is None:
+        return
     charts = list(result.assessment()._charts("").charts)
     if classes is not None and len(classes) == 2:
         names = [name for name in dict.fromkeys([result.best_name, *result.validations]) if name != BASELINE]
-        lines = [result.assessment(name)._roc_line(name, 1) for name in names[:_MOST_CURVES]]
+        positive, assessments = result.assessment()._place(None), {name: result.assessment(name) for name in names}
+        scored = [name for name in names if assessments[name]._predictions.scores is not None]
+        lines = [assessments[name]._roc_line(name, positive) for name in scored[:_MOST_CURVES]]
         charts[0] = (
-            replace(roc_chart(lines), title=f"ROC for {classes.names[1]}, with its area") if lines else charts[0]
+            replace(roc_chart(lines), title=f"ROC for {classes.names[positive]}, with its area") if lines else charts[0]
         )
     yield from charts
 
@@ -90,7 +99,10 @@ def _columns(study: Study) -> Table:
     ]
     rows = [
         (study.response, "response", *_described(response)),
-        *((name, "predictor", *_described(columns[name])) for name in names),
+        *(
+            (name, "predictor", *_described(columns[name], study.training.design.inputs.is_date(name)))
+            for name in names
+        ),
     ]
     count = len(study.training.design.inputs.all_names)
     title = (
@@ -99,9 +111,11 @@ def _columns(study: Study) -> Table:
     return Table(title, ("Name", "Role", "Type", "Missing", "Values"), rows)
 
 
-def _described(values: Any) -> tuple[Cell, ...]:
+def _described(values: Any, is_date: bool = False) -> tuple[Cell, ...]:
     is_absent = is_missing(values)
     known, missing = values[~is_absent], int(is_absent.sum())
+    if is_date and len(known):
+        return "date", missing, " to ".join(date_labels(np.array([known.min(), known.max()]), "s"))
     if not isinstance(known, Factor):
         return (
             "number",

@@ -1,47 +1,31 @@
-"""The errors of a grid's candidates on some folds, and the choice among them."""
+"""Searching a grid: by folds or by out-of-bag rows, and past the grid's ends where the best setting lies there."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from islay.errors import DataError, IslayError, OptionError
+from islay.runtime import clock
 from islay.runtime.job import Job
 from islay.selection.folds import Split
 from islay.selection.grids import Grid
-from islay.selection.metrics import Forecast, Judge, Metric
-from islay.selection.paths import forecasts_along, path_of
+from islay.selection.learners import Learner, NativeLearner
+from islay.selection.metrics import Metric, Predictions
+from islay.selection.scoring import Scorer
+from islay.selection.search_result import SearchResult
 from islay.selection.study import Study
-from islay.selection.trials import Trial, with_settings
+from islay.selection.trials import Trial
+from islay.svm.calibration import fit_lines
+
+_MAX_EXTENSIONS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Search:
-    """A candidate that some fold cannot fit has an error of NaN, and a reason."""
-
-    grid: Grid
-    errors: np.ndarray
-    standard_errors: np.ndarray
-    reasons: dict[int, str]
-    fitted: Any = None  # the least error's model on all these rows, where the search had to make it
-
-    @property
-    def least(self) -> int:
-        """Of equal errors, the simplest."""
-        return simplest_within(self.errors, self.grid.complexity, np.nanmin(self.errors))
-
-    def choice(self, rule: str) -> int:
-        margin = np.nan_to_num(self.standard_errors[self.least]) * (rule == "1se")
-        return simplest_within(self.errors, self.grid.complexity, self.errors[self.least] + margin)
-
-
-def simplest_within(errors: np.ndarray, complexity: np.ndarray, bound: float) -> int:
-    within = np.flatnonzero(errors <= bound * (1 + 1e-12))
-    return int(within[np.lexsort((errors[within], complexity[within].round(9)))[0]])
-
-
-def in_turn(job: Job, function: Callable[[Any, Job], Any], items: Sequence[Any], most: int) -> list[Any]:
+def in_turn(job: Job, function: Callable[[Any, Job], Any], items: Sequence[Any], max_threads: int) -> list[Any]:
     """On the job's threads, which the fits that each item makes share."""
 
     def run(item: Any) -> Any:
@@ -51,79 +35,161 @@ def in_turn(job: Job, function: Callable[[Any, Job], Any], items: Sequence[Any],
         part.report(1)
         return result
 
-    return job.spread(run, items, most)
+    return job.spread(run, items, max_threads)
 
 
-def require_suited(metric: Metric, forecast: Forecast, model: Any) -> Forecast:
-    if not metric.suits(forecast):
-        remedy = " Set probability=True." if hasattr(model, "probability") else ""
-        raise OptionError(f"{type(model).__name__} gives no probabilities, which {metric.name} needs.{remedy}")
-    return forecast
+def require_suited(metric: Metric, predictions: Predictions, learner: Learner) -> Predictions:
+    if not metric.suits(predictions):
+        remedy = " Set probability=True." if hasattr(learner.model, "probability") else " Choose another metric."
+        raise OptionError(f"{learner.name} gives no {metric.needs}, which {metric.name} needs.{remedy}")
+    return predictions
 
 
-def by_folds(model: Any, grid: Grid, study: Study, splits: Sequence[Split], metric: Metric, job: Job) -> Search:
-    judge, path = Judge(metric, study.y, study.weights, [split.test for split in splits]), path_of(model)
-    names = list(grid.values)
-    along = path[0] if path and path[0] in names else names[-1]
-    runs = np.moveaxis(np.arange(len(grid.candidates)).reshape(grid.shape), names.index(along), -1)
-    runs, losses, reasons = runs.reshape(-1, runs.shape[-1]), np.empty((runs.size, len(splits))), dict[int, str]()
-
-    def run(task: tuple[int, np.ndarray], _: Job) -> list[float | str]:
-        """Each value's loss, or the reason why there is none."""
-        trial, own = (
-            Trial(study, splits[task[0]], metric.needs != "values"),
-            with_settings(model, grid.candidates[task[1][0]]),
-        )
-        return [
-            str(found)
-            if isinstance(found, IslayError)
-            else judge.of_fold(task[0], require_suited(metric, found, model))
-            for found in forecasts_along(own, along, grid.values[along], trial)
-        ]
-
-    tasks = [(fold, places) for fold in range(len(splits)) for places in runs]
-    for (fold, places), results in zip(tasks, in_turn(job, run, tasks, study.threads_for(model)), strict=True):
-        for place, result in zip(places.tolist(), results, strict=True):
-            if isinstance(result, str):
-                reasons.setdefault(place, result)
-            else:
-                losses[place, fold] = result
-    losses[list(reasons)] = np.nan
-    return _judged(grid, judge, losses, reasons)
-
-
-def can_use_bags(model: Any, grid: Grid) -> bool:
-    """Whether nearly every row is out of some trees' bags, however the grid sets the model."""
-    is_sampled = getattr(model, "replace", False) and model.max_samples is None and model.n_estimators >= 50
-    return is_sampled and not {"replace", "max_samples", "n_estimators"} & grid.values.keys()
-
-
-def by_bags(model: Any, grid: Grid, study: Study, splits: Sequence[Split], metric: Metric, job: Job) -> Search:
-    """One forest a candidate, judged on its out-of-bag rows. The folds only give the standard errors."""
-    rows, judge = splits[0].among, Judge(metric, study.y, study.weights, [split.test for split in splits])
-    trial = Trial(study, Split(rows, rows[:0]), True)
-    losses, least, best = np.empty((len(grid.candidates), len(splits))), np.inf, None
-    for place, settings in enumerate(grid.candidates):
-        with job.hosting():
-            fitted = trial.fitted(model, settings)
-        job.report((place + 1) / len(grid.candidates))
-        outputs = fitted.oob_prediction_ if study.classes is None else fitted.oob_decision_function_
-        for fold, split in enumerate(splits):
-            own = outputs[np.searchsorted(rows, split.test)]
-            losses[place, fold] = judge.of_fold(fold, trial.from_probabilities(own) if study.classes else Forecast(own))
-        if (error := float(judge.mean(losses[place]))) < least:
-            least, best = error, fitted
-    return _judged(grid, judge, losses, {}, best)
-
-
-def _judged(grid: Grid, judge: Judge, losses: np.ndarray, reasons: dict[int, str], fitted: Any = None) -> Search:
-    if len(reasons) == len(losses):
-        raise DataError(reasons[int(grid.complexity.argmin())])
-    errors = judge.by_fold(losses)
-    return Search(grid, require_measured(judge.mean(errors)), judge.standard_error(errors), reasons, fitted)
-
-
-def require_measured(errors: Any) -> Any:
+def require_measured(errors: Any, metric: Metric) -> Any:
     if np.isnan(errors).all():
-        raise DataError("No fold tests two classes, so there is no AUC. Use fewer folds, or another metric.")
+        cause = "A prediction is not a number" if metric.complement is None else "No fold tests two classes"
+        raise DataError(f"{cause}, so there is no {metric.name}. Use fewer folds, or another metric.")
     return errors
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """With `uses_bags`, one forest for each candidate is scored out of bag, and splits only give standard errors."""
+
+    learner: Learner
+    study: Study
+    splits: Sequence[Split]
+    metric: Metric
+    uses_bags: bool
+
+    def run(self, grid: Grid, job: Job, min_gain: float = 0.0, seconds: float = math.inf) -> SearchResult:
+        """A usual grid is extended while its best value is at an end and leads its neighbour by the share `min_gain`.
+
+        An extension may take as long as all before it, so none starts after a third of the `seconds`.
+        """
+        last_start = clock.now() + seconds / 3
+        found = self._evaluate(grid, job)
+        for _ in range(_MAX_EXTENSIONS if grid.is_usual else 0):
+            n_tried = found.is_tried.sum()
+            for name in grid.values:
+                if clock.now() < last_start:
+                    found = self._extended(found, name, min_gain, job.part(0))
+            if found.is_tried.sum() == n_tried:
+                break
+        return found
+
+    def _extended(self, found: SearchResult, name: str, min_gain: float, job: Job) -> SearchResult:
+        best, values = found.best_settings, found.grid.values[name]
+        if (following := found.grid.beyond(name, best[name])) is None:
+            return found
+        neighbour = best | {name: values[-2] if best[name] == values[-1] else values[1]}
+        if found.error_at(neighbour) <= found.error_at(best) * (1 + min_gain):
+            return found
+        line = {option: [value] for option, value in (best | {name: following}).items()}
+        if (along := self.learner.path_option) in line and along != name:  # these cost nothing more
+            line[along] = found.grid.values[along]
+        with suppress(DataError):  # the value is more than the rows or the columns allow
+            return found.merged(self._evaluate(Grid(line), job))
+        return found
+
+    def _evaluate(self, grid: Grid, job: Job) -> SearchResult:
+        scorer = Scorer(self.metric, self.study.y, self.study.weights, [split.test for split in self.splits])
+        losses = np.full((len(grid.candidates), len(self.splits)), np.nan)
+        reasons, fitted = (self._by_bags if self.uses_bags else self._by_folds)(grid, scorer, losses, job)
+        if len(reasons) == len(losses):
+            raise DataError(reasons[int(grid.complexity.argmin())])
+        errors = scorer.errors(losses)
+        means = require_measured(scorer.mean(errors), self.metric)
+        return SearchResult(grid, means, scorer.standard_error(errors), reasons, fitted)
+
+    def _by_folds(self, grid: Grid, scorer: Scorer, losses: np.ndarray, job: Job) -> tuple[dict[int, str], None]:
+        """Fill in the losses. A task is one fold, and the candidates that differ only in one option."""
+        learner, study, metric, names = self.learner, self.study, self.metric, list(grid.values)
+        along = learner.path_option if learner.path_option in names else names[-1]
+        assert along is not None
+        lines = np.moveaxis(np.arange(len(grid.candidates)).reshape(grid.shape), names.index(along), -1)
+
+        def run(task: tuple[int, np.ndarray], _: Job) -> list[float | str | Predictions]:
+            """Return each value's loss, the reason why there is none, or predictions that need the other folds too."""
+            fold, indices = task
+            trial = Trial(study, self.splits[fold], metric.needs != "values")
+            found = learner.with_settings(grid.candidates[indices[0]]).predictions_along(
+                along, grid.values[along], trial
+            )
+            return [
+                str(own)
+                if isinstance(own, IslayError)
+                else scorer.loss(fold, own)
+                if _stands_alone(own, metric)
+                else own
+                for own in found
+            ]
+
+        tasks = [(fold, indices) for fold in range(len(self.splits)) for indices in lines.reshape(-1, lines.shape[-1])]
+        by_candidate: list[list[Any]] = [[] for _ in grid.candidates]
+        for (_, indices), results in zip(tasks, in_turn(job, run, tasks, learner.max_threads(study)), strict=True):
+            for index, result in zip(indices.tolist(), results, strict=True):
+                by_candidate[index].append(result)
+        reasons = {}
+        for index, results in enumerate(by_candidate):
+            if reason := next((own for own in results if isinstance(own, str)), None):
+                reasons[index] = reason
+            else:
+                losses[index] = self._completed(results, scorer)
+        return reasons, None
+
+    def _completed(self, results: list[Any], scorer: Scorer) -> Any:
+        """Turn a candidate's remaining predictions into losses."""
+        waiting = {fold: own for fold, own in enumerate(results) if isinstance(own, Predictions)}
+        if waiting and self.metric.needs == "probabilities":
+            rows = np.concatenate([self.splits[fold].test for fold in waiting])
+            waiting = dict(zip(waiting, _calibrated(list(waiting.values()), self.study, rows), strict=True))
+        for predictions in waiting.values():
+            require_suited(self.metric, predictions, self.learner)
+        if self.metric.is_pooled:
+            return scorer.losses(list(waiting.values()))
+        return [scorer.loss(fold, waiting[fold]) if fold in waiting else own for fold, own in enumerate(results)]
+
+    def _by_bags(self, grid: Grid, scorer: Scorer, losses: np.ndarray, job: Job) -> tuple[dict[int, str], Any]:
+        assert isinstance(self.learner, NativeLearner)
+        rows, reasons, least_loss, best = self.splits[0].among, {}, np.inf, None
+        trial = Trial(self.study, Split(rows, rows[:0]), True)
+        for index, settings in enumerate(grid.candidates):
+            try:
+                with job.hosting():
+                    fitted = self.learner.fitted(trial, settings)
+            except IslayError as error:
+                reasons[index] = str(error)
+                continue
+            job.report((index + 1) / len(grid.candidates))
+            outputs = fitted.oob_prediction_ if self.study.classes is None else fitted.oob_decision_function_
+            by_fold = [trial.from_outputs(outputs[np.searchsorted(rows, split.test)]) for split in self.splits]
+            losses[index] = scorer.losses(by_fold)
+            if (loss := float(scorer.mean(losses[index]))) < least_loss:
+                least_loss, best = loss, fitted
+        return reasons, best
+
+
+def _stands_alone(predictions: Predictions, metric: Metric) -> bool:
+    return metric.suits(predictions) and not metric.is_pooled
+
+
+def _calibrated(by_fold: list[Predictions], study: Study, rows: np.ndarray) -> list[Predictions]:
+    """Turn scores into probabilities, by Platt's method on the held-out rows of all the folds together.
+
+    Its two parameters for each class flatter every candidate a little, and about equally.
+    """
+    if (scores := Predictions.joined(by_fold).scores) is None:
+        return by_fold
+    is_possible = np.isfinite(scores)  # a fold never predicts a class that its training rows lack
+    scores = np.where(is_possible, scores, scores[is_possible].min())
+    y, weights = study.y[rows], study.weights[rows]
+    if scores.shape[1] == 2:
+        slope, intercept = fit_lines(scores[:, :1].T, y, weights, weights)[0]
+        scores = np.column_stack([slope * scores[:, 0] + intercept, np.zeros(len(y))])
+    else:
+        slopes, intercepts = fit_lines(scores.T, y, weights, weights).T
+        scores = scores * slopes + intercepts
+    probabilities = softmax(np.where(is_possible, scores, -np.inf), axis=1)
+    parts = np.split(probabilities, np.cumsum([len(own.values) for own in by_fold])[:-1])
+    return [Predictions(own.values, part, True) for own, part in zip(by_fold, parts, strict=True)]

@@ -8,119 +8,162 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from islay.base.estimator import Estimator
-from islay.data.table import as_table
-from islay.errors import InputTypeError, IslayWarning, OptionError, counted
+from islay.design.variables import Variable
+from islay.errors import IslayWarning, OptionError, UnseenLevelWarning, counted
 from islay.results.text import Cell
 from islay.runtime.job import Job
-from islay.selection import search
 from islay.selection.folds import Folding, Folds, Split
 from islay.selection.grids import Grid
-from islay.selection.metrics import Judge, Metric, metric_named
-from islay.selection.study import Study
-from islay.selection.trials import with_settings
+from islay.selection.learners import Learner, NativeLearner
+from islay.selection.metrics import Metric, classification_metrics, metric_named, regression_metrics
+from islay.selection.scoring import Scorer
+from islay.selection.search import Search
+from islay.selection.study import Problem, Study
+
+_MIN_ROWS_FOR_BAGS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
+    """`metric` is the one among `metrics` that errors are measured by."""
+
     study: Study
     folds: Folds
+    metrics: dict[str, Metric]
     metric: Metric
 
     @classmethod
-    def of(
+    def of(cls, problem: Problem, folding: Folding, metric: str, positive: Any, family: str, job: Job) -> "Setting":
+        study = Study.of(problem, folding.keys, job)
+        if study.classes is not None:
+            metrics = classification_metrics(study.classes.positive_index(positive))
+        elif positive is not None:
+            raise OptionError("positive names a class, and the response is a quantity.")
+        else:
+            metrics = regression_metrics(family, study.y)
+        chosen = metric_named(metric, metrics)
+        return cls(study, folding.apply(study, study.table.whole), metrics, chosen)
+
+    @classmethod
+    def for_learner(
         cls,
-        model: Any,
-        formulas: Sequence[str | None],
-        data: tuple[Any, ...],
+        learner: Learner,
+        data: Sequence[Any],
+        formulas: list[str | None],
         folding: Folding,
-        metric: str | None,
+        metric: str,
+        positive: Any,
         job: Job,
     ) -> "Setting":
-        """`model` says what the task is and whether to drop incomplete rows. `data` are the arguments of `fit`."""
-        chosen, table, is_dropping = metric_named(metric, model._classifies), as_table(data[0]), model.missing == "drop"
-        study = Study.of(
-            list(formulas),
-            table,
+        """`data` are the arguments of `fit`. One of islay's models says what to do with missing values."""
+        model, is_native = learner.model, isinstance(learner, NativeLearner)
+        problem = Problem(
+            data[0],
             data[1],
             data[2],
-            job,
-            classify=model._classifies,
-            drop_missing=is_dropping,
-            keys=folding.keys,
+            formulas,
+            is_classifier(model),
+            model.missing if is_native else "raise",
+            not is_native,
         )
-        return cls(study, folding.apply(study, table), chosen)
+        positive = getattr(model, "positive", None) if is_native and positive is None else positive
+        return cls.of(problem, folding, metric, positive, family_of([model]), job)
 
     @cached_property
     def tests(self) -> list[np.ndarray]:
         return [split.test for split in self.folds.splits]
 
     @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.metric, self.study.y, self.study.weights, self.tests)
+    def scorer(self) -> Scorer:
+        return Scorer(self.metric, self.study.y, self.study.weights, self.tests)
 
     @property
     def facts(self) -> dict[str, Cell]:
-        counts = self.study.training.counts
+        counts, classes, positive = self.study.training.counts, self.study.classes, self.metric.positive
         return {
-            "Task": "regression" if self.study.classes is None else "classification",
+            "Task": "regression" if classes is None else "classification",
             "Response": self.study.response,
+            "Positive class": None if classes is None or positive is None else classes.names[positive],
             "Rows": counts.used,
             "Rows left out": counts.given - counts.used or None,
             "Folds": self.folds.words,
             "Metric": self.metric.words,
         }
 
-    def usual_grid(self, model: Any, job: Job, share: float = 1.0) -> Grid:
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was done with the table and the folds, whatever the model."""
+        study, splits = self.study, self.folds.splits
+        notes, encoding = [*study.training.notes, *self.folds.notes], study.training.design.encoding
+        if study.problem.missing == "impute" and (n_rows := study.training.counts.incomplete):
+            notes.append(f"{counted(n_rows, 'row')} had no response, and had to be left out.")
+        variables = (own for own in (encoding.variables if encoding else ()) if own.may_have_unseen_levels)
+        if counts := {own.node.label: n_rows for own in variables if (n_rows := self._n_unseen(own))}:
+            where = ", ".join(f"{counted(n_rows, 'row')} had a level of {label!r}" for label, n_rows in counts.items())
+            notes.append(f"{where} that the fold's training rows lacked. Such a level counts as the average level.")
+        if study.classes and (
+            n_folds := sum(not np.isin(study.y[own.test], study.y[own.train]).all() for own in splits)
+        ):
+            notes.append(
+                f"{counted(n_folds, 'fold')} tested a class that the training rows lacked. Every model misses it."
+            )
+        return notes
+
+    def _n_unseen(self, variable: Variable) -> int:
+        """Count the rows that are tested with a level that their fold's training rows lack."""
+        training = self.study.training
+        assert training.design.encoding is not None
+        codes, is_missing = variable.read(training.columns, training.design.encoding.constants, None)
+        codes, is_unseen = codes.astype(np.intp), np.zeros(len(codes), bool)
+        if is_missing is not None:
+            codes[is_missing] = -1
+        for split in self.folds.splits:
+            is_seen = np.zeros(len(variable.levels or ()) + 1, bool)
+            is_seen[codes[split.train]] = is_seen[-1] = True
+            is_unseen[split.test] |= ~is_seen[codes[split.test]]
+        return int(is_unseen.sum())
+
+    def usual_grid(self, learner: Learner, job: Job, share: float = 1.0) -> Grid:
         """`share` is how much of a fold's training rows the tuning will fit to."""
-        study = self.study
-        width = model._prepare(study.table, study.given_y, study.given_weights, job).design.width
-        rows = share * min(study.weights[split.train].sum() for split in self.folds.splits[:50])
-        usual, defaults = model._usual_grid(study.training, width, rows), type(model)().get_params()
-        # An option that the user has set stays as it is.
-        return Grid.of({name: own for name, own in usual.items() if getattr(model, name) == defaults[name]}, model)
+        n_rows = share * min(self.study.weights[split.train].sum() for split in self.folds.splits[:50])
+        return Grid(learner.usual_grid(self.study, n_rows, job), is_usual=True)
 
-    def uses_bags(self, model: Any, grid: Grid) -> bool:
+    def can_use_bags(self, learner: Learner, grid: Grid) -> bool:
         """A heavy row is in nearly every bag, and rows of a group or a time would vouch for each other."""
-        study = self.study
-        is_free = self.folds.dealer.has_free_rows and not study.is_weighted
-        return is_free and search.can_use_bags(model, grid) and len(study) >= 20
+        is_free = self.folds.splitter.has_free_rows and not self.study.is_weighted
+        return is_free and learner.can_use_bags(list(grid.values)) and len(self.study) >= _MIN_ROWS_FOR_BAGS
 
-    def search(self, model: Any, grid: Grid, splits: Sequence[Split], with_bags: bool, job: Job) -> search.Search:
+    def search(self, learner: Learner, splits: Sequence[Split], uses_bags: bool) -> Search:
         has_classes = self.study.classes is None or len(np.unique(self.study.y[splits[0].among])) > 1
-        run = search.by_bags if with_bags and has_classes else search.by_folds
-        return run(model, grid, self.study, splits, self.metric, job)
+        return Search(learner, self.study, splits, self.metric, uses_bags and has_classes)
 
 
-def require_estimator(model: Any) -> None:
-    if not isinstance(model, Estimator):
-        raise InputTypeError(
-            f"The model must be one of islay's, such as islay.LDA('y ~ .'), not a {type(model).__name__}. "
-            "scikit-learn's own functions take other estimators, and islay's too."
-        )
+def family_of(models: Sequence[Any]) -> str:
+    """Return the family whose deviance measures the models: the one that any of them names, or else the Gaussian."""
+    named = {model.family for model in models if getattr(model, "family", None) in ("poisson", "gamma")}
+    return named.pop() if len(named) == 1 else "gaussian"
 
 
-def usable(model: Any) -> Any:
-    """An unfitted copy, with a seed in place of a generator that threads would race for."""
-    require_estimator(model)
-    if (options := model._checked_options()).get("kernel") == "precomputed":
-        raise OptionError("A precomputed kernel cannot be cut into folds here. Use scikit-learn's GridSearchCV.")
-    state = options.get("random_state")
-    return with_settings(
-        model, {"random_state": state.randint(2**31)} if isinstance(state, np.random.RandomState) else {}
-    )
+def ranking_metric(name: str | None, classifies: bool) -> str:
+    """The default of `compare` and `tune`. The error rate cannot see a model that ranks a rare class well."""
+    return ("log_loss" if classifies else "rmse") if name is None else name
 
 
 @contextmanager
-def noted_warnings(notes: list[str]) -> Iterator[None]:
-    """Many fits would give the same warning, so one of each kind becomes a note."""
+def collected_warnings(found: list[Warning]) -> Iterator[None]:
+    """Many fits would give the same warning, so islay's are kept for `warning_notes`, and others are passed on once."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", IslayWarning)
+        warnings.simplefilter("ignore", UnseenLevelWarning)
         yield
-    for kind in dict.fromkeys(warning.category for warning in caught):
-        own = [warning for warning in caught if warning.category is kind]
-        if issubclass(kind, IslayWarning):
-            notes.append(f"{counted(len(own), 'fit')} warned: {min(str(warning.message) for warning in own)}")
-        else:
-            warnings.warn(own[0].message, stacklevel=4)
+    messages = [warning.message for warning in caught if isinstance(warning.message, Warning)]
+    found += [message for message in messages if isinstance(message, IslayWarning)]
+    for message in {type(own): own for own in messages if not isinstance(own, IslayWarning)}.values():
+        warnings.warn(message, stacklevel=4)
+
+
+def warning_notes(found: Sequence[Warning]) -> list[str]:
+    by_kind = [[str(own) for own in found if type(own) is kind] for kind in dict.fromkeys(map(type, found))]
+    return [f"{counted(len(messages), 'fit')} warned: {min(messages)}" for messages in by_kind]

@@ -1,77 +1,86 @@
 """A table and its response, read once for many fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from islay.catalog import MODELS, short_name
 from islay.data.columns import Factor
 from islay.data.parts import Part
-from islay.data.table import Table
+from islay.data.table import Table, as_table, framed
 from islay.design.coding import Coding
+from islay.design.handling import Handling
 from islay.design.inputs import require_columns
 from islay.design.preparing import prepare
 from islay.design.response import Classes
 from islay.design.training import Training
-from islay.errors import OptionError
+from islay.errors import IslayError, OptionError
 from islay.formula.grammar import parse_formula
 from islay.runtime.job import Job
 
-_ANY_MODEL = Coding(levels_as_codes=True, allows_missing=True, takes_smooths=True)
+ANY_MODEL = Coding(levels_as_codes=True, allows_missing=True, takes_smooths=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The arguments of `fit`, and what the models need of them.
+
+    `formulas` are those of all the models. Other libraries' models may take input that islay cannot read, such as
+    documents, so `may_be_opaque` is true if they are the only ones.
+    """
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    formulas: list[str | None]
+    classifies: bool
+    missing: str
+    may_be_opaque: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Rows are known by their places among those that are used, which leaves out dropped and weightless ones."""
+    """Rows are known by their indices among those that are used, which leaves out dropped and weightless ones."""
 
+    problem: Problem
     table: Part
-    given_y: Any
-    given_weights: Any
     training: Training
 
     @classmethod
-    def of(
-        cls,
-        formulas: list[str | None],
-        table: Table,
-        y: Any,
-        sample_weight: Any,
-        job: Job,
-        *,
-        classify: bool,
-        drop_missing: bool,
-        keys: list[Any],
-    ) -> "Study":
-        """`keys` are what the folds go by. Those that name columns are predictors only if a formula names them too.
+    def of(cls, problem: Problem, keys: list[Any], job: Job) -> "Study":
+        """`keys` are what the folds go by. Those that name columns are predictors only if a formula names them too."""
+        problem = replace(problem, X=framed(problem.X))
+        table = readable_table(problem)
+        try:
+            return cls._read(problem, table, keys, job)
+        except IslayError:
+            if not problem.may_be_opaque:
+                raise
+            return cls._read(replace(problem, formulas=["~ 1"]), table, keys, job)
 
-        Every formula has the same rows, so with `drop_missing` a row goes if any of them cannot use it.
-        """
+    @classmethod
+    def _read(cls, problem: Problem, table: Table, keys: list[Any], job: Job) -> "Study":
+        """Every formula has the same rows, so with missing="drop" a row goes if any of them cannot use it."""
+        formulas = problem.formulas
         parsed = [parse_formula(formula) for formula in formulas if formula is not None]
         if len({formula.response for formula in parsed if formula.response}) > 1:
             raise OptionError("Models can be compared only on one response, and these formulas have several.")
-        names = [key for key in keys if isinstance(key, str)]
-        require_columns(names, table, OptionError, "The folds need")
-        named = {
-            name
-            for formula in parsed
-            for node in (formula.response, formula.predictors)
-            if node
-            for name in node.names()
-        }
-        part = Part(table, set(names) - named)
+        key_names = [key for key in keys if isinstance(key, str)]
+        require_columns(key_names, table, OptionError, "The folds need")
+        sides = (node for formula in parsed for node in (formula.response, formula.predictors) if node)
+        part = Part(table, set(key_names) - {name for side in sides for name in side.names()})
 
         def prepared(formula: str | None, weights: Any) -> Training:
-            return prepare(
-                formula, part, y, weights, job, classify=classify, drop_missing=drop_missing, coding=_ANY_MODEL
-            )
+            task: dict[str, Any] = {"classify": problem.classifies, "handling": Handling(problem.missing)}
+            return prepare(formula, part, problem.y, weights, job, coding=ANY_MODEL, **task)
 
-        training = prepared(formulas[0], sample_weight)
-        for formula in [*formulas[1:], formulas[0]] if drop_missing and len(set(formulas)) > 1 else []:
-            sample_weight = np.bincount(training.positions, training.weights, table.n_rows)
-            training = prepared(formula, sample_weight)
-        return cls(part, y, sample_weight, training)
+        training = prepared(formulas[0], problem.sample_weight)
+        notes = training.notes
+        for formula in [*formulas[1:], formulas[0]] if problem.missing == "drop" and len(set(formulas)) > 1 else []:
+            problem = replace(problem, sample_weight=np.bincount(training.positions, training.weights, table.n_rows))
+            training = prepared(formula, problem.sample_weight)
+        return cls(problem, part, replace(training, notes=notes))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -96,20 +105,20 @@ class Study:
     def is_weighted(self) -> bool:
         return bool((self.weights != 1).any())
 
+    def rows(self, rows: np.ndarray) -> Part:
+        return self.table.of(self.training.positions[rows])
+
     def arguments(self, rows: np.ndarray) -> tuple[Part, Any, np.ndarray | None]:
         """Those of `fit`, for some rows."""
         y = self.y[rows] if self.classes is None else Factor(self.y[rows], self.classes.array)
-        return self.table.of(self.training.positions[rows]), y, self.weights[rows] if self.is_weighted else None
+        return self.rows(rows), y, self.weights[rows] if self.is_weighted else None
 
-    def threads_for(self, model: Any) -> int:
-        """How many fits to run at once. Small, quick ones spend their time in Python, where threads only queue."""
-        values = len(self) * (self.training.design.width + 1)
-        return 1 if values < MODELS[short_name(type(model))].threads_from else 1024
 
-    def fit_to_all(self, model: Any) -> Any:
-        """As the user would have, so that the model knows its response and what was dropped."""
-        return model.fit(self.table, self.given_y, self.given_weights)
-
-    def require_suits(self, model: Any, job: Job) -> None:
-        """Names a fault by its row in the whole table, before a fold meets it."""
-        model._prepare(self.table, self.given_y, self.given_weights, job).require_usable()
+def readable_table(problem: Problem) -> Table:
+    """Input that is not a table is stood in for by one that has only its number of rows."""
+    try:
+        return as_table(problem.X)
+    except IslayError:
+        if not problem.may_be_opaque or not hasattr(problem.X, "__len__") or isinstance(problem.X, str):
+            raise
+        return as_table(np.zeros((len(problem.X), 1)))

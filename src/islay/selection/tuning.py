@@ -1,12 +1,13 @@
 """tune."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from islay.base import options
 from islay.base.lazy import gathered
@@ -15,11 +16,12 @@ from islay.results.charts import Charts, ErrorCurve, HeatMap
 from islay.results.summary import Reported, Summary, Table, number
 from islay.results.text import Cell
 from islay.runtime.job import start_job
+from islay.selection.external import learner_of
 from islay.selection.folds import Folding
 from islay.selection.grids import Grid
-from islay.selection.search import Search
-from islay.selection.setting import Setting, noted_warnings, usable
-from islay.selection.trials import Settings, with_settings
+from islay.selection.learners import NativeLearner, Settings, formula_and_jobs
+from islay.selection.search_result import SearchResult
+from islay.selection.setting import Setting, collected_warnings, ranking_metric, warning_notes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,6 +38,8 @@ def tune(
     grid: Mapping[str, Any] | None = None,
     rule: str = "min",
     metric: str | None = None,
+    positive: Any = None,
+    unseen: str = "average",
     cv: Any = None,
     repeats: int = 1,
     stratify: bool = True,
@@ -50,10 +54,15 @@ def tune(
 
     Parameters
     ----------
-    model, X, y, sample_weight, metric, cv, repeats, stratify, groups, ordered, random_state : as for `cross_validate`
+    model, X, y, sample_weight, positive, cv, repeats, stratify, groups, ordered, random_state : as for `cross_validate`
+    metric : str, optional
+        As for `cross_validate`, but by default "log_loss" for classes and "rmse" for a quantity.
+    unseen : "average" or "raise", default "average"
+        What `best` does with a level that it has not seen. The default is what the folds measure.
     grid : dict, optional
-        The values to try for each option, in every combination. It replaces the model's usual grid. `formula` may be
-        one of the options. List values that are not numbers from the simplest.
+        The values to try for each option, in every combination. It replaces the model's usual grid, which is extended
+        where its best value lies at an end. `formula` may be one of the options. List values that are not numbers from
+        the simplest.
     rule : "min" or "1se", default "min"
         The least error, or the simplest setting within one standard error of it.
 
@@ -65,30 +74,42 @@ def tune(
     >>> tuned.best_params, tuned.best.n_neighbors_
     ({'n_neighbors': 5}, 5)
     """
-    model, notes = usable(model), list[str]()
+    learner, caught = learner_of(model), list[Warning]()
     RULES.enforce("rule", rule)
-    given = None if grid is None else Grid.of(grid, model)
-    formulas = given.values.get("formula", [model.formula]) if given else [model.formula]
+    options.HANDLING["unseen"].enforce("unseen", unseen)
+    formula, n_jobs = formula_and_jobs(learner)
+    given, is_native = None if grid is None else Grid.of(grid, learner), isinstance(learner, NativeLearner)
+    formulas = given.values.get("formula", [formula]) if given and is_native else [formula]
+    metric = ranking_metric(metric, is_classifier(model))
     folding = Folding(cv, repeats, stratify, groups, ordered, random_state)
     with (
-        start_job("Tuning", model.n_jobs) as job,
+        start_job("Tuning", n_jobs) as job,
         gathered("tune", (X, y, sample_weight), formulas, job, folding.keys) as data,
     ):
-        with noted_warnings(notes):
-            setting = Setting.of(model, formulas, data, folding, metric, job)
-            for formula in formulas:
-                setting.study.require_suits(with_settings(model, {"formula": formula}), job)
-            chosen = given or setting.usual_grid(model, job)
-            if not chosen.values:
-                raise OptionError(
-                    f"This {type(model).__name__} has nothing to tune. Give a grid, such as one of formulas."
+        with collected_warnings(caught):
+            setting = Setting.for_learner(learner, data, formulas, folding, metric, positive, job)
+            if is_native:
+                learner = learner.with_settings(
+                    {"unseen": unseen} | ({} if positive is None else {"positive": positive})
                 )
-            with_bags = cv is None and repeats == 1 and setting.uses_bags(model, chosen)
-            found = setting.search(model, chosen, setting.folds.splits, with_bags, job.part(0.95))
+                for own in formulas:
+                    learner.with_settings({"formula": own}).adapted_to(setting.study, job)
+            else:
+                learner = learner.adapted_to(setting.study, job)
+            chosen = given or setting.usual_grid(learner, job)
+            if not chosen.values:
+                example = ", such as one of formulas" * is_native
+                raise OptionError(f"This {learner.name} has nothing to tune. Give a grid{example}.")
+            uses_bags = cv is None and repeats == 1 and setting.can_use_bags(learner, chosen)
+            found = setting.search(learner, setting.folds.splits, uses_bags).run(chosen, job.part(0.95))
+        # The search calibrated the scores of a model that has no probabilities. Without that, the setting that ranks
+        # the rows best may yet put them all in one class.
+        learner = learner.with_probabilities() if setting.metric.needs == "probabilities" else learner
         with job.hosting():
-            best = setting.study.fit_to_all(with_settings(model, chosen.candidates[found.choice(rule)]))
-    facts = setting.facts | ({"Folds": "out of bag"} if with_bags else {})
-    return Tuning(type(model).__name__, found, rule, setting.metric.words, facts, notes, best)
+            best = learner.with_settings(found.grid.candidates[found.choice(rule)]).fit_to_all(setting.study)
+    facts = setting.facts | ({"Folds": "out of bag"} if uses_bags else {})
+    notes = [*learner.notes, *warning_notes(caught), *setting.notes]
+    return Tuning(learner.name, replace(found, fitted=None), rule, setting.metric.words, facts, notes, best)
 
 
 def cell_of(value: Any) -> Cell:
@@ -106,7 +127,7 @@ class Tuning(Reported):
     """`best` is the model with `best_params`, fitted to all rows."""
 
     name: str
-    _search: Search
+    _search: SearchResult
     _rule: str
     _measure: str
     _facts: dict[str, Cell]
@@ -132,7 +153,7 @@ class Tuning(Reported):
         found, places = self._search, np.arange(len(self._search.errors))
         notes = [found.reasons.get(place, "") for place in places.tolist()]
         results = {"error": found.errors, "standard_error": found.standard_errors, "chosen": places == self._choice}
-        return pd.DataFrame(found.grid.candidates).assign(**results, note=notes)
+        return pd.DataFrame(found.grid.candidates).assign(**results, note=notes)[found.is_tried].reset_index(drop=True)
 
     def summary(self) -> Summary:
         found, chosen = self._search, self._choice
@@ -145,6 +166,7 @@ class Tuning(Reported):
                 number(found.standard_errors[place]),
             )
             for place in np.lexsort((found.grid.complexity, found.errors)).tolist()
+            if found.is_tried[place]
         ]
         notes = ["The chosen setting's error is a little optimistic, since it was chosen by it. compare's is not."]
         if at_end := [
@@ -171,7 +193,7 @@ class Tuning(Reported):
             return HeatMap(
                 title, (names[shown[0]], names[shown[1]]), (ticks[0], ticks[1]), self._measure, errors, places
             )
-        bound = found.errors[found.least] + found.standard_errors[found.least]
+        bound = found.errors[found.best] + found.standard_errors[found.best]
         return ErrorCurve(
             title, names[shown[0]], ticks[0], self._measure, errors, spreads, chosen[shown[0]], float(bound)
         )

@@ -10,7 +10,18 @@ from typing import Any
 
 Content = dict[str, Any]
 
-MIGRATIONS: dict[int, Callable[[Content], Content]] = {}
+
+def _from_format_1(content: Content) -> Content:
+    """Release 0.1.0 refused unseen levels in every model, pooled none, and had no probabilities for hyperplanes."""
+    added: Content = {"unseen": "raise", "max_levels": None}
+    if content["design"]["response"]["classes"] is not None:
+        added["positive"] = None
+    if content["model"] in ("MaximalMarginClassifier", "SupportVectorClassifier"):
+        added |= {"probability": False, "random_state": 0}
+    return content | {"options": added | content["options"]}
+
+
+MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_format_1}
 """For each format version but the current one, the step to the next."""
 
 FORMAT_VERSION = len(MIGRATIONS) + 1

@@ -21,6 +21,7 @@ def held_out_shares(y: np.ndarray, weights: np.ndarray, generator: np.random.Ran
 
     Each class is dealt out from the first fold on, a repeat at a time. So every fold leaves some of a class that
     has two, and small classes are thinned together, which keeps a machine from leaning against the row left out.
+    The only row of a class is never held out, since no machine can be fitted without it.
     """
     shuffled = generator.permutation(len(y))
     order = shuffled[np.argsort(y[shuffled], kind="stable")]
@@ -30,6 +31,7 @@ def held_out_shares(y: np.ndarray, weights: np.ndarray, generator: np.random.Ran
     turns = (np.arange(FOLDS)[:, None] - first) % FOLDS
     shares = np.empty((FOLDS, len(y)))
     shares[:, order] = (repeats - turns + FOLDS - 1) // FOLDS / repeats
+    shares[:, np.bincount(y, repeats_of(weights))[y] < 2] = 0
     return shares[shares.any(axis=1)]
 
 
@@ -40,7 +42,12 @@ def calibrate(values: np.ndarray, y: np.ndarray, counts: np.ndarray, weights: np
     """
     classes = max(len(values), 2)
     on_margin = 2.0 * np.eye(len(values), classes) - 1
-    made_up = _MADE_UP_ROWS * np.bincount(y, weights) / np.maximum(np.bincount(y, counts), np.bincount(y))
+    sizes = np.maximum(np.bincount(y, counts, classes), np.bincount(y, minlength=classes))
+    usual_weight = weights.sum() / sizes.sum() if len(y) else 1.0
+    class_weights = np.divide(
+        np.bincount(y, weights, classes), sizes, out=np.full(classes, usual_weight), where=sizes > 0
+    )
+    made_up = _MADE_UP_ROWS * class_weights
     parts = (values, on_margin), (y, np.arange(classes)), (counts, np.zeros(classes)), (weights, made_up)
     return fit_lines(*(np.concatenate(part, axis=-1) for part in parts))
 

@@ -1,14 +1,18 @@
 """From training rows to the record of a fit: one machine, or one for each pair or class."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_random_state
 
 from islay.design.design import Design
 from islay.design.scaling import learn_scaling
 from islay.design.training import RowCounts
+from islay.errors import DataError
 from islay.results.records import Floats, Integers, require
+from islay.runtime.job import Job
 from islay.svm import calibration
 from islay.svm.expansion import Expansion
 from islay.svm.multiclass import MachineRows, Scheme
@@ -66,26 +70,37 @@ def record(trainer: Trainer, found: list[Found], scheme: Scheme | None) -> Machi
     )
 
 
-def fit_classifier(trainer: Trainer, costs: np.ndarray, scheme: Scheme, folds: np.ndarray | None) -> Machines:
-    """With `folds`, the shares of rows that each holds out, the machines are calibrated on those rows."""
-    y, counts = trainer.training.y, trainer.training.weights
+def fit_classifier(trainer: Trainer, costs: np.ndarray, scheme: Scheme, job: Job) -> Machines:
+    found = _solve_without(np.zeros(len(costs)), trainer, costs, np.ones(len(scheme)), scheme, job)
+    return record(trainer, found, scheme)
+
+
+def _solve_without(
+    held_out: np.ndarray, trainer: Trainer, costs: np.ndarray, machine_costs: np.ndarray, scheme: Scheme, job: Job
+) -> list[Found]:
+    """`held_out` is the share of each row to leave out. Such a row costs nothing, but still gets its value."""
+    machine_rows = MachineRows(scheme, trainer.training.y)
+    kept_costs, is_wanted = costs * (1 - held_out), held_out > 0
+
+    def batch(machines: list[int]) -> Batch:
+        rows, positive, starts = machine_rows.of(machines)
+        row_costs = kept_costs[rows] * np.repeat(machine_costs[machines], np.diff(starts))
+        return Batch(rows, starts, Problem.classification(positive, row_costs), is_wanted[rows])
+
+    return trainer.solve_all(machine_rows.sizes.tolist(), batch, job)
+
+
+def calibrated(
+    machines: Machines, trainer: Trainer, costs: np.ndarray, machine_costs: np.ndarray, random_state: Any, job: Job
+) -> Machines:
+    """Calibrate the machines on held-out rows. A row's cost in a machine is the product of the two kinds of cost."""
+    y, counts, scheme = trainer.training.y, trainer.training.weights, machines.scheme
+    assert scheme is not None
+    folds = calibration.held_out_shares(y, counts, check_random_state(random_state))
+    if not len(folds):
+        raise DataError("Probabilities cannot be calibrated, since every class has only one row. Add rows.")
     machine_rows = MachineRows(scheme, y)
-
-    def solve_all(held_out: np.ndarray, share: float) -> list[Found]:
-        # A row that costs nothing has no say in the fit, but still gets its value.
-        kept_costs, is_wanted = costs * (1 - held_out), held_out > 0
-
-        def batch(machines: list[int]) -> Batch:
-            rows, positive, starts = machine_rows.of(machines)
-            return Batch(rows, starts, Problem.classification(positive, kept_costs[rows]), is_wanted[rows])
-
-        return trainer.solve_all(machine_rows.sizes.tolist(), batch, trainer.job.part(share))
-
-    share = 1.0 if folds is None else 1 / (len(folds) + 1)
-    machines = record(trainer, solve_all(np.zeros(len(y)), share), scheme)
-    if folds is None:
-        return machines
-    by_fold = [solve_all(held_out, share) for held_out in folds]
+    by_fold = [_solve_without(fold, trainer, costs, machine_costs, scheme, job.part(1 / len(folds))) for fold in folds]
     values = [np.concatenate([found.machine.values for found in fits]) for fits in zip(*by_fold, strict=True)]
 
     def lines_for(machine: int, own: np.ndarray) -> np.ndarray:

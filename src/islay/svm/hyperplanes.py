@@ -33,7 +33,7 @@ class Hyperplanes:
     def check(self, design: Design, counts: RowCounts) -> None:
         expansion = self.machines.expansion
         self.machines.check(design, counts)
-        require(expansion.normals is not None and self.machines.lines is None, "kernel")
+        require(expansion.normals is not None, "kernel")
         require(self.costs.shape == self.budgets.shape == expansion.intercepts.shape, "list of machines")
         require(self.slacks.shape == expansion.support.shape, "list of slacks")
         require(are_indices(self.left_out, counts.given), "list of rows left out")

@@ -3,28 +3,24 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit
-from sklearn.utils import check_random_state
-from sklearn.utils.metaestimators import available_if
 
 from islay.base import options
 from islay.base.estimator import Estimator
-from islay.base.lazy import by_partition
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, finite_results, weights_with_classes
 from islay.data.columns import Columns
 from islay.data.table import Table
-from islay.design.design import Design
 from islay.design.training import Training
-from islay.errors import ConvergenceWarning, DataError, OptionError, listing
+from islay.errors import ConvergenceWarning, OptionError
 from islay.results.figures import Picture
 from islay.results.summary import Summary
 from islay.runtime.job import Job
-from islay.svm import calibration, picture, report
-from islay.svm.fitting import Machines, fit_classifier, fit_regressor, regression_problem
+from islay.svm import picture, report
+from islay.svm.fitting import Machines, calibrated, fit_classifier, fit_regressor, regression_problem
 from islay.svm.kernels import ALIASES, KERNELS, MOST_DEGREE, Kernel
 from islay.svm.multiclass import MachineRows, Scheme
 from islay.svm.path import values_along
@@ -84,14 +80,13 @@ class _KernelMachine(MachineModel[Machines]):
     @abstractmethod
     def _outputs_along(self, trainer: Trainer, along: Along) -> list[np.ndarray]: ...
 
-    def _along_cost(
-        self, arguments: tuple[Any, ...], new_rows: Callable[[Design], Table], costs: Sequence[float]
-    ) -> list[np.ndarray]:
-        """The scores or the predictions for some new rows at each of the rising costs, given the arguments of `fit`."""
+    def _along_cost(self, training: Training, new_rows: Table, costs: Sequence[float]) -> list[np.ndarray]:
+        """The scores or the predictions for some new rows at each of the rising costs."""
         with self._job() as job:
-            trainer = self._trainer(training := self._prepare(arguments[0], arguments[1], arguments[2], job), job)
+            trainer = self._trainer(training, job)
             design, is_linear = training.design, trainer.space.kernel.name == "linear"
-            new = trainer.space.points(design.encode(design.inputs.read(new_rows(design), type(self).__name__)))
+            columns = replace(design.inputs.read(new_rows, type(self).__name__), may_miss=training.columns.may_miss)
+            new = trainer.space.points(design.encode(columns))
 
             def along(rows: np.ndarray, problem: Problem, limits: Limits) -> np.ndarray:
                 values, converged = values_along(trainer.subset(rows), new, problem, costs, is_linear, limits, job)
@@ -116,12 +111,6 @@ class _KernelMachine(MachineModel[Machines]):
 def _mean_variance(training: Training) -> float:
     numbers = training.columns.window(slice(None, None, len(training.y) // 1000 + 1)).numbers
     return float(np.nanvar(numbers, axis=0).mean() if numbers.size else 0) or 1.0
-
-
-def _has_probabilities(model: "SVMClassifier") -> bool:
-    if not (model._machines.lines is not None if model.__sklearn_is_fitted__() else model.probability):
-        raise AttributeError("Probabilities need a fit with probability=True.")
-    return True
 
 
 class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
@@ -154,7 +143,10 @@ class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
         Whether to calibrate probabilities by five-fold cross-validation. Labels and scores then follow them.
     class_weight : dict or "balanced", optional
         Multiplies `C` for each class's rows.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
+    positive : class, optional
     cache_size : float, default 512
         The most megabytes of kernel values to cache, over all threads.
     max_iter : int, optional
@@ -195,6 +187,9 @@ class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
         probability: bool = False,
         class_weight: Mapping[Any, float] | str | None = None,
         missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        positive: Any = None,
         cache_size: float = CACHE_MEGABYTES,
         max_iter: int | None = None,
         n_jobs: int | None = None,
@@ -203,24 +198,15 @@ class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
         self._keep_options(locals())
 
     multiclass: str
-    probability: bool
     class_weight: Mapping[Any, float] | str | None
-    random_state: int | np.random.RandomState | None
 
     def _solve(self, training: Training, job: Job) -> Machines:
-        classes = training.classes
-        folds = None
-        if self.probability:
-            sizes = np.bincount(training.y, calibration.repeats_of(training.weights))
-            if lone := [name for name, size in zip(classes.names, sizes, strict=True) if size < 2]:
-                raise DataError(
-                    f"Probabilities cannot be calibrated on one example, and class {listing(lone)} has only one row. "
-                    "Add rows, or use probability=False."
-                )
-            folds = calibration.held_out_shares(training.y, training.weights, check_random_state(self.random_state))
         costs = float(self.C) * weights_with_classes(training, self.class_weight)
-        scheme = Scheme(len(classes), self.multiclass == "ovo")
-        machines = fit_classifier(self._trainer(training, job), costs, scheme, folds)
+        scheme, trainer = Scheme(len(training.classes), self.multiclass == "ovo"), self._trainer(training, job)
+        machines = fit_classifier(trainer, costs, scheme, job.part(self._share_of_the_fit))
+        if self.probability:
+            rest = job.part(1 - self._share_of_the_fit)
+            machines = calibrated(machines, trainer, costs, np.ones(len(scheme)), self.random_state, rest)
         self._warn_unless_converged(machines)
         return machines
 
@@ -239,13 +225,6 @@ class SVMClassifier(MachineClassifier[Machines], _KernelMachine):
         values = np.stack(trainer.each(machines.sizes.tolist(), one, trainer.job), axis=1)
         return [scheme.untied(scheme.scores(own), totals).T for own in values]
 
-    @available_if(_has_probabilities)
-    @by_partition
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability, in the order of `classes_`."""
-        link = expit if len(self._classes) == 2 else np.exp
-        return self._mapped(X, lambda values: link(self._scores(values)).T)
-
 
 class SVMRegressor(Regressor[Machines], _KernelMachine):
     """Support vector regression.
@@ -257,7 +236,8 @@ class SVMRegressor(Regressor[Machines], _KernelMachine):
     ----------
     epsilon : float, default 0.1
         Half the width of the tube within which a residual costs nothing.
-    formula, kernel, C, gamma, degree, coef0, tol, standardize, missing, cache_size, max_iter, n_jobs
+    formula, kernel, C, gamma, degree, coef0, tol, standardize
+    missing, unseen, max_levels, cache_size, max_iter, n_jobs
         As for `SVMClassifier`. `tol` is always in standard deviations of the response.
 
     Examples
@@ -283,6 +263,8 @@ class SVMRegressor(Regressor[Machines], _KernelMachine):
         tol: float = 1e-3,
         standardize: bool = True,
         missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
         cache_size: float = CACHE_MEGABYTES,
         max_iter: int | None = None,
         n_jobs: int | None = None,

@@ -1,6 +1,7 @@
 """MaximalMarginClassifier and SupportVectorClassifier (sections 9.1 and 9.2)."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from islay.errors import OptionError
 from islay.results.summary import Summary
 from islay.runtime.job import Job
 from islay.svm import report
-from islay.svm.fitting import Machines
+from islay.svm.fitting import Machines, calibrated
 from islay.svm.hyperplanes import SIDES, Goal, Hyperplanes, fit_hyperplanes
 from islay.svm.kernel_machines import SVMClassifier
 from islay.svm.kernels import USUAL_COSTS, Kernel
@@ -23,19 +24,28 @@ from islay.svm.problem import CACHE_MEGABYTES, Limits, default_steps
 from islay.svm.shared import MachineClassifier, one_or_each
 from islay.svm.trainer import Trainer
 
-_TOLERANCE = 1e-9
+_TOLERANCE, _CALIBRATION_TOLERANCE = 1e-9, 1e-3
 
 
 class _HyperplaneClassifier(MachineClassifier[Hyperplanes]):
     _solution_type = Hyperplanes
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {"standardize": options.TRUTH}
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "standardize": options.TRUTH,
+        "probability": options.TRUTH,
+        "random_state": options.SEED,
+    }
 
     def _fit_hyperplanes(self, training: Training, weights: np.ndarray, goal: Goal, job: Job) -> Hyperplanes:
         limits = Limits(_TOLERANCE, _TOLERANCE, default_steps(len(weights)), CACHE_MEGABYTES << 20)
-        trainer = Trainer(training, Kernel("linear"), bool(self.standardize), limits, job)
+        trainer = Trainer(training, Kernel("linear"), bool(self.standardize), limits, job.part(self._share_of_the_fit))
         hyperplanes = fit_hyperplanes(trainer, weights, Scheme(len(training.classes), one_versus_one=True), goal)
         self._warn_unless_converged(hyperplanes.machines)
-        return hyperplanes
+        if not self.probability:
+            return hyperplanes
+        trainer.limits = replace(limits, tolerance=_CALIBRATION_TOLERANCE, aim=_CALIBRATION_TOLERANCE)
+        rest = job.part(1 - self._share_of_the_fit)
+        machines = calibrated(hyperplanes.machines, trainer, weights, hyperplanes.costs, self.random_state, rest)
+        return replace(hyperplanes, machines=machines)
 
     @property
     def _machines(self) -> Machines:
@@ -71,8 +81,13 @@ class MaximalMarginClassifier(_HyperplaneClassifier):
         Such as ``"y ~ x1 + x2"``. Without one, every column is a predictor.
     standardize : bool, default False
         Whether to measure distance on columns of mean 0 and standard deviation 1.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
+    probability, random_state
+        As for `SVMClassifier`. With probabilities, `decision_function` gives log odds, and `margins` the distances.
 
     Examples
     --------
@@ -87,8 +102,13 @@ class MaximalMarginClassifier(_HyperplaneClassifier):
         formula: str | None = None,
         *,
         standardize: bool = False,
+        probability: bool = False,
         missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self._keep_options(locals())
 
@@ -122,8 +142,13 @@ class SupportVectorClassifier(_HyperplaneClassifier):
         then on those columns, and `unscaled_coef_` on the given ones.
     class_weight : dict or "balanced", optional
         Multiplies the slack of each class's rows, in the cost and in the budget.
-    missing : "raise" or "drop", default "raise"
+    missing : "raise", "impute" or "drop", default "raise"
+    unseen : "raise" or "average", default "raise"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
+    probability, random_state
+        As for `SVMClassifier`. With probabilities, `decision_function` gives log odds, and `margins` the distances.
 
     Examples
     --------
@@ -147,9 +172,14 @@ class SupportVectorClassifier(_HyperplaneClassifier):
         C: float | None = None,
         budget: float | None = None,
         standardize: bool = True,
+        probability: bool = False,
         class_weight: Mapping[Any, float] | str | None = None,
         missing: str = "raise",
+        unseen: str = "raise",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self._keep_options(locals())
 

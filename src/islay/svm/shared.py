@@ -4,6 +4,8 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
+from sklearn.utils.metaestimators import available_if
 
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.lazy import by_partition
@@ -141,7 +143,21 @@ class MachineModel(Estimator[SolutionT]):
         )
 
 
+def _has_probabilities(model: "MachineClassifier") -> bool:
+    if not (model._machines.lines is not None if model.__sklearn_is_fitted__() else model.probability):
+        raise AttributeError("Probabilities need a fit with probability=True.")
+    return True
+
+
 class MachineClassifier(Classifier[SolutionT], MachineModel[SolutionT]):
+    probability: bool
+    random_state: int | np.random.RandomState | None
+
+    @property
+    def _share_of_the_fit(self) -> float:
+        """Of the work, for the progress bar. The rest is calibration."""
+        return 1 / (calibration.FOLDS + 1) if self.probability else 1.0
+
     @property
     def _scheme(self) -> Scheme:
         assert self._machines.scheme is not None
@@ -174,6 +190,13 @@ class MachineClassifier(Classifier[SolutionT], MachineModel[SolutionT]):
         if len(self._classes) == 2:
             return self._mapped(X, lambda values: self._scores(values)[1])
         return self._mapped(X, lambda values: self._scores(values).T)
+
+    @available_if(_has_probabilities)
+    @by_partition
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, in the order of `classes_`."""
+        link = expit if len(self._classes) == 2 else np.exp
+        return self._mapped(X, lambda values: link(self._scores(values)).T)
 
     def _mapped(self, X: Any, finish: Any) -> np.ndarray:
         return self._evaluated(self._columns(X), finish)

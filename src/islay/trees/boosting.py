@@ -185,8 +185,12 @@ class BoostingClassifier(Classifying[Stages], _Boosting):
     n_iter_no_change : int, default 10
     class_weight : dict or "balanced", optional
     random_state : int, RandomState or None, default 0
-    missing : "raise" or "drop", default "raise"
-        A missing response raises; "drop" leaves out every incomplete row.
+    missing : "raise", "impute" or "drop", default "raise"
+        Missing predictors are used as they are, unless "drop" leaves out every incomplete row. A missing response
+        raises, and with "impute" its row is left out.
+    unseen : "raise" or "average", default "average"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
 
     Examples
@@ -215,6 +219,9 @@ class BoostingClassifier(Classifying[Stages], _Boosting):
         class_weight: ClassWeight = None,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -253,7 +260,8 @@ class BoostingRegressor(Regressing[Stages], _Boosting):
     loss : "squared_error" or "absolute_error", default "squared_error"
         The second fits the median, which outliers do not move.
     formula, n_estimators, learning_rate, max_depth, max_leaf_nodes, min_samples_leaf, subsample, max_bins
-    early_stopping, validation_fraction, n_iter_no_change, random_state, missing, n_jobs
+    early_stopping, validation_fraction, n_iter_no_change, random_state
+    missing, unseen, max_levels, n_jobs
         As for `BoostingClassifier`.
 
     Examples
@@ -281,6 +289,8 @@ class BoostingRegressor(Regressing[Stages], _Boosting):
         n_iter_no_change: int = 10,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())

@@ -21,16 +21,16 @@ class Averager:
 
     def axis(self, name: str, points: int) -> Axis:
         """Every level, or every value if they are few. Otherwise half the points are quantiles and half are even."""
-        choices = self.design.inputs.choices
-        if name in choices:
-            return Axis(name, np.arange(float(len(choices[name].levels))), choices[name].levels, None)
+        inputs = self.design.inputs
+        if name in inputs.choices:
+            return Axis(name, np.arange(float(len(inputs.choices[name].levels))), inputs.shown_levels(name), None)
         values = np.asarray(self.columns[name])
         values = values[~np.isnan(values)]
         grid = np.unique(values) if len(values) else np.zeros(1)
         if len(grid) > points:
             shares = np.linspace(0, 1, points // 2 + 1)
             grid = np.union1d(np.quantile(values, shares, method="nearest"), (1 - shares) * grid[0] + shares * grid[-1])
-        return Axis(name, grid, None, values)
+        return Axis(name, grid, None, values, inputs.is_date(name))
 
     def means(self, axes: Sequence[Axis], most_rows: int) -> np.ndarray:
         """The grid's shape, then a column for each class or one. A long table gives a fixed sample of its rows."""
@@ -42,17 +42,17 @@ class Averager:
             points, rows = np.divmod(np.arange(cases.start, cases.stop), count)
             varied = base.window(rows)
             for axis, grid in zip(axes, mesh, strict=True):
-                _set(varied, axis, grid.ravel()[points])
+                self._set(varied, axis.label, grid.ravel()[points])
             return self.design.matrix(varied)
 
         return self.respond(Queries(mesh[0].size * count, read)).reshape(*mesh[0].shape, count, -1).mean(axis=-2)
 
-
-def _set(columns: Columns, axis: Axis, values: np.ndarray) -> None:
-    if axis.levels is None:
-        columns.numbers[:, columns.number_places[axis.label]] = values
-    elif axis.label in columns.factors:
-        columns.factors[axis.label] = Factor(values.round().astype(np.intp), np.array(axis.levels, dtype=object))
-    else:
-        numbers = np.array(axis.levels, float)
-        columns.numbers[:, columns.number_places[axis.label]] = numbers[values.round().astype(np.intp)]
+    def _set(self, columns: Columns, name: str, values: np.ndarray) -> None:
+        choices = self.design.inputs.choices.get(name)
+        if choices is None:
+            columns.numbers[:, columns.number_places[name]] = values
+        elif name in columns.factors:
+            columns.factors[name] = Factor(values.round().astype(np.intp), np.array(choices.levels, dtype=object))
+        else:
+            numbers = np.array(choices.levels, float)
+            columns.numbers[:, columns.number_places[name]] = numbers[values.round().astype(np.intp)]

@@ -249,8 +249,12 @@ class RandomForestClassifier(_ForestClassifier):
         Whether to find the permutation importance during the fit, and keep it with the model.
     class_weight : dict or "balanced", optional
     random_state : int, RandomState or None, default 0
-    missing : "raise" or "drop", default "raise"
-        A missing response raises; "drop" leaves out every incomplete row.
+    missing : "raise", "impute" or "drop", default "raise"
+        Missing predictors are used as they are, unless "drop" leaves out every incomplete row. A missing response
+        raises, and with "impute" its row is left out.
+    unseen : "raise" or "average", default "average"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
 
     Examples
@@ -279,6 +283,9 @@ class RandomForestClassifier(_ForestClassifier):
         class_weight: ClassWeight = None,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -293,7 +300,8 @@ class RandomForestRegressor(_ForestRegressor):
     min_samples_split : default 6
         As in R, m is p / 3 and nodes of 5 rows or fewer are not split. scikit-learn's defaults are bagging's.
     formula, n_estimators, max_depth, min_samples_leaf, min_weight_fraction_leaf, max_samples, replace
-    importance, random_state, missing, n_jobs
+    importance, random_state
+    missing, unseen, max_levels, n_jobs
         As for `RandomForestClassifier`.
 
     Examples
@@ -321,6 +329,8 @@ class RandomForestRegressor(_ForestRegressor):
         importance: bool = False,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -332,7 +342,8 @@ class BaggingClassifier(_ForestClassifier):
     Parameters
     ----------
     formula, n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_samples
-    replace, importance, class_weight, random_state, missing, n_jobs
+    replace, importance, class_weight, random_state
+    missing, unseen, max_levels, positive, n_jobs
         As for `RandomForestClassifier`.
 
     Examples
@@ -359,6 +370,9 @@ class BaggingClassifier(_ForestClassifier):
         class_weight: ClassWeight = None,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -370,7 +384,8 @@ class BaggingRegressor(_ForestRegressor):
     Parameters
     ----------
     formula, n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_samples
-    replace, importance, random_state, missing, n_jobs
+    replace, importance, random_state
+    missing, unseen, max_levels, n_jobs
         As for `RandomForestRegressor`.
 
     Examples
@@ -396,6 +411,8 @@ class BaggingRegressor(_ForestRegressor):
         importance: bool = False,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())

@@ -16,6 +16,7 @@ from islay.base.options import Rule
 from islay.base.tasks import Classifier, Regressor, class_weights
 from islay.base.view import Plane, View
 from islay.data.columns import Columns
+from islay.data.dates import from_days
 from islay.design.coding import Coding
 from islay.design.rows import Queries
 from islay.design.training import Training
@@ -134,7 +135,8 @@ class TreeModel(Estimator[SolutionT]):
         names = View.of(design, [] if axes is None else axes, None).chosen or ()
         grids = [averager.axis(name, points) for name in names]
         means = averager.means(grids, max_rows)
-        index = pd.MultiIndex.from_product([axis.levels or axis.grid for axis in grids], names=names)
+        values = [axis.levels or (from_days(axis.grid) if axis.is_date else axis.grid) for axis in grids]
+        index = pd.MultiIndex.from_product(values, names=names)
         columns = ["prediction"] if design.response.classes is None else design.response.classes.array
         return pd.DataFrame(
             means.reshape(len(index), -1), index if len(names) > 1 else index.get_level_values(0), columns

@@ -187,8 +187,12 @@ class TreeClassifier(Classifying[PrunedTree], _Tree):
     class_weight : dict or "balanced", optional
     random_state : int, RandomState or None, default 0
         Draws the folds.
-    missing : "raise" or "drop", default "raise"
-        A missing response raises; "drop" leaves out every incomplete row.
+    missing : "raise", "impute" or "drop", default "raise"
+        Missing predictors are used as they are, unless "drop" leaves out every incomplete row. A missing response
+        raises, and with "impute" its row is left out.
+    unseen : "raise" or "average", default "average"
+    max_levels : int, optional
+    positive : class, optional
     n_jobs : int, optional
 
     Examples
@@ -216,6 +220,9 @@ class TreeClassifier(Classifying[PrunedTree], _Tree):
         class_weight: ClassWeight = None,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -236,7 +243,8 @@ class TreeRegressor(Regressing[PrunedTree], _Tree):
     ----------
     ccp_alpha : float, "cv" or "1se", default 0
         The error is the mean squared error, so this is the book's alpha over n.
-    formula, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, cv, random_state, missing, n_jobs
+    formula, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, cv, random_state
+    missing, unseen, max_levels, n_jobs
         As for `TreeClassifier`.
 
     Examples
@@ -258,6 +266,8 @@ class TreeRegressor(Regressing[PrunedTree], _Tree):
         cv: Any = 10,
         random_state: Seed = 0,
         missing: str = "raise",
+        unseen: str = "average",
+        max_levels: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from islay.data.dates import date_labels
 from islay.design.design import Design
 from islay.trees.layout import thresholds
 from islay.trees.node_loops import ANY_SET, LISTED_SET, OTHERS_GO_RIGHT
 from islay.trees.pruning import PrunedTree
 
 _MOST_BRIEF_LEVELS = 4
+_MIN_DAYS_TO_ROUND = 30
 
 
 class Line(NamedTuple):
@@ -100,6 +102,10 @@ class Wording:
         if self.is_brief and span > 0 and cut:  # enough digits to place the cut within the column's range
             digits = int(np.clip(5 + math.log10(abs(cut)) - math.log10(span), 4, 15))
         shown = f"{float(f'{cut:.{digits}g}'):.15g}"
+        if self.design.inputs.is_date(name):  # a whole day is before a cut at noon if it is before the next day
+            shown = date_labels(
+                np.array([math.ceil(cut) if self.is_brief and span > _MIN_DAYS_TO_ROUND else cut]), "s"
+            )[0]
         return f"{name} {'>=' if side else '<'} {shown}{' or missing' * takes_gaps}"
 
     def _membership(self, name: str, levels: list[str], takes_gaps: bool) -> str:

@@ -9,13 +9,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from islay.data.date_text import ParsedDates
+from islay.data.files.dates import note_dates, read_dates
 from islay.data.files.grid import HEAD_ROWS, SPACES, Grid, grid_of_values
 from islay.data.files.options import Options, option
 from islay.data.files.parsing import Cells, read_columns
+from islay.data.identifiers import are_codes, has_id_name, is_free_text, is_nearly_unique, mean_words
+from islay.errors import DataError, map_reporting_all
 
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "NULL", "null", "?")
 # Among words, each of these could be a level.
-MISSING_AMONG_NUMBERS = (".", "-", "--", "\u2013", "\u2014", "None", "none", "na", "n.a.", "NAN", "Null")
+MISSING_AMONG_NUMBERS = (".", "-", "--", "\u2013", "\u2014", "None", "none", "na", "n.a.", "NAN", "Null", "NaT")
 GROUP_MARKS = " '\u2019\u00a0\u202f"
 OTHER_MARK = {".": ",", ",": "."}
 
@@ -35,19 +39,35 @@ _is_number_like = re.compile(
 _is_fraction = re.compile("-?[0-9]*[.,][0-9]+").fullmatch
 _is_whole = re.compile("[-+]?[0-9]{1,99}").fullmatch
 _is_code = re.compile("0[0-9]+").fullmatch
+_is_range = re.compile(r"[<>]=? ?[0-9]+|[0-9]+ ?(?:\+|-[0-9]+|(?:or )?more|or (?:less|fewer))").fullmatch
+_MAX_RANGE_LEVELS = 30
+_MAX_LEVELS_TO_PROOFREAD = 50
 
 
 def type_columns(grid: Grid, names: dict[int, str], options: Options) -> pd.DataFrame:
-    """The data rows as a table of numbers and text."""
+    """The data rows as a table of numbers, dates and text. One error lists the faults of all the columns."""
     usual_mark = _usual_decimal_mark(grid)
     mark, missing = options.decimal_mark or usual_mark, _missing(options, among_numbers=True)
     numbers = _likely_plain(grid, names, mark, options)
     plain, cells = read_columns(grid, sorted(names.keys() - numbers), numbers, mark, missing)
-    columns = {
-        name: plain[key] if key in plain else _typed(_Column(grid, name, cells.pop(key), missing), usual_mark, options)
-        for key, name in names.items()
-    }
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(grid.rows)), copy=False)
+    orders: dict[str, bool] = {}
+
+    def typed(key: int) -> pd.Series | np.ndarray:
+        if key in plain:
+            return plain[key]
+        column = _Column(grid, names[key], cells.pop(key), missing)
+        try:
+            if (parsed := _dates(column, options)) is None:
+                return _typed(column, usual_mark, options)
+        except DataError:
+            if column.name in options.named or not (has_id_name(column.name) and column.is_like_ids):
+                raise
+            return column.text(_missing(options, among_numbers=False))  # no formula's dot will use it
+        orders.update({} if parsed.dayfirst is None else {column.name: parsed.dayfirst})
+        return column.spread(parsed.times)
+
+    columns = dict(zip(names.values(), map_reporting_all(typed, names), strict=True))
+    return note_dates(pd.DataFrame(columns, index=pd.RangeIndex(len(grid.rows)), copy=False), orders, options)
 
 
 def retyped(table: pd.DataFrame, options: Options) -> pd.DataFrame:
@@ -77,7 +97,7 @@ def _likely_plain(grid: Grid, names: dict[int, str], mark: str, options: Options
     # pandas would take -999.0 as well for a missing -999.
     if not len(grid.rows) or any(map(_is_number["."], missing)):
         return []
-    first, given = grid.fields(grid.rows[0]), {*options.text, *options.words}
+    first, given = grid.fields(grid.rows[0]), {*options.text, *options.unused, *options.words, *options.dates}
     likely = {key for key, cell in enumerate(first) if cell in missing or _is_number[mark](cell)}
     return [key for key, name in names.items() if key in likely and name not in given]
 
@@ -93,6 +113,17 @@ class _Column:
     def count(self, test: Callable[[str], object]) -> int:
         """The rows whose values pass."""
         return int(np.bincount(self.cells.codes)[self.is_present][[bool(test(value)) for value in self.values]].sum())
+
+    @property
+    def is_like_ids(self) -> bool:
+        """Whether it holds ids or free text."""
+        n_distinct, n_values = len(self.values), int(np.count_nonzero(self.is_present[self.cells.codes]))
+        return is_nearly_unique(n_distinct, n_values) or is_free_text(n_distinct, n_values, mean_words(self.values))
+
+    def spread(self, times: pd.Index) -> pd.Series:
+        """Give each row its time, from those of `values`."""
+        indices = np.where(self.is_present, np.cumsum(self.is_present) - 1, -1)[self.cells.codes]
+        return pd.Series(times.array.take(indices, allow_fill=True), copy=False)
 
     def describe(self, value: str) -> str:
         row = self.grid.rows[np.argmax(self.cells.codes == self.cells.spellings.index(value))]
@@ -113,16 +144,22 @@ class _Column:
         return numbers[self.cells.codes]
 
 
+def _dates(column: _Column, options: Options) -> ParsedDates | None:
+    if options.keeps_as_text(column.name) or column.name in (*options.numeric, *options.words):
+        return None
+    return read_dates(column.name, column.values, column.describe, options)
+
+
 def _typed(column: _Column, usual_mark: str, options: Options) -> pd.Series | np.ndarray:
     name, missing = column.name, _missing(options, among_numbers=False)
-    if name in options.text:
+    if options.keeps_as_text(name):
         return column.text(missing)
     marks = [options.decimal_mark] if options.decimal_mark else [usual_mark, OTHER_MARK[usual_mark]]
     mark = next((mark for mark in marks if all(map(_is_number[mark], column.values))), None)
     if name in options.words or (name not in options.numeric and _is_text(column, mark)):
         if not (levels := [level for level in column.cells.spellings if level not in missing]):
             return np.full(len(column.cells.codes), np.nan)
-        _refuse_case_twins(levels, name, options)
+        _refuse_case_twins(levels, column, options)
         return column.text(missing)
     if mark is None:
         raise options.error(_describe_non_number(column, marks, options))
@@ -135,11 +172,17 @@ def _typed(column: _Column, usual_mark: str, options: Options) -> pd.Series | np
 
 
 def _is_text(column: _Column, mark: str | None) -> bool:
-    """Whether the column is empty, holds codes such as 007, or is mostly words."""
+    """Whether the column is empty, holds codes such as 007 or A5, holds a few ranges such as 3+, or is mostly words."""
     values = column.values
     if not values or (not any(map(_is_fraction, values)) and any(map(_is_code, values))):
         return True
-    return not mark and 2 * column.count(_is_number_like) < column.count(bool)
+    if mark:
+        return False
+    others = [value for value in values if not _is_whole(value)]
+    has_ranges = len(values) <= _MAX_RANGE_LEVELS and any(map(_is_range, others))
+    if not any(map(_is_fraction, others)) and (has_ranges or are_codes(others)):
+        return True
+    return 2 * column.count(_is_number_like) < column.count(bool)
 
 
 def _refuse_two_readings(column: _Column, unusual: str, options: Options) -> None:
@@ -173,11 +216,15 @@ def _describe_non_number(column: _Column, marks: list[str], options: Options) ->
     return f"{column.describe(value)} is not a plain number. Correct it, or give {', or '.join(remedies)}."
 
 
-def _refuse_case_twins(levels: list[str], name: str, options: Options) -> None:
+def _refuse_case_twins(levels: list[str], column: _Column, options: Options) -> None:
+    """Among a few levels, two such are most likely one. Among many typed names they are usual, and do little harm."""
     seen: dict[str, str] = {}
-    for level in levels:
+    for level in () if column.is_like_ids else levels:
         if (twin := seen.setdefault(unicodedata.normalize("NFKC", level).casefold(), level)) != level:
-            raise options.error(
-                f"column {name!r} holds both {twin!r} and {level!r}, which differ only in case or width. "
-                f"Spell them alike, or give {option('text', [name])} to keep them apart."
-            )
+            fault = f"column {column.name!r} holds both {twin!r} and {level!r}, which differ only in case or width."
+            if len(levels) <= _MAX_LEVELS_TO_PROOFREAD:
+                raise options.error(
+                    f"{fault} Spell them alike, or give {option('text', [column.name])} to keep them apart."
+                )
+            options.warn(f"{fault} They are kept apart.")
+            return

@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from unicodedata import normalize
 
 import numpy as np
@@ -110,4 +110,7 @@ def cell_text(value: object, decimal: str = ".") -> str:
         return ""
     if isinstance(value, bool):
         return str(value).upper()
+    if isinstance(value, timedelta) and value.days > 0:
+        hours, rest = str(value - timedelta(value.days)).removeprefix("0 days ").split(":", 1)
+        return f"{24 * value.days + int(hours)}:{rest}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)

@@ -21,9 +21,14 @@ def find_columns(grid: Grid, options: Options) -> tuple[Grid, dict[int, str]]:
     if is_one_column and not grid.is_sheet:
         # pandas writes a missing value as "" where it would otherwise leave an empty line.
         rows = np.union1d(rows, grid.rows[(grid.byte(grid.bounds.starts[:-1]) == ord('"')) & (grid.bounds.widths == 1)])
+    if options.empty_rows != "none":
+        is_empty_row = grid.bounds.widths == grid.bounds.widths[header]
+        is_empty_row[rows[-1] :] &= options.empty_rows == "all" and not is_one_column
+        is_empty_row[: rows[rows > header].min(initial=header)] &= not is_one_column
+        rows = np.union1d(rows, np.flatnonzero(is_empty_row))
     grid = grid.only(rows[rows > header])
     if not len(grid.rows):
-        if options.is_part:
+        if options.is_part or options.empty_rows != "none":
             return grid, options.choose({key: name for key, name in enumerate(names) if name})
         raise options.error(f"there are no rows below the header on {grid.place(header)}.")
     names = _match_fields(grid, header, names, options)

@@ -4,10 +4,11 @@ import codecs
 import os
 import warnings
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from islay.data.dates import DateType
 from islay.errors import DataError, IslayWarning, OptionError, listing
 
 Key = TypeVar("Key")
@@ -29,6 +30,11 @@ class Options:
     na: Sequence[str] | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    dayfirst: bool | None = None
+    # These are for the commands.
+    unused: Sequence[str] = ()  # named by a formula that does not read them, and so left untyped
+    dates: Mapping[str, DateType] = field(default_factory=dict)  # as the model or the first piece has them
+    empty_rows: str = "none"  # which rows of empty cells count: "none", those "within" the table, or "all"
     # The rest are for a piece of a larger table.
     expected: Sequence[str] = ()  # in the header, but not wanted
     words: Sequence[str] = ()  # text in the first piece, and so in all
@@ -58,6 +64,8 @@ class Options:
             raise OptionError(f"decimal and thousands cannot both be {self.decimal!r}.")
         if self.skip is not None and (not isinstance(self.skip, int) or self.skip < 0):
             raise OptionError(f"skip must be a number of lines, 0 or more, not {self.skip!r}.")
+        if self.dayfirst is not None and not isinstance(self.dayfirst, bool):
+            raise OptionError(f"dayfirst must be True or False, not {self.dayfirst!r}.")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except (LookupError, TypeError, ValueError):
@@ -66,7 +74,10 @@ class Options:
     @property
     def named(self) -> set[str]:
         """The names that the caller expects in the header."""
-        return {*self.columns, *self.text, *self.numeric, *self.expected}
+        return {*self.columns, *self.text, *self.numeric, *self.expected, *self.unused}
+
+    def keeps_as_text(self, name: str) -> bool:
+        return name in self.text or name in self.unused
 
     @property
     def decimal_mark(self) -> str | None:

@@ -9,11 +9,13 @@ from typing import Any
 
 import pandas as pd
 
+from islay.data.dates import DateType
 from islay.data.files import reader
 from islay.data.files.folders import folder_columns
 from islay.data.files.grid import HEAD_ROWS
 from islay.data.files.options import Options, option
 from islay.data.files.typed import parquet_row_groups, read_parquet
+from islay.data.table import DAYFIRST_ATTR
 from islay.errors import listing
 
 TEXT_BYTES, PARQUET_VALUES = 16 << 20, 8_000_000
@@ -52,6 +54,8 @@ class Piece:
             stream.seek(self.span[0])
             body = stream.read(self.span[1] - self.span[0])
         options = replace(self.options, gap=(head.count(b"\n"), self.lines_between))
+        if options.empty_rows == "within":  # the end of a piece is not the end of the table
+            options = replace(options, empty_rows="all")
         table = reader.read_content(head + body, options, is_excel=False)
         if not head:
             return table
@@ -78,7 +82,8 @@ class Pieces:
 def conformed(piece: Piece, outline: pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
     """The piece with the outline's columns, or some of them, and with text where the outline has text."""
     names = list(outline.columns)
-    options = replace(piece.options, words=[name for name in names if outline[name].dtype.kind == "O"])
+    words = [name for name in names if outline[name].dtype.kind == "O"]
+    options = replace(piece.options, words=words, dates=_date_types(outline))
     if columns is not None:
         # Every name still helps to find the header.
         options, names = replace(options, expected=names, columns=columns, others=False), columns
@@ -98,9 +103,20 @@ def conformed(piece: Piece, outline: pd.DataFrame, columns: list[str] | None = N
             raise options.error(
                 f"column {name!r} holds text here, and numbers before. Correct it, or give {option('text', [name])}."
             )
+        if table[name].dtype.kind in "mM" and outline[name].dtype.kind in "iuf" and table[name].notna().any():
+            raise options.error(f"column {name!r} holds dates here, and numbers before. Correct it.")
     if again := [name for name in names if is_text[name] and table[name].dtype.kind != "O"]:
         table = replace(piece, options=replace(options, text=[*options.text, *again])).read()
     return table[names].reset_index(drop=True)
+
+
+def _date_types(outline: pd.DataFrame) -> dict[str, DateType]:
+    orders = outline.attrs.get(DAYFIRST_ATTR, {})
+    return {
+        name: DateType(dtype.kind == "m", "UTC" if getattr(dtype, "tz", None) else None, orders.get(name))
+        for name, dtype in outline.dtypes.items()
+        if dtype.kind in "mM"
+    }
 
 
 def names_many(source: str) -> bool:
@@ -135,13 +151,15 @@ def find_pieces(source: str, options: Options) -> Pieces:
     for place, piece in enumerate(pieces):
         if len(first := piece.read()):
             return _with_late_types(pieces[place:], first)
+    if options.empty_rows != "none":
+        return Pieces([], pieces[0].read() if pieces else reader.read_file(paths[0], options))
     raise options.error("the table has no rows.")
 
 
 def _with_late_types(pieces: list[Piece], first: pd.DataFrame) -> Pieces:
     """A column that is empty in the first piece has the type of its first values."""
-    empty = [name for name in first if first[name].isna().all() and name not in pieces[0].options.text]
-    types: dict[str, str] = {}
+    empty = [name for name in first if first[name].isna().all() and not pieces[0].options.keeps_as_text(name)]
+    types: dict[str, Any] = {}
     for piece in pieces[1:]:
         if empty := [name for name in empty if name not in piece.options.numeric]:
             options = replace(piece.options, expected=list(first), columns=empty, others=False, is_quiet=True)
@@ -149,6 +167,10 @@ def _with_late_types(pieces: list[Piece], first: pd.DataFrame) -> Pieces:
             filled = [name for name in empty if name in table and table[name].notna().any()]
             types |= {name: "str" for name in filled if table[name].dtype.kind == "O"}
             types |= {name: "float" for name in filled if table[name].dtype.kind in "iuf"}
+            for name in (name for name in filled if table[name].dtype.kind in "mM"):
+                first[name] = pd.Series(pd.NaT, first.index, table[name].dtype)
+            if orders := table.attrs.get(DAYFIRST_ATTR):
+                first.attrs[DAYFIRST_ATTR] = first.attrs.get(DAYFIRST_ATTR, {}) | orders
             empty = [name for name in empty if name not in filled]
     return Pieces(pieces, first.astype(types))
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -42,6 +43,7 @@ def read_table(
     na: Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    dayfirst: bool | None = None,
 ) -> pd.DataFrame:
     """Read a data file, refusing to guess where it has two readings.
 
@@ -68,11 +70,13 @@ def read_table(
         By default UTF-8, UTF-16 with a byte-order mark, or else Windows-1252 with a warning.
     sheet : str or int, optional
         An Excel sheet's name, or its position counted from 0. By default the first.
+    dayfirst : bool, optional
+        Whether 01/02/2024 is the first of February. Needed only where no date of a column shows the order.
 
     Returns
     -------
     pandas.DataFrame
-        One row for each data row, in int64, float64 and text columns; Parquet keeps its types.
+        One row for each data row, in int64, float64, datetime, timedelta and text columns; Parquet keeps its types.
         An unnamed column of row names is left out.
 
     Raises
@@ -92,7 +96,14 @@ def read_table(
     """
     if not isinstance(source, str | os.PathLike):
         raise InputTypeError(f"source must be the name of a file, not a {type(source).__name__}.")
-    typing = {"text": text, "numeric": numeric, "decimal": decimal, "thousands": thousands, "na": na}
+    typing: dict[str, Any] = {
+        "text": text,
+        "numeric": numeric,
+        "decimal": decimal,
+        "thousands": thousands,
+        "na": na,
+        "dayfirst": dayfirst,
+    }
     options = Options.of(
         source, sep, columns=columns, others=others, skip=skip, encoding=encoding, sheet=sheet, **typing
     )

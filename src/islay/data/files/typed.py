@@ -9,9 +9,12 @@ from typing import Any
 
 import pandas as pd
 
+from islay.data.date_text import looks_like_date
 from islay.data.files.columns import retyped
+from islay.data.files.dates import note_dates
 from islay.data.files.grid import SPACES, cell_text
 from islay.data.files.options import Options
+from islay.data.table import DAYFIRST_ATTR
 from islay.errors import suggestion
 
 EXAMPLE_RESPONSES = {
@@ -43,14 +46,20 @@ def read_example(name: str, options: Options) -> pd.DataFrame:
     return _with_given_types(table, {column: column for column in table}, options)
 
 
+def quiet_database() -> Any:
+    import duckdb
+
+    return duckdb.connect(config=_SELF_CONTAINED).execute("SET enable_progress_bar = false")
+
+
 @contextmanager
 def _parquet(path: Path, options: Options) -> Iterator[tuple[Any, str]]:
     """A database, and the pattern that is this file alone."""
     import duckdb
 
     try:
-        with duckdb.connect(config=_SELF_CONTAINED) as database:
-            yield database.execute("SET enable_progress_bar = false"), glob.escape(str(path.resolve()))
+        with quiet_database() as database:
+            yield database, glob.escape(str(path.resolve()))
     except (duckdb.Error, UnicodeDecodeError) as error:
         raise options.error("this is not a whole Parquet file. Copy or write it again.") from error
 
@@ -73,7 +82,7 @@ def read_parquet(path: Path, options: Options, rows: tuple[int, int] | None = No
         keys = [key for key in relation.columns if options.others or key in options.columns or (key,) not in schema]
         relation = relation.project(", ".join('"' + key.replace('"', '""') + '"' for key in keys) or "*")
         table = (relation if rows is None else relation.limit(rows[1] - rows[0], rows[0])).df()
-    if table.empty:
+    if table.empty and options.empty_rows == "none":
         raise options.error("the table has no rows.")
     # DuckDB adds a number to a name that it has seen before, even in another case.
     names = {key: key if (key,) in schema else re.sub(r"_\d+$", "", key) for key in table}
@@ -81,11 +90,13 @@ def read_parquet(path: Path, options: Options, rows: tuple[int, int] | None = No
     for key in table.select_dtypes("integer"):
         if table[key].hasnans:
             table[key] = table[key].astype(float)
+    for key in table.select_dtypes("datetimetz"):  # DuckDB gives them in this machine's zone
+        table[key] = table[key].dt.tz_convert("UTC")
     return _with_given_types(table, names, options)
 
 
 def _with_given_types(table: pd.DataFrame, names: dict[str, str], options: Options) -> pd.DataFrame:
-    columns = {}
+    columns, orders = {}, dict[str, bool]()
     for key, name in options.choose(names).items():
         column = table[key]
         # Stored text stays as it is, so that a prediction finds the levels that the fit saw.
@@ -93,5 +104,12 @@ def _with_given_types(table: pd.DataFrame, names: dict[str, str], options: Optio
             column = column.astype(object).map(lambda value: cell_text(value).strip(SPACES), na_action="ignore")
         elif name in options.numeric and column.dtype.kind not in "iufb":
             column = retyped(column.to_frame(name), options)[name]
+        elif options.dayfirst is not None and name not in options.text and _starts_with_date(column):
+            dated = retyped(column.to_frame(name), options)
+            column, orders = dated[name], orders | dated.attrs.get(DAYFIRST_ATTR, {})
         columns[name] = column
-    return pd.DataFrame(columns, index=table.index, copy=False)
+    return note_dates(pd.DataFrame(columns, index=table.index, copy=False), orders, options)
+
+
+def _starts_with_date(column: pd.Series) -> bool:
+    return any(isinstance(value, str) and looks_like_date(value) for value in column.dropna()[:1])

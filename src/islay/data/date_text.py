@@ -1,0 +1,117 @@
+"""Dates and times that are written as text. The order of day and month is decided once for a whole column."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:length]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
+_NAME = f"(?P<name>{'|'.join(_MONTHS)})"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_CLOCK = r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+_ZONE = r" ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)"
+_TIME = rf"(?:(?:t|,? +){_CLOCK}(?:{_ZONE})?)?"
+
+_ISO, _NUMERIC, _DAY_AND_NAME, _NAME_AND_DAY, _MONTH_AND_YEAR, _YEAR_AND_MONTH, _TIME_OF_DAY = _FORMS = [
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        rf"(?P<year>\d{{4}})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?){_TIME}",
+        # Without slashes or a full year, only two digits apiece tell a date from a version such as 1.2.10.
+        rf"(?=\d\d?/|\d\d\D\d\d\D|\d\d?\D\d\d?\D\d{{4}})"
+        rf"(?P<day>\d\d?)(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark){_YEAR}{_TIME}",
+        rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME}\.?,?[-/ ]?{_YEAR}{_TIME}",
+        rf"{_WEEKDAY}{_NAME}\.?[-/ ]{_DAY},?[-/ ]{_YEAR}{_TIME}",
+        rf"{_NAME}\.?,?[-/ ](?P<year>\d{{4}})",
+        r"(?P<year>[12]\d{3})-(?P<month>\d\d)",
+        _CLOCK.replace(r"<hour>\d\d?", r"<hour>\d{1,5}(?=:\d\d:)|\d\d?"),  # a duration may have many hours
+    )
+]
+_MONTHS_IN_A_YEAR = 12
+_FIRST_TWO_DIGIT_YEAR = 69  # POSIX reads 69 as 1969, and 68 as 2068
+
+
+class ParsedDates(NamedTuple):
+    """`times` is NaT where a text is no date. `ambiguous` is a text that the other order would read differently."""
+
+    times: pd.Index
+    dayfirst: bool | None = None
+    ambiguous: str | None = None
+
+
+def looks_like_date(text: str) -> bool:
+    return any(form.fullmatch(text) for form in _FORMS)
+
+
+def are_plainly_dates(texts: Sequence[str]) -> bool:
+    """Whether distinct texts that parse as dates cannot well be anything else, such as seasons or ratios."""
+    if _YEAR_AND_MONTH.fullmatch(texts[0]):  # 2010-11 may be a season, but only twelve seasons look like months
+        return len(texts) > _MONTHS_IN_A_YEAR
+    return not all(re.fullmatch(r"\d:\d\d", text) for text in texts)
+
+
+def parse_dates(texts: Sequence[str], dayfirst: bool | None = None) -> ParsedDates:
+    """Read texts in the form that most of the first ones have. Times with an offset from UTC are converted to UTC."""
+    form = max(_FORMS, key=lambda form: sum(bool(form.fullmatch(text)) for text in texts[:20]))
+    # pandas reads the commonest case many times faster, but would take a time without an offset for UTC.
+    if form is _ISO and all(map(_ISO.fullmatch, texts)):
+        with suppress(ValueError):
+            times = pd.to_datetime(texts, format="ISO8601")
+            return ParsedDates(times if times.tz is None else times.tz_convert("UTC"))
+    matches = map(form.fullmatch, texts)
+    fields = pd.DataFrame([match.groupdict() if match else {} for match in matches], columns=_FIELDS, dtype=object)
+    clock = _clock(fields)
+    if form is _TIME_OF_DAY:
+        return ParsedDates(clock.where(fields["hour"].notna().to_numpy()))
+    if form is not _NUMERIC:
+        return ParsedDates(_in_utc(_dates(fields) + clock, fields["zone"]))
+    swapped = fields.rename(columns={"day": "month", "month": "day"})
+    readings = {True: _dates(fields), False: _dates(swapped)}
+    ambiguous = None
+    if dayfirst is None:
+        n_invalid = {order: int(dates.isna().sum()) for order, dates in readings.items()}
+        dayfirst = n_invalid[True] <= n_invalid[False]
+        if n_invalid[True] == n_invalid[False] == 0:
+            differing = np.flatnonzero(readings[True] != readings[False])
+            if not len(differing):  # as 01/01/2023 and 01/01/2024, which say nothing of the order
+                return ParsedDates(_in_utc(readings[True] + clock, fields["zone"]))
+            ambiguous = texts[differing[0]]
+    return ParsedDates(_in_utc(readings[dayfirst] + clock, fields["zone"]), dayfirst, ambiguous)
+
+
+_FIELDS = ["year", "month", "name", "day", "hour", "minute", "second", "half", "zone"]
+
+
+def _dates(fields: pd.DataFrame) -> pd.DatetimeIndex:
+    year = fields["year"].astype(float)
+    century = np.where(year >= _FIRST_TWO_DIGIT_YEAR, 1900, 2000) * (fields["year"].astype("str").str.len() == 2)
+    month = fields["month"].astype(float).fillna(fields["name"].astype("str").str.lower().map(_MONTHS).astype(float))
+    parts = {"year": year + century, "month": month, "day": fields["day"].astype(float).fillna(1)}
+    return pd.DatetimeIndex(pd.to_datetime(pd.DataFrame(parts), errors="coerce")).as_unit("us")
+
+
+def _clock(fields: pd.DataFrame) -> pd.TimedeltaIndex:
+    hour, minute, second = (fields[name].astype(float).fillna(0).to_numpy() for name in ("hour", "minute", "second"))
+    half = fields["half"].astype("str").str.lower()
+    hour = np.where(half.notna(), hour % 12 + 12 * (half == "pm"), hour)
+    return pd.to_timedelta(np.round(1e6 * (3600 * hour + 60 * minute + second)).astype(np.int64), unit="us")
+
+
+def _in_utc(times: pd.DatetimeIndex, zones: pd.Series) -> pd.DatetimeIndex:
+    """Where other times have an offset, one that has none cannot be placed, and becomes NaT."""
+    if zones.isna().all():
+        return times
+    minutes = zones.map({zone: _offset_minutes(zone) for zone in zones.dropna().unique()}).to_numpy(float)
+    return (times - pd.to_timedelta(minutes, unit="min").as_unit("us")).tz_localize("UTC")
+
+
+def _offset_minutes(zone: str) -> int:
+    if zone.isalpha():
+        return 0
+    digits = zone[1:].replace(":", "")
+    return int(zone[0] + "1") * (60 * int(digits[:2]) + int(digits[2:] or 0))

@@ -1,0 +1,57 @@
+"""Dates, times and durations as numbers of days, and back. A date counts from 1970-01-01, as in R."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+_MICROSECONDS_PER_DAY, _MILLISECONDS_PER_DAY = 86_400_000_000, 86_400_000
+# About a quarter of a million years, which is as far as a count of microseconds reaches.
+_MAX_DAYS = 100_000_000
+
+
+@dataclass(frozen=True)
+class DateType:
+    """How a column was read in training, so that new rows are read alike.
+
+    Days are counted on the clock of `time_zone`. A time of day is a duration since midnight. `dayfirst` is None unless
+    the column was written in a form such as 31/01/2024.
+    """
+
+    is_duration: bool = False
+    time_zone: str | None = None
+    dayfirst: bool | None = None
+
+
+def to_days(times: pd.Index, time_zone: str | None = None) -> np.ndarray:
+    """Convert dates or durations to days, with NaN for a missing one."""
+    if getattr(times, "tz", None) is not None:
+        times = times.tz_convert(time_zone or times.tz).tz_localize(None)
+    return np.where(times.isna(), np.nan, times.as_unit("us").asi8 / _MICROSECONDS_PER_DAY)
+
+
+def from_days(days: np.ndarray | float) -> np.ndarray:
+    """Convert days to datetime64. Rounding to milliseconds undoes the rounding of the division."""
+    return np.round(np.clip(days, -_MAX_DAYS, _MAX_DAYS) * _MILLISECONDS_PER_DAY).astype("datetime64[ms]")
+
+
+def date_labels(days: np.ndarray, precision: str = "ms") -> list[str]:
+    """Write days in ISO form, with a time only where it is not midnight."""
+    written = np.datetime_as_string(from_days(days).astype(f"datetime64[{precision}]").astype("datetime64[ms]"))
+    return [text.replace("T", " ").removesuffix(".000").removesuffix(" 00:00:00") for text in written.tolist()]
+
+
+def calendar_part(days: np.ndarray, part: str) -> np.ndarray:
+    """Return the year, the month (1-12), the mday (1-31), the weekday (1 is Monday), the yday (1-366) or the hour."""
+    times = from_days(days)
+
+    def count(unit: str, within: str) -> np.ndarray:
+        return (times.astype(f"datetime64[{unit}]") - times.astype(f"datetime64[{within}]")).astype(float)
+
+    if part == "year":
+        return times.astype("datetime64[Y]").astype(float) + 1970
+    if part == "weekday":
+        return (times.astype("datetime64[D]").astype(float) + 3) % 7 + 1  # 1970-01-01 was a Thursday
+    if part == "hour":
+        return count("h", "D")
+    return 1 + count(*{"month": ("M", "Y"), "mday": ("D", "M"), "yday": ("D", "Y")}[part])

@@ -1,0 +1,46 @@
+"""Telling ids, free text and codes from the columns that a model can learn from."""
+
+import re
+from collections.abc import Sequence
+
+MIN_ROWS = 20
+"""In fewer rows, an ordinary factor may well have a new level in each."""
+MIN_DISTINCT_SHARE_OF_TEXT, _MIN_DISTINCT_SHARE_OF_IDS = 0.5, 0.9
+_MIN_WORDS_OF_TEXT = 4
+_N_TEXTS_COUNTED = 1000
+
+_ENTITY = "customer|user|patient|subject|employee|account|order|invoice|policy|record|serial"
+_ID_NAME = re.compile(
+    rf"(?i:(.*[_ .-]|{_ENTITY})?id|id[_ .-].*|({_ENTITY})[_ .-]?(number|no|nr))|.*[a-z](Id|ID)"
+    r"|(?i:row[_ .]?(names?|number|id)?|unnamed: 0|\.\.\.1|index|obs|no\.?|nr\.?|#)"
+)
+# A code starts with a letter and has a digit. An amount with a currency or a qualifier is not one, and neither is a
+# number whose first digit was typed as the letter O or l.
+_CODE = re.compile(
+    r"(?!(?i:usd|eur|gbp|chf|rs|r\$|kr|c|ca|approx|about|over|under)[ .$]+\d|(USD|EUR|GBP|CHF|R\$|[Ol])\d)"
+    r"[^\W\d_].*\d.*"
+)
+
+
+def has_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def is_nearly_unique(n_distinct: float, n_values: int) -> bool:
+    return n_values >= MIN_ROWS and n_distinct > _MIN_DISTINCT_SHARE_OF_IDS * n_values
+
+
+def mean_words(texts: Sequence[object]) -> float:
+    """Estimate the words in a text from a sample. Distinct texts have no period that the stride could follow."""
+    sample = texts[:: len(texts) // _N_TEXTS_COUNTED + 1]
+    return sum(len(str(text).split()) for text in sample) / max(len(sample), 1)
+
+
+def is_free_text(n_distinct: float, n_values: int, words: float) -> bool:
+    """`words` is the mean number of words in the distinct values."""
+    return n_values >= MIN_ROWS and n_distinct > MIN_DISTINCT_SHARE_OF_TEXT * n_values and words >= _MIN_WORDS_OF_TEXT
+
+
+def are_codes(texts: Sequence[str]) -> bool:
+    """Whether the texts that stand among a column's whole numbers show it to hold codes, such as 101 and A/5 7."""
+    return 2 * sum(bool(_CODE.fullmatch(text)) for text in texts) > len(texts)

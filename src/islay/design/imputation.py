@@ -1,0 +1,90 @@
+"""What missing="impute" learns about numbers: medians, and which columns get an indicator.
+
+A factor's missing values need neither, since they become a level of their own.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from islay.bases.knots import quantiles
+from islay.data.columns import Columns
+from islay.design.functions import INDICATOR
+from islay.design.smooth_terms import is_carrier
+from islay.design.variables import Variable
+from islay.errors import listing
+from islay.formula import syntax
+from islay.formula.syntax import Node
+from islay.formula.terms import Terms
+
+_MAX_NAMED_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class MissingPattern:
+    """Equal for two columns that are missing in the same rows. The patterns of partitions merge by `+`."""
+
+    n_missing: int
+    digest: int
+
+    @classmethod
+    def by_column(cls, columns: Columns, partition: int = 0) -> dict[str, "MissingPattern"]:
+        return {
+            name: cls(len(rows), int.from_bytes(hashlib.sha256(np.append(rows, partition).tobytes()).digest()))
+            for name, rows in columns.missing_rows()
+        }
+
+    def __add__(self, other: "MissingPattern") -> "MissingPattern":
+        return MissingPattern(self.n_missing + other.n_missing, self.digest ^ other.digest)
+
+
+def median_of(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted median of the known values, or 0 if there are none."""
+    is_known = ~np.isnan(values)
+    if not is_known.any():
+        return 0.0
+    if weights.min() == weights.max():
+        return float(np.median(values[is_known]))
+    return float(quantiles(values[is_known], weights[is_known], 1)[0])
+
+
+def medians_of(columns: Columns, weights: np.ndarray) -> np.ndarray:
+    numbers, medians = columns.numbers, np.zeros(len(columns.number_names))
+    if not sparse.issparse(numbers):
+        return np.array([median_of(numbers[:, index], weights) for index in range(len(medians))])
+    # The median is 0 wherever zeros hold more than half of the weight.
+    stored_weight = np.bincount(numbers.indices, np.repeat(weights, np.diff(numbers.indptr)), len(medians))
+    for index in np.flatnonzero(2 * stored_weight >= weights.sum()):
+        medians[index] = median_of(numbers[:, [index]].toarray()[:, 0], weights)
+    return medians
+
+
+def with_indicators(
+    terms: Terms, variables: dict[Node, Variable], patterns: Mapping[str, MissingPattern], n_rows: int
+) -> tuple[Terms, dict[Node, Variable]]:
+    """Add is.na(x) for each column that a numeric term imputes, unless another column already marks the same rows."""
+    main_effects = [variables[term[0]] for term in terms.terms if len(term) == 1]
+    markers = (own for own in main_effects if own.is_indicator or (own.has_missing_level and own.has_dummies))
+    marked = {patterns.get(variable.names[0]) for variable in markers if len(variable.names) == 1}
+    added = {}
+    for name in (name for variable in variables.values() if variable.levels is None for name in variable.names):
+        if name in patterns and patterns[name] not in marked and patterns[name].n_missing < n_rows:
+            marked.add(patterns[name])
+            node = syntax.call(INDICATOR, syntax.name(name))
+            added[node] = Variable.of(node, None, None)
+    # A GAM finds its smooths' covariates in the last columns.
+    ordered = sorted([*terms.terms, *((node,) for node in added)], key=lambda term: is_carrier(term[0]))
+    return Terms(tuple(ordered), terms.intercept), variables | added
+
+
+def imputation_notes(patterns: Mapping[str, MissingPattern]) -> tuple[str, ...]:
+    if not patterns:
+        return ()
+    names = sorted(patterns, key=lambda name: (-patterns[name].n_missing, name))
+    return (
+        f"Missing values were imputed in {listing(names, _MAX_NAMED_COLUMNS)}. A number gets its median and an "
+        "indicator, and a factor gets a level of its own.",
+    )

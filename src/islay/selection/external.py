@@ -1,0 +1,185 @@
+"""Any scikit-learn estimator or Pipeline, as a learner."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import _safe_indexing  # public, despite its name
+
+from islay.base.estimator import Estimator
+from islay.base.tasks import column_per_class
+from islay.base.transformer import FormulaTransformer
+from islay.data.table import without
+from islay.design.coding import MODEL_MATRIX
+from islay.design.encoding import main_effects
+from islay.design.handling import Handling
+from islay.design.preparing import choose_predictors, read_predictors
+from islay.design.response import Classes
+from islay.errors import DataError, InputTypeError, IslayError, OptionError, suggestion
+from islay.formula.grammar import parse_formula
+from islay.runtime.job import Job
+from islay.selection.formulas import written
+from islay.selection.learners import Learner, NativeLearner, Settings
+from islay.selection.metrics import Predictions
+from islay.selection.study import Study
+from islay.selection.trials import Trial
+
+_N_PROBE_ROWS = 1000
+
+
+def require_estimator(model: Any) -> None:
+    is_instance = not isinstance(model, type) and hasattr(model, "__sklearn_tags__")
+    if not (is_instance and (is_classifier(model) or is_regressor(model))):
+        given = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
+        raise InputTypeError(
+            "The model must be one of islay's, such as islay.LDA('y ~ .'), or a scikit-learn classifier, regressor or "
+            f"Pipeline, not {given}."
+        )
+
+
+def learner_of(model: Any) -> Learner:
+    require_estimator(model)
+    return NativeLearner.of(model) if isinstance(model, Estimator) else ExternalLearner(clone(model))
+
+
+@contextmanager
+def blamed_on(model: Any) -> Iterator[None]:
+    """Another library may raise anything. As a DataError it leaves the model out of a comparison, with the reason."""
+    try:
+        yield
+    except Exception as error:
+        raise DataError(f"{type(model).__name__} failed with {type(error).__name__}: {error}") from error
+
+
+def external_predictions(fitted: Any, X: Any, classes: Classes | None) -> Predictions:
+    with blamed_on(fitted):
+        values = np.asarray(fitted.predict(X)).ravel()
+        has_probabilities = hasattr(fitted, "predict_proba")
+        if classes is None:
+            return Predictions(values.astype(float))
+        labels, inverse = np.unique(values, return_inverse=True)
+        indices = classes.places_of_keys(labels.tolist())[inverse]
+        if not (has_probabilities or hasattr(fitted, "decision_function")):
+            return Predictions(indices)
+        scores = np.full((len(values), len(classes)), 0.0 if has_probabilities else -np.inf)
+        own = fitted.predict_proba(X) if has_probabilities else column_per_class(fitted.decision_function(X))
+        scores[:, classes.places_of_keys(np.asarray(fitted.classes_).tolist())] = own
+        return Predictions(indices, scores, has_probabilities)
+
+
+@dataclass(frozen=True, eq=False)
+class ExternalLearner(Learner):
+    """`first_step` picks or encodes the columns that the model gets, and is None if it gets the table as it is."""
+
+    formula: str | None = None
+    wants_probabilities: bool = False
+    max_levels: int | None = None
+    first_step: Any = None
+
+    @property
+    def _is_calibrated(self) -> bool:
+        lacks_them = not hasattr(self.model, "predict_proba") and hasattr(self.model, "decision_function")
+        return self.wants_probabilities and lacks_them
+
+    @property
+    def notes(self) -> list[str]:
+        encoded = ["It gets the formula's model matrix, with missing values imputed, and not the table's own columns."]
+        calibrated = ["It gives no probabilities, so scikit-learn's CalibratedClassifierCV calibrates its scores."]
+        return encoded * isinstance(self.first_step, FormulaTransformer) + calibrated * self._is_calibrated
+
+    def with_settings(self, settings: Settings) -> Self:
+        return replace(self, model=clone(self.model).set_params(**clone(settings, safe=False))) if settings else self
+
+    def check_setting(self, name: str, value: Any) -> None:
+        if name not in (known := self.model.get_params()):
+            raise OptionError(f"{self.name} has no option {name!r}. {suggestion(name, known, 'options')}")
+
+    def for_tuning(self) -> Self:
+        return replace(self, wants_probabilities=False)
+
+    def with_probabilities(self) -> Self:
+        return replace(self, wants_probabilities=is_classifier(self.model))
+
+    def adapted_to(self, study: Study, job: Job) -> Self:
+        """Take the first form of the table that the model can be fitted to, trying the most direct one first."""
+        options = [replace(self, first_step=step) for step in self._first_steps(study)]
+        for learner in options if len(options) > 1 else ():
+            with suppress(IslayError), warnings.catch_warnings(action="ignore"):
+                learner._fitted(study, _probe_rows(study))
+                return learner
+        return options[0]
+
+    def _first_steps(self, study: Study) -> list[Any]:
+        if study.problem.formulas == ["~ 1"] and self.formula is None:  # islay could not read the table
+            return [None]
+        formula, table = None if self.formula is None else parse_formula(self.formula), study.table
+        given_terms, given_names = choose_predictors(formula, table, MODEL_MATRIX)
+        terms, names, columns, _ = read_predictors(formula, table, MODEL_MATRIX, Handling("impute"))
+        text = "~ ." if terms is None else written(None, terms)
+        encoder = FormulaTransformer(text, missing="impute", unseen="average", max_levels=self.max_levels)
+        if given_terms is not None and set(given_terms.terms) != set(main_effects(given_names).terms):
+            return [encoder]
+        # A formula's dot leaves out ids and free text, which a Pipeline may nonetheless ask for by name.
+        choices = [given_names] if formula is None or len(names) == len(given_names) else [names, given_names]
+        steps = [
+            None if len(own) == len(table.whole.names) else _column_picker(table.whole.names, own, study)
+            for own in choices
+        ]
+        is_numeric = not (columns.factors or columns.dates) and columns.is_complete and len(names) == len(given_names)
+        return steps if is_numeric else [*steps, encoder]
+
+    def _fitted(self, study: Study, rows: np.ndarray) -> Any:
+        model = clone(self.model)
+        if self._is_calibrated:
+            model = CalibratedClassifierCV(model, ensemble=False)
+        if self.first_step is not None:
+            model = Pipeline([("columns", clone(self.first_step)), ("model", model)])
+        y = study.y[rows] if study.classes is None else study.classes.array[study.y[rows]]
+        weights = {_weight_keyword(model): study.weights[rows]} if study.is_weighted else {}
+        if weights and isinstance(self.first_step, FormulaTransformer):
+            weights["columns__sample_weight"] = study.weights[rows]
+        with blamed_on(self.model):
+            return model.fit(_rows_of(study, rows), y, **weights)
+
+    def _predictions(self, trial: Trial) -> Predictions:
+        study = trial.study
+        return external_predictions(self._fitted(study, trial.train), _rows_of(study, trial.test), study.classes)
+
+    def fit_to_all(self, study: Study) -> Any:
+        return self._fitted(study, np.arange(len(study)))
+
+
+def _rows_of(study: Study, rows: np.ndarray) -> Any:
+    X = study.problem.X
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, study.training.positions[rows])
+
+
+def _column_picker(all_names: Any, names: Any, study: Study) -> FunctionTransformer:
+    unwanted = set(without(all_names, names))
+    wanted = [name if study.table.has_names else index for index, name in enumerate(all_names) if name not in unwanted]
+    return FunctionTransformer(_safe_indexing, kw_args={"indices": wanted, "axis": 1})
+
+
+def _probe_rows(study: Study) -> np.ndarray:
+    """Return a sample that has a missing value of each incomplete column, and some rows of each class."""
+    parts = [np.random.default_rng(0).permutation(len(study))[:_N_PROBE_ROWS]]
+    parts += [rows[:1] for _, rows in study.training.columns.missing_rows()]
+    parts += [np.flatnonzero(study.y == index)[:10] for index in range(len(study.classes or ()))]
+    return np.unique(np.concatenate(parts))
+
+
+def _weight_keyword(model: Any) -> str:
+    if isinstance(model, Pipeline):
+        return f"{model.steps[-1][0]}__{_weight_keyword(model.steps[-1][1])}"
+    parameters = inspect.signature(model.fit).parameters.values()
+    if not any(own.name == "sample_weight" or own.kind is own.VAR_KEYWORD for own in parameters):
+        raise OptionError(f"{type(model).__name__} takes no sample_weight, and the rows are weighted.")
+    return "sample_weight"

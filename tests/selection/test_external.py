@@ -1,0 +1,110 @@
+"""scikit-learn's estimators and Pipelines get the errors that scikit-learn's own tools give them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import metrics
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+
+import islay
+
+FOLDS = KFold(4, shuffle=True, random_state=0)
+PIPELINE = make_pipeline(
+    make_column_transformer((OneHotEncoder(), ["g"]), (StandardScaler(), ["a", "b"])), LogisticRegression()
+)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_a_pipeline_gets_the_tables_own_columns(mixed, convert, tmp_path):
+    expected = cross_val_predict(PIPELINE, mixed, mixed.y, cv=FOLDS, method="predict_proba")
+    alone = islay.cross_validate(PIPELINE, convert(mixed[["a", "b", "g"]]), mixed.y, cv=FOLDS)
+    assert_allclose(alone.predictions.filter(like="probability"), expected)
+    result = islay.compare("y ~ . - z", convert(mixed), models={"today": PIPELINE, "tree": "tree"}, cv=FOLDS)
+    assert_allclose(result.validations["today"].predictions.filter(like="probability"), expected)
+    assert (result.best_name, result.shape) == ("today", None)
+    best = pickle.loads(pickle.dumps(result.best))
+    assert_allclose(
+        best.predict_proba(convert(mixed.drop(columns="y"))), PIPELINE.fit(mixed, mixed.y).predict_proba(mixed)
+    )
+    result.report(tmp_path / "r.html")
+    assert "The choice is today" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize("formula", ["z ~ a + g", "z ~ ns(b, 3) * flag"])
+def test_an_estimator_that_cannot_read_the_table_gets_the_model_matrix(mixed, rng, formula):
+    mixed.loc[::10, "a"] = np.nan
+    result = islay.compare(
+        formula, mixed, sample_weight=rng.integers(1, 4, len(mixed)), models=[LinearRegression(), "linear"]
+    )
+    assert_allclose(*(result.validations[name].fold_errors for name in ("LinearRegression", "linear")))
+    assert "LinearRegression: It gets the formula's model matrix" in str(result)
+
+
+def test_the_response_and_the_groups_are_never_given_to_it(mixed):
+    table = mixed[["a", "z"]].assign(who=mixed.z.rank() // 10)
+    result = islay.compare("z ~ .", table, models=[LinearRegression(), "linear"], groups="who")
+    assert_allclose(*(result.validations[name].fold_errors for name in ("LinearRegression", "linear")))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_array])
+def test_tune_agrees_with_a_grid_search(mixed, form):
+    X, grid = mixed[["a", "b"]].to_numpy(), {"ridge__alpha": [0.1, 10, 1000]}
+    model = make_pipeline(StandardScaler(with_mean=False), Ridge(solver="lsqr", tol=1e-12))
+    search = GridSearchCV(model, grid, cv=FOLDS, scoring="neg_mean_squared_error").fit(X, mixed.z)
+    tuned = islay.tune(model, form(X), mixed.z, grid=grid, cv=FOLDS)
+    assert_allclose(tuned.table.error**2, -search.cv_results_["mean_test_score"])
+    assert_allclose(tuned.best.predict(X), search.predict(X))
+    simplest = islay.tune(model, X, mixed.z, grid={"ridge__alpha": [0.01, 0.1]}, rule="1se")
+    assert simplest.best_params == {"ridge__alpha": 0.1}
+
+
+def test_input_that_is_not_a_table(mixed):
+    documents = [f"it was {'good' if label == 'Yes' else 'bad'}" for label in mixed.y]
+    model = make_pipeline(CountVectorizer(), MultinomialNB())
+    assert islay.cross_validate(model, documents, mixed.y).error == 0
+    assert islay.compare(None, documents, mixed.y, models=[model]).best.predict(["good"]) == ["Yes"]
+
+
+def test_scores_are_calibrated_and_the_task_follows_the_estimator(mixed):
+    X = mixed[["a", "b"]]
+    result = islay.compare(None, X, pd.qcut(mixed.z, 3, labels=False), models=[LinearSVC()], cv=3)
+    assert result.best.predict_proba(X).shape == (120, 3)
+
+
+def test_assess(mixed, rng):
+    y, weights = pd.Categorical(mixed.y, ["Yes", "No"]), rng.integers(0, 3, len(mixed))
+    fitted = PIPELINE.fit(mixed, mixed.y)
+    found = islay.assess(fitted, mixed, y, weights)
+    assert found.positive == "No"
+    assert found.metrics["log_loss"] == pytest.approx(
+        metrics.log_loss(mixed.y, fitted.predict_proba(mixed), sample_weight=weights)
+    )
+    ridge = Ridge().fit(mixed[["a"]], mixed.z)
+    assert islay.assess(ridge, mixed[["a"]], mixed.z).metrics["r_squared"] == pytest.approx(
+        ridge.score(mixed[["a"]], mixed.z)
+    )
+
+
+def test_a_failure_leaves_the_model_out_with_its_reason(mixed):
+    models = {"deep": KNeighborsRegressor(500), "linear": "linear"}
+    assert "n_neighbors" in islay.compare("z ~ a", mixed, models=models, cv=3).left_out["deep"]
+    assert (
+        "takes no sample_weight" in islay.compare("z ~ a", mixed, None, mixed.k, models=models, cv=3).left_out["deep"]
+    )
+    with pytest.raises(islay.InputTypeError, match="not a StandardScaler"):
+        islay.cross_validate(StandardScaler(), mixed)
+    with pytest.raises(islay.OptionError, match="Did you mean 'alpha'"):
+        islay.tune(Ridge(), mixed[["a"]], mixed.z, grid={"alpah": [1]})
