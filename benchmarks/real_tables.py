@@ -65,7 +65,7 @@ TABLES = [
     ("openintro", "ncbirths", "weight", None),
     ("openintro", "resume", "received_callback", None),
     ("palmerpenguins", "penguins", "species", None),
-    ("survival", "lung", "time", None),
+    ("survival", "cancer", "time", None),
     ("survival", "pbc", "stage", None),
 ]
 HELD_OUT_SHARE = 0.25
@@ -142,9 +142,7 @@ def main():
     only = parser.parse_args().only
     warnings.simplefilter("ignore", islay.UnseenLevelWarning)
     tables, results = [table for table in TABLES if only is None or table[1] in only], []
-    print(
-        "| Table | Size | Rows with blanks | With new levels | Choice | Seconds | Loss over a constant's | Reference's |"
-    )
+    print("| Table | Size | With blanks | With new levels | Choice | Seconds | Loss | Reference's loss |")
     print("|---|---|--:|--:|---|--:|--:|--:|")
     for table in tables:
         with TemporaryDirectory() as folder:

@@ -76,6 +76,10 @@ def _scoring(regression):
     return "neg_mean_squared_error" if regression else "accuracy"
 
 
+def _metric(regression):
+    return "mse" if regression else "error"
+
+
 @dataclass
 class Chooser:
     """`choose` gives the fitted model that it finds best."""
@@ -92,7 +96,8 @@ class Chooser:
 
 
 def _tune(names, regression, X, y):
-    return import_module("islay").tune(_ours(names[0], regression), X, y, grid=GRIDS[names[0]], cv=_folds(10)).best
+    options = {"grid": GRIDS[names[0]], "cv": _folds(10), "metric": _metric(regression)}
+    return import_module("islay").tune(_ours(names[0], regression), X, y, **options).best
 
 
 def _grid_search(names, regression, X, y):
@@ -101,7 +106,8 @@ def _grid_search(names, regression, X, y):
 
 def _compare(names, regression, X, y):
     models, grids = {name: _ours(name, regression) for name in names}, {name: GRIDS[name] for name in names}
-    return import_module("islay").compare(None, X, y, models=models, grids=grids, cv=_folds(4)).best
+    options = {"models": models, "grids": grids, "cv": _folds(4), "metric": _metric(regression)}
+    return import_module("islay").compare(None, X, y, **options).best
 
 
 def _nested(names, regression, X, y):

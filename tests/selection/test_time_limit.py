@@ -81,6 +81,17 @@ def test_a_hopeless_model_is_dropped_without_changing_any_error(rng, prices):
     assert_array_equal(hurried.validations["linear"].fold_errors, whole.validations["linear"].fold_errors)
 
 
+@pytest.mark.parametrize(("seconds", "is_dropped"), [(5, True), (1, False)])
+def test_a_slow_model_far_behind_the_baseline_gets_only_its_first_try(rng, prices, seconds, is_dropped):
+    # With 43 columns for 45 training rows, a GAM's linear part alone follows the noise.
+    X, y = rng.integers(0, 2, (50, 43)).astype(float), rng.normal(size=50)
+    prices.update(gam=seconds)
+    result = islay.compare(None, X, y, n_jobs=1)
+    assert ("gam" in result.left_out) == is_dropped
+    assert prices.n_fits["gam"] == (1 if is_dropped else 10)
+    assert result.best_name == "baseline"
+
+
 def test_thousands_of_levels_give_no_model_thousands_of_columns(rng, prices):
     table = pd.DataFrame(
         {"x": rng.normal(size=7500), "f": rng.integers(0, 1000, 7500), "g": rng.integers(0, 2500, 7500)}

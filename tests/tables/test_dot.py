@@ -64,6 +64,14 @@ def test_a_slip_among_numbers_is_not_taken_for_a_code(tmp_path, cell):
         islay.read_table(tmp_path / "t.csv")
 
 
+def test_a_frequent_word_among_a_few_numbers_is_a_level_unless_the_formula_asks_for_numbers(run):
+    cells = ["1", "2", "0.5", "some"] * 6
+    Path("t.csv").write_text("y,years\n" + "".join(f"{row % 5},{cell}\n" for row, cell in enumerate(cells)))
+    with pytest.warns(islay.IslayWarning, match="'some' in column 'years'.* read as levels"):
+        assert islay.read_table("t.csv").years.tolist() == cells
+    assert "'some' in column 'years'" in run("fit t.csv 'y ~ years' -m linear", status=2).err
+
+
 def test_mixed_codes_in_a_data_frame_are_text():
     table = pd.DataFrame({"code": [101, "A/5 7", None, 101], "y": [1.0, 2, 3, 1]})
     assert islay.LinearRegression("y ~ code", missing="drop").fit(table[:2]).design_names_.tolist() == ["codeA/5 7"]

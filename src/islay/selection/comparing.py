@@ -154,7 +154,7 @@ def _table_notes(setting: Setting, field: list[Candidate]) -> list[str]:
     if dates and not setting.folds.splitter.is_ordered:
         notes.append(
             f"The folds mix earlier and later values of {listing(dates)}. To measure forecasts of later rows, "
-            f"give ordered={dates[0]!r} (--ordered)."
+            f"give ordered={dates[0]!r} (--ordered), and name it in the formula to keep it as a predictor."
         )
     return notes
 

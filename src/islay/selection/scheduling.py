@@ -1,6 +1,7 @@
 """Spending a comparison's time limit.
 
-1. Every model gets a first try: one fold, with the middle setting of its grid. That shows what it costs.
+1. Every model gets a first try: one fold, with the middle setting of its grid. That shows what it costs. A slow
+   model that has nothing to tune, and does far worse there than the baseline ever does, is dropped.
 2. The main models then run, the cheapest first. Each leaves the time that the later ones need untuned, and is tuned
    only if its share of the rest pays for that. Time is kept for the final fit too.
 3. If time is left, those that had to go untuned are run again with tuning, the best first.
@@ -31,6 +32,7 @@ from islay.selection.setting import Setting
 _N_SCREENING_FOLDS = 3
 _HOPELESS_STANDARD_ERRORS = 2
 _MIN_ROWS_TO_SCREEN = 2000  # on fewer, every model is quick and three folds say little
+_SLOW_SECONDS, _HOPELESS_RATIO = 30, 2  # for all the folds; a first try's error over the baseline's worst
 _PARALLEL_GAIN = 2  # the most by which folds side by side are expected to beat a fold that runs alone
 _FINAL_FIT_ALLOWANCE = 1.5  # in fits to one fold
 _SPARE_SHARE = 0.03  # of the limit, for stopping a model and for the results
@@ -69,12 +71,12 @@ class Entry:
 
 
 class Schedule:
-    """`screens` is whether optional models may be dropped even if there is time to finish them."""
+    """`screens` is whether hopeless models may be dropped even if there is time to finish them."""
 
     def __init__(self, setting: Setting, start: float, time_limit: float | None, screens: bool) -> None:
         self._setting = setting
         self._deadline = start + (time_limit or math.inf) * (1 - _SPARE_SHARE)
-        self._screens = screens and time_limit is not None and len(setting.study) >= _MIN_ROWS_TO_SCREEN
+        self._screens = screens and time_limit is not None
         # Time-ordered folds differ in size. With the largest first, no estimate is too low.
         sizes = [len(split.among) for split in setting.folds.splits]
         self._folds = np.argsort(np.negative(sizes), kind="stable").tolist()
@@ -153,6 +155,10 @@ class Schedule:
         if entry.is_timed_out and (seconds := self._first_try_seconds(1)) > _PARALLEL_GAIN * entry.fold_seconds:
             self._first_try(entry, seconds)
         left, needed = self._seconds_left, self._untuned_seconds(entry)
+        if self._screens and needed > _SLOW_SECONDS and self._is_far_behind_the_baseline(entry):
+            entry.reason = "It is slow, and on its first fold its error was over twice the baseline's on any fold."
+            entry.is_dropped = True
+            return
         if entry.is_timed_out or needed > _PARALLEL_GAIN * left:
             raise OutOfTimeError
         spare, needed_later = max(left - needed, 0.0), list(map(self._untuned_seconds, later))
@@ -164,7 +170,8 @@ class Schedule:
         run = entry.run = tuned or entry.run or self._new_run(entry, is_tuned=False)
 
         is_short_of_time = needed + sum(needed_later) > left / 2
-        may_drop = entry.candidate.is_optional and (self._screens or is_short_of_time)
+        is_screened = self._screens and len(self._setting.study) >= _MIN_ROWS_TO_SCREEN
+        may_drop = entry.candidate.is_optional and (is_screened or is_short_of_time)
         if may_drop and len(self._folds) > _N_SCREENING_FOLDS + 1:
             self._advance(entry, run, self._folds[:_N_SCREENING_FOLDS], end)
             if reason := self._reason_to_drop(run):
@@ -202,6 +209,16 @@ class Schedule:
     def _error(self, entry: Entry) -> float:
         assert entry.run is not None
         return self._setting.scorer.overall(entry.run.predictions(range(len(self._folds))))
+
+    def _is_far_behind_the_baseline(self, entry: Entry) -> bool:
+        """Judge a first try. That of a tunable model says too little, since another setting may do much better."""
+        baseline, scorer = self._finished[0].run, self._setting.scorer
+        if entry.run is None or baseline is None or entry.is_tunable:
+            return False
+        first_loss = scorer.loss(self._folds[0], entry.run.results[self._folds[0]].predictions)
+        worst_loss = np.fmax.reduce([scorer.loss(fold, own.predictions) for fold, own in baseline.results.items()])
+        ratio = _HOPELESS_RATIO**2 if scorer.metric.name == "rmse" else _HOPELESS_RATIO  # its losses are squares
+        return bool(first_loss > ratio * worst_loss)
 
     def _reason_to_drop(self, run: NestedRun) -> str:
         """Compare a run, by the paired rule, with the finished model that is best on the same folds."""

@@ -40,7 +40,8 @@ _is_fraction = re.compile("-?[0-9]*[.,][0-9]+").fullmatch
 _is_whole = re.compile("[-+]?[0-9]{1,99}").fullmatch
 _is_code = re.compile("0[0-9]+").fullmatch
 _is_range = re.compile(r"[<>]=? ?[0-9]+|[0-9]+ ?(?:\+|-[0-9]+|(?:or )?more|or (?:less|fewer))").fullmatch
-_MAX_RANGE_LEVELS = 30
+_MAX_MIXED_LEVELS = 30  # of a column that has numbers beside ranges or words
+_MIN_ROWS_OF_A_LABEL = 5  # a rarer word may be a slip
 _MAX_LEVELS_TO_PROOFREAD = 50
 
 
@@ -161,6 +162,12 @@ def _typed(column: _Column, usual_mark: str, options: Options) -> pd.Series | np
             return np.full(len(column.cells.codes), np.nan)
         _refuse_case_twins(levels, column, options)
         return column.text(missing)
+    if mark is None and name not in options.named and (label := _label_among_few_numbers(column)):
+        options.warn(
+            f"{column.describe(label)} is a word among a few numbers, so they are all read as levels. "
+            f"Give {option('na', [label])} if it means missing."
+        )
+        return column.text(missing)
     if mark is None:
         raise options.error(_describe_non_number(column, marks, options))
     if not options.decimal_mark and mark == usual_mark:
@@ -179,10 +186,21 @@ def _is_text(column: _Column, mark: str | None) -> bool:
     if mark:
         return False
     others = [value for value in values if not _is_whole(value)]
-    has_ranges = len(values) <= _MAX_RANGE_LEVELS and any(map(_is_range, others))
+    has_ranges = len(values) <= _MAX_MIXED_LEVELS and any(map(_is_range, others))
     if not any(map(_is_fraction, others)) and (has_ranges or are_codes(others)):
         return True
     return 2 * column.count(_is_number_like) < column.count(bool)
+
+
+def _label_among_few_numbers(column: _Column) -> str | None:
+    """Return a word of a column such as 1, 2, 5 and "some". Levels suit it, whether or not the word means missing."""
+    if len(column.values) > _MAX_MIXED_LEVELS:
+        return None
+    words = [value for value in column.values if not _is_number["."](value)]
+    are_labels = all(
+        word.replace(" ", "").isalpha() and column.count(word.__eq__) >= _MIN_ROWS_OF_A_LABEL for word in words
+    )
+    return words[0] if words and are_labels else None
 
 
 def _refuse_two_readings(column: _Column, unusual: str, options: Options) -> None:
