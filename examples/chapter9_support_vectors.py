@@ -16,7 +16,7 @@ for budget in (20, 40, 80):  # a larger budget widens the margin
     print(f"budget {budget}: margin {line.margin_:.2f}, {len(line.support_)} support vectors")
 
 grid = {"gamma": [0.1, 0.5, 1, 2, 4], "C": [0.1, 1, 10, 100, 1000]}
-tuned = islay.tune(islay.SVMClassifier("y ~ x1 + x2"), train, grid=grid)
+tuned = islay.tune(islay.SVMClassifier("y ~ x1 + x2"), train, grid=grid, metric="error")
 tuned.plot().savefig("svm-tuning.png", dpi=80)
 tuned.best.plot(train).savefig("svm-boundary.png", dpi=80)
 print(islay.assess(tuned.best, test))
