@@ -9,6 +9,7 @@ import numpy as np
 from islay.glm import factor
 
 MOST_STEPS = 200
+_MAX_IDLE_HALVINGS = 10
 
 
 class Point(NamedTuple):
@@ -79,10 +80,13 @@ def minimise(
 def _halve(
     evaluate: Callable[[np.ndarray, bool], Point], point: Point, step: np.ndarray, is_fresh: bool
 ) -> Point | None:
+    decrement, rounding = point.pull @ step, 1e-12 * (abs(point.loss) + 1)
     for halvings in range(60):
         length = 0.5**halvings
+        if halvings > _MAX_IDLE_HALVINGS and length * decrement < rounding:
+            break  # so short a step would pass by rounding alone, and gain nothing
         following = evaluate(point.at + length * step, is_fresh or halvings > 0)
-        if following.loss <= point.loss - 1e-4 * length * (point.pull @ step) + 1e-12 * (abs(point.loss) + 1):
+        if following.loss <= point.loss - 1e-4 * length * decrement + rounding:
             return following
     return None
 

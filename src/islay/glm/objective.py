@@ -17,6 +17,8 @@ from islay.glm.least_squares import design_factor
 from islay.glm.likelihood import firth_score, likelihood_sums, log_chances
 from islay.glm.newton import Point
 
+_VANISHED_INFORMATION = 1e-11  # as a share of the largest
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -102,9 +104,11 @@ class Objective:
         if not np.isfinite(score).all():
             raise factor.too_large()
         hessian = self.whitened(information) if with_hessian else None
-        if self.is_firth:
+        if self.is_firth and hessian is not None:
             triangle, failed = linalg.lapack.dpotrf(hessian)
-            if failed:  # a step so long that the information has vanished
+            # After too long a step the information in some direction is mere rounding error. Its logarithm would
+            # hide how much worse the point is, and give no way back.
+            if failed or triangle.diagonal().min() ** 2 < _VANISHED_INFORMATION * hessian.diagonal().max():
                 return Point(gamma, np.inf, gamma, hessian)
             root = each_equation(self._after, factor.inverse(triangle), self.equations)
             loss -= np.log(triangle.diagonal()).sum()
