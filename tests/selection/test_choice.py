@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import KFold, ShuffleSplit
 
 import islay
@@ -108,6 +110,70 @@ def test_rows_that_are_equal_by_chance_are_left_alone(rng, noise):
     result = islay.cross_validate(islay.KNNClassifier(n_neighbors=1), X, y)
     assert result.error < noise + 0.05
     assert "copies" not in str(result)
+
+
+def test_rows_of_one_shop_are_not_copies_though_its_attributes_repeat(rng):
+    shop = rng.integers(0, 40, 2000)
+    table = pd.DataFrame({"shop": shop.astype(str), "area": rng.normal(size=40)[shop]})
+    table["y"] = rng.random(2000) < rng.random(40)[shop]
+    for rows in (table, table[:200]):
+        result = islay.cross_validate(islay.TreeClassifier("y ~ shop + area"), rows)
+        assert "copies" not in str(result)
+        assert result.metrics["auc"] > 0.65
+
+
+def test_a_group_for_each_row_lets_copies_part(rng):
+    X, y = np.tile(rng.normal(size=(150, 3)), (2, 1)), np.tile(rng.integers(0, 2, 150), 2)
+    assert islay.cross_validate(islay.KNNClassifier(n_neighbors=1), X, y, groups=np.arange(300)).error < 0.15
+
+
+@pytest.mark.parametrize("name", ["tree", "knn", "bagging"])
+def test_probabilities_of_zero_do_not_hand_the_choice_to_the_baseline(name):
+    result = islay.compare("cultivar ~ .", islay.read_table("example:wine"), models=[name], cv=5)
+    assert result.best_name == name
+    assert result.validations[name].error < 0.5
+    assert result.validations[name].metrics["accuracy"] > 0.8
+
+
+def test_a_tuned_tree_is_not_pruned_to_a_stump_or_to_a_constant(iris):
+    assert islay.tune(islay.TreeClassifier("species ~ ."), iris).best.score(iris) > 0.95
+    table = r_table("modeldata", "stackoverflow")
+    assert islay.assess(islay.tune(islay.TreeClassifier("Remote ~ ."), table).best, table).metrics["auc"] > 0.65
+
+
+@pytest.mark.parametrize(
+    ("model", "n_votes"),
+    [
+        (islay.TreeClassifier(max_depth=3), None),
+        (islay.KNNClassifier(n_neighbors=7), 7),
+        (islay.RandomForestClassifier(n_estimators=9), 9),
+    ],
+)
+def test_smoothing_adds_votes_in_the_shares_of_the_classes(rng, model, n_votes):
+    X, y = rng.normal(size=(90, 2)), np.repeat([0, 1, 2], [50, 30, 10])
+    X += y[:, None]
+    plain, smooth = clone(model).fit(X, y), clone(model).set_params(smoothing=0.5).fit(X, y)
+    counts = np.reshape(n_votes or plain.nodes_.rows[plain.apply(X)].to_numpy(), (-1, 1))
+    expected = (counts * plain.predict_proba(X) + 0.5 * np.array([5, 3, 1]) / 9) / (counts + 0.5)
+    keeps_class = expected.argmax(axis=1) == plain.predict(X)
+    assert_allclose(smooth.predict_proba(X), np.where(keeps_class[:, None], expected, plain.predict_proba(X)))
+    heavy = clone(model).set_params(smoothing=1000).fit(X, y)
+    assert heavy.predict_proba(X).argmax(axis=1).tolist() == plain.predict(X).tolist()
+
+
+@pytest.mark.parametrize("cv", ["loo", 10])
+def test_f1_and_the_pr_auc_do_not_depend_on_the_size_of_the_folds(cv):
+    table = r_table("MASS", "Pima.tr")
+    result = islay.cross_validate(islay.LDA("type ~ ."), table, cv=cv)
+    probability = result.predictions.probability_Yes
+    assert_allclose(result.metrics["pr_auc"], average_precision_score(table.type == "Yes", probability))
+    assert_allclose(result.metrics["f1"], f1_score(table.type == "Yes", probability > 0.5))
+
+
+def test_a_leak_shows_on_a_short_table():
+    cars = r_table("datasets", "mtcars")
+    result = islay.compare("mpg ~ .", cars.assign(kpl=0.425 * cars.mpg), models=["tree"])
+    assert result.notes[0].startswith("Likely leak: 'kpl' alone")
 
 
 def test_the_ranking_the_tuning_figure_and_the_saved_model_have_one_setting(mixed):

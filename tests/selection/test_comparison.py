@@ -25,7 +25,7 @@ def test_shuffled_labels_give_every_model_the_error_of_chance(rng, task):
     else:
         assert (result.table.mse > 0.98 * 0.25).all()
     assert result.best_name == "baseline"
-    assert "No model can be told from the baseline" in result.verdict
+    assert "No model clearly beats the baseline" in result.verdict
 
 
 def test_tuning_is_nested(rng):

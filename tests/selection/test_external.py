@@ -1,6 +1,7 @@
 """scikit-learn's estimators and Pipelines get the errors that scikit-learn's own tools give them."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import islay
@@ -108,3 +109,47 @@ def test_a_failure_leaves_the_model_out_with_its_reason(mixed):
         islay.cross_validate(StandardScaler(), mixed)
     with pytest.raises(islay.OptionError, match="Did you mean 'alpha'"):
         islay.tune(Ridge(), mixed[["a"]], mixed.z, grid={"alpah": [1]})
+
+
+def test_a_pipeline_that_asks_for_free_text_does_not_get_the_id_too(rng):
+    notes = [" ".join(rng.choice(list("abcdefgh"), 6)) for _ in range(100)]
+    table = pd.DataFrame({"id": np.arange(100), "note": notes, "x": rng.normal(size=100), "y": np.arange(100) >= 50})
+    columns = make_column_transformer((CountVectorizer(analyzer="char"), "note"), remainder="passthrough")
+    result = islay.compare("y ~ .", table, models={"mine": make_pipeline(columns, LogisticRegression(max_iter=999))})
+    assert result.validations["mine"].metrics["auc"] < 0.75
+    assert any("mine: It could not be fitted without 'note'" in note for note in result.notes)
+
+
+def test_the_column_of_the_folds_goes_only_to_a_model_that_asks_for_it(rng):
+    X = pd.DataFrame({"g": np.repeat(np.arange(10.0), 10), "b": rng.normal(size=100)})
+    asking = make_pipeline(make_column_transformer(("passthrough", ["g", "b"])), LinearRegression())
+    assert islay.cross_validate(asking, X, X.g, ordered="g", cv=3).error < 1e-9
+    X.loc[0, "b"] = np.inf
+    clipping = make_pipeline(FunctionTransformer(np.tanh), LinearRegression())
+    assert islay.cross_validate(clipping, X, np.tanh(X.g), groups="g").error > 0.05
+
+
+def test_weights_reach_a_calibrated_pipeline_and_a_search(mixed):
+    pipeline = make_pipeline(StandardScaler(), LinearSVC())
+    models = {"plain": pipeline, "searched": GridSearchCV(PIPELINE, {"logisticregression__C": [1]}, cv=2)}
+    weights = np.where(mixed.y == "Yes", 1000.0, 1)
+    with warnings.catch_warnings(action="ignore"):
+        result = islay.compare("y ~ a + b + g", mixed, sample_weight=weights, models=models, cv=FOLDS)
+    assert result.left_out == {}
+    assert "incorrect" not in str(result)
+    expected = cross_val_predict(
+        PIPELINE, mixed, mixed.y, cv=FOLDS, params={"logisticregression__sample_weight": weights}
+    )
+    assert result.validations["searched"].predictions.prediction.tolist() == expected.tolist()
+
+
+def test_the_chosen_pipeline_can_refuse_a_new_level(mixed):
+    best = islay.compare("z ~ a + g", mixed, models=[Ridge()], unseen="raise").best
+    with pytest.raises(islay.DataError, match="has not seen"):
+        best.predict(mixed.assign(g="new"))
+
+
+def test_a_nullable_boolean_response_is_assessed(mixed):
+    X, y = mixed[["a", "b"]], (mixed.y == "Yes").astype("boolean")
+    model = LogisticRegression().fit(X, y)
+    assert_allclose(islay.assess(model, X, y).metrics["accuracy"], model.score(X, y))

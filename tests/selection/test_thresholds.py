@@ -67,7 +67,7 @@ def test_pooled_auc_needs_no_fold_to_have_two_classes(claims):
 
 @pytest.mark.parametrize("metric", ["pr_auc", "f1", "deviance", "pooled_auc"])
 def test_each_metric_can_tune(claims, metric):
-    model, options = islay.KNNClassifier("y ~ x"), {"metric": metric, "positive": "fraud", "cv": 3}
+    model, options = islay.KNNClassifier("y ~ x", smoothing=1), {"metric": metric, "positive": "fraud", "cv": 3}
     table = islay.tune(model, claims, grid={"n_neighbors": [3, 30]}, **options).table
     assert_allclose(
         table.error, [islay.cross_validate(model.set_params(n_neighbors=k), claims, **options).error for k in (3, 30)]

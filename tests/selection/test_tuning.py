@@ -70,8 +70,10 @@ def test_every_model_has_a_usual_grid(mixed, name, tmp_path):
     tuned = islay.tune(model.set_params(formula=("y" if is_classifier(model) else "z") + " ~ a + b + g"), mixed, cv=3)
     assert len(tuned.table) > 1
     assert tuned.error == pytest.approx(tuned.table.error.min(), rel=1e-12)
-    as_measured = {"unseen": "average"} | ({"probability": True} if hasattr(model, "probability") else {})
-    assert tuned.best.get_params() == model.get_params() | tuned.best_params | as_measured
+    for_log_loss = {"prune_by": "gini", "smoothing": 1, "probability": True}
+    adjusted = {option: value for option, value in for_log_loss.items() if hasattr(model, option)}
+    assert tuned.best.get_params() == model.get_params() | tuned.best_params | adjusted | {"unseen": "average"}
+    assert all(f"{option}={value}" in tuned.notes[0] for option, value in adjusted.items())
     assert tuned.best.score(mixed) > 0.7
     assert tuned.plot().axes[0].get_xlabel() in tuned.best_params
     assert not hasattr(model, "n_features_in_")

@@ -4,6 +4,7 @@ import io
 from datetime import datetime, time, timedelta
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -215,3 +216,56 @@ def test_day_first_dates_order_the_folds_by_time(daily):
     for unclear in (text.where(daily.when.dt.day < 13, "01/02/2021"), daily.when.dt.month_name()):
         with pytest.raises(islay.DataError, match=r"dayfirst=|ordered categorical"):
             folds(unclear.astype("category"))
+
+
+def test_parquet_keeps_the_zone_that_pandas_wrote(tmp_path):
+    times = pd.date_range("2024-01-01", periods=5, freq="70D", tz="America/New_York")
+    pd.DataFrame({"when": times}).to_parquet(tmp_path / "t.parquet")
+    assert islay.read_table(tmp_path / "t.parquet").when.dt.hour.tolist() == [0] * 5
+
+
+def test_seasons_stay_text(tmp_path):
+    seasons = [f"{year}-{year % 100 + 1:02}" for year in range(2000, 2019)]
+    assert read(tmp_path, seasons) == seasons
+
+
+@pytest.mark.parametrize("cell", ["2024-01-02 99:00", "2024-01-02 13:05 AM"])
+def test_an_impossible_hour_is_named(tmp_path, cell):
+    with pytest.raises(islay.DataError, match=cell):
+        read(tmp_path, ["2024-01-01 10:00", "2024-01-03 11:00", cell])
+
+
+def test_a_short_year_that_comes_first_is_not_taken_for_the_day(tmp_path):
+    days = pd.date_range("2023-01-01", periods=100)
+    with pytest.raises(islay.DataError, match="If the year is first"):
+        read(tmp_path, days.strftime("%y-%m-%d"))
+    assert read(tmp_path, days.strftime("%d-%m-%y")) == days.tolist()
+
+
+@pytest.mark.parametrize("cell", ["2023-02-30", "unknown"])
+def test_a_bad_value_among_a_tables_dates_is_named(daily, cell):
+    table = daily.assign(when=[cell, *daily.when.astype(str)[1:]])
+    with pytest.raises(islay.DataError, match=f"holds dates, but also '{cell}'"):
+        islay.LinearRegression("y ~ when").fit(table)
+
+
+def test_text_dates_are_found_past_a_blank_partition(daily):
+    table = daily.assign(when=daily.when.astype(str).where(daily.index >= 300))
+    model = islay.LinearRegression("y ~ when", missing="impute").fit(dd.from_pandas(table, 4))
+    assert model.design_names_.tolist() == ["when", "is.na(when)"]
+
+
+@pytest.mark.parametrize("levels", [["08:00", "12:30", "17:00"], ["31/01/2024", "29/02/2024", "31/03/2024"]])
+def test_levels_and_classes_match_whether_they_are_text_or_times(run, levels):
+    table = pd.DataFrame({"slot": levels * 10, "y": np.tile([1.0, 5, 2], 10) + np.arange(30) / 1000})
+    table.to_csv("t.csv", index=False)
+    model = islay.LinearRegression("y ~ slot").fit(table)
+    assert_allclose(model.predict(islay.read_table("t.csv")), model.predict(table))
+    run("fit t.csv 'slot ~ y' -m lda -o m.islay")
+    assert '"accuracy": 1' in run("assess m.islay t.csv --json").out
+
+
+def test_a_gam_draws_a_calendar_factor_against_its_levels(daily):
+    figure = islay.GAMRegressor("y ~ .").fit(daily).plot(daily)
+    (panel,) = (axes for axes in figure.axes if axes.get_xlabel() == "weekday(when)")
+    assert [label.get_text() for label in panel.get_xticklabels()] == list("1234567")

@@ -82,3 +82,12 @@ def test_trouble_in_an_id_or_in_free_text_does_not_stop_a_read(table, run):
     table.loc[0, ["customer_id", "note"]] = ["14b", table.note[5].upper()]
     table.to_csv("t.csv", index=False)
     assert "'customer_id', 'name' (ids); 'note' (free text)" in run("fit t.csv 'z ~ .' -m linear").out
+
+
+@pytest.mark.parametrize(("n_distinct", "cell"), [(100, "Err:502"), (100, "see note 3"), (25, "10-12")])
+def test_one_stray_cell_does_not_turn_numbers_into_levels(tmp_path, n_distinct, cell):
+    (tmp_path / "t.csv").write_text(
+        "y,x\n" + "".join(f"1,{row % n_distinct + 1}\n" for row in range(200)) + f"1,{cell}\n"
+    )
+    with pytest.raises(islay.DataError, match=f"'{cell}' in column 'x'"):
+        islay.read_table(tmp_path / "t.csv")

@@ -1,5 +1,6 @@
 """missing="impute" equals filling in by hand, and missing="drop" says what it cost."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +47,7 @@ def test_every_model_imputes_and_saves_what_it_learned(blanks, name, tmp_path):
 
 
 def test_a_blank_in_a_column_that_had_none_gets_the_median_or_the_average_level(mixed):
-    model = islay.LinearRegression("z ~ a + g + I(flag * b)", missing="impute").fit(mixed)
+    model = islay.LinearRegression("z ~ a + g + I(flag * 2)", missing="impute").fit(mixed)
     row = {"a": None, "g": None, "flag": None, "b": 2.0}
     each = pd.DataFrame({"a": mixed.a.median(), "g": mixed.g, "flag": mixed.flag.mode()[0], "b": 2.0})
     assert model.predict(row) == pytest.approx(model.predict(each).mean())
@@ -132,3 +133,16 @@ def test_dropping_most_rows_is_said_plainly(mixed):
     assert "kept only 12 of 120" in str(islay.compare("z ~ a + k", mixed, models=["linear"], missing="drop", cv=3))
     with pytest.raises(islay.DataError, match=r"no row is left of 120.* emptiest columns are 'k'"):
         model.fit(mixed.assign(a=mixed.a.mask(mixed.index < 15)))
+
+
+@pytest.mark.parametrize("term", ["I(end - start)", "log(end - start)", "poly(end - start, 2)"])
+@pytest.mark.parametrize("n_partitions", [0, 3])
+def test_a_term_of_several_columns_takes_its_own_mean(rng, tmp_path, term, n_partitions):
+    start, length = np.arange(300.0), rng.integers(1, 10, 300)
+    table = pd.DataFrame({"start": start, "end": start + length, "y": length + rng.normal(size=300) / 10})
+    table.loc[::20, "end"] = np.nan
+    known, model = table.dropna(), islay.LinearRegression(f"y ~ {term}", missing="impute")
+    model.fit(dd.from_pandas(table, n_partitions) if n_partitions else table).save(tmp_path / "m")
+    expected = islay.LinearRegression(f"y ~ {term}").fit(known).predict(known)
+    assert_allclose(islay.load(tmp_path / "m").predict(known), expected)
+    assert_allclose(model.predict({"start": None, "end": 5.0}), expected.mean())

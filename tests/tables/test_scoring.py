@@ -69,7 +69,7 @@ def test_parquet_output_keeps_the_types(run, model):
     Path("parts/2.csv").write_text("id,a,g,paid,day\n2,,q,1.5,\n")
     run("predict m.islay parts --keep id --keep paid --keep day --proba -o out.parquet")
     table = pd.read_parquet("out.parquet")
-    assert (table.id.tolist(), table.paid.tolist(), table.day[0]) == ([1, 2], [1, 1.5], pd.Timestamp("2024-01-31"))
+    assert (table.id.tolist(), table.paid.tolist(), str(table.day[0])) == ([1, 2], [1, 1.5], "2024-01-31")
     assert_allclose(table.filter(like="probability"), model.predict_proba({"a": [0.5, None], "g": ["u", "q"]}))
     assert table.unseen.tolist() == ["", "g"]
 
@@ -117,3 +117,27 @@ def test_an_empty_row_is_never_passed_over(run):
 )
 def test_mistakes_are_named(run, model, arguments, message):
     assert message in run(f"predict m.islay new.csv {arguments}", status=2).err
+
+
+@pytest.mark.parametrize("ids", [["1E5", "1.10", "1.1"], ["NA", "null", "Ann"], ["10001", "02134", "9" * 20]])
+def test_a_kept_column_is_copied_exactly(run, model, ids):
+    Path("new.csv").write_text("id,a,g\n" + "".join(f"{own},0.5,u\n" for own in ids))
+    assert [line.split(",")[0] for line in run("predict m.islay new.csv --keep id").out.split()[1:]] == ids
+    run("predict m.islay new.csv --keep id -o out.parquet")
+    assert pd.read_parquet("out.parquet").id.tolist() == ids
+
+
+def test_a_column_that_is_kept_from_parquet_keeps_its_type_and_its_digits(run, model):
+    new = pl.DataFrame({"id": [2**60 + 1, None], "code": ["1", "2"], "a": [0.5, 1], "g": ["u", "v"]})
+    new.write_parquet("new.parquet")
+    assert run("predict m.islay new.parquet --keep id").out.split()[1].startswith(f"{2**60 + 1},")
+    run("predict m.islay new.parquet --keep id --keep code -o out.parquet")
+    assert pl.read_parquet("out.parquet")["id", "code"].equals(new["id", "code"])
+    run("predict m.islay new.parquet --keep id -o out.json")
+    assert json.loads(Path("out.json").read_text())["id"] == [2**60 + 1, None]
+
+
+@pytest.mark.parametrize("tags", [[], ["u", "v"], {"u": 1, "v": 2}])
+def test_a_record_is_one_row_whatever_else_it_holds(mixed, tags):
+    model = islay.LinearRegression("z ~ a + g", missing="impute").fit(mixed)
+    assert_array_equal(model.predict({"a": "", "g": "u", "tags": tags}), model.predict({"a": [None], "g": ["u"]}))

@@ -1,13 +1,14 @@
 """An estimator's dealings with a Dask DataFrame, other than a fit that streams."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from islay.data.dates import from_days
 from islay.data.partitions import Partition, Partitions, is_partitioned, narrowed, on_partition, outline_of
@@ -31,6 +32,8 @@ def by_partition(method: Method) -> Method:
     @wraps(method)
     def dispatch(model: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_partitioned(X):
+            if isinstance(X, Mapping) and not sparse.issparse(X):
+                X = _needed_entries(X, model._fitted.design.inputs)
             if not is_empty(X := framed(X)):
                 return method(model, X, *arguments, **options)
             return method(model, _typical_row(model._fitted.design.inputs), *arguments, **options)[:0]
@@ -43,6 +46,12 @@ def by_partition(method: Method) -> Method:
         return X.map_partitions(_Each(run, empty), meta=empty, enforce_metadata=False)
 
     return dispatch  # type: ignore[return-value]
+
+
+def _needed_entries(record: Mapping[Any, Any], inputs: Inputs) -> Mapping[Any, Any]:
+    """A list under a key that the model ignores must not turn one record into several rows."""
+    names = inputs.all_names if inputs.by_name else ()
+    return {name: record[name] for name in names} if names and all(name in record for name in names) else record
 
 
 class _Each:

@@ -141,6 +141,21 @@ def require_positive(classes: Classes, positive: Any) -> int:
     return index
 
 
+def smoothed(shares: np.ndarray, counts: np.ndarray | float, class_totals: np.ndarray, smoothing: float) -> np.ndarray:
+    """Return Cestnik's m-estimate: `smoothing` more votes, split as the training classes are, join the `counts` votes.
+
+    The classes lie along the last axis. The largest share stays the largest, so that no prediction changes.
+    """
+    if not smoothing:
+        return shares
+    kept = np.asarray(counts / (counts + smoothing))[..., None]
+    estimates = kept * shares + (1 - kept) * class_totals / class_totals.sum()
+    winners = shares.argmax(axis=-1)
+    for row in map(tuple, np.argwhere(estimates.argmax(axis=-1) != winners)):
+        estimates[row] = shares[row]
+    return estimates
+
+
 def thresholded(scores: np.ndarray, positive: int, threshold: float) -> np.ndarray:
     """Return the positive class where its score is above the threshold, and elsewhere the best of the others."""
     others = np.array(scores)

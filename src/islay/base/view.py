@@ -7,10 +7,14 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from islay.data.columns import Columns, Factor, Matrix, Values
 from islay.data.vectors import Vector
+from islay.design import expressions
+from islay.design.call import Scope
 from islay.design.design import Design
+from islay.design.variables import Variable
 from islay.errors import DataError, OptionError, listing, suggestion
 from islay.results.figures import Axis, Curve, Frame, Marks, Regions, Surface
 from islay.runtime.job import slices
@@ -92,6 +96,28 @@ class View:
                 "other predictors are at typical values. Choose other axes, or make the term a column of its own."
             ) from None
 
+    def by_calendar_level(self, variable: Variable, evaluate: Evaluate) -> Plane:
+        """Draw a term such as factor(weekday(day)) against its levels. Along the dates it would be a smear."""
+        inputs, name = self.design.inputs, variable.names[0]
+        low, high = (end[inputs.number_names.index(name)] for end in (inputs.low, inputs.high))
+        days = np.r_[low + np.arange(24) / 24, low + np.arange(366), np.linspace(low, high, _GRID_POINTS)]
+
+        def codes(columns: Columns) -> np.ndarray:
+            known, is_known = columns.where_known([name])
+            found = np.full(len(columns), -1)
+            values = expressions.evaluate(variable.node, Scope(known, {}))
+            assert isinstance(values, Factor)
+            found[slice(None) if is_known is None else is_known] = variable.codes_of(values)
+            return found
+
+        shown, firsts = np.unique(codes(inputs.typical_rows({name: days})), return_index=True)
+        shown, firsts = shown[shown >= 0], firsts[shown >= 0]
+        levels, grid = [(variable.levels or ())[code] for code in shown], _level_grid(len(shown), 4 * _GRID_POINTS)
+        points = None if self.columns is None else pd.Index(shown).get_indexer(codes(self.columns))
+        values = evaluate(self.design.encode(inputs.typical_rows({name: days[firsts]})))
+        axis = Axis(variable.node.operands[0].label, grid, levels, points)
+        return Plane(self, (axis,), values[grid.round().astype(int)])
+
     def _most_telling(self, evaluate: Evaluate, count: int) -> tuple[str, ...]:
         """The predictors along which the model changes most; numbers before factors."""
         inputs = self.design.inputs
@@ -124,7 +150,7 @@ class View:
             levels = inputs.choices[name].levels
             if points is not None:
                 points = (points if isinstance(points, Factor) else Vector(name, points).factor()).places_in(levels)
-            return Axis(name, np.linspace(-0.499, len(levels) - 0.501, count), inputs.shown_levels(name), points)
+            return Axis(name, _level_grid(len(levels), count), inputs.shown_levels(name), points)
         assert not isinstance(points, Factor)
         place = inputs.number_names.index(name)
         known = np.empty(0) if points is None else points[~np.isnan(points)]
@@ -140,6 +166,10 @@ class View:
             varied = {axis.label: grid.ravel()[rows] for axis, grid in zip(axes, mesh, strict=True)}
             parts.append(evaluate(design.encode(design.inputs.typical_rows(varied))))
         return np.concatenate(parts).reshape(*mesh[0].shape, -1)
+
+
+def _level_grid(n_levels: int, count: int) -> np.ndarray:
+    return np.linspace(-0.499, n_levels - 0.501, count)
 
 
 def _axis_names(design: Design, axes: Any) -> tuple[str, ...]:

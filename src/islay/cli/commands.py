@@ -123,10 +123,11 @@ def predict(
     """Predict each row of a table."""
     from islay.cli import predicting, tables, writing
     from islay.cli.reading import connected
+    from islay.data.files.pieces import files_in
 
     writing.check_outputs([data, model], table=output)
     bounds: dict[str, Any] = {"level": level} | ({"kind": "prediction"} if prediction else {})
-    is_parquet = tables.is_parquet(output, as_json)
+    as_json = tables.is_json(output, as_json)
     wanted = predicting.Wanted(
         load(model),
         proba,
@@ -138,8 +139,9 @@ def predict(
         marks,
     )
     with connected(scheduler) as client:
-        parts = predicting.predict_pieces(wanted, data, reading, client, keeps_types=is_parquet)
-        tables.write_tables(parts, output, as_json)
+        parts = predicting.predict_pieces(wanted, data, reading, client)
+        has_types = all(map(tables.is_parquet, files_in(data)))
+        tables.write_tables(parts, output, as_json, () if has_types else wanted.keep)
 
 
 @app.command()

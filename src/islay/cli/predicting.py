@@ -13,7 +13,7 @@ import pandas as pd
 
 from islay.base import options
 from islay.base.tasks import require_positive, thresholded
-from islay.cli.reading import adding, read_pieces, wanted_by
+from islay.cli.reading import read_pieces, wanted_by
 from islay.cli.terminal import say
 from islay.data.files.pieces import Piece, conformed
 from islay.data.table import as_table, without
@@ -131,28 +131,22 @@ def _mark(marks: np.ndarray, found: Iterable[tuple[str, np.ndarray]]) -> None:
         marks[rows] += np.where(marks[rows] == "", name, f", {name}").astype(object)
 
 
-def predict_pieces(
-    wanted: Wanted, data: str, reading: dict[str, Any], client: Any, keeps_types: bool
-) -> Iterator[pd.DataFrame]:
-    """Yield the results in parts. A kept column is copied as it is written, unless the output `keeps_types`."""
+def predict_pieces(wanted: Wanted, data: str, reading: dict[str, Any], client: Any) -> Iterator[pd.DataFrame]:
+    """Yield the results in parts. A kept column is copied as it is written."""
     if wanted.threshold is not None:
         positive = wanted.estimator._classes.names[wanted.positive_index]
         say(f"Predicting {positive!r} where its probability is above {wanted.threshold:g}.")
     is_plain_class = hasattr(wanted.estimator, "predict_proba") and not wanted.proba and wanted.threshold is None
-    parts = _reported(_scored_pieces(wanted, data, reading, client, keeps_types), is_plain_class)
+    parts = _reported(_scored_pieces(wanted, data, reading, client), is_plain_class)
     if wanted.is_tolerant and wanted.marks is None:
         return _marked_if_needed(parts)
     return (part.finished(bool(wanted.marks)) for part in parts)
 
 
-def _scored_pieces(
-    wanted: Wanted, data: str, reading: dict[str, Any], client: Any, keeps_types: bool
-) -> Iterator[Scored]:
+def _scored_pieces(wanted: Wanted, data: str, reading: dict[str, Any], client: Any) -> Iterator[Scored]:
     design = wanted.estimator._fitted.design
-    if not keeps_types:
-        reading = adding(
-            reading, "text", without(wanted.keep, [*(design.inputs.names or ()), *reading.get("numeric", ())])
-        )
+    typed = [*(design.inputs.names or ()), *reading.get("numeric", ()), *reading.get("text", ())]
+    reading = reading | {"copied": without(wanted.keep, typed)}
     # A spreadsheet may leave empty rows below a table. They must not stop a model that cannot take them.
     reading = reading | {"empty_rows": "all" if wanted.estimator._takes_missing else "within"}
     pieces, n_rows = read_pieces(data, *wanted_by(design, reading, wanted.keep)), 0

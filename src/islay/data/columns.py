@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from islay.data.date_text import standard_spellings
 from islay.data.dates import DateType
 from islay.data.stack import ColumnStack
 from islay.errors import DataError, counted
@@ -37,7 +38,12 @@ def level_text(label: object) -> str:
 
 def level_places(levels: Sequence[str]) -> dict[str, int]:
     """Map each level to its index, and also the canonical spelling of each level that has another."""
-    return {_canonical(level): i for i, level in enumerate(levels)} | {level: i for i, level in enumerate(levels)}
+    places = {_canonical(level): i for i, level in enumerate(standard_spellings(levels))}
+    if places.keys() == set(_TRUTH):
+        places |= {"0": places["FALSE"], "1": places["TRUE"]}
+    elif places.keys() == {"0", "1"}:
+        places |= {"FALSE": places["0"], "TRUE": places["1"]}
+    return places | {level: i for i, level in enumerate(levels)}
 
 
 def _canonical(level: str) -> str:
@@ -79,8 +85,10 @@ class Factor:
         place = place or level_places(levels)
         latest = self._memo.get("places", ())
         if (places := next((found for known, found in latest if known is place), None)) is None:
-            own = [place[level] if level in place else place.get(_canonical(level), -1) for level in self.levels]
-            places = np.array(own, np.intp)
+            places = np.array([place.get(level, -1) for level in self.levels], np.intp)
+            if (places < 0).any():
+                respelled = [place.get(_canonical(level), -1) for level in standard_spellings(self.levels)]
+                places = np.where(places < 0, respelled, places)
             self._memo["places"] = ((place, places), *latest[: _N_MEMOISED - 1])
         return self.recoded(places)
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from islay.data.dates import DateType, to_days
+
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
 _NAME = f"(?P<name>{'|'.join(_MONTHS)})"
@@ -51,8 +53,19 @@ def looks_like_date(text: str) -> bool:
 def are_plainly_dates(texts: Sequence[str]) -> bool:
     """Whether distinct texts that parse as dates cannot well be anything else, such as seasons or ratios."""
     if _YEAR_AND_MONTH.fullmatch(texts[0]):  # 2010-11 may be a season, but only twelve seasons look like months
-        return len(texts) > _MONTHS_IN_A_YEAR
+        is_season = any(int(own["month"]) > _MONTHS_IN_A_YEAR for own in map(_YEAR_AND_MONTH.fullmatch, texts) if own)
+        return len(texts) > _MONTHS_IN_A_YEAR and not is_season
     return not all(re.fullmatch(r"\d:\d\d", text) for text in texts)
+
+
+def standard_spellings(texts: Sequence[str]) -> Sequence[str]:
+    """Return levels as a column of dates or times would label them, or unchanged if they are not plainly such."""
+    if not (texts and all(map(looks_like_date, texts))):
+        return texts
+    parsed = parse_dates(texts)
+    if parsed.ambiguous or parsed.times.hasnans:
+        return texts
+    return DateType(isinstance(parsed.times, pd.TimedeltaIndex)).labels(to_days(parsed.times))
 
 
 def parse_dates(texts: Sequence[str], dayfirst: bool | None = None) -> ParsedDates:
@@ -65,7 +78,7 @@ def parse_dates(texts: Sequence[str], dayfirst: bool | None = None) -> ParsedDat
             return ParsedDates(times if times.tz is None else times.tz_convert("UTC"))
     matches = map(form.fullmatch, texts)
     fields = pd.DataFrame([match.groupdict() if match else {} for match in matches], columns=_FIELDS, dtype=object)
-    clock = _clock(fields)
+    clock = _clock(fields, is_duration=form is _TIME_OF_DAY)
     if form is _TIME_OF_DAY:
         return ParsedDates(clock.where(fields["hour"].notna().to_numpy()))
     if form is not _NUMERIC:
@@ -81,6 +94,8 @@ def parse_dates(texts: Sequence[str], dayfirst: bool | None = None) -> ParsedDat
             if not len(differing):  # as 01/01/2023 and 01/01/2024, which say nothing of the order
                 return ParsedDates(_in_utc(readings[True] + clock, fields["zone"]))
             ambiguous = texts[differing[0]]
+        elif _may_be_year_first(fields, readings[dayfirst]):
+            ambiguous = texts[0]
     return ParsedDates(_in_utc(readings[dayfirst] + clock, fields["zone"]), dayfirst, ambiguous)
 
 
@@ -95,11 +110,21 @@ def _dates(fields: pd.DataFrame) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(pd.to_datetime(pd.DataFrame(parts), errors="coerce")).as_unit("us")
 
 
-def _clock(fields: pd.DataFrame) -> pd.TimedeltaIndex:
+def _may_be_year_first(fields: pd.DataFrame, dates: pd.DatetimeIndex) -> bool:
+    """Read as day-month-year, dates such as 23-01-31 scatter over three decades. Read rightly, they lie closer."""
+    if not (fields[["year", "day"]].map(str).map(len) == 2).all(axis=None):
+        return False
+    others = _dates(fields.rename(columns={"day": "year", "year": "day"}))
+    return not others.hasnans and others.max() - others.min() < (dates.max() - dates.min()) / 2
+
+
+def _clock(fields: pd.DataFrame, is_duration: bool) -> pd.TimedeltaIndex:
     hour, minute, second = (fields[name].astype(float).fillna(0).to_numpy() for name in ("hour", "minute", "second"))
     half = fields["half"].astype("str").str.lower()
+    is_valid = hour <= np.where(half == "am", 12, np.where(half.isna() & is_duration, np.inf, 24))
     hour = np.where(half.notna(), hour % 12 + 12 * (half == "pm"), hour)
-    return pd.to_timedelta(np.round(1e6 * (3600 * hour + 60 * minute + second)).astype(np.int64), unit="us")
+    microseconds = np.round(1e6 * (3600 * hour + 60 * minute + second)).astype(np.int64)
+    return pd.to_timedelta(microseconds, unit="us").where(is_valid)
 
 
 def _in_utc(times: pd.DatetimeIndex, zones: pd.Series) -> pd.DatetimeIndex:

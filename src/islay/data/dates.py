@@ -1,5 +1,6 @@
 """Dates, times and durations as numbers of days, and back. A date counts from 1970-01-01, as in R."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,17 @@ class DateType:
     time_zone: str | None = None
     dayfirst: bool | None = None
 
+    def labels(self, days: np.ndarray) -> list[str]:
+        return duration_labels(days) if self.is_duration else date_labels(days)
+
+
+def usable_zone(name: str) -> str:
+    """A model file holds a zone by its name, so one that has no usable name is replaced by UTC."""
+    with suppress(LookupError, ValueError, OSError):
+        pd.Timestamp(0, tz=name)
+        return name
+    return "UTC"
+
 
 def to_days(times: pd.Index, time_zone: str | None = None) -> np.ndarray:
     """Convert dates or durations to days, with NaN for a missing one."""
@@ -39,6 +51,16 @@ def date_labels(days: np.ndarray, precision: str = "ms") -> list[str]:
     """Write days in ISO form, with a time only where it is not midnight."""
     written = np.datetime_as_string(from_days(days).astype(f"datetime64[{precision}]").astype("datetime64[ms]"))
     return [text.replace("T", " ").removesuffix(".000").removesuffix(" 00:00:00") for text in written.tolist()]
+
+
+def duration_labels(days: np.ndarray) -> list[str]:
+    """Write days as hours and minutes, with seconds only where there are any."""
+    labels = []
+    for milliseconds in from_days(days).astype(np.int64).tolist():
+        minutes, rest = divmod(abs(milliseconds), 60_000)
+        seconds = f":{rest / 1000:06.3f}".removesuffix(".000").removesuffix(":00")
+        labels.append(f"{'-' * (milliseconds < 0)}{minutes // 60:02}:{minutes % 60:02}{seconds}")
+    return labels
 
 
 def calendar_part(days: np.ndarray, part: str) -> np.ndarray:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 MIN_ROWS = 20
 """In fewer rows, an ordinary factor may well have a new level in each."""
 MIN_DISTINCT_SHARE_OF_TEXT, _MIN_DISTINCT_SHARE_OF_IDS = 0.5, 0.9
+MIN_SHARE_OF_CODES = 0.1
+"""Of a column's distinct values. Fewer texts among its numbers are strays, such as a spreadsheet's Err:502."""
 _MIN_WORDS_OF_TEXT = 4
 _N_TEXTS_COUNTED = 1000
 
@@ -41,6 +43,7 @@ def is_free_text(n_distinct: float, n_values: int, words: float) -> bool:
     return n_values >= MIN_ROWS and n_distinct > MIN_DISTINCT_SHARE_OF_TEXT * n_values and words >= _MIN_WORDS_OF_TEXT
 
 
-def are_codes(texts: Sequence[str]) -> bool:
+def are_codes(texts: Sequence[str], n_distinct: int) -> bool:
     """Whether the texts that stand among a column's whole numbers show it to hold codes, such as 101 and A/5 7."""
-    return 2 * sum(bool(_CODE.fullmatch(text)) for text in texts) > len(texts)
+    n_codes = sum(bool(_CODE.fullmatch(text)) for text in texts)
+    return 2 * n_codes > len(texts) and n_codes >= MIN_SHARE_OF_CODES * n_distinct

@@ -8,8 +8,8 @@ import numpy as np
 
 from islay.data.columns import Columns, Matrix, PositionalNames
 from islay.data.dates import DateType
-from islay.data.table import MIN_TEXT_DATES, Table, without
-from islay.data.vectors import Vector
+from islay.data.table import Table, without
+from islay.data.vectors import MIN_TEXT_DATES, Vector
 
 Result = TypeVar("Result")
 

@@ -17,12 +17,11 @@ from sklearn.utils import check_array
 from islay.data import stack
 from islay.data.columns import Columns, Factor, Matrix, PositionalNames
 from islay.data.dates import DateType
-from islay.data.vectors import TEXT_TYPES, Vector
+from islay.data.vectors import MIN_TEXT_DATES, TEXT_TYPES, Vector
 from islay.errors import DataError, InputTypeError, listing, map_reporting_all
 
 _FEW_CELLS = 20_000
 _FEW_ROWS = 100  # to make a Python object of each cell
-MIN_TEXT_DATES = 13  # fewer dates, in a column that has no type for them, are the levels of a factor
 
 DAYFIRST_ATTR, TEXT_ATTR = "islay.dayfirst", "islay.text"
 """What `read_table` notes in a DataFrame's `attrs`: each date column's order, and dates that are to stay text."""

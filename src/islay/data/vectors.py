@@ -1,8 +1,8 @@
 """One column, from any library, as numbers, as days or as a factor."""
 
 import warnings
-from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import narwhals as nw
@@ -13,12 +13,13 @@ from sklearn.exceptions import DataConversionWarning
 
 from islay.data.columns import Factor, rows_text
 from islay.data.date_text import are_plainly_dates, looks_like_date, parse_dates
-from islay.data.dates import DateType, date_labels, to_days
+from islay.data.dates import DateType, to_days, usable_zone
 from islay.data.identifiers import are_codes
 from islay.errors import DataError, InputTypeError
 
 TEXT_TYPES = (nw.String, nw.Categorical, nw.Enum)
-_FEW_ROWS = 2000
+MIN_TEXT_DATES = 13  # fewer dates, in a column that has no type for them, are the levels of a factor
+_FEW_ROWS, _N_TEXTS_GLANCED = 2000, 3
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DURATIONS = {"timedelta64", "timedelta", "time"}
 _DATES = {"datetime64", "datetime", "date", "period", *_DURATIONS}
@@ -68,7 +69,7 @@ class Vector:
         dtype = series.dtype
         if isinstance(dtype, nw.Datetime) and dtype.time_zone:
             vector = cls(subject, series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
-            vector.time_zone = _known_zone(dtype.time_zone)
+            vector.time_zone = usable_zone(dtype.time_zone)
             return vector
         if not series.implementation.is_pandas():
             few = 5 * _FEW_ROWS  # finding the codes takes 1 ms to start
@@ -97,20 +98,26 @@ class Vector:
         """Return None unless the column holds dates, or is text with at least so many distinct dates and no other."""
         if self.is_date:
             return DateType(self._content in _DURATIONS, self.time_zone)
-        if self._content != "string" or not looks_like_date(self._first_text().strip()):
+        if self._content != "string" or not any(looks_like_date(text.strip()) for text in self._first_texts()):
             return None
         texts = [label.strip() for label in self.factor().labels.tolist() if label.strip()]
         if len(texts) < min_text_dates or not are_plainly_dates(texts):
             return None
         parsed = parse_dates(texts)
         if parsed.times.hasnans:
+            is_mostly_dates = parsed.times.notna().sum() >= max(MIN_TEXT_DATES, len(texts) / 2)
+            if is_mostly_dates and self.categories is None and isinstance(parsed.times, pd.DatetimeIndex):
+                raise DataError(
+                    f"{self.subject} holds dates, but also {texts[parsed.times.isna().argmax()]!r}. Correct that or "
+                    "make it missing, or make the column a categorical if it holds labels."
+                )
             return None
         self._refuse_ambiguous(parsed.ambiguous)
         zone = "UTC" if getattr(parsed.times, "tz", None) else None
         return DateType(isinstance(parsed.times, pd.TimedeltaIndex), zone, parsed.dayfirst)
 
-    def _first_text(self) -> str:
-        return next((value for value in self.raw if isinstance(value, str) and value.strip()), "")
+    def _first_texts(self) -> list[str]:
+        return list(islice((value for value in self.raw if isinstance(value, str) and value.strip()), _N_TEXTS_GLANCED))
 
     def days(self, date_type: DateType) -> np.ndarray:
         """Read a column of that type as days, with NaN for a missing value."""
@@ -165,6 +172,7 @@ class Vector:
         if self.raw.dtype.kind in "biuf":
             return self.raw.astype(float, copy=False)
         missing = pd.isna(self.raw)
+        missing[~missing] = self.raw[~missing] == ""  # as a form or the csv module gives a blank
         try:
             return np.where(missing, np.nan, self.raw.astype(object)).astype(float)
         except (ValueError, TypeError, OverflowError):
@@ -177,7 +185,7 @@ class Vector:
         self._refuse_complex()
         if (date_type := self.date_type() if self.is_date else None) is not None:
             days = Vector(self.subject, self.days(date_type)).factor()
-            return days if date_type.is_duration else Factor(days.codes, np.array(date_labels(days.labels), object))
+            return Factor(days.codes, np.array(date_type.labels(days.labels), object))
         if self.raw.dtype.kind in "bi" and self.categories is None and len(self) > _FEW_ROWS:
             low, high = int(self.raw.min()), int(self.raw.max())
             if high - low < _FEW_ROWS:  # no need to hash them
@@ -187,7 +195,9 @@ class Vector:
             codes, labels = pd.factorize(self.raw)
         except TypeError:
             raise InputTypeError(f"{self.subject} holds lists or other objects. Use numbers or text.") from None
-        if self._content == "mixed-integer" and are_codes([label for label in labels if isinstance(label, str)]):
+        if self._content == "mixed-integer" and are_codes(
+            [label for label in labels if isinstance(label, str)], len(labels)
+        ):
             return Vector(self.subject, np.append(labels.astype(str).astype(object), np.array(None))[codes]).factor()
         if labels.dtype == object or self.raw.dtype.kind in "SU":
             labels = self._typed(labels)
@@ -246,21 +256,13 @@ class _Labels(Vector):
     def _content(self) -> str:
         return self._distinct[1]._content
 
-    def _first_text(self) -> str:
-        return self._distinct[1]._first_text()
+    def _first_texts(self) -> list[str]:
+        return self._distinct[1]._first_texts()
 
     def factor(self) -> Factor:
         places, distinct = self._distinct
         factor = distinct.factor()
         return Factor(Factor(places, distinct.raw).recoded(factor.codes), factor.labels)
-
-
-def _known_zone(name: str) -> str:
-    """A model file holds a zone by its name, so one that has no usable name is replaced by UTC."""
-    with suppress(LookupError, ValueError, OSError):
-        pd.Timestamp(0, tz=name)
-        return name
-    return "UTC"
 
 
 def _without_dictionary(series: nw.Series) -> nw.Series:

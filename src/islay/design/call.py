@@ -8,7 +8,7 @@ import numpy as np
 
 from islay.data.columns import Columns, Factor, rows_text
 from islay.data.date_text import looks_like_date, parse_dates
-from islay.data.dates import to_days
+from islay.data.dates import DateType, to_days
 from islay.errors import DataError, FormulaError, counted, listing
 from islay.formula.syntax import Node
 
@@ -33,11 +33,14 @@ class Call:
     scope: Scope
 
     @property
-    def is_of_date(self) -> bool:
-        """Whether the call's first argument is a column of dates."""
+    def date_type(self) -> DateType | None:
+        """That of the call's first argument, if it is a column of dates or durations."""
         first = self.node.operands[0]
-        date_type = self.scope.columns.dates.get(first.label) if first.kind == "name" else None
-        return date_type is not None and not date_type.is_duration
+        return self.scope.columns.dates.get(first.label) if first.kind == "name" else None
+
+    @property
+    def is_of_date(self) -> bool:
+        return self.date_type is not None and not self.date_type.is_duration
 
     def as_days(self, value: Any) -> Any:
         """Convert text such as "2024-01-31" or "08:30" to days, and pass on anything else."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from islay.data.columns import Factor
-from islay.data.dates import DateType, calendar_part, date_labels
+from islay.data.dates import DateType, calendar_part
 from islay.data.vectors import Vector
 from islay.design.basis_terms import BASES
 from islay.design.call import Call
@@ -31,8 +31,8 @@ def _factor(call: Call, /, x: Any) -> Factor:
     if np.abs(numbers).max() >= 2**53:
         raise DataError(f"The codes in {call.node.text!r} are too long to be exact as numbers. Make them text.")
     factor = Vector(call.node.text, numbers).factor()
-    if call.is_of_date:
-        return Factor(factor.codes, np.array(date_labels(factor.labels), object))
+    if call.date_type:
+        return Factor(factor.codes, np.array(call.date_type.labels(factor.labels), object))
     whole = (factor.labels % 1 == 0).all()
     return Factor(factor.codes, factor.labels.astype(np.int64)) if whole else factor
 
@@ -71,6 +71,7 @@ def _only_in_gams(kind: str, remedy: str) -> Callable[..., None]:
     return refuse
 
 
+CALENDAR_PARTS = ("year", "month", "weekday", "yday", "hour")
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "I": lambda call, /, x: x,
     "c": lambda call, /, *items: list(items),
@@ -83,7 +84,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": _elementwise(np.abs),
     "pmin": lambda call, /, x, y: np.minimum(call.numbers(x), call.numbers(y)),
     "pmax": lambda call, /, x, y: np.maximum(call.numbers(x), call.numbers(y)),
-    **{part: _calendar(part) for part in ("year", "month", "weekday", "yday", "hour")},
+    **{part: _calendar(part) for part in CALENDAR_PARTS},
     INDICATOR: _misplaced_indicator,
     **{name: basis.function for name, basis in BASES.items()},
 }

@@ -104,7 +104,7 @@ class Inputs:
 
     def shown_levels(self, name: str) -> Sequence[str]:
         levels = self.choices[name].levels
-        return date_labels(np.array(levels, float)) if self.is_date(name) else levels
+        return self.dates[name].labels(np.array(levels, float)) if name in self.dates else levels
 
     def differing_columns(self, other: "Inputs", rows: int) -> list[str]:
         """Shared columns whose values differ between two fits to so many rows, where the profiles can tell."""

@@ -235,6 +235,8 @@ class _Learner:
             values, weights = self._values[node]
         elif levels := self._found.get(("levels", node)):
             values, weights = levels.factor, levels.sums[0]
+        elif (sums := self._found.get(("sums", node))) is not None:
+            values, weights = sums[:1] / sums[1:], np.ones(1)  # one row, at the mean
         elif self.sizes[:, 2].sum() in n_missing:
             values, weights = no_values(node, node.label in self._reader.factors, handling), np.empty(0)
         else:

@@ -14,7 +14,8 @@ import pandas as pd
 from islay.data.dates import DateType
 from islay.data.identifiers import MIN_DISTINCT_SHARE_OF_TEXT
 from islay.data.partitions import Partition, Partitions, compute, outline_of
-from islay.data.table import MIN_TEXT_DATES, without
+from islay.data.table import without
+from islay.data.vectors import MIN_TEXT_DATES
 from islay.design.dot import ColumnSummary, Screening, distinct_values, has_dot, summarise, suspects
 from islay.design.rows import add_each
 from islay.formula.grammar import Formula
@@ -61,6 +62,7 @@ def _probe(
             sketch.summary.n_distinct >= MIN_DISTINCT_SHARE_OF_TEXT * sketch.summary.n_values,
         )
         for name, sketch in zip(names, _sketches(names, numbers, {}, part), strict=True)
+        if sketch.summary.n_values or part.table.vector(name).is_date
     }
 
 
@@ -80,9 +82,11 @@ def screen_partitions(
         return {name: sketch.summary for name, sketch in zip(names, found, strict=True)}
 
     tasks = Partitions(frame, candidates, None, None, job).tasks(partial(_probe, candidates, numbers))
-    probed: dict[str, tuple[DateType | None, bool, bool]] = next(
-        filter(None, (compute(task, job) for task in tasks)), {}
-    )
+    probed: dict[str, tuple[DateType | None, bool, bool]] = {}
+    for task in tasks:  # the first partition in which a column has values speaks for it
+        probed = (compute(task, job) or {}) | probed
+        if len(probed) == len(candidates):
+            break
     doubtful = [
         name
         for name, (date_type, is_stored_date, is_varied) in probed.items()

@@ -135,6 +135,10 @@ class Survey:
                 continue
             if isinstance(values := evaluate(node, scope), Factor):
                 found["levels", node] = Levels.of(node.label, values, _order(node, values, part.table), weights)
+            elif len(node.names()) > 1 and used.columns.may_miss:
+                found["sums", node] = np.concatenate(
+                    [(weights @ values)[None], np.full((1, *values.shape[1:]), weights.sum())]
+                )
             elif values.ndim > 1:
                 found["basis", node] = Quantiles.of(np.array([values.shape[1]]), np.ones(1))
         for node in self.smoothed:

@@ -12,6 +12,7 @@ from islay.design.basis_terms import BASES
 from islay.design.call import Constants, Scope
 from islay.design.coding import Coding
 from islay.design.expressions import evaluate, is_indicator
+from islay.design.functions import CALENDAR_PARTS
 from islay.design.handling import Handling
 from islay.design.smooth_terms import is_carrier
 from islay.errors import DataError, counted
@@ -35,6 +36,9 @@ class Variable:
     `shares` are the levels' shares of the training weight, which define the average level. A tree takes an unseen
     level for missing, unless missing values were in its training rows and so mean something. It then takes the level
     at `stand_in`.
+
+    An imputed number of several columns, such as end - start, takes its `mean`. The columns' medians could give it a
+    value that no row has.
     """
 
     expression: str
@@ -44,6 +48,7 @@ class Variable:
     pooled: tuple[str, ...] = stored(default=())
     has_missing_level: bool = stored(default=False)
     stand_in: int | None = stored(default=None)
+    mean: Floats | None = stored(default=None)
 
     @classmethod
     def of(cls, node: Node, levels: tuple[str, ...] | None, basis: int | None) -> "Variable":
@@ -59,6 +64,7 @@ class Variable:
             self.shares is None or (self.shares.shape == (n_levels,) and (self.shares >= 0).all()), "list of levels"
         )
         require(self.stand_in is None or 0 <= self.stand_in < n_levels, "list of levels")
+        require(self.mean is None or (self.levels is None and self.mean.shape == (self.width(True),)), "formula")
 
     @property
     def n_own_levels(self) -> int:
@@ -83,6 +89,14 @@ class Variable:
     @cached_property
     def is_indicator(self) -> bool:
         return is_indicator(self._inner)
+
+    @property
+    def is_calendar_factor(self) -> bool:
+        """Whether it is a term such as factor(month(day))."""
+        if not (self.node.kind == "call" and self.node.value == "factor" and len(self.node.operands) == 1):
+            return False
+        part = self.node.operands[0]
+        return part.kind == "call" and part.value in CALENDAR_PARTS and part.operands[0].kind == "name"
 
     @cached_property
     def is_bare_number(self) -> bool:
@@ -126,7 +140,8 @@ class Variable:
         """
         if self.is_indicator:
             return self._coded(evaluate(self.node, Scope(columns, constants))), None
-        rows, known = (imputed if imputed is not None and self.levels is None else columns).where_known(self.names)
+        takes_medians = self.levels is None and self.mean is None
+        rows, known = (imputed if imputed is not None and takes_medians else columns).where_known(self.names)
         if known is None:
             return self._coded(evaluate(self.node, Scope(rows, constants))), None
         is_basis = self.levels is None and self.basis is not None
@@ -135,7 +150,10 @@ class Variable:
             coded[known] = self._coded(evaluate(self.node, Scope(rows, constants)))
         if imputed is None:
             return coded, ~known
-        coded[~known] = len(self.levels or ()) - 1 if self.has_missing_level else self._average_code
+        if self.mean is not None:
+            coded[~known] = self.mean
+        else:
+            coded[~known] = len(self.levels or ()) - 1 if self.has_missing_level else self._average_code
         return coded, None
 
     @property
@@ -160,6 +178,8 @@ class Variable:
 
         `values` and `weights` are those of the known training rows, and `missing_total` is the weight of the others.
         """
+        if not isinstance(values, Factor) and len(self.names) > 1 and handling.imputes_for(coding):
+            return replace(self, mean=np.atleast_1d(weights @ values / weights.sum()))
         if not (isinstance(values, Factor) and handling.needs_level_totals):
             return self
         totals = np.bincount(self.codes_of(values), weights, self.n_own_levels)

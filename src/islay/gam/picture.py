@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from islay.base.view import View
 from islay.design.functions import INDICATOR
+from islay.design.variables import Variable
 from islay.errors import DataError, OptionError, counted, listing
 from islay.gam.contributions import Share, average_row, isolated, shares_of, values_and_errors
 from islay.gam.records import AdditiveFit
@@ -78,7 +80,8 @@ class TermPlots:
             view = replace(view, columns=view.columns.take(is_own) if is_own.any() else None)
             if residuals is not None and is_own.any():
                 points = residuals[is_own] + self._values(share, X[is_own])[:, 0]
-        plane = view.plane(lambda rows: self._values(share, rows))
+        evaluate, variable = partial(self._values, share), self._calendar_factor(share)
+        plane = view.by_calendar_level(variable, evaluate) if variable else view.plane(evaluate)
         frame, panels = plane.frame(""), list[Curve | Surface]()
         for place, label in enumerate(labels):
             values = plane.values[..., 3 * place : 3 * place + 3]
@@ -92,6 +95,13 @@ class TermPlots:
                 Curve(own, values[:, 0], band=values[:, 1:], has_rug=True) if is_curve else Surface(own, values[..., 0])
             )
         return panels
+
+    def _calendar_factor(self, share: Share) -> Variable | None:
+        design = self.view.design
+        if design.encoding is None or not design.inputs.is_date(share.names[0]):
+            return None
+        variables = design.encoding.variables
+        return next((own for own in variables if own.node.label == share.label and own.is_calendar_factor), None)
 
     def _values(self, share: Share, X: np.ndarray) -> np.ndarray:
         """The fit and its band's ends, for each panel."""

@@ -10,7 +10,7 @@ from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
-from islay.base.tasks import Classifier, Regressor
+from islay.base.tasks import Classifier, Regressor, smoothed
 from islay.base.view import View
 from islay.data.columns import Columns
 from islay.design.encoding import MOST_VALUES
@@ -34,6 +34,7 @@ class _Neighbors(Estimator[Memory]):
         "n_neighbors": options.COUNT | options.one_of("auto"),
         "weights": options.one_of("uniform", "distance"),
         "standardize": options.TRUTH,
+        "smoothing": options.NOT_NEGATIVE,
     }
     n_neighbors: int | str
     weights: str
@@ -165,6 +166,8 @@ class KNNClassifier(Classifier[Memory], _Neighbors):
         "distance" gives each neighbour a say of 1 / distance.
     standardize : bool, default True
         Whether to give each column standard deviation 1 first; scikit-learn and R's knn do not.
+    smoothing : float, default 0
+        Draws the probabilities towards the classes' overall shares, by as much as so many more neighbours would.
     missing : "raise", "impute" or "drop", default "raise"
     unseen : "raise" or "average", default "raise"
     max_levels : int, optional
@@ -185,6 +188,7 @@ class KNNClassifier(Classifier[Memory], _Neighbors):
         n_neighbors: int | str = 5,
         weights: str = "uniform",
         standardize: bool = True,
+        smoothing: float = 0.0,
         missing: str = "raise",
         unseen: str = "raise",
         max_levels: int | None = None,
@@ -199,7 +203,16 @@ class KNNClassifier(Classifier[Memory], _Neighbors):
     @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the votes, in the order of `classes_`."""
-        return self._ballots(self._queries(self._columns(X)), _shares)
+        return self._smoothed(self._ballots(self._queries(self._columns(X)), _shares), self.n_neighbors_)
+
+    def _along_k(self, X: Any, ks: Sequence[int]) -> list[np.ndarray]:
+        return list(map(self._smoothed, super()._along_k(X, ks), ks))
+
+    def _smoothed(self, shares: np.ndarray, k: int) -> np.ndarray:
+        if not (smoothing := self._fitted.options["smoothing"]):
+            return shares
+        memory = self._solution
+        return smoothed(shares, k, np.bincount(memory.labels, memory.weights, shares.shape[1]), smoothing)
 
     def _picture(self, X: Any, y: Any, axes: Any) -> Picture:
         places = np.arange(len(self._classes))

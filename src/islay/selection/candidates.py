@@ -145,15 +145,13 @@ def _from_short_name(kind: str, setting: Setting) -> Learner:
         model.set_params(
             n_estimators=int(np.clip(round(_FOREST_ROWS_TIMES_TREES / len(setting.study), -1), *_FOREST_SIZES))
         )
-    if hasattr(model, "prune_by") and setting.metric.needs != "values":
-        model.set_params(prune_by="gini")  # by the error rate, a rare class's splits all look useless
-    return NativeLearner(model)
+    return NativeLearner(model).for_metric(setting.metric, has_usual_grid=True)
 
 
 def _for_table(learner: Learner, is_given: bool, formula: str | None, study: Study, shared: Settings) -> Learner:
     if isinstance(learner, ExternalLearner):
         plain, max_levels = formula_for(False, formula, study), _max_levels(MODELS["logistic"].max_dummies, study)
-        return replace(learner, formula=plain, max_levels=max_levels).with_probabilities()
+        return replace(learner, formula=plain, max_levels=max_levels, unseen=shared["unseen"]).with_probabilities()
     model, kind = learner.model, str(learner.kind)
     settings = shared | {"formula": model.formula or formula_for(kind == "gam", formula, study)}
     is_spared = is_given and MODELS[kind].takes_any_levels

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing  # public, despite its name
@@ -23,7 +24,7 @@ from islay.design.encoding import main_effects
 from islay.design.handling import Handling
 from islay.design.preparing import choose_predictors, read_predictors
 from islay.design.response import Classes
-from islay.errors import DataError, InputTypeError, IslayError, OptionError, suggestion
+from islay.errors import DataError, InputTypeError, IslayError, OptionError, listing, suggestion
 from islay.formula.grammar import parse_formula
 from islay.runtime.job import Job
 from islay.selection.formulas import written
@@ -56,7 +57,10 @@ def blamed_on(model: Any) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise DataError(f"{type(model).__name__} failed with {type(error).__name__}: {error}") from error
+        cause = str(error).strip()
+        if "Traceback (most recent call last)" in cause:  # scikit-learn's searches quote one, with the cause last
+            cause = cause.splitlines()[-1]
+        raise DataError(f"{type(model).__name__} failed with {type(error).__name__}: {cause}") from error
 
 
 def external_predictions(fitted: Any, X: Any, classes: Classes | None) -> Predictions:
@@ -82,7 +86,9 @@ class ExternalLearner(Learner):
     formula: str | None = None
     wants_probabilities: bool = False
     max_levels: int | None = None
+    unseen: str = "average"
     first_step: Any = None
+    also_gets: tuple[str, ...] = ()  # columns that islay's own models would not
 
     @property
     def _is_calibrated(self) -> bool:
@@ -93,7 +99,11 @@ class ExternalLearner(Learner):
     def notes(self) -> list[str]:
         encoded = ["It gets the formula's model matrix, with missing values imputed, and not the table's own columns."]
         calibrated = ["It gives no probabilities, so scikit-learn's CalibratedClassifierCV calibrates its scores."]
-        return encoded * isinstance(self.first_step, FormulaTransformer) + calibrated * self._is_calibrated
+        extra = [
+            f"It could not be fitted without {listing(self.also_gets)}, so it gets these too, and may learn from them."
+        ]
+        is_encoded = isinstance(self.first_step, FormulaTransformer)
+        return encoded * is_encoded + extra * bool(self.also_gets) + calibrated * self._is_calibrated
 
     def with_settings(self, settings: Settings) -> Self:
         return replace(self, model=clone(self.model).set_params(**clone(settings, safe=False))) if settings else self
@@ -108,38 +118,47 @@ class ExternalLearner(Learner):
     def with_probabilities(self) -> Self:
         return replace(self, wants_probabilities=is_classifier(self.model))
 
-    def adapted_to(self, study: Study, job: Job) -> Self:
+    def adapted_to(self, study: Study, job: Job) -> "ExternalLearner":
         """Take the first form of the table that the model can be fitted to, trying the most direct one first."""
-        options = [replace(self, first_step=step) for step in self._first_steps(study)]
+        options = self._forms(study)
         for learner in options if len(options) > 1 else ():
             with suppress(IslayError), warnings.catch_warnings(action="ignore"):
                 learner._fitted(study, _probe_rows(study))
                 return learner
         return options[0]
 
-    def _first_steps(self, study: Study) -> list[Any]:
+    def _forms(self, study: Study) -> list["ExternalLearner"]:
+        """Return the model with each form of the table that it may be given, in the order in which to try them."""
+        table = study.table
+        key_names = without(table.whole.names, table.names)  # those that the folds go by
+
+        def picking(names: Sequence[str], extra: Sequence[str] = ()) -> "ExternalLearner":
+            is_all = len(names) + len(extra) == len(table.whole.names)
+            picker = None if is_all else _column_picker(table.whole.names, [*names, *extra], study)
+            return replace(self, first_step=picker, also_gets=tuple(extra))
+
         if study.problem.formulas == ["~ 1"] and self.formula is None:  # islay could not read the table
-            return [None]
-        formula, table = None if self.formula is None else parse_formula(self.formula), study.table
+            return [picking(table.names), *[picking(table.names, key_names)] * bool(key_names)]
+        formula = None if self.formula is None else parse_formula(self.formula)
         given_terms, given_names = choose_predictors(formula, table, MODEL_MATRIX)
-        terms, names, columns, _ = read_predictors(formula, table, MODEL_MATRIX, Handling("impute"))
+        terms, names, columns, screening = read_predictors(formula, table, MODEL_MATRIX, Handling("impute"))
         text = "~ ." if terms is None else written(None, terms)
         encoder = FormulaTransformer(text, missing="impute", unseen="average", max_levels=self.max_levels)
+        encoded = replace(self, first_step=encoder)
         if given_terms is not None and set(given_terms.terms) != set(main_effects(given_names).terms):
-            return [encoder]
-        # A formula's dot leaves out ids and free text, which a Pipeline may nonetheless ask for by name.
-        choices = [given_names] if formula is None or len(names) == len(given_names) else [names, given_names]
-        steps = [
-            None if len(own) == len(table.whole.names) else _column_picker(table.whole.names, own, study)
-            for own in choices
-        ]
-        is_numeric = not (columns.factors or columns.dates) and columns.is_complete and len(names) == len(given_names)
-        return steps if is_numeric else [*steps, encoder]
+            return [encoded]
+        usual = given_names if formula is None else names
+        is_numeric = not (columns.factors or columns.dates) and columns.is_complete and len(names) == len(usual)
+        # A Pipeline may ask by name for free text, for an id, or for the column that the folds go by.
+        left_out = without(given_names, usual)
+        texts = [name for name in left_out if screening.left_out[name] != "ids"]
+        extras = dict.fromkeys(map(tuple, (texts, left_out, key_names, [*left_out, *key_names])))
+        return [picking(usual), *[encoded] * (not is_numeric), *(picking(usual, extra) for extra in extras if extra)]
 
     def _fitted(self, study: Study, rows: np.ndarray) -> Any:
         model = clone(self.model)
         if self._is_calibrated:
-            model = CalibratedClassifierCV(model, ensemble=False)
+            model = _calibrated(model, study.is_weighted)
         if self.first_step is not None:
             model = Pipeline([("columns", clone(self.first_step)), ("model", model)])
         y = study.y[rows] if study.classes is None else study.classes.array[study.y[rows]]
@@ -154,7 +173,20 @@ class ExternalLearner(Learner):
         return external_predictions(self._fitted(study, trial.train), _rows_of(study, trial.test), study.classes)
 
     def fit_to_all(self, study: Study) -> Any:
+        if isinstance(self.first_step, FormulaTransformer):
+            return replace(self, first_step=clone(self.first_step).set_params(unseen=self.unseen))._fitted_to_all(study)
+        return self._fitted_to_all(study)
+
+    def _fitted_to_all(self, study: Study) -> Any:
         return self._fitted(study, np.arange(len(study)))
+
+
+def _calibrated(model: Any, is_weighted: bool) -> Any:
+    """CalibratedClassifierCV passes no weights into a Pipeline, so with weights it wraps only the last step."""
+    if is_weighted and isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return model.set_params(**{name: _calibrated(last, is_weighted)})
+    return CalibratedClassifierCV(model, ensemble=False)
 
 
 def _rows_of(study: Study, rows: np.ndarray) -> Any:
@@ -179,6 +211,8 @@ def _probe_rows(study: Study) -> np.ndarray:
 def _weight_keyword(model: Any) -> str:
     if isinstance(model, Pipeline):
         return f"{model.steps[-1][0]}__{_weight_keyword(model.steps[-1][1])}"
+    if isinstance(model, GridSearchCV | RandomizedSearchCV):
+        return _weight_keyword(model.estimator)
     parameters = inspect.signature(model.fit).parameters.values()
     if not any(own.name == "sample_weight" or own.kind is own.VAR_KEYWORD for own in parameters):
         raise OptionError(f"{type(model).__name__} takes no sample_weight, and the rows are weighted.")

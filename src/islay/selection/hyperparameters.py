@@ -28,6 +28,7 @@ HYPERPARAMETERS = {
     "select": _PENALTY,
     "firth": _PENALTY,
     "shrinkage": Hyperparameter(True, (0, 1)),
+    "smoothing": _PENALTY,
     "tol": _PENALTY,
     "l2_regularization": _PENALTY,
     "reg_param": _PENALTY,

@@ -44,7 +44,8 @@ def _unexplained_share(values: np.ndarray | Factor, y: np.ndarray, classifies: b
     if len(first) < max(_MIN_PAIRS, len(y) // 2):
         return np.inf
     if not classifies:
-        return float(np.mean(np.square(first - second)) / (2 * y.var())) if y.var() else np.inf
+        floor = 0.0 if isinstance(values, Factor) else np.mean(np.square(np.diff(np.sort(y))))  # of a perfect order
+        return float((np.mean(np.square(first - second)) - floor) / (2 * y.var())) if y.var() else np.inf
     shares = np.bincount(y) / len(y)
     # Classes that a number separates still meet at a cut. Were the cuts many, chance could explain the rest away.
     n_cuts = 0 if isinstance(values, Factor) else int(np.count_nonzero(shares)) - 1

@@ -17,7 +17,7 @@ from islay.design.handling import Handling
 from islay.design.training import Training
 from islay.errors import IslayError, OptionError
 from islay.runtime.job import Job
-from islay.selection.metrics import Predictions
+from islay.selection.metrics import Metric, Predictions
 from islay.selection.paths import path_of
 from islay.selection.study import Study
 from islay.selection.trials import Trial
@@ -73,6 +73,10 @@ class Learner(ABC):
     @abstractmethod
     def with_probabilities(self) -> Self:
         """Return a classifier that calibrates its scores, if it has no probabilities of its own."""
+
+    def for_metric(self, metric: Metric, has_usual_grid: bool) -> Self:
+        """Change the defaults that would make tuning by this metric end in a constant."""
+        return self
 
     def usual_grid(self, study: Study, n_rows: float, job: Job) -> Choices:
         """`n_rows` is the least total weight that a fit will have."""
@@ -148,6 +152,14 @@ class NativeLearner(Learner):
 
     def with_probabilities(self) -> Self:
         return self.with_settings({"probability": True}) if hasattr(self.model, "probability") else self
+
+    def for_metric(self, metric: Metric, has_usual_grid: bool) -> Self:
+        settings: Settings = {}
+        if hasattr(self.model, "prune_by") and metric.needs != "values" and has_usual_grid:
+            settings["prune_by"] = "gini"  # by the error rate, a rare class's splits all look useless
+        if getattr(self.model, "smoothing", None) == 0 and metric.name in ("log_loss", "deviance"):
+            settings["smoothing"] = 1.0  # one miss with a probability of 0 would outweigh dozens of hits
+        return self.with_settings(settings)
 
     def usual_grid(self, study: Study, n_rows: float, job: Job) -> Choices:
         """An option that the user has set stays as it is."""

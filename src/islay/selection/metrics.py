@@ -146,8 +146,8 @@ _CLASSIFICATION = [
     Metric("auc", "1 - AUC", _one_against_rest(_auc), "scores", "auc"),
     Metric("log_loss", "log loss", _mean_of(_log_loss), "probabilities"),
     Metric("brier", "Brier score", _mean_of(_brier), "probabilities"),
-    Metric("pr_auc", "1 - PR-AUC", _one_against_rest(_average_precision), "scores", "pr_auc"),
-    Metric("f1", "1 - F1", _one_against_rest(_f1), complement="f1"),
+    Metric("pr_auc", "1 - PR-AUC", _one_against_rest(_average_precision), "scores", "pr_auc", is_pooled=True),
+    Metric("f1", "1 - F1", _one_against_rest(_f1), complement="f1", is_pooled=True),
     Metric("deviance", "mean deviance", _mean_of(lambda y, own: 2 * _log_loss(y, own)), "probabilities"),
     Metric("pooled_auc", "1 - pooled AUC", _one_against_rest(_auc), "scores", "pooled_auc", is_pooled=True),
 ]

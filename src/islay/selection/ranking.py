@@ -84,9 +84,9 @@ class Ranking:
         is_thorough = shapes >= set(SHAPES) and all(own.is_dropped for own in self.left_out)
         if chosen.candidate.is_baseline:
             if is_thorough:
-                return f"No model can be told from the baseline, so these rows show no {subject} by this metric."
+                return f"No model clearly beats the baseline, so these rows show no {subject} by this metric."
             names = [own.name for own in self.models if own is not chosen]
-            return f"Only {_joined(names)} ran, and cannot be told from the baseline. Another model may do better."
+            return f"Only {_joined(names)} ran, and did not clearly beat the baseline. Another model may do better."
         if not self.differences[BASELINE].is_significant:
             return f"{leader.name} leads the baseline, but the 95% interval includes 0, so the lead may be chance."
         if shape is None:

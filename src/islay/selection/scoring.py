@@ -75,7 +75,7 @@ def quoted_metrics(
     """Return every metric as people quote it, so that accuracy, the AUCs, F1 and R squared rise with merit."""
     found = {}
     for metric in metrics.values():
-        if len(tests) > 1 or not metric.is_pooled:
+        if len(tests) > 1 or metric.name != "pooled_auc":
             loss = Scorer(metric, y, weights, tests).overall(by_fold)
             found[metric.complement or metric.name] = 1 - loss if metric.complement else loss
     if "mse" not in found:

@@ -96,6 +96,7 @@ def tune(
                     learner.with_settings({"formula": own}).adapted_to(setting.study, job)
             else:
                 learner = learner.adapted_to(setting.study, job)
+            learner = learner.for_metric(setting.metric, has_usual_grid=given is None)
             chosen = given or setting.usual_grid(learner, job)
             if not chosen.values:
                 example = ", such as one of formulas" * is_native
@@ -108,7 +109,16 @@ def tune(
         with job.hosting():
             best = learner.with_settings(found.grid.candidates[found.choice(rule)]).fit_to_all(setting.study)
     facts = setting.facts | ({"Folds": "out of bag"} if uses_bags else {})
-    notes = [*learner.notes, *warning_notes(caught), *setting.notes]
+    adjusted = {
+        name: getattr(best, name)
+        for name in ("prune_by", "smoothing", "probability")
+        if is_native and hasattr(best, name)
+    }
+    adjusted = {
+        name: own for name, own in adjusted.items() if own != getattr(model, name) and name not in chosen.values
+    }
+    notes = [f"To suit the metric, the model also has {settings_text(adjusted)}."] * bool(adjusted)
+    notes += [*learner.notes, *warning_notes(caught), *setting.notes]
     return Tuning(learner.name, replace(found, fitted=None), rule, setting.metric.words, facts, notes, best)
 
 

@@ -12,12 +12,14 @@ Content = dict[str, Any]
 
 
 def _from_format_1(content: Content) -> Content:
-    """Release 0.1.0 refused unseen levels in every model, pooled none, and had no probabilities for hyperplanes."""
+    """Release 0.1.0 refused unseen levels in every model, and neither pooled, smoothed nor calibrated hyperplanes."""
     added: Content = {"unseen": "raise", "max_levels": None}
     if content["design"]["response"]["classes"] is not None:
         added["positive"] = None
     if content["model"] in ("MaximalMarginClassifier", "SupportVectorClassifier"):
         added |= {"probability": False, "random_state": 0}
+    if content["model"] in ("KNNClassifier", "TreeClassifier", "BaggingClassifier", "RandomForestClassifier"):
+        added["smoothing"] = 0.0
     return content | {"options": added | content["options"]}
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
+from islay.base.tasks import smoothed
 from islay.data.table import as_table
 from islay.design.preparing import read_weights
 from islay.design.response import Outcome
@@ -47,6 +48,7 @@ class _Forest(TreeModel[Forest]):
         "max_samples": options.COUNT | SHARE | options.NONE,
         "replace": options.TRUTH,
         "importance": options.TRUTH,
+        "smoothing": options.NOT_NEGATIVE,
     }
     n_estimators: int
     max_samples: float | None
@@ -193,10 +195,20 @@ class _Forest(TreeModel[Forest]):
 
 
 class _ForestClassifier(Classifying[Forest], _Forest):
+    @by_partition
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, in the order of `classes_`."""
+        return self._smoothed(self._responses(self._columns(X)))
+
+    def _smoothed(self, shares: np.ndarray) -> np.ndarray:
+        chosen = self._fitted.options
+        return smoothed(shares, chosen["n_estimators"], self._solution.class_totals, chosen["smoothing"])
+
     @property
     def oob_decision_function_(self) -> np.ndarray:
         """Each training row's probabilities from the trees that did not see it, or NaN if there are none."""
-        return self._by_given_row(shares_of(self._solution.out_of_bag.means.copy(), self._solution.class_totals))
+        shares = shares_of(self._solution.out_of_bag.means.copy(), self._solution.class_totals)
+        return self._by_given_row(self._smoothed(shares))
 
     @property
     def oob_prediction_(self) -> np.ndarray:
@@ -249,6 +261,8 @@ class RandomForestClassifier(_ForestClassifier):
         Whether to find the permutation importance during the fit, and keep it with the model.
     class_weight : dict or "balanced", optional
     random_state : int, RandomState or None, default 0
+    smoothing : float, default 0
+        Draws the probabilities towards the classes' overall shares, by as much as so many more trees would.
     missing : "raise", "impute" or "drop", default "raise"
         Missing predictors are used as they are, unless "drop" leaves out every incomplete row. A missing response
         raises, and with "impute" its row is left out.
@@ -282,6 +296,7 @@ class RandomForestClassifier(_ForestClassifier):
         importance: bool = False,
         class_weight: ClassWeight = None,
         random_state: Seed = 0,
+        smoothing: float = 0.0,
         missing: str = "raise",
         unseen: str = "average",
         max_levels: int | None = None,
@@ -342,7 +357,7 @@ class BaggingClassifier(_ForestClassifier):
     Parameters
     ----------
     formula, n_estimators, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_samples
-    replace, importance, class_weight, random_state
+    replace, importance, class_weight, random_state, smoothing
     missing, unseen, max_levels, positive, n_jobs
         As for `RandomForestClassifier`.
 
@@ -369,6 +384,7 @@ class BaggingClassifier(_ForestClassifier):
         importance: bool = False,
         class_weight: ClassWeight = None,
         random_state: Seed = 0,
+        smoothing: float = 0.0,
         missing: str = "raise",
         unseen: str = "average",
         max_levels: int | None = None,

@@ -9,6 +9,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.lazy import by_partition
 from islay.base.options import Rule
+from islay.base.tasks import smoothed
 from islay.design.rows import Queries
 from islay.design.training import Training
 from islay.errors import OptionError
@@ -35,6 +36,7 @@ class _Tree(TreeModel[PrunedTree]):
         "ccp_alpha": options.NOT_NEGATIVE | options.one_of("cv", "1se"),
         "cv": options.whole_number(2, 10**9) | folds.LABELS | folds.SPLITS,
         "prune_by": options.one_of("error", "gini"),
+        "smoothing": options.NOT_NEGATIVE,
     }
     ccp_alpha: float | str
     cv: Any
@@ -187,6 +189,8 @@ class TreeClassifier(Classifying[PrunedTree], _Tree):
     class_weight : dict or "balanced", optional
     random_state : int, RandomState or None, default 0
         Draws the folds.
+    smoothing : float, default 0
+        Draws the probabilities towards the classes' overall shares, by as much as so many more rows in a leaf would.
     missing : "raise", "impute" or "drop", default "raise"
         Missing predictors are used as they are, unless "drop" leaves out every incomplete row. A missing response
         raises, and with "impute" its row is left out.
@@ -219,6 +223,7 @@ class TreeClassifier(Classifying[PrunedTree], _Tree):
         prune_by: str = "error",
         class_weight: ClassWeight = None,
         random_state: Seed = 0,
+        smoothing: float = 0.0,
         missing: str = "raise",
         unseen: str = "average",
         max_levels: int | None = None,
@@ -233,7 +238,18 @@ class TreeClassifier(Classifying[PrunedTree], _Tree):
 
     def predict_proba_path(self, X: Any, ccp_alphas: Sequence[float]) -> np.ndarray:
         """Alphas x rows x classes: the probabilities likewise."""
-        return self._solution.tree.outputs[self._along_path(X, ccp_alphas)]
+        return self._probabilities_in(self._along_path(X, ccp_alphas))
+
+    @by_partition
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, in the order of `classes_`."""
+        if self._fitted.options["smoothing"]:
+            return self._probabilities_in(self.apply(X))
+        return self._responses(self._columns(X))
+
+    def _probabilities_in(self, nodes: np.ndarray) -> np.ndarray:
+        tree = self._solution.tree
+        return smoothed(tree.outputs[nodes], tree.weights[nodes], tree.outputs[0], self._fitted.options["smoothing"])
 
 
 class TreeRegressor(Regressing[PrunedTree], _Tree):

@@ -14,7 +14,14 @@ from islay.data.files.dates import note_dates, read_dates
 from islay.data.files.grid import HEAD_ROWS, SPACES, Grid, grid_of_values
 from islay.data.files.options import Options, option
 from islay.data.files.parsing import Cells, read_columns
-from islay.data.identifiers import are_codes, has_id_name, is_free_text, is_nearly_unique, mean_words
+from islay.data.identifiers import (
+    MIN_SHARE_OF_CODES,
+    are_codes,
+    has_id_name,
+    is_free_text,
+    is_nearly_unique,
+    mean_words,
+)
 from islay.errors import DataError, map_reporting_all
 
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "NULL", "null", "?")
@@ -98,7 +105,10 @@ def _likely_plain(grid: Grid, names: dict[int, str], mark: str, options: Options
     # pandas would take -999.0 as well for a missing -999.
     if not len(grid.rows) or any(map(_is_number["."], missing)):
         return []
-    first, given = grid.fields(grid.rows[0]), {*options.text, *options.unused, *options.words, *options.dates}
+    first, given = (
+        grid.fields(grid.rows[0]),
+        {*options.text, *options.unused, *options.copied, *options.words, *options.dates},
+    )
     likely = {key for key, cell in enumerate(first) if cell in missing or _is_number[mark](cell)}
     return [key for key, name in names.items() if key in likely and name not in given]
 
@@ -154,7 +164,7 @@ def _dates(column: _Column, options: Options) -> ParsedDates | None:
 def _typed(column: _Column, usual_mark: str, options: Options) -> pd.Series | np.ndarray:
     name, missing = column.name, _missing(options, among_numbers=False)
     if options.keeps_as_text(name):
-        return column.text(missing)
+        return column.text([""] if name in options.copied else missing)
     marks = [options.decimal_mark] if options.decimal_mark else [usual_mark, OTHER_MARK[usual_mark]]
     mark = next((mark for mark in marks if all(map(_is_number[mark], column.values))), None)
     if name in options.words or (name not in options.numeric and _is_text(column, mark)):
@@ -186,8 +196,9 @@ def _is_text(column: _Column, mark: str | None) -> bool:
     if mark:
         return False
     others = [value for value in values if not _is_whole(value)]
-    has_ranges = len(values) <= _MAX_MIXED_LEVELS and any(map(_is_range, others))
-    if not any(map(_is_fraction, others)) and (has_ranges or are_codes(others)):
+    is_stray = len(others) < MIN_SHARE_OF_CODES * len(values) and column.count(_is_range) < _MIN_ROWS_OF_A_LABEL
+    has_ranges = len(values) <= _MAX_MIXED_LEVELS and any(map(_is_range, others)) and not is_stray
+    if not any(map(_is_fraction, others)) and (has_ranges or are_codes(others, len(values))):
         return True
     return 2 * column.count(_is_number_like) < column.count(bool)
 

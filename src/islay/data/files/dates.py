@@ -44,7 +44,7 @@ def read_dates(
     if parsed.ambiguous:
         raise options.error(
             f"{describe(parsed.ambiguous)} may have the day or the month first, and no other date there tells. "
-            f"Give {_order_option(True)} or {_order_option(False)}."
+            f"Give {_order_option(True)} or {_order_option(False)}. If the year is first, write it with four digits."
         )
     return parsed
 

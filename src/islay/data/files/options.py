@@ -33,6 +33,7 @@ class Options:
     dayfirst: bool | None = None
     # These are for the commands.
     unused: Sequence[str] = ()  # named by a formula that does not read them, and so left untyped
+    copied: Sequence[str] = ()  # only passed on, and so kept exactly as they are written or stored
     dates: Mapping[str, DateType] = field(default_factory=dict)  # as the model or the first piece has them
     empty_rows: str = "none"  # which rows of empty cells count: "none", those "within" the table, or "all"
     # The rest are for a piece of a larger table.
@@ -77,7 +78,7 @@ class Options:
         return {*self.columns, *self.text, *self.numeric, *self.expected, *self.unused}
 
     def keeps_as_text(self, name: str) -> bool:
-        return name in self.text or name in self.unused
+        return name in self.text or name in self.unused or name in self.copied
 
     @property
     def decimal_mark(self) -> str | None:

@@ -1,15 +1,17 @@
 """Sources that come with their own types: Parquet files and scikit-learn's tables."""
 
 import glob
+import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from islay.data.date_text import looks_like_date
+from islay.data.dates import usable_zone
 from islay.data.files.columns import retyped
 from islay.data.files.dates import note_dates
 from islay.data.files.grid import SPACES, cell_text
@@ -52,6 +54,10 @@ def quiet_database() -> Any:
     return duckdb.connect(config=_SELF_CONTAINED).execute("SET enable_progress_bar = false")
 
 
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 @contextmanager
 def _parquet(path: Path, options: Options) -> Iterator[tuple[Any, str]]:
     """A database, and the pattern that is this file alone."""
@@ -78,9 +84,10 @@ def read_parquet(path: Path, options: Options, rows: tuple[int, int] | None = No
     """A Parquet file or a range of its rows, with NaN for a missing number."""
     with _parquet(path, options) as (database, pattern):
         schema = database.execute("SELECT name FROM parquet_schema(?)", [pattern]).fetchall()
+        zones = _time_zones(database, pattern)
         relation = database.read_parquet(pattern, hive_partitioning=False)
         keys = [key for key in relation.columns if options.others or key in options.columns or (key,) not in schema]
-        relation = relation.project(", ".join('"' + key.replace('"', '""') + '"' for key in keys) or "*")
+        relation = relation.project(", ".join(map(sql_name, keys)) or "*")
         table = (relation if rows is None else relation.limit(rows[1] - rows[0], rows[0])).df()
     if table.empty and options.empty_rows == "none":
         raise options.error("the table has no rows.")
@@ -88,11 +95,21 @@ def read_parquet(path: Path, options: Options, rows: tuple[int, int] | None = No
     names = {key: key if (key,) in schema else re.sub(r"_\d+$", "", key) for key in table}
     names = {key: name for key, name in names.items() if not re.fullmatch(r"__index_level_\d+__", name)}
     for key in table.select_dtypes("integer"):
-        if table[key].hasnans:
+        if table[key].hasnans and key not in options.copied:
             table[key] = table[key].astype(float)
     for key in table.select_dtypes("datetimetz"):  # DuckDB gives them in this machine's zone
-        table[key] = table[key].dt.tz_convert("UTC")
+        table[key] = table[key].dt.tz_convert(usable_zone(zones.get(key, "UTC")))
     return _with_given_types(table, names, options)
+
+
+def _time_zones(database: Any, pattern: str) -> dict[str, str]:
+    """Parquet holds instants with no zone, but pandas notes each column's zone in the file's metadata."""
+    query = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
+    with suppress(ValueError, LookupError, TypeError):
+        columns = json.loads(database.execute(query, [pattern]).fetchall()[0][0])["columns"]
+        zoned = (column for column in columns if column["pandas_type"] == "datetimetz")
+        return {column["field_name"]: str(column["metadata"]["timezone"]) for column in zoned}
+    return {}
 
 
 def _with_given_types(table: pd.DataFrame, names: dict[str, str], options: Options) -> pd.DataFrame:
@@ -104,7 +121,7 @@ def _with_given_types(table: pd.DataFrame, names: dict[str, str], options: Optio
             column = column.astype(object).map(lambda value: cell_text(value).strip(SPACES), na_action="ignore")
         elif name in options.numeric and column.dtype.kind not in "iufb":
             column = retyped(column.to_frame(name), options)[name]
-        elif options.dayfirst is not None and name not in options.text and _starts_with_date(column):
+        elif options.dayfirst is not None and not options.keeps_as_text(name) and _starts_with_date(column):
             dated = retyped(column.to_frame(name), options)
             column, orders = dated[name], orders | dated.attrs.get(DAYFIRST_ATTR, {})
         columns[name] = column
