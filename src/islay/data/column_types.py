@@ -23,7 +23,8 @@ def in_plain_type(series: nw.Series) -> nw.Series:
         column = pc.run_end_decode(column)
     view_replacements = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     if pa.types.is_dictionary(column.type) and column.type.value_type in view_replacements:
-        column = column.cast(pa.dictionary(column.type.index_type, view_replacements[column.type.value_type]))
+        value_type = view_replacements[column.type.value_type]
+        column = column.cast(pa.dictionary(column.type.index_type, value_type, column.type.ordered))
     elif column.type in view_replacements:
         column = column.cast(view_replacements[column.type])
     return nw.from_native(column, series_only=True)
@@ -48,6 +49,16 @@ def without_dictionary(series: nw.Series) -> nw.Series:
         return series
     native = series.to_native()
     return nw.from_native(native.cast(native.type.value_type), series_only=True)
+
+
+def has_ordered_levels(series: nw.Series) -> bool:
+    """Whether it is an ordered pandas categorical, a Polars Enum or an ordered Arrow dictionary.
+
+    Narwhals shows the first two as an Enum, but does not tell Arrow's two kinds of dictionary apart.
+    """
+    if series.implementation.is_pyarrow():
+        return series.dtype == nw.Categorical and series.to_native().type.ordered
+    return isinstance(series.dtype, nw.Enum)
 
 
 def categories_of(series: nw.Series) -> list[Any] | None:

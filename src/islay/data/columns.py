@@ -69,6 +69,7 @@ class Factor:
 
     codes: np.ndarray
     labels: np.ndarray
+    is_ordered: bool = False  # whether the order of the labels means something, as in R's ordered factors
     # Results that depend only on the labels, shared by all subsets of the rows. With thousands of levels, computing
     # them for each block would cost more than the block's rows do.
     _cache: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
@@ -88,7 +89,7 @@ class Factor:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Factor":
-        return Factor(self.codes[rows], self.labels, self._cache)
+        return Factor(self.codes[rows], self.labels, self.is_ordered, self._cache)
 
     def indices_in(self, levels: Sequence[str], lookup: dict[str, int] | None = None) -> np.ndarray:
         """Return each row's index in `levels`, or -1 if it is missing or not among them.
@@ -127,12 +128,12 @@ class Factor:
         if self.codes.min(initial=0) >= 0:
             return self
         if level in self.levels:
-            return Factor(np.where(self.codes < 0, self.levels.index(level), self.codes), self.labels, self._cache)
+            return replace(self, codes=np.where(self.codes < 0, self.levels.index(level), self.codes))
         return Factor(np.where(self.codes < 0, len(self.labels), self.codes), np.array([*self.levels, level], object))
 
     def without_unused(self) -> "Factor":
         used = self.is_used
-        return self if used.all() else Factor(self.recoded(np.cumsum(used) - 1), self.labels[used])
+        return self if used.all() else Factor(self.recoded(np.cumsum(used) - 1), self.labels[used], self.is_ordered)
 
 
 Values = np.ndarray | Factor

@@ -49,9 +49,9 @@ class TableSubset(InputTable):
 
     def vector(self, name: str) -> Vector:
         whole = self.whole.vector(name)
-        return (
-            whole if isinstance(self._rows, slice) else Vector(whole.subject, whole.raw[self._rows], whole.categories)
-        )
+        if isinstance(self._rows, slice):
+            return whole
+        return Vector(whole.subject, whole.raw[self._rows], whole.categories, whole.is_ordered)
 
     def _numeric(self, names: Sequence[str]) -> Sequence[str]:
         return self.cached(("numeric", names_key(names)), lambda: self.whole._numeric(names))

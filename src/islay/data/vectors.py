@@ -12,7 +12,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from islay.data.column_types import categories_of, in_plain_type, lacks_numpy_type, without_dictionary
+from islay.data.column_types import (
+    categories_of,
+    has_ordered_levels,
+    in_plain_type,
+    lacks_numpy_type,
+    without_dictionary,
+)
 from islay.data.columns import Factor, rows_text
 from islay.data.date_text import are_plainly_dates, looks_like_date, parse_dates
 from islay.data.dates import DateType, to_days, usable_zone
@@ -42,15 +48,18 @@ class Vector:
     """A column's values as a NumPy array, before it is decided what to read them as.
 
     `subject` names the column in messages. `categories` is the order of levels that a categorical declares, or None.
+    `is_ordered` says whether it also declares that order to mean something.
     """
 
-    is_ordered = False  # whether a categorical declares its order to mean something
     time_zone: str | None = None  # where `raw` holds the same instants in UTC
 
-    def __init__(self, subject: str, raw: np.ndarray, categories: list[Any] | None = None) -> None:
+    def __init__(
+        self, subject: str, raw: np.ndarray, categories: list[Any] | None = None, is_ordered: bool = False
+    ) -> None:
         self.subject = subject
         self.raw = raw
         self.categories = categories
+        self.is_ordered = is_ordered
         self._inferred_type = pd.api.types.infer_dtype(raw, skipna=True)
 
     @classmethod
@@ -86,7 +95,7 @@ class Vector:
     def of_series(cls, subject: str, series: nw.Series) -> "Vector":
         if lacks_numpy_type(series := in_plain_type(series)):
             return cls(subject, np.fromiter(series.to_list(), object, len(series)))
-        is_ordered = isinstance(series.dtype, nw.Enum)  # as Narwhals shows an ordered pandas categorical too
+        is_ordered = has_ordered_levels(series)
         categories = categories_of(series)
         series = without_dictionary(series)
         dtype = series.dtype
@@ -100,10 +109,9 @@ class Vector:
             max_uncoded_rows = _MAX_UNCODED_PANDAS_ROWS
         else:
             max_uncoded_rows = 0  # a categorical has its codes at hand
-        is_coded = len(series) > max_uncoded_rows and dtype in TEXT_TYPES
-        vector = _CodedVector(subject, series, categories) if is_coded else cls(subject, series.to_numpy(), categories)
-        vector.is_ordered = is_ordered
-        return vector
+        if len(series) > max_uncoded_rows and dtype in TEXT_TYPES:
+            return _CodedVector(subject, series, categories, is_ordered)
+        return cls(subject, series.to_numpy(), categories, is_ordered)
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -237,7 +245,7 @@ class Vector:
         else:
             rank = {category: index for index, category in enumerate(self.categories)}
             order = np.argsort([rank[label] for label in labels.tolist()])
-        return Factor(Factor(codes, labels).recoded(np.argsort(order)), labels[order])
+        return Factor(Factor(codes, labels).recoded(np.argsort(order)), labels[order], self.is_ordered)
 
     def _typed_labels(self, labels: np.ndarray) -> np.ndarray:
         """Convert labels that are Python objects to the NumPy type that they share, and refuse a mixture."""
@@ -271,9 +279,10 @@ def _number_labels(labels: np.ndarray) -> np.ndarray:
 class _CodedVector(Vector):
     """A long column of text or categories. Its library finds the distinct values, so no row becomes a Python object."""
 
-    def __init__(self, subject: str, series: nw.Series, categories: list[Any] | None) -> None:
+    def __init__(self, subject: str, series: nw.Series, categories: list[Any] | None, is_ordered: bool) -> None:
         self.subject = subject
         self.categories = categories
+        self.is_ordered = is_ordered
         self._series = series
 
     def __len__(self) -> int:
@@ -292,10 +301,10 @@ class _CodedVector(Vector):
             is_coded = isinstance(values, pd.Categorical)
             codes, distinct = (values.codes, values.categories) if is_coded else values.factorize()
             used = Factor(codes.astype(np.intp, copy=False), distinct.to_numpy()).without_unused()
-            return used.codes, Vector(self.subject, used.labels, self.categories)
+            return used.codes, Vector(self.subject, used.labels, self.categories, self.is_ordered)
         unique = series.drop_nulls().unique()
         found = series.replace_strict(unique.to_list(), range(len(unique)), default=-1, return_dtype=nw.Int64)
-        return found.fill_null(-1).to_numpy(), Vector(self.subject, unique.to_numpy(), self.categories)
+        return found.fill_null(-1).to_numpy(), Vector(self.subject, unique.to_numpy(), self.categories, self.is_ordered)
 
     @property
     def _inferred_type(self) -> str:
@@ -307,4 +316,4 @@ class _CodedVector(Vector):
     def factor(self) -> Factor:
         codes, distinct = self._distinct
         factor = distinct.factor()
-        return Factor(Factor(codes, distinct.raw).recoded(factor.codes), factor.labels)
+        return Factor(Factor(codes, distinct.raw).recoded(factor.codes), factor.labels, factor.is_ordered)

@@ -55,6 +55,9 @@ class Variable:
     as. A tree has no average level, and treats an unseen level as missing. But if its training rows had missing values,
     then being missing is informative, and it takes the level at `fallback_code`, the most frequent, instead.
 
+    `is_ordered` says that a tree splits the factor by the order of its levels. Other families ignore an order, so it is
+    not recorded for them.
+
     A numeric variable that reads several columns, such as end - start, is imputed by its `mean`. The columns' medians
     could give it a value that no row has.
     """
@@ -67,10 +70,11 @@ class Variable:
     has_missing_level: bool = stored(default=False)
     fallback_code: int | None = stored("stand_in", default=None)
     mean: Floats | None = stored(default=None)
+    is_ordered: bool = stored(default=False)
 
     @classmethod
-    def of(cls, node: Node, levels: tuple[str, ...] | None, basis: int | None) -> "Variable":
-        variable = cls(node.text, levels, basis)
+    def of(cls, node: Node, levels: tuple[str, ...] | None, basis: int | None, is_ordered: bool = False) -> "Variable":
+        variable = cls(node.text, levels, basis, is_ordered=is_ordered)
         vars(variable)["node"] = node  # fills the cached property, which spares parsing the text again
         return variable
 
@@ -82,6 +86,7 @@ class Variable:
             self.shares is None or (self.shares.shape == (n_levels,) and (self.shares >= 0).all()), "list of levels"
         )
         require(self.fallback_code is None or 0 <= self.fallback_code < n_levels, "list of levels")
+        require(not self.is_ordered or (self.levels and self.basis == 1 and not self.pooled), "list of levels")
         require(self.mean is None or (self.levels is None and self.mean.shape == (self.width(True),)), "formula")
 
     @property
@@ -229,7 +234,8 @@ def learn_variable(node: Node, known: WeightedValues, as_codes: bool, handling: 
         return variable
     # As in R, a logical variable has both its levels even where the rows show only one.
     levels = LOGICAL_LEVELS if values.labels.dtype == bool else values.without_unused().levels
-    variable = Variable.of(node, levels, 1 if as_codes else None)
+    is_ordered = values.is_ordered and as_codes and coding.levels_as_codes
+    variable = Variable.of(node, levels, 1 if as_codes else None, is_ordered)
     if not handling.needs_level_totals:
         return variable
     totals = np.bincount(variable.codes_of(values), known.weights, len(levels))
@@ -261,6 +267,7 @@ def _with_level_totals(
         pooled=pooled,
         has_missing_level=has_missing_level,
         fallback_code=int(totals.argmax()) if missing_weight and coding.allows_missing else None,
+        is_ordered=variable.is_ordered and not pooled,  # the level for the pooled ones has no place in the order
     )
     vars(learned)["node"] = variable.node
     return learned

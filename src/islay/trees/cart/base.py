@@ -22,7 +22,6 @@ from islay.trees.base import BlockTransform, TreeModel, normalized_importances
 from islay.trees.cart import folds
 from islay.trees.cart.pruning import CrossValidatedAlpha, PrunedTree, fit_tree
 from islay.trees.cart.rules import RuleLine, RuleWriter, significant_digits
-from islay.trees.core.node_loops import ANY_SET
 from islay.trees.core.sample import in_squared_units
 
 _MAX_DRAWN_LEAVES = 16
@@ -193,7 +192,9 @@ class CartModel(TreeModel[PrunedTree]):
         table = pd.DataFrame(list(RuleWriter(self._solution, design, is_brief=False).lines())).set_index("node")
         nodes = table.index.to_numpy()
         predictions = tree.predictions[nodes]
-        has_threshold = ~tree.is_leaf & ((tree.trees.tests & ANY_SET) == 0)
+        has_threshold = np.array([*(levels is None for levels in design.column_levels()), False])[
+            tree.trees.split_columns
+        ]
         return table.drop(columns="is_open").assign(
             parent=tree.parents[nodes],
             rows=tree.weights[nodes],

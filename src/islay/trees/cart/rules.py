@@ -1,4 +1,4 @@
-"""A tree's splits in words, such as "x < 2.5" or "g in {a, b} or missing", for its rules, summary and drawing."""
+"""A tree's splits in words, such as "x < 2.5", "size <= medium" or "g in {a, b} or missing"."""
 
 import heapq
 import math
@@ -12,6 +12,7 @@ import numpy as np
 from islay.data.dates import date_labels
 from islay.design.design import Design
 from islay.trees.cart.pruning import PrunedTree
+from islay.trees.core.layout import ordered_columns
 from islay.trees.core.node_loops import ANY_SET, DEFAULT_RIGHT, LISTED_SET
 
 _MAX_BRIEF_LEVELS = 4
@@ -47,6 +48,10 @@ class RuleWriter:
     @cached_property
     def _levels(self) -> list[tuple[str, ...] | None]:
         return self.design.column_levels()
+
+    @cached_property
+    def _is_ordered(self) -> np.ndarray:
+        return ordered_columns(self.design)
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -93,7 +98,14 @@ class RuleWriter:
             return self._comparison(column, float(self._thresholds[node]), side, takes_missing), reachable
         keys = reachable.get(column) or list(range(0 if has_missing else 1, len(levels) + 1))
         keys = np.compress(self._sides(node, np.array(keys)) == side, keys).tolist()
-        condition = self._membership(name, [levels[key - 1] for key in keys if key], 0 in keys)
+        side_levels = [levels[key - 1] for key in keys if key]
+        if not self._is_ordered[column] or len(side_levels) < 2:
+            condition = self._membership(name, side_levels, 0 in keys)
+        elif math.isfinite(self._thresholds[node]):
+            condition = f"{name} >= {side_levels[0]}" if side == _RIGHT else f"{name} <= {side_levels[-1]}"
+            condition += " or missing" if 0 in keys else ""
+        else:
+            condition = f"{name} is not missing"
         return condition, reachable | {column: keys}
 
     def _sides(self, node: int, keys: np.ndarray) -> np.ndarray:
@@ -101,7 +113,7 @@ class RuleWriter:
         trees = self.fit.tree.trees
         set_start, test = int(trees.nodes[node, 0]), int(trees.tests[node])
         default_side = test & DEFAULT_RIGHT
-        if not test & ANY_SET:  # a factor of two levels is split as a number
+        if not test & ANY_SET:  # a factor that is ordered or has two levels is split as a number
             return np.where(keys > 0, keys - 1 >= self._thresholds[node], default_side)
         if test & LISTED_SET:
             is_member = np.isin(keys, trees.sets[set_start + 1 :][: trees.sets[set_start]])

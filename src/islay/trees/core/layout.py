@@ -28,10 +28,22 @@ _MAX_PROPORTION = 1.001  # allows for rounding
 
 
 def level_counts(design: Design) -> np.ndarray:
-    """Return each column's number of levels, or 0 if it is split as a number, as a factor of two levels can be."""
+    """Return each column's number of levels, or 0 if it is split as a number.
+
+    The codes of a factor are split as a number if it is ordered, or if it has only two levels.
+    """
     if design.encoding is None:
         return np.zeros(design.width, np.int64)
-    return np.array([len(levels) if levels and len(levels) > 2 else 0 for levels in design.column_levels()])
+    counts = np.array([len(levels) if levels and len(levels) > 2 else 0 for levels in design.column_levels()])
+    return np.where(ordered_columns(design), 0, counts)
+
+
+def ordered_columns(design: Design) -> np.ndarray:
+    """Return whether each column holds the codes of an ordered factor."""
+    if (encoding := design.encoding) is None:
+        return np.zeros(design.width, bool)
+    by_term = [encoding.variables[term.variables[0]].is_ordered for term in encoding.terms]
+    return np.repeat(by_term, encoding.term_widths)
 
 
 @dataclass(frozen=True)
