@@ -218,7 +218,7 @@ def _binned(call: Call, x: np.ndarray, learned: np.ndarray, closed_right: bool, 
         dates = min((date_labels(edges, unit) for unit in ("D", "s", "ms")), key=lambda dates: -len(set(dates)))
         names = [name if "Inf" in name else date for name, date in zip(names, dates, strict=True)]
     labels = [f"({low},{high}]" if closed_right else f"[{low},{high})" for low, high in pairwise(names)]
-    return Factor(placement.bin_of(x, learned[2:], closed_right), np.array(labels, dtype=object))
+    return Factor(placement.bin_of(x, learned[2:], closed_right), np.array(labels, dtype=object), is_ordered=True)
 
 
 class Basis(NamedTuple):
