@@ -11,8 +11,8 @@ from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell
 from islay.trees.base import normalized_importances
 from islay.trees.boosting.ensemble import BoostedTrees
+from islay.trees.cart.display import CartDisplay
 from islay.trees.cart.pruning import PrunedTree
-from islay.trees.cart.rules import RuleWriter
 from islay.trees.core.sample import in_squared_units
 from islay.trees.forest.forest import Forest
 from islay.trees.forest.out_of_bag import TOO_FEW_OUT_OF_BAG
@@ -37,12 +37,13 @@ def _importance_table(
 
 
 def tree_summary(fitted: Fitted[PrunedTree], importances: np.ndarray) -> Summary:
-    fit, design = fitted.solution, fitted.design
+    fit, design, options = fitted.solution, fitted.design, fitted.options
     tree, path = fit.tree, fit.path
     facts: dict[str, Cell] = {
+        "criterion": "entropy" if tree.uses_entropy else None,
         "leaves": tree.n_leaves,
         "alpha": float(in_squared_units(fit.alpha, tree.unit)),
-        "training_error": float(in_squared_units(tree.training_error(by_error_rate=True), tree.unit)),
+        "training_error": float(in_squared_units(tree.training_error("error"), tree.unit)),
     }
     tables = [_splits_table(fit, design)]
     notes = [f"The training error is the {error_name(design)}."]
@@ -52,8 +53,12 @@ def tree_summary(fitted: Fitted[PrunedTree], importances: np.ndarray) -> Summary
         chosen = max(int(np.searchsorted(path.alphas, fit.alpha, side="right")) - 1, 0)
         facts["cross_validated_error"] = float(in_squared_units(path.cv_errors[chosen], tree.unit))
         tables.append(_pruning_table(fit, chosen))
+    if isinstance(options["ccp_alpha"], str):
         notes.append("Alpha was chosen by the cross-validated error, so that figure is a little optimistic.")
-    elif not fitted.options["ccp_alpha"] and fitted.options["max_depth"] is None:
+    elif options["n_leaves"] not in (None, tree.n_leaves):
+        taken = "the next larger one" if tree.n_leaves > options["n_leaves"] else "the whole tree"
+        notes.append(f"No subtree of the pruning path has {options['n_leaves']:,} leaves, so this is {taken}.")
+    elif not any(options[name] for name in ("ccp_alpha", "n_leaves", "max_depth", "max_leaf_nodes")):
         notes.append("The tree is not pruned, so it fits noise. ccp_alpha='cv' prunes it by cross-validation.")
     tables.append(_importance_table(design.column_names(), {"impurity": normalized_importances(importances)}))
     title = "Classification tree" if tree.classifies else "Regression tree"
@@ -63,7 +68,7 @@ def tree_summary(fitted: Fitted[PrunedTree], importances: np.ndarray) -> Summary
 def _splits_table(fit: PrunedTree, design: Design) -> SummaryTable:
     tree, classes = fit.tree, design.response.classes
     rows: list[tuple[Cell, ...]] = []
-    for line in RuleWriter(fit, design, is_brief=True).lines(_MAX_LISTED_LEAVES):
+    for line in CartDisplay.of(fit, design).lines(_MAX_LISTED_LEAVES, is_brief=True):
         output = tree.outputs[line.node]
         prediction = (float(output),) if classes is None else (classes.names[output.argmax()], float(output.max()))
         end = "" if line.is_open else "..." if tree.left_children[line.node] else "leaf"

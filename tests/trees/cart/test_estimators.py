@@ -43,6 +43,9 @@ def test_a_very_deep_tree(tmp_path):
         ({"ccp_alpha": "cv", "cv": [0, 1]}, "2 fold numbers, but there are 150 rows"),
         ({"ccp_alpha": "cv", "cv": [1] * 150}, "rows to fit and rows to hold out"),
         ({"ccp_alpha": "cv", "cv": [([0, 1], [150])]}, "indices of rows"),
+        ({"criterion": "deviance"}, "criterion must be"),
+        ({"max_leaf_nodes": 1}, "max_leaf_nodes must be"),
+        ({"n_leaves": 3, "ccp_alpha": "cv"}, "only one of them"),
         ({"min_samples_split": 1}, "min_samples_split must be"),
     ],
 )

@@ -1,7 +1,9 @@
-"""What `TreeClassifier` and `TreeRegressor` share: the fit, the rules, the drawing and the fitted attributes."""
+"""What `TreeClassifier` and `TreeRegressor` share: the fit, pruning and the fitted attributes."""
 
+import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,21 +15,16 @@ from islay.design.rows import QueryRows
 from islay.design.training import Training
 from islay.docstrings import fill_docstring
 from islay.errors import OptionError
-from islay.reporting.summary import Summary, number
-from islay.reporting.text import printable, shown
-from islay.reporting.tree_figures import DiagramNode, TreeDiagram
+from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 from islay.trees import report
 from islay.trees.base import BlockTransform, TreeModel, normalized_importances
 from islay.trees.cart import folds
+from islay.trees.cart.display import CartDisplay
 from islay.trees.cart.pruning import CrossValidatedAlpha, PrunedTree, fit_tree
-from islay.trees.cart.rules import RuleLine, RuleWriter, significant_digits
+from islay.trees.cart.tree import CartSettings
 from islay.trees.core.sample import in_squared_units
 
-_MAX_DRAWN_LEAVES = 16
-_MAX_INDENTS = 60  # a deeper line gives its depth as a number
-_RULE_DIGITS = 6
-_DRAWN_DIGITS = 4
 _N_TUNED_ALPHAS = 16
 _ALPHAS = Rule("a list of numbers from 0 up", folds.are_non_negative_numbers)
 
@@ -36,28 +33,38 @@ class CartModel(TreeModel[PrunedTree]):
     _solution_type = PrunedTree
     _kind = "tree"
     _rules: ClassVar[dict[str, Rule]] = TreeModel._rules | {
+        "criterion": options.one_of("gini", "entropy"),
+        "max_leaf_nodes": options.whole_number(2, 10**9) | options.NONE,
+        "n_leaves": options.COUNT | options.NONE,
         "ccp_alpha": options.NOT_NEGATIVE | options.one_of("cv", "1se"),
         "cv": options.whole_number(2, 10**9) | folds.FOLD_NUMBERS | folds.SPLITS,
-        "prune_by": options.one_of("error", "gini"),
+        "prune_by": options.one_of("error", "gini", "entropy"),
         "smoothing": options.NOT_NEGATIVE,
     }
+    max_leaf_nodes: int | None
+    n_leaves: int | None
     ccp_alpha: float | str
     cv: Any
 
     def _solve(self, training: Training, job: Job) -> PrunedTree:
         sample = self._training_sample(training, vars(self))
-        limits = self._size_limits(sample.full_weights.sum(), sample.full_weights.min())
-        alpha: float | CrossValidatedAlpha
+        settings = CartSettings(
+            limits=self._size_limits(sample.full_weights.sum(), sample.full_weights.min()),
+            max_leaves=None if self.max_leaf_nodes is None else int(self.max_leaf_nodes),
+            # A regressor has neither of these options.
+            uses_entropy=getattr(self, "criterion", None) == "entropy",
+            prune_by=getattr(self, "prune_by", "error"),
+        )
         if isinstance(self.ccp_alpha, str):
             masks = folds.fold_masks(self.cv, training, sample, self._seed())
-            alpha = CrossValidatedAlpha(masks, n_standard_errors=1 if self.ccp_alpha == "1se" else 0)
-        else:
-            alpha = self.ccp_alpha
-        by_error_rate = getattr(self, "prune_by", "error") == "error"  # a regressor has no such option
-        return fit_tree(sample, limits, alpha, by_error_rate, job)
+            return fit_tree(sample, settings, CrossValidatedAlpha(masks, 1 if self.ccp_alpha == "1se" else 0), job)
+        unpruned = fit_tree(sample, settings, None, job)
+        return unpruned.pruned_at(self.ccp_alpha) if self.n_leaves is None else unpruned.pruned_to(self.n_leaves)
 
     def _default_grid(self, training: Training, width: int, rows: float) -> options.ParamGrid:
         """Try alphas that are fractions of the root's error, as rpart's cp is, down to about half a row's part."""
+        if self.n_leaves is not None:  # the size is fixed, and so is the alpha
+            return {}
         y, weights = training.y, training.weights
         if self._classifies:
             root_error = 1 - np.bincount(y, weights).max() / weights.sum()
@@ -69,6 +76,8 @@ class CartModel(TreeModel[PrunedTree]):
     def _checked_options(self) -> dict[str, Any]:
         """A model file cannot hold a splitter, so the fit records only how many splits there were."""
         checked = super()._checked_options()
+        if self.n_leaves is not None and self.ccp_alpha != 0:
+            raise OptionError("n_leaves and ccp_alpha both say how far to prune. Give only one of them.")
         if folds.SPLITS.accepts(self.cv):
             n_splits = len(self.cv) if isinstance(self.cv, Sequence) else getattr(self.cv, "n_splits", 10)
             checked["cv"] = max(n_splits, 2)
@@ -81,8 +90,7 @@ class CartModel(TreeModel[PrunedTree]):
         """Return the node that would be each row's leaf at each alpha, of shape (n_alphas, n_samples)."""
         tree = self._solution.tree
         _ALPHAS.enforce("ccp_alphas", ccp_alphas)
-        if min(ccp_alphas) < self.ccp_alpha_:
-            raise OptionError(f"This tree is already pruned at {self.ccp_alpha_:g}. Fit with ccp_alpha=0 to go lower.")
+        self._require_reachable(min(ccp_alphas))
         alphas = [float(alpha) / tree.unit / tree.unit for alpha in ccp_alphas]
         return self._run_on_rows(self._columns(X), lambda queries, job: tree.apply_along_path(queries, alphas, job))
 
@@ -116,28 +124,53 @@ class CartModel(TreeModel[PrunedTree]):
             A line for each node, with the condition that leads to it. A leaf's line ends with its prediction and size,
             and "..." marks a node whose further splits are not shown.
         """
-        (options.COUNT | options.NONE).enforce("max_leaves", max_leaves)
-        writer = RuleWriter(self._solution, self._fitted.design, is_brief=False)
-        return "\n".join(printable(self._rule_text(line)) for line in writer.lines(max_leaves))
+        return self._display.rules(max_leaves)
 
-    def _rule_text(self, line: RuleLine) -> str:
-        text = "|   " * min(line.depth, _MAX_INDENTS)
-        if line.depth > _MAX_INDENTS:
-            text += f"[{line.depth}] "
-        text += line.condition
-        if not line.is_open:
-            text += f": {self._node_label(line.node, _RULE_DIGITS)}"
-            if self._solution.tree.left_children[line.node]:
-                text += " ..."
-        return text
+    def prune(self, *, n_leaves: int | None = None, ccp_alpha: float | None = None) -> Self:
+        """Return a copy of the fitted tree that is pruned further, to a size or at an alpha.
 
-    def _node_label(self, node: int, n_digits: int) -> str:
-        tree, classes = self._solution.tree, self._fitted.design.response.classes
-        output = tree.outputs[node]
-        size = f"n = {shown(number(tree.weights[node], whole=True))}"
-        if classes is None:
-            return f"{significant_digits(output, n_digits)} ({size})"
-        return f"{classes.names[output.argmax()]} ({output.max():.0%}, {size})"
+        It needs no data, and gives the tree that a fit with the same option would. This estimator is not changed.
+
+        Parameters
+        ----------
+        n_leaves : int, default=None
+            Take the subtree of ``pruning_path_`` that has this many leaves. If there is none, take the next larger
+            one, as R's ``prune.tree(best=)`` does, or else the whole tree.
+        ccp_alpha : float, default=None
+            Prune at this alpha instead. It may not be below ``ccp_alpha_``.
+
+        Returns
+        -------
+        estimator
+            A fitted tree of the same class. It keeps the whole ``pruning_path_``, with any cross-validated errors.
+        """
+        fitted = self._fitted
+        if n_leaves is not None and ccp_alpha is None:
+            options.COUNT.enforce("n_leaves", n_leaves)
+            if n_leaves > self.n_leaves_ and fitted.solution.alpha:
+                raise OptionError(
+                    f"This tree is already pruned, and n_leaves={n_leaves} is more than the {self.n_leaves_:,} that it "
+                    "has left. Fit with that n_leaves instead."
+                )
+            solution = fitted.solution.pruned_to(n_leaves)
+        elif ccp_alpha is not None and n_leaves is None:
+            options.NOT_NEGATIVE.enforce("ccp_alpha", ccp_alpha)
+            self._require_reachable(ccp_alpha)
+            solution = fitted.solution.pruned_at(ccp_alpha)
+        else:
+            raise OptionError("prune needs either n_leaves or ccp_alpha, and not both.")
+        chosen = fitted.options | {"n_leaves": n_leaves, "ccp_alpha": ccp_alpha or 0.0, "n_jobs": self.n_jobs}
+        pruned = copy.copy(self).set_params(**chosen)
+        pruned._fit_ = replace(fitted, options=chosen, solution=solution)
+        return pruned
+
+    def _require_reachable(self, alpha: float) -> None:
+        if alpha < self.ccp_alpha_:
+            raise OptionError(f"This tree is already pruned at {self.ccp_alpha_:g}. Fit with ccp_alpha=0 to go lower.")
+
+    @property
+    def _display(self) -> CartDisplay:
+        return CartDisplay.of(self._solution, self._fitted.design)
 
     def _report(self) -> Summary:
         return report.tree_summary(self._fitted, self._importances)
@@ -145,19 +178,7 @@ class CartModel(TreeModel[PrunedTree]):
     def _figure(self, X: Any, y: Any, axes: Any) -> Any:
         if axes is not None:
             return self._dependence_figure(X, y, axes)
-        tree, design = self._solution.tree, self._fitted.design
-        shades, is_split = tree.predictions, ~tree.is_leaf
-        lines = RuleWriter(self._solution, design, is_brief=True).lines(_MAX_DRAWN_LEAVES)
-        branches = [
-            DiagramNode(depth, condition, self._node_label(node, _DRAWN_DIGITS), shades[node], is_open, is_split[node])
-            for node, depth, condition, is_open in lines
-        ]
-        title = f"{design.response.name}: tree with {tree.n_leaves:,} {'leaf' if tree.n_leaves == 1 else 'leaves'}"
-        note = ""
-        if tree.n_leaves > _MAX_DRAWN_LEAVES:
-            note = "The strongest splits are drawn. Dashed boxes are split further."
-        classes = design.response.classes
-        return TreeDiagram(title, note, branches, None if classes is None else classes.display_order)
+        return self._display.diagram("tree")
 
     @property
     def n_leaves_(self) -> int:
@@ -187,22 +208,7 @@ class CartModel(TreeModel[PrunedTree]):
     @property
     def nodes_(self) -> pd.DataFrame:
         """The nodes, depth first."""
-        tree, design = self._solution.tree, self._fitted.design
-        classes = design.response.classes
-        table = pd.DataFrame(list(RuleWriter(self._solution, design, is_brief=False).lines())).set_index("node")
-        nodes = table.index.to_numpy()
-        predictions = tree.predictions[nodes]
-        has_threshold = np.array([*(levels is None for levels in design.column_levels()), False])[
-            tree.trees.split_columns
-        ]
-        return table.drop(columns="is_open").assign(
-            parent=tree.parents[nodes],
-            rows=tree.weights[nodes],
-            deviance=in_squared_units(tree.sums_of_squares[nodes], tree.unit),
-            prediction=predictions if classes is None else classes.array[predictions],
-            predictor=np.array([*design.column_names(), None])[tree.trees.split_columns[nodes]],  # a leaf's is -1
-            threshold=np.where(has_threshold, tree.trees.thresholds, np.nan)[nodes],
-        )
+        return self._display.nodes()
 
     @property
     def feature_importances_(self) -> np.ndarray:

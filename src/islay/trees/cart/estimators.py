@@ -16,6 +16,9 @@ _DESCRIPTIONS = TREE_DESCRIPTIONS | {
     "size_limits": """
         max_depth : int, default=None
             The most splits between the root and a leaf. By default there is no limit.
+        max_leaf_nodes : int, default=None
+            The most leaves before pruning. The tree grows best first: each step splits the leaf where the impurity
+            falls most. By default there is no limit.
         min_samples_split : int, default=2
             The fewest rows in a node that is split. rpart's default is 20.
         min_samples_leaf : int, default=1
@@ -27,6 +30,9 @@ _DESCRIPTIONS = TREE_DESCRIPTIONS | {
             The price of a leaf in cost-complexity pruning. The training error is a mean, so this is the book's alpha
             divided by the number of rows. "cv" takes the subtree with the lowest cross-validated error, and "1se" the
             smallest subtree within one standard error of that.
+        n_leaves : int, default=None
+            Prune to this many leaves, in place of giving `ccp_alpha`. If no subtree of the pruning path has that size,
+            the next larger one is taken, as by R's ``prune.tree(best=)``, or else the whole tree.
         cv : int, list or splitter, default=10
             The folds for "cv" and "1se": their number, each row's fold, a scikit-learn splitter, or a list of its
             splits.""",
@@ -46,6 +52,7 @@ _DESCRIPTIONS = TREE_DESCRIPTIONS | {
             The nodes, depth first. Each has its ``depth``, the ``condition`` that leads to it, its ``parent``, its
             weight as ``rows``, its ``deviance`` and its ``prediction``. A split also has its ``predictor``, and its
             ``threshold`` if that is a number. The deviance is the sum of squares, or the Gini index times the rows.
+            With the entropy it is -2 times the log-likelihood, as in R's tree.
         feature_importances_ : ndarray of shape (n_columns,)
             Each column's fraction of the total decrease in impurity, in the order of ``design_names_``.""",
     "ccp_alphas": """
@@ -61,19 +68,22 @@ _DESCRIPTIONS = TREE_DESCRIPTIONS | {
 
 @fill_docstring(**_DESCRIPTIONS)
 class TreeClassifier(TreeModelClassifier[PrunedTree], CartModel):
-    """A classification tree, with exact binary splits by the Gini index and cost-complexity pruning.
+    """A classification tree, with exact binary splits and cost-complexity pruning.
 
-    Factors are split by sets of levels, and missing values go to whichever side is better. Unless it is limited or
-    pruned, the tree grows until its leaves are pure.
+    Factors are split by sets of levels, or by their order if they have one. Missing values go to whichever side is
+    better. Unless it is limited or pruned, the tree grows until its leaves are pure.
 
     Parameters
     ----------
     {formula}
+    criterion : {"gini", "entropy"}, default="gini"
+        The impurity that splits are chosen by, and that importances measure. The entropy is rpart's "information".
     {size_limits}
     {pruning}
-    prune_by : {"error", "gini"}, default="error"
-        The training error that pruning weighs: the error rate, as in the book and rpart, or the Gini index, as in
-        scikit-learn.
+    prune_by : {"error", "gini", "entropy"}, default="error"
+        The training error that pruning weighs, whatever the `criterion`: the error rate, as in the book and rpart, the
+        Gini index, or the entropy in bits. scikit-learn prunes by its criterion. Cross-validation always compares error
+        rates.
     {class_weight}
     {random_state}
     smoothing : float, default=0.0
@@ -111,11 +121,14 @@ class TreeClassifier(TreeModelClassifier[PrunedTree], CartModel):
         self,
         formula: str | None = None,
         *,
+        criterion: str = "gini",
         max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
         min_weight_fraction_leaf: float = 0.0,
         ccp_alpha: float | str = 0.0,
+        n_leaves: int | None = None,
         cv: Any = 10,
         prune_by: str = "error",
         class_weight: ClassWeight = None,
@@ -189,8 +202,9 @@ class TreeClassifier(TreeModelClassifier[PrunedTree], CartModel):
 class TreeRegressor(TreeModelRegressor[PrunedTree], CartModel):
     """A regression tree, with exact binary splits by least squares and cost-complexity pruning.
 
-    Factors are split by sets of levels, and missing values go to whichever side is better. Unless it is limited or
-    pruned, the tree grows until it fits the training rows exactly. Pruning weighs the mean squared error.
+    Factors are split by sets of levels, or by their order if they have one. Missing values go to whichever side is
+    better. Unless it is limited or pruned, the tree grows until it fits the training rows exactly. Pruning weighs the
+    mean squared error.
 
     Parameters
     ----------
@@ -225,10 +239,12 @@ class TreeRegressor(TreeModelRegressor[PrunedTree], CartModel):
         formula: str | None = None,
         *,
         max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
         min_weight_fraction_leaf: float = 0.0,
         ccp_alpha: float | str = 0.0,
+        n_leaves: int | None = None,
         cv: Any = 10,
         random_state: Seed = 0,
         missing: str = "raise",

@@ -1,8 +1,8 @@
 """Fitting a tree with cost-complexity pruning (Algorithm 8.1).
 
 For a price alpha on each leaf, the best subtree T minimises R(T) + alpha |T|, where R is the training error. As alpha
-grows, the best subtrees form a nested sequence, the *pruning path*. The alpha is given, or is chosen by growing a tree
-for each fold and measuring the held-out error of its own pruned subtrees.
+grows, the best subtrees form a nested sequence, the *pruning path*. The alpha is given, or follows from a number of
+leaves, or is chosen by growing a tree for each fold and measuring the held-out error of its own pruned subtrees.
 
 Errors and alphas here are in the square of the scaled response's unit. See Breiman, Friedman, Olshen and Stone (1984),
 Classification and Regression Trees, chapter 3.
@@ -20,11 +20,11 @@ from islay.records import Floats, Integers, require, stored
 from islay.runtime.job import Job
 from islay.trees.cart import prune_loops
 from islay.trees.cart.folds import FoldMasks
-from islay.trees.cart.tree import CartTree, grow_tree
+from islay.trees.cart.tree import CartSettings, CartTree, grow_tree
 from islay.trees.core.binning import BinnedColumns
 from islay.trees.core.gain_loops import TIE_TOLERANCE
 from islay.trees.core.sample import TrainingSample
-from islay.trees.growing.grower import TreeGrower, TreeSizeLimits
+from islay.trees.growing.grower import TreeGrower
 
 _MAX_RANGE_RATIO = 1000  # a range that starts at 0 still gets a typical alpha of its end divided by this
 _NEGLIGIBLE_ALPHA = 1e-6
@@ -42,11 +42,11 @@ class PruningPath:
     cv_standard_errors: Floats = stored()
 
     @classmethod
-    def of(cls, tree: CartTree, by_error_rate: bool) -> Self:
+    def of(cls, tree: CartTree, prune_by: str) -> Self:
         # Removing the splits in order of alpha takes one leaf each, and a group of equal alphas adds their sum to the
         # error. Such a group goes at once, so only its last step is a subtree of the path.
         alphas = np.append(0, np.sort(tree.alphas[~tree.is_leaf]))
-        errors = tree.training_error(by_error_rate) + np.cumsum(alphas)
+        errors = tree.training_error(prune_by) + np.cumsum(alphas)
         steps = np.flatnonzero(np.append(alphas[1:] > alphas[:-1] * (1 + TIE_TOLERANCE), True))
         return cls(alphas[steps], len(alphas) - steps, errors[steps], np.empty(0), np.empty(0))
 
@@ -61,8 +61,16 @@ class PruningPath:
         best = self.cv_errors.argmin()
         limit = self.cv_errors[best] * (1 + TIE_TOLERANCE) + n_standard_errors * self.cv_standard_errors[best]
         chosen = np.flatnonzero(self.cv_errors <= limit)[-1]
-        if chosen or self.n_leaves[0] == n_unpruned_leaves:
-            return float(self.alphas[chosen])
+        return self._alpha_of(chosen, n_unpruned_leaves)
+
+    def alpha_for_size(self, n_leaves: int, n_unpruned_leaves: int) -> float:
+        """Return the alpha of the smallest subtree that has at least so many leaves, or 0 if there is none."""
+        large_enough = np.flatnonzero(self.n_leaves >= n_leaves)
+        return self._alpha_of(large_enough[-1], n_unpruned_leaves) if len(large_enough) else 0.0
+
+    def _alpha_of(self, subtree: int, n_unpruned_leaves: int) -> float:
+        if subtree or self.n_leaves[0] == n_unpruned_leaves:
+            return float(self.alphas[subtree])
         # The first subtree lacks the splits that lower no error, which an alpha of exactly 0 would keep.
         return float(min(self.typical_alphas[0], _NEGLIGIBLE_ALPHA))
 
@@ -86,6 +94,18 @@ class PrunedTree:
         require(len(path.alphas) and (path.alphas >= 0).all() and self.alpha >= 0, "pruning path")
         require(self.half_ranges.shape == self.has_missing.shape == (design.width,), "list of columns")
 
+    def pruned_at(self, alpha: float) -> "PrunedTree":
+        """Prune further, at an alpha in the user's units."""
+        return self._pruned(min(float(alpha) / self.tree.unit / self.tree.unit, _MAX_ALPHA))
+
+    def pruned_to(self, n_leaves: int) -> "PrunedTree":
+        """Prune further, to the smallest subtree of the path that has at least so many leaves."""
+        return self._pruned(self.path.alpha_for_size(n_leaves, self.tree.n_leaves))
+
+    def _pruned(self, alpha: float) -> "PrunedTree":
+        alpha = float(max(alpha, self.alpha))  # the splits that a smaller alpha would keep are gone
+        return replace(self, tree=self.tree.pruned(alpha), alpha=alpha)
+
 
 @dataclass(frozen=True)
 class CrossValidatedAlpha:
@@ -96,22 +116,18 @@ class CrossValidatedAlpha:
 
 
 def fit_tree(
-    sample: TrainingSample, limits: TreeSizeLimits, alpha: float | CrossValidatedAlpha, by_error_rate: bool, job: Job
+    sample: TrainingSample, settings: CartSettings, cross_validation: CrossValidatedAlpha | None, job: Job
 ) -> PrunedTree:
-    """Grow a tree and prune it. A given `alpha` is in the user's units.
-
-    Splits are always chosen by the Gini index. `by_error_rate` says to prune a classification tree by its error rate.
-    """
-    grower = TreeGrower.of(sample, limits, job)
-    tree, _ = grow_tree(grower, sample, sample.full_weights, by_error_rate, job)
-    path = PruningPath.of(tree, by_error_rate)
-    if isinstance(alpha, CrossValidatedAlpha):
-        path = _cross_validate(path, grower, sample, alpha.folds, by_error_rate, job)
-        scaled_alpha = path.best_alpha(alpha.n_standard_errors, tree.n_leaves)
-    else:
-        scaled_alpha = float(min(float(alpha) / sample.unit / sample.unit, _MAX_ALPHA))
+    """Grow a tree and find its pruning path. It is pruned only if cross-validation is to choose the alpha."""
+    grower = settings.grower(sample, job)
+    tree, _ = grow_tree(grower, sample, sample.full_weights, settings, job)
+    path = PruningPath.of(tree, settings.prune_by)
+    alpha = 0.0
+    if cross_validation is not None:
+        path = _cross_validate(path, grower, sample, cross_validation.folds, settings, job)
+        alpha = path.best_alpha(cross_validation.n_standard_errors, tree.n_leaves)
     has_missing = grower.binned.bin_edges.has_missing.astype(np.int64)
-    return PrunedTree(tree.pruned(scaled_alpha), scaled_alpha, path, _half_ranges(grower.binned), has_missing)
+    return PrunedTree(tree.pruned(alpha), alpha, path, _half_ranges(grower.binned), has_missing)
 
 
 def _half_ranges(binned: BinnedColumns) -> np.ndarray:
@@ -127,7 +143,7 @@ def _cross_validate(
     grower: TreeGrower,
     sample: TrainingSample,
     folds: Sequence[FoldMasks],
-    by_error_rate: bool,
+    settings: CartSettings,
     job: Job,
 ) -> PruningPath:
     """Return the path with each subtree's cross-validated error, and the standard error of that mean over the rows."""
@@ -136,7 +152,7 @@ def _cross_validate(
 
     def held_out_sums(fold: FoldMasks) -> np.ndarray:
         """Return the weighted sums of the held-out losses and of their squares, of shape (2, n_alphas)."""
-        tree, leaves = grow_tree(grower, sample, weights * fold.is_fitted, by_error_rate, job)
+        tree, leaves = grow_tree(grower, sample, weights * fold.is_fitted, settings, job)
         predictions = (tree.predictions if tree.classifies else tree.means[:, 0]).astype(float)
         rows = fold.is_held_out
         node_sums = np.zeros((2, len(predictions)))

@@ -1,6 +1,5 @@
 """A tree's splits in words, such as "x < 2.5", "size <= medium" or "g in {a, b} or missing"."""
 
-import heapq
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,8 +10,7 @@ import numpy as np
 
 from islay.data.dates import date_labels
 from islay.design.design import Design
-from islay.trees.cart.pruning import PrunedTree
-from islay.trees.core.layout import ordered_columns
+from islay.trees.core.layout import Trees, ordered_columns
 from islay.trees.core.node_loops import ANY_SET, DEFAULT_RIGHT, LISTED_SET
 
 _MAX_BRIEF_LEVELS = 4
@@ -37,8 +35,10 @@ class RuleLine(NamedTuple):
 class RuleWriter:
     """Writes the condition of each node. Brief rules round thresholds, and name only a few of many levels."""
 
-    fit: PrunedTree
+    trees: Trees  # one tree
     design: Design
+    half_ranges: np.ndarray  # for each column; it sets the digits of a brief threshold
+    has_missing: np.ndarray  # for each column: whether its conditions say where missing values go
     is_brief: bool
 
     @cached_property
@@ -55,46 +55,32 @@ class RuleWriter:
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        return self.fit.tree.trees.split_columns
+        return self.trees.split_columns
 
     @cached_property
     def _thresholds(self) -> np.ndarray:
-        return self.fit.tree.trees.thresholds
+        return self.trees.thresholds
 
-    def lines(self, max_leaves: int | None = None) -> Iterator[RuleLine]:
-        """Yield the nodes depth first. With `max_leaves`, only the splits that lower the impurity most are opened."""
-        left_children = self.fit.tree.left_children
-        opened = None if max_leaves is None else self._strongest_splits(max_leaves - 1)
+    def lines(self, is_opened: np.ndarray | None = None) -> Iterator[RuleLine]:
+        """Yield the nodes depth first. With a mask, the children of only the marked splits are listed."""
+        left_children = self.trees.left_children
         stack: list[tuple[int, int, str, _KeysByColumn]] = [(0, 0, "all rows", {})]
         while stack:
             node, depth, condition, reachable = stack.pop()
             left = int(left_children[node])
-            is_open = left > 0 and (opened is None or node in opened)
+            is_open = left > 0 and (is_opened is None or bool(is_opened[node]))
             yield RuleLine(node, depth, condition, is_open)
             if is_open:
                 for side in (_RIGHT, _LEFT):
                     stack.append((left + side, depth + 1, *self._condition(node, side, reachable)))
 
-    def _strongest_splits(self, n_splits: int) -> set[int]:
-        """Open the tree from its root, each time at the reachable split with the largest decrease in impurity."""
-        left_children, decrease = self.fit.tree.left_children, self.fit.tree.impurity_decrease
-        opened: set[int] = set()
-        heap = [(0.0, 0)]
-        while heap and len(opened) < n_splits:
-            _, node = heapq.heappop(heap)
-            if left := int(left_children[node]):
-                opened.add(node)
-                for child in (left, left + 1):
-                    heapq.heappush(heap, (-decrease[child], child))
-        return opened
-
     def _condition(self, node: int, side: int, reachable: _KeysByColumn) -> tuple[str, _KeysByColumn]:
         """Return the condition for one side of a split, and the keys that can reach that child."""
         column = int(self._columns[node])
         name, levels = self._names[column], self._levels[column]
-        has_missing = bool(self.fit.has_missing[column])
+        has_missing = bool(self.has_missing[column])
         if levels is None:
-            takes_missing = has_missing and side == self.fit.tree.trees.tests[node] & DEFAULT_RIGHT
+            takes_missing = has_missing and side == self.trees.tests[node] & DEFAULT_RIGHT
             return self._comparison(column, float(self._thresholds[node]), side, takes_missing), reachable
         keys = reachable.get(column) or list(range(0 if has_missing else 1, len(levels) + 1))
         keys = np.compress(self._sides(node, np.array(keys)) == side, keys).tolist()
@@ -110,7 +96,7 @@ class RuleWriter:
 
     def _sides(self, node: int, keys: np.ndarray) -> np.ndarray:
         """Return the side to which a split sends each of a factor's keys, as the compiled `side_of_set` does."""
-        trees = self.fit.tree.trees
+        trees = self.trees
         set_start, test = int(trees.nodes[node, 0]), int(trees.tests[node])
         default_side = test & DEFAULT_RIGHT
         if not test & ANY_SET:  # a factor that is ordered or has two levels is split as a number
@@ -129,7 +115,7 @@ class RuleWriter:
         return f"{condition} or missing" if takes_missing else condition
 
     def _threshold_text(self, column: int, threshold: float) -> str:
-        half_range = self.fit.half_ranges[column]
+        half_range = self.half_ranges[column]
         if self.design.inputs.is_date(self._names[column]):
             if self.is_brief and half_range > _MIN_DAYS_TO_ROUND:
                 threshold = math.ceil(threshold)  # a whole day is before noon of day d if it is before day d + 1

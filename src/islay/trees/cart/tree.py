@@ -12,17 +12,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import entr
 
 from islay.design.design import Design
 from islay.design.rows import QueryRows
 from islay.records import Floats, require, stored
 from islay.runtime.job import Job
 from islay.trees.cart import prune_loops
+from islay.trees.cart.best_first import best_first_splits
 from islay.trees.core.gain_loops import TIE_TOLERANCE
 from islay.trees.core.layout import TreeCollector, Trees
 from islay.trees.core.sample import TrainingSample
 from islay.trees.core.votes import class_probabilities
-from islay.trees.growing.grower import TreeGrower
+from islay.trees.growing.grower import TreeGrower, TreeSizeLimits
 from islay.trees.predict.blocks import PredictionBlock, concatenate_blocks, map_prediction_blocks
 
 _ROOT_PRIORITY = 1e-7  # so small that the root's proportions count only where the parent's are tied too
@@ -46,6 +48,8 @@ class CartTree:
         The weighted sum of squares about the means. With classes, that is the Gini index times the weight.
     alphas : ndarray of shape (n_nodes,)
         The smallest alpha at which each split is pruned, and 0 for a leaf. It is never above the parent's.
+    uses_entropy : bool
+        Whether the splits were chosen by the classes' entropy, and not by the sum of squares.
     """
 
     trees: Trees
@@ -54,6 +58,7 @@ class CartTree:
     means: Floats
     sums_of_squares: Floats = stored("squares")
     alphas: Floats = stored()
+    uses_entropy: bool = stored(default=False)
 
     def check(self, design: Design) -> None:
         self.trees.check(design)
@@ -64,6 +69,7 @@ class CartTree:
         require(self.means.shape == (n_nodes, len(design.response.classes or [0])), "list of nodes")
         require((self.weights > 0).all() and self.unit > 0, "list of weights")
         require((self.alphas[1:] <= self.alphas[self.parents[1:]]).all(), "pruning path")
+        require(not self.uses_entropy or (self.classifies and (self.means >= 0).all()), "split criterion")
 
     @property
     def classifies(self) -> bool:
@@ -73,23 +79,17 @@ class CartTree:
     def n_leaves(self) -> int:
         return (len(self.weights) + 1) // 2
 
-    @cached_property
+    @property
     def left_children(self) -> np.ndarray:
-        """Each node's left child, which its right child follows, or 0 for a leaf."""
-        offsets = self.trees.child_offsets
-        return (np.arange(len(offsets)) + offsets) * (offsets > 0)
+        return self.trees.left_children
 
     @property
     def is_leaf(self) -> np.ndarray:
         return self.left_children == 0
 
-    @cached_property
+    @property
     def parents(self) -> np.ndarray:
-        """Each node's parent, or -1 for the root."""
-        splits = np.flatnonzero(self.left_children)
-        parents = np.full(len(self.left_children), -1)
-        parents[self.left_children[splits]] = parents[self.left_children[splits] + 1] = splits
-        return parents
+        return self.trees.parents
 
     @cached_property
     def outputs(self) -> np.ndarray:
@@ -108,23 +108,34 @@ class CartTree:
         return self.outputs.argmax(axis=1) if self.classifies else self.outputs
 
     @property
-    def impurity_decrease(self) -> np.ndarray:
-        """How much each node's split lowers the sum of squares, and 0 for a leaf."""
-        left, sums = self.left_children, self.sums_of_squares
-        is_split = left > 0
-        return np.maximum(sums - sums[left] - sums[left + is_split], 0) * is_split
+    def deviances(self) -> np.ndarray:
+        """Each node's impurity times its weight. For the entropy it is R's: -2 times the log-likelihood."""
+        return 2 * self._entropies if self.uses_entropy else self.sums_of_squares
 
-    def risks(self, by_error_rate: bool) -> np.ndarray:
+    @property
+    def _entropies(self) -> np.ndarray:
+        """Each node's entropy, in natural logarithms, times its weight."""
+        return self.weights * entr(self.means).sum(axis=1)
+
+    @property
+    def impurity_decrease(self) -> np.ndarray:
+        """How much each node's split lowers the deviance, and 0 for a leaf."""
+        left, deviances = self.left_children, self.deviances
+        is_split = left > 0
+        return np.maximum(deviances - deviances[left] - deviances[left + is_split], 0) * is_split
+
+    def risks(self, prune_by: str) -> np.ndarray:
         """Return what each node would add to the training error if it were a leaf.
 
-        That error is the mean squared error, or with classes either the error rate or the Gini index.
+        That error is the mean squared error. With classes, `prune_by` names it: "error" for the error rate, "gini" for
+        the Gini index, or "entropy" for the entropy in bits.
         """
-        if self.classifies and by_error_rate:
+        if self.classifies and prune_by == "error":
             return self.weights * (1 - self.means.max(axis=1)) / self.weights[0]
-        return self.sums_of_squares / self.weights[0]
+        return (self._entropies / np.log(2) if prune_by == "entropy" else self.sums_of_squares) / self.weights[0]
 
-    def training_error(self, by_error_rate: bool) -> float:
-        return self.risks(by_error_rate)[self.is_leaf].sum()
+    def training_error(self, prune_by: str) -> float:
+        return self.risks(prune_by)[self.is_leaf].sum()
 
     def apply(self, queries: QueryRows, job: Job) -> np.ndarray:
         """Return each row's leaf."""
@@ -150,7 +161,14 @@ class CartTree:
         return result
 
     def pruned(self, alpha: float) -> "CartTree":
-        is_split = self._is_split_at(alpha)
+        return self._subtree(self._is_split_at(alpha))
+
+    def limited_to(self, max_leaves: int) -> "CartTree":
+        """Return the tree that best-first growing gives. A node's best split does not depend on when it is made."""
+        return self._subtree(best_first_splits(self.left_children, self.impurity_decrease, max_leaves))
+
+    def _subtree(self, is_split: np.ndarray) -> "CartTree":
+        """Keep only the marked splits. The parent of each must be marked too."""
         kept = np.flatnonzero(is_split[self.parents] | (self.parents < 0))
         if len(kept) == len(is_split):
             return self
@@ -159,12 +177,28 @@ class CartTree:
         trees.child_offsets[:] = np.searchsorted(kept, self.left_children[kept]) - np.arange(len(kept))
         trees.nodes[~is_split, 1] = 0  # a leaf has no offset and no test
         trees.values[~is_split] = np.flatnonzero(~is_split)
-        alphas = self.alphas[kept] * is_split
-        return CartTree(trees, self.unit, self.weights[kept], self.means[kept], self.sums_of_squares[kept], alphas)
+        statistics = self.weights[kept], self.means[kept], self.sums_of_squares[kept], self.alphas[kept] * is_split
+        return CartTree(trees, self.unit, *statistics, self.uses_entropy)
 
     def _is_split_at(self, alpha: float) -> np.ndarray:
         """An alpha of 0 keeps even the splits that lower no risk, since they may refine the probabilities."""
         return self.alphas > alpha * (1 + TIE_TOLERANCE) if alpha else self.left_children > 0
+
+
+@dataclass(frozen=True)
+class CartSettings:
+    """How a tree is grown, and what its pruning weighs. `CartTree.risks` explains `prune_by`."""
+
+    limits: TreeSizeLimits
+    max_leaves: int | None
+    uses_entropy: bool
+    prune_by: str
+
+    def grower(self, sample: TrainingSample, job: Job) -> TreeGrower:
+        limits = self.limits
+        if self.max_leaves is not None:  # no tree with so few leaves is deeper, so the rest need not be grown
+            limits = replace(limits, max_depth=min(limits.max_depth or self.max_leaves, self.max_leaves - 1))
+        return TreeGrower.of(sample, limits, job, uses_entropy=self.uses_entropy)
 
 
 def _leaves_of(block: PredictionBlock) -> np.ndarray:
@@ -172,7 +206,7 @@ def _leaves_of(block: PredictionBlock) -> np.ndarray:
 
 
 def grow_tree(
-    grower: TreeGrower, sample: TrainingSample, weights: np.ndarray, by_error_rate: bool, job: Job
+    grower: TreeGrower, sample: TrainingSample, weights: np.ndarray, settings: CartSettings, job: Job
 ) -> tuple[CartTree, np.ndarray]:
     """Grow a tree on the rows whose weight is above 0. Return it, and the leaf of every row, even those of weight 0."""
     grown, _ = grower.grow(weights[None], np.zeros(1, np.int64), job)
@@ -192,9 +226,12 @@ def grow_tree(
         sums_of_squares = node_weights * np.einsum("ij,ij->i", means, 1 - means)
     else:
         sums_of_squares = np.bincount(leaves, weights * (sample.y - means[leaves, 0]) ** 2, n_nodes)
-    tree = CartTree(trees, sample.unit, node_weights, means, sums_of_squares, np.zeros(n_nodes))
+    tree = CartTree(trees, sample.unit, node_weights, means, sums_of_squares, np.zeros(n_nodes), settings.uses_entropy)
     prune_loops.pool_children(tree.left_children, node_weights, means, sums_of_squares)
+    if settings.max_leaves is not None:
+        tree = tree.limited_to(settings.max_leaves)
+        leaves, n_nodes = tree.apply(sample.queries, job.part(0)), len(tree.weights)
     prune_loops.weakest_link_alphas(
-        tree.left_children, tree.risks(by_error_rate), tree.alphas, np.ones(n_nodes), np.full((n_nodes, 2), -1)
+        tree.left_children, tree.risks(settings.prune_by), tree.alphas, np.ones(n_nodes), np.full((n_nodes, 2), -1)
     )
     return tree, leaves

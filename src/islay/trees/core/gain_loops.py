@@ -1,4 +1,4 @@
-"""The split criterion of every tree: the decrease in the weighted sum of squares.
+"""The usual split criterion: the decrease in the weighted sum of squares.
 
 Let a node have total weight W and weighted sum of responses S, of which w and s go left. Fitting a mean on each side
 lowers the sum of squares by
@@ -9,7 +9,8 @@ The *gain* is this decrease times W, which all splits of a node share: (s W - S 
 split that is not allowed.
 
 One formula serves all models. The Gini index times W is the sum of squares of the classes' indicators, so with classes
-the numerator is added up over the indicators. Boosting fits its gradient by least squares.
+the numerator is added up over the indicators. Boosting fits its gradient by least squares. The only other
+criterion is the entropy, in `growing.entropy_loops`.
 
 See Breiman, Friedman, Olshen and Stone (1984), Classification and Regression Trees.
 """

@@ -129,6 +129,20 @@ class Trees(Packable):
         keys = self.nodes[:, 0] + 1
         return np.where(keys < 0, keys ^ SIGN_BIT, -keys).view(np.float64)
 
+    @cached_property
+    def left_children(self) -> np.ndarray:
+        """Each node's left child, which its right child follows, or 0 for a leaf."""
+        offsets = self.child_offsets
+        return (np.arange(len(offsets)) + offsets) * (offsets > 0)
+
+    @cached_property
+    def parents(self) -> np.ndarray:
+        """Each node's parent, or -1 for a root."""
+        splits = np.flatnonzero(self.left_children)
+        parents = np.full(len(self.left_children), -1)
+        parents[self.left_children[splits]] = parents[self.left_children[splits] + 1] = splits
+        return parents
+
     @property
     def mean_leaves(self) -> float:
         return (len(self.nodes) / len(self) + 1) / 2

@@ -28,6 +28,7 @@ from islay.jit.pointers import Pointer, buffer_add, ptr_add
 from islay.jit.random_numbers import splitmix64
 from islay.trees.core.binning import BinEdges
 from islay.trees.core.gain_loops import first_best_index, is_better_gain, sums_to_gains
+from islay.trees.growing.entropy_loops import sums_to_entropy_numerators
 from islay.trees.growing.factor_loops import order_levels
 from islay.trees.growing.row_loops import gather_bins
 from islay.trees.growing.search_loops import (
@@ -119,13 +120,11 @@ def choose_split(
                 coded = fill_histogram_by_bin(workspace, node, column_bins, rows, last_bin)
             else:
                 low, high = gather_bins(column_bins, rows, n_rows, workspace.codes)
-                coded, needs_missing_last = _code_gathered_bins(
-                    workspace, node, low, high, is_factor, rules.min_leaf_weight, is_exact
-                )
+                coded, needs_missing_last = _code_gathered_bins(workspace, node, low, high, is_factor, rules, is_exact)
             has_fresh_codes = coded.low == 0
             may_have_missed |= (coded.shift > 0) | has_fresh_codes
             if coded.low < coded.high or coded.histogram_start >= 0:
-                n_pending = list_splits(workspace, searched_rows, coded, column << 32, n_pending)
+                n_pending = list_splits(workspace, searched_rows, coded, column << 32, n_pending, rules.uses_entropy)
             if n_pending == n_earlier and not has_fresh_codes:
                 constant_span[0], constant_span[1] = position, n_rows
 
@@ -133,8 +132,11 @@ def choose_split(
         is_last = n_tried >= rules.max_features and not needs_missing_last
         if n_pending and (is_last or has_fresh_codes or n_pending > MAX_PENDING_SPLITS):
             gains, left_weights = workspace.left_sums, workspace.left_weights
+            if rules.uses_entropy and not node.class_stride:
+                sums_to_entropy_numerators(left_weights, gains, n_pending, node.weight, node.total)
+            are_numerators = rules.uses_entropy or node.class_stride != 0
             gain = sums_to_gains(
-                left_weights, gains, n_pending, node.weight, node.total, rules.min_leaf_weight, node.class_stride != 0
+                left_weights, gains, n_pending, node.weight, node.total, rules.min_leaf_weight, are_numerators
             )
             if is_better_gain(gain, best_gain):
                 best = first_best_index(gains, gain)
@@ -171,7 +173,7 @@ def _code_gathered_bins(
     low: int,
     high: int,
     is_factor: bool,
-    min_leaf_weight: float,
+    rules: SplitRules,
     is_exact: bool,
 ) -> tuple[NodeColumn, bool]:
     """Code a column whose bins, from `low` to `high`, are in the first part of `workspace.codes`.
@@ -195,7 +197,7 @@ def _code_gathered_bins(
         last_code = code_by_distinct_value(workspace, bins, n_rows, low, high, fresh_codes)
         coded = NodeColumn(fresh_codes, 0, last_code, 0, NOT_FILLED)
     if is_factor:
-        coded = order_levels(workspace, node, coded, min_leaf_weight, is_exact)
+        coded = order_levels(workspace, node, coded, rules, is_exact)
     return coded, has_missing
 
 

@@ -3,7 +3,8 @@
 L levels can be split in 2**(L - 1) - 1 ways. Each level gets a score, and only the L - 1 cuts of their order are tried:
 
 - With one response or two classes the score is the level's mean response. The best of all splits is then one of those
-  cuts (Fisher, 1958, On grouping for maximum homogeneity).
+  cuts (Fisher, 1958, On grouping for maximum homogeneity). That holds for the entropy too (Breiman, Friedman, Olshen
+  and Stone, 1984, Classification and Regression Trees).
 - With more classes no such order is known. If the search is exact and the levels are few, every split is tried, and a
   level's score is 1 or 0 according to its side in the best.
 - Otherwise the score is the first principal component of the levels' class proportions (Coppersmith, Hong and Hosking,
@@ -20,8 +21,9 @@ from islay.jit.linking import inline_helper
 from islay.jit.pointers import Pointer, ptr_add
 from islay.jit.simd import add_pair
 from islay.trees.core.gain_loops import gain_numerator, is_better_gain, rank_scores
+from islay.trees.growing.entropy_loops import entropy_numerator
 from islay.trees.growing.search_loops import fill_histogram, sum_over_classes
-from islay.trees.growing.workspace import GrowerWorkspace, NodeColumn, NodeRows
+from islay.trees.growing.workspace import GrowerWorkspace, NodeColumn, NodeRows, SplitRules
 
 _MAX_ENUMERATED_LEVELS = 12
 # The steps of the power method. A forest's many trees make up for a rough order in each.
@@ -32,7 +34,7 @@ _MIN_SQUARED_NORM = 1e-300  # avoids 0 / 0 when all levels have the same class p
 
 @inline_helper
 def order_levels(
-    workspace: GrowerWorkspace, node: NodeRows, coded: NodeColumn, min_leaf_weight: float, is_exact: bool
+    workspace: GrowerWorkspace, node: NodeRows, coded: NodeColumn, rules: SplitRules, is_exact: bool
 ) -> NodeColumn:
     """Return the factor with a filled histogram, whose buckets are its levels in the order of their scores.
 
@@ -56,7 +58,7 @@ def order_levels(
             workspace.level_scores[n_present] = mean_response
             n_present += weight > 0
     if node.class_stride and is_exact and n_present <= _MAX_ENUMERATED_LEVELS:
-        _score_by_best_subset(workspace, node, n_present, min_leaf_weight)
+        _score_by_best_subset(workspace, node, n_present, rules)
     elif node.class_stride:
         _score_by_principal_component(workspace, node, n_present, select(is_exact, _N_STEPS_EXACT, _N_STEPS_FOREST))
     ranks = workspace.indices
@@ -80,13 +82,13 @@ def _class_weights_of(workspace: GrowerWorkspace, node: NodeRows, level: int) ->
 
 
 @inline_helper
-def _score_by_best_subset(workspace: GrowerWorkspace, node: NodeRows, n_present: int, min_leaf_weight: float) -> None:
+def _score_by_best_subset(workspace: GrowerWorkspace, node: NodeRows, n_present: int, rules: SplitRules) -> None:
     """Try every subset of the levels, and give the score 1 to those in the best and 0 to the others.
 
     The subsets are visited in Gray code order, so each differs from the last by one level, and the left side's sums
     need only one update. The last level always stays out, since a subset and its complement are the same split.
     """
-    left_sums = workspace.class_sums
+    left_sums, min_leaf_weight = workspace.class_sums, rules.min_leaf_weight
     for label in range(node.class_stride):
         left_sums[label] = 0.0
     left_weight = 0.0
@@ -102,6 +104,10 @@ def _score_by_best_subset(workspace: GrowerWorkspace, node: NodeRows, n_present:
         for label in range(node.class_stride):
             left_sums[label] += sign * class_weights[label]
             numerator += gain_numerator(node.weight, workspace.class_totals[label], left_weight, left_sums[label])
+        if rules.uses_entropy:
+            numerator = entropy_numerator(
+                node.weight, workspace.class_totals, left_weight, left_sums, node.class_stride
+            )
         right_weight = node.weight - left_weight
         gain = numerator / (left_weight * right_weight)
         if left_weight >= min_leaf_weight and right_weight >= min_leaf_weight and is_better_gain(gain, best_gain):

@@ -123,7 +123,8 @@ def _grow(
             write_leaf(target, leaf_value)
             continue
         # With two classes the gain is that of one indicator, and the Gini index counts both.
-        batch.impurity_decrease[column] += gain / node.weight * (2 if rules.n_classes and not node.class_stride else 1)
+        counts_twice = rules.n_classes > 0 and not node.class_stride and not rules.uses_entropy
+        batch.impurity_decrease[column] += gain / node.weight * (2 if counts_twice else 1)
 
         # Partitioning gathers the rows' bins, which serve as the codes unless the search kept fresh ones.
         bins = workspace.codes

@@ -43,7 +43,8 @@ class TreeGrower:
     """Grows any number of trees on one table, each under its own row weights. Several threads may use it at once.
 
     `y` holds the responses, or the indices of `n_classes` classes. A forest gives `max_features`, the number of columns
-    to draw at each split. With None, every threshold of every column is tried, as a single tree requires.
+    to draw at each split. With None, every threshold of every column is tried, as a single tree requires. With
+    `uses_entropy`, the impurity of classes is their entropy and not the Gini index.
     """
 
     binned: BinnedColumns
@@ -52,12 +53,21 @@ class TreeGrower:
     n_classes: int
     limits: TreeSizeLimits
     max_features: int | None
+    uses_entropy: bool
     _idle_workspaces: list[GrowerWorkspace] = field(default_factory=list)
 
     @classmethod
-    def of(cls, sample: TrainingSample, limits: TreeSizeLimits, job: Job, max_features: int | None = None) -> Self:
+    def of(
+        cls,
+        sample: TrainingSample,
+        limits: TreeSizeLimits,
+        job: Job,
+        max_features: int | None = None,
+        uses_entropy: bool = False,
+    ) -> Self:
         binned = bin_columns(sample.X, sample.n_levels, job)
-        return cls(binned, sparse_bins_by_column(binned, job), sample.y, sample.n_classes, limits, max_features)
+        sparse_bins = sparse_bins_by_column(binned, job)
+        return cls(binned, sparse_bins, sample.y, sample.n_classes, limits, max_features, uses_entropy)
 
     def grow(self, weights: np.ndarray, seeds: np.ndarray, job: Job) -> tuple[Trees, np.ndarray]:
         """Grow a tree for each seed and each row of `weights`, which has the shape (n_trees, n_samples).
@@ -110,6 +120,7 @@ class TreeGrower:
             min_leaf_weight=min_leaf_weight,
             max_depth=self.limits.max_depth or _UNLIMITED_DEPTH,
             is_exact=self.max_features is None,
+            uses_entropy=self.uses_entropy,
         )
 
 

@@ -18,6 +18,7 @@ from islay.jit.linking import inline_helper
 from islay.jit.pointers import Pointer, UIntBuffer, ptr_add
 from islay.jit.simd import f64x4, load, store, sum_of_lanes
 from islay.trees.core.gain_loops import gain_numerator
+from islay.trees.growing.entropy_loops import entropy_numerator
 from islay.trees.growing.row_loops import add_classes_by_bin, add_classes_by_code, add_pairs_by_bin, add_pairs_by_code
 from islay.trees.growing.workspace import GrowerWorkspace, NodeColumn, NodeRows
 
@@ -109,7 +110,9 @@ def fill_histogram(
 
 
 @inline_helper
-def list_splits(workspace: GrowerWorkspace, node: NodeRows, coded: NodeColumn, column_tag: int, n_splits: int) -> int:
+def list_splits(
+    workspace: GrowerWorkspace, node: NodeRows, coded: NodeColumn, column_tag: int, n_splits: int, uses_entropy: bool
+) -> int:
     """Append the column's candidates to the `n_splits` in the workspace, and return the new number.
 
     A candidate is its left weight, its left sum, and a tag: `column_tag` plus the last code that goes left. With three
@@ -151,6 +154,10 @@ def list_splits(workspace: GrowerWorkspace, node: NodeRows, coded: NodeColumn, c
                 bucket_weight = sum_over_classes(ptr_add(histogram, bucket * stride), stride)
                 left_weight += bucket_weight
                 left_sum = _move_bucket_left(workspace, node, ptr_add(histogram, bucket * stride), left_weight)
+                if uses_entropy:
+                    left_sum = entropy_numerator(
+                        node.weight, workspace.class_totals, left_weight, workspace.class_sums, stride
+                    )
                 workspace.left_weights[n_splits], workspace.left_sums[n_splits] = left_weight, left_sum
                 workspace.split_tags[n_splits] = first_tag + ((window_start + bucket) << shift)
                 n_splits += bucket_weight > 0

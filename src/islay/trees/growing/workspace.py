@@ -39,6 +39,7 @@ class SplitRules(NamedTuple):
     min_leaf_weight: float
     max_depth: int
     is_exact: bool  # whether the columns are tried in order and at every threshold, as in a single tree
+    uses_entropy: bool  # whether classes are split by their entropy, and not by the Gini index
 
 
 class BinMatrix(NamedTuple):
