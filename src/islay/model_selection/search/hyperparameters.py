@@ -49,6 +49,7 @@ HYPERPARAMETERS = {
     "max_samples": _CAPACITY,
     "n_estimators": _CAPACITY.within(1, 2500),
     "n_iter_no_change": _CAPACITY,
+    "n_leaves": _CAPACITY,
     "subsample": _CAPACITY,
     "validation_fraction": _PENALTY,
 }
