@@ -261,3 +261,14 @@ def test_windows_does_not_expand_a_formula_or_a_pattern(run, mixed, monkeypatch)
     result = run("fit data*.csv z~a*b -m linear")
     assert "Read 240 rows" in result.err
     assert "a:b" in result.out
+
+
+def test_a_tree_is_pruned_to_a_size_and_one_tree_of_a_forest_is_drawn(run):
+    run("fit example:iris 'species ~ .' --model tree --set n_leaves=3 criterion=entropy -o tree.islay")
+    assert islay.load("tree.islay").n_leaves_ == 3
+    run("fit example:iris 'species ~ .' --model bagging --set n_estimators=4 -o bagging.islay")
+    run("plot bagging.islay --tree 3 -o tree.png")
+    assert Path("tree.png").read_bytes().startswith(b"\x89PNG")
+    assert "from 0 to 3" in run("plot bagging.islay --tree 4 -o no.png", status=2).err
+    assert "random forest" in run("plot tree.islay --tree 0 -o no.png", status=2).err
+    assert "no DATA" in run("plot bagging.islay example:iris --tree 0 -o no.png", status=2).err

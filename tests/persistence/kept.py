@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import islay
+from islay.trees.forest.members import ForestTrees
 
 KEPT = Path(__file__).parents[1] / "models"
 METHODS_OF_ROWS = ["predict_interval", "predict_terms", "discriminant_scores", "transform", "kneighbors", "apply"]
@@ -41,6 +42,8 @@ def results(model, X):
 
 
 def _as_json(value):
+    if isinstance(value, ForestTrees):
+        value = [tree.nodes_ for tree in value[:2]]
     if isinstance(value, pd.Series):
         value = value.to_frame("value")
     if isinstance(value, pd.DataFrame):

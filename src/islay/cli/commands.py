@@ -164,6 +164,7 @@ def plot(
     axes: AxisNames = None,
     residuals: Annotated[bool, Option("--residuals", help="Draw DATA's residuals; for a GAM, partial ones.")] = False,
     scale: Annotated[str | None, Option(metavar="link|response", help="The scale of a GAM's terms.")] = None,
+    tree: Annotated[int | None, Option(metavar="NUMBER", help="Draw this tree of a forest, counting from 0.")] = None,
     reading: ReadingArguments,
 ) -> None:
     """Draw a saved model, with a table's rows if one is given."""
@@ -174,6 +175,11 @@ def plot(
     writing.check_outputs([model, *([data] if data else [])], figure=output)
     fitted = FittedModel.load(model)
     estimator = fitted.estimator
+    if tree is not None:
+        if data or axes or residuals or scale:
+            raise OptionError("--tree draws the tree alone, so it takes no DATA, --axis, --residuals or --scale.")
+        writing.write(output, writing.render(fitted.tree(tree).plot(), output), "figure")
+        return
     weights = fitted.weight_column if residuals and isinstance(estimator, HasDiagnostics) else None
     rows = read_observed(fitted.design, data, reading, [weights] if weights else []) if data else ()
     if residuals and not (rows and isinstance(estimator, HasTerms | HasDiagnostics)):

@@ -3,6 +3,7 @@
 This is the only module of the command line that reads an estimator's private members or asks which methods it has.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -17,6 +18,7 @@ from islay.data.columns import Columns
 from islay.data.table import InputTable
 from islay.design.design import Design
 from islay.design.response import Classes
+from islay.errors import OptionError
 from islay.reporting import summary
 
 
@@ -41,6 +43,14 @@ class HasDiagnostics(Protocol):
     """Linear and logistic models, which have residual plots."""
 
     def plot_diagnostics(self, X: Any, y: Any = None) -> Any: ...
+
+
+@runtime_checkable
+class HasTrees(Protocol):
+    """Bagging and random forests, whose trees can be drawn one by one."""
+
+    @property
+    def estimators_(self) -> Sequence[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,15 @@ class FittedModel:
         assert isinstance(self.estimator, Classifier)
         default = self.estimator._fitted.options["positive"]
         return require_positive(self.estimator._classes, default if positive is None else positive)
+
+    def tree(self, index: int) -> Any:
+        """Return the tree of a forest that --tree names."""
+        if not isinstance(self.estimator, HasTrees):
+            raise OptionError(f"--tree is for bagging or a random forest, and this is a {self.name}.")
+        trees = self.estimator.estimators_
+        if not 0 <= index < len(trees):
+            raise OptionError(f"--tree must be from 0 to {len(trees) - 1:,}, not {index}.")
+        return trees[index]
 
     def probabilities(self, table: InputTable | pd.DataFrame) -> np.ndarray:
         return self.estimator.predict_proba(table)

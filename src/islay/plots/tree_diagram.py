@@ -1,7 +1,10 @@
 """A tree, drawn from its root on the left, so that every condition and leaf has a line of its own."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from islay.plots import canvas
@@ -12,6 +15,7 @@ _LINE_HEIGHT = 0.42
 _CHARACTER_WIDTH = 0.072
 
 _MAX_CONDITION_LENGTH = 44
+_GREY = "#888888"
 
 
 def draw_diagram(picture: TreeDiagram) -> Figure:
@@ -27,7 +31,7 @@ def draw_diagram(picture: TreeDiagram) -> Figure:
     axes.set_title(canvas.shorten(picture.title, 70), loc="left")
     for index, (node, colour) in enumerate(zip(nodes, _colours(picture), strict=True)):
         start, fork = (x[parents[index]], y[parents[index]]) if index else (0, y[0])
-        axes.plot([start, start, x[index]], [fork, y[index], y[index]], color="#888888", linewidth=1)
+        axes.plot([start, start, x[index]], [fork, y[index], y[index]], color=_GREY, linewidth=1)
         axes.text(start + 0.07, y[index] - 0.03, conditions[index], fontsize=8.5, va="bottom", color=canvas.INK)
         if not node.is_open:
             box = {"boxstyle": "round", "facecolor": (*colour[:3], 0.35), "edgecolor": colour, "linewidth": 1}
@@ -58,7 +62,15 @@ def _lay_out(picture: TreeDiagram, lengths: list[float]) -> tuple[list[int], np.
 
 def _colours(picture: TreeDiagram) -> np.ndarray:
     shades = np.array([node.shade for node in picture.branches])
-    if picture.display_order is not None:
-        return canvas.palette(len(picture.display_order))[np.argsort(picture.display_order)][shades.astype(int)]
+    is_known = ~np.isnan(shades)
+    colours = np.tile(to_rgb(_GREY), (len(shades), 1))
+    if is_known.any():
+        colours[is_known] = _shade_colours(shades[is_known], picture.display_order)[:, :3]
+    return colours
+
+
+def _shade_colours(shades: np.ndarray, display_order: Sequence[int] | None) -> np.ndarray:
+    if display_order is not None:
+        return canvas.palette(len(display_order))[np.argsort(display_order)][shades.astype(int)]
     shades = shades / (np.abs(shades).max() or 1)
     return colormaps["viridis"]((shades - shades.min()) / (np.ptp(shades) or 1))

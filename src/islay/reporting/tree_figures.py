@@ -15,7 +15,7 @@ class DiagramNode:
     depth: int
     condition: str
     label: str
-    shade: float  # what sets its colour: its mean response, or the index of its class
+    shade: float  # what sets its colour: its mean response, or the index of its class, or NaN if that is not known
     is_open: bool  # whether its children are drawn
     is_cut_short: bool  # whether the tree has children for it, drawn or not
 

@@ -66,6 +66,18 @@ def test_each_size_gives_the_smallest_subtree_that_is_large_enough(classes):
     assert whole.n_leaves is None
 
 
+def test_the_subtrees_are_those_of_rs_prune_tree():
+    # tree 1.0-45: prune.tree(tree(High ~ . - Sales, Carseats, mindev = 0), best = k) for k in 4:10
+    carseats = r_table("ISLR", "Carseats")
+    tree = islay.TreeClassifier(
+        "I(Sales > 8) ~ .", criterion="entropy", prune_by="entropy", min_samples_split=10, min_samples_leaf=5
+    ).fit(carseats)
+    leaves = [tree.prune(n_leaves=size).nodes_.query("predictor.isna()") for size in range(4, 11)]
+    assert list(map(len, leaves)) == [4, 6, 6, 7, 8, 9, 11]
+    deviances = [421.9210, 379.8008, 379.8008, 360.8083, 346.4953, 333.3599, 309.4631]
+    assert [round(each.deviance.sum(), 4) for each in leaves] == deviances
+
+
 def test_the_books_tree_of_three_leaves_saves_and_draws(tmp_path):
     hitters = r_table("ISLR", "Hitters")
     tree = islay.TreeRegressor("log(Salary) ~ Years + Hits", ccp_alpha="cv", missing="drop").fit(hitters)

@@ -55,9 +55,12 @@ class TreeDisplay(ABC):
     def n_leaves(self) -> int:
         return (len(self.trees.nodes) + 1) // 2
 
+    def _writer(self, is_brief: bool) -> RuleWriter:
+        return RuleWriter(self.trees, self.design, self.half_ranges, self.has_missing, is_brief)
+
     def lines(self, max_leaves: int | None, is_brief: bool) -> Iterator[RuleLine]:
         """Yield the nodes depth first, as far as `max_leaves` allows."""
-        writer = RuleWriter(self.trees, self.design, self.half_ranges, self.has_missing, is_brief)
+        writer = self._writer(is_brief)
         if max_leaves is None:
             return writer.lines()
         return writer.lines(best_first_splits(self.trees.left_children, self._priorities(), max_leaves))

@@ -74,6 +74,10 @@ class RuleWriter:
                 for side in (_RIGHT, _LEFT):
                     stack.append((left + side, depth + 1, *self._condition(node, side, reachable)))
 
+    def missing_sides(self, splits: np.ndarray) -> np.ndarray:
+        """Return the side to which each of those splits sends a missing value."""
+        return np.array([self._sides(node, np.zeros(1, np.int64))[0] for node in splits], np.intp)
+
     def _condition(self, node: int, side: int, reachable: _KeysByColumn) -> tuple[str, _KeysByColumn]:
         """Return the condition for one side of a split, and the keys that can reach that child."""
         column = int(self._columns[node])

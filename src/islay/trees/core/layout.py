@@ -10,14 +10,17 @@ Compiled code follows these offsets without checking them, so `Trees.check` must
 of bounds or round a cycle.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from islay.design.design import Design
+from islay.design.terms.variables import Variable
 from islay.records import Floats, Integers, Packable, are_indices, require, stored
+from islay.runtime.job import slices
 from islay.trees.core.appending import AppendableArray
 from islay.trees.core.node_loops import ANY_SET, BIT_SET, LISTED_SET, MIN_LISTED_LEVELS, SIGN_BIT
 from islay.trees.predict.level_wise import MAX_MEAN_NODES, LevelWiseTrees
@@ -25,6 +28,7 @@ from islay.trees.predict.row_wise_loops import MAX_UNCHECKED_DEPTH
 
 _INT32_LIMIT = 1 << 31
 _MAX_PROPORTION = 1.001  # allows for rounding
+_NODES_PER_BLOCK = 1_000_000
 
 
 def level_counts(design: Design) -> np.ndarray:
@@ -40,9 +44,14 @@ def level_counts(design: Design) -> np.ndarray:
 
 def ordered_columns(design: Design) -> np.ndarray:
     """Return whether each column holds the codes of an ordered factor."""
+    return columns_where(design, lambda variable: variable.is_ordered)
+
+
+def columns_where(design: Design, holds: Callable[[Variable], bool]) -> np.ndarray:
+    """Return whether each column is made from a variable of which something holds."""
     if (encoding := design.encoding) is None:
         return np.zeros(design.width, bool)
-    by_term = [encoding.variables[term.variables[0]].is_ordered for term in encoding.terms]
+    by_term = [any(holds(encoding.variables[index]) for index in term.variables) for term in encoding.terms]
     return np.repeat(by_term, encoding.term_widths)
 
 
@@ -187,9 +196,32 @@ class Trees(Packable):
         trees.tests[:] = 8 * (np.cumsum(is_tested) - 1)[self.tests >> 3] + (self.tests & 7)
         return trees, columns
 
+    @cached_property
+    def sets_missing_apart(self) -> np.ndarray:
+        """For each column, whether some split shows that the training rows had missing values in it.
+
+        Such a split has an infinite threshold, which parts them from all numbers, or has their key in its set.
+        """
+        found = np.zeros(len(self.n_levels), bool)
+        for block in slices(len(self.nodes), _NODES_PER_BLOCK):
+            part = replace(self, nodes=self.nodes[block])
+            kinds, starts = part.tests & ANY_SET, part.nodes[:, 0]
+            is_apart = (part.tests > 0) & (kinds == 0) & np.isinf(part.thresholds)
+            is_apart[kinds == BIT_SET] = self.sets[starts[kinds == BIT_SET]] & 1
+            listed = np.flatnonzero(kinds == LISTED_SET)
+            listed = listed[self.sets[starts[listed]] > 0]
+            is_apart[listed] = self.sets[starts[listed] + 1] == 0  # the keys ascend, so 0 would come first
+            found[part.split_columns[is_apart]] = True
+        return found
+
     def first(self, n_trees: int) -> "Trees":
         nodes = self.nodes[: self.roots[n_trees]] if n_trees < len(self) else self.nodes
         return Trees(nodes, self.roots[:n_trees], self.sets, self.leaf_proportions, self.n_levels)
+
+    def single(self, index: int) -> "Trees":
+        """Return one tree, without a copy of its nodes."""
+        stop = self.roots[index + 1] if index + 1 < len(self) else len(self.nodes)
+        return replace(self, nodes=self.nodes[self.roots[index] : stop], roots=np.zeros(1, np.int64))
 
     def packed(self) -> PackedTrees:
         is_split = self.child_offsets > 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -35,6 +36,7 @@ from islay.trees.base import (
 from islay.trees.core.sample import TrainingSample, in_squared_units
 from islay.trees.core.votes import class_probabilities
 from islay.trees.forest.forest import Forest, ForestSettings, fit_forest
+from islay.trees.forest.members import ForestTrees
 from islay.trees.forest.resampling import forest_weights
 
 _MAX_FEATURES_RULES: dict[str, Callable[[int], float]] = {
@@ -198,6 +200,20 @@ class ForestModel(TreeModel[Forest]):
         skipped = self._solution.skipped_rows
         values[self._solution.out_of_bag.n_trees == 0] = np.nan
         return np.insert(values, skipped - np.arange(len(skipped)), np.nan, axis=0)
+
+    @property
+    def estimators_(self) -> ForestTrees:
+        """The single trees, to read, draw or predict with."""
+        return ForestTrees(self)
+
+    @property
+    def top_splits_(self) -> pd.DataFrame:
+        """How many of the trees, and what fraction of them, split their root on each predictor."""
+        trees, design = self._solution.trees, self._fitted.design
+        columns = replace(trees, nodes=trees.nodes[trees.roots]).split_columns
+        counts = np.bincount(columns[columns >= 0], minlength=design.width)
+        table = pd.DataFrame({"trees": counts, "fraction": counts / len(trees)}, list(design.column_names()))
+        return table.sort_values("trees", ascending=False, kind="stable")
 
     @property
     def max_features_(self) -> int:

@@ -35,6 +35,12 @@ _DESCRIPTIONS = TREE_DESCRIPTIONS | {
             Shrinks the probabilities towards the classes' overall proportions, as this many more trees would. No
             predicted class changes.""",
     "forest_attributes": """
+        estimators_ : sequence
+            The single trees. Each has ``rules()``, ``plot()``, ``nodes_``, ``n_leaves_`` and ``predict``, and with
+            classes ``predict_proba``. A forest keeps no sizes of nodes, and predictions only for the leaves.
+        top_splits_ : DataFrame
+            For each predictor, the number of ``trees`` that split their root on it, and their ``fraction`` of all the
+            trees. The commonest comes first.
         max_features_ : int
             The number of predictors tried at each split.
         oob_error_ : float
