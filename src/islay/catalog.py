@@ -33,9 +33,10 @@ class ModelKind:
     is_tuned: bool = True
     is_optional: bool = False  # it runs after the others, and may be dropped early if it is far behind
     max_dummies: int = 100  # about how many levels its large factors keep in total
-    takes_any_levels: bool = False  # it is as fast with every level, so pooling levels is only an option to tune
+    takes_any_levels: bool = False  # it pools or encodes rare levels itself
     fits_smooths: bool = False  # its formula gets a smooth for each numeric column
     averages_trees: bool = False  # more trees never overfit, so it gets as many as the table's length allows
+    holds_out_rows: bool = False  # its `fit` takes `groups` and a validation table
     options: dict[str, Any] = field(default_factory=dict)  # where `compare` departs from the estimator's defaults
 
     @property
@@ -89,6 +90,7 @@ MODELS = {
     "boosting": ModelKind(
         "islay.trees.boosting.estimators", "BoostingClassifier", "BoostingRegressor", COMPLICATED,
         complexity_rank=13, run_order=7, relative_cost=25, min_cells_for_threads=2000, takes_any_levels=True,
+        holds_out_rows=True, is_tuned=False,  # it chooses its own rounds and depth
     ),
     # A hard margin is svc with an infinite cost, so it adds nothing to a comparison.
     "margin": ModelKind(

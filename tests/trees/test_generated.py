@@ -29,6 +29,11 @@ def reloaded(model, tmp_path):
     return islay.load(tmp_path / "m")
 
 
+def is_cross_fitted(model):
+    """The training rows of such a model reached other leaves during the fit than they do as new rows."""
+    return any("cross-fitted" in note for note in model.summary().notes)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_any_table(seed, tmp_path):
     rng = np.random.default_rng(seed)
@@ -45,6 +50,9 @@ def test_any_table(seed, tmp_path):
     whole = {"n_estimators": 1, "replace": False, "max_samples": 1.0, "max_features": 0.5, "min_samples_leaf": min_leaf}
     forest = getattr(islay, "RandomForest" + task)(**whole).fit(X, y, weights.round())
     for model, row_weights in ((tree, weights), (forest, weights.round())):
+        if is_cross_fitted(model):
+            assert np.isfinite(outputs(model)).all()
+            continue
         # The rows that share a prediction have it as their mean.
         found = outputs(model)
         groups = np.unique(found, axis=0, return_inverse=True)[1]
@@ -55,4 +63,4 @@ def test_any_table(seed, tmp_path):
     boosted = getattr(islay, "Boosting" + task)(n_estimators=3, min_samples_leaf=min_leaf, **options)
     found = outputs(boosted.set_params(subsample=rng.choice([0.2, 1])).fit(X, y, weights))
     losses = -np.log(found[np.arange(len(y)), y]) if classes else (found[:, 0] - y) ** 2
-    assert boosted.training_loss_ == pytest.approx(np.average(losses, weights=weights))
+    assert is_cross_fitted(boosted) or boosted.training_loss_ == pytest.approx(np.average(losses, weights=weights))

@@ -26,10 +26,12 @@ from islay.base.options import Rule
 from islay.base.view import View
 from islay.data.columns import Columns, Matrix, Values
 from islay.data.partitions import is_partitioned
+from islay.data.subsets import TableSubset
 from islay.data.table import InputTable, as_table
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.dask.preparing import prepare_partitions
 from islay.design.design import Design
+from islay.design.groups import group_codes, hidden_columns
 from islay.design.handling import Handling
 from islay.design.preparing import prepare
 from islay.design.training import RowCounts, Training
@@ -156,14 +158,26 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         self
             The fitted estimator.
         """
+        return self._fit_with_groups(X, y, sample_weight, None)
+
+    def _fit_with_groups(self, X: Any, y: Any, sample_weight: Any, groups: Any, **solver_arguments: Any) -> Self:
+        """Fit the model, and keep each group's rows together in any folds that the fit makes for itself."""
         chosen = self._checked_options()
         with start_job("Fitting", self.n_jobs) as job:
-            if self._streams or not is_partitioned(X):
+            if self._streams and is_partitioned(X):
                 return self._fit_to(self._prepare(X, y, sample_weight, job), chosen, job)
-            with gathered(type(self).__name__, (X, y, sample_weight), [self.formula], job) as data:
-                return self._fit_to(self._prepare(data[0], data[1], data[2], job), chosen, job)
+            with gathered(type(self).__name__, (X, y, sample_weight), [self.formula], job, [groups]) as data:
+                X, y, sample_weight, groups = data
+                if groups is None:
+                    return self._fit_to(self._prepare(X, y, sample_weight, job), chosen, job, **solver_arguments)
+                table = as_table(X)
+                if isinstance(groups, str):
+                    X = TableSubset(table, hidden_columns(table, [self.formula], [groups], None), is_checked=False)
+                training = self._prepare(X, y, sample_weight, job)
+                training = replace(training, groups=group_codes(groups, table, training.positions))
+                return self._fit_to(training, chosen, job, **solver_arguments)
 
-    def _fit_to(self, training: Training, chosen: dict[str, Any], job: Job) -> Self:
+    def _fit_to(self, training: Training, chosen: dict[str, Any], job: Job, **solver_arguments: Any) -> Self:
         """Fit to rows that are already prepared. `chosen` are the checked options."""
         if self._classifies:
             training.classes.positive_index(chosen["positive"])  # refuses a class that is not there
@@ -171,13 +185,18 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         if self._streams and encoding is not None:
             encoding.require_memory(training.counts.used, _N_SQUARE_MATRICES * encoding.width**2)
         try:
-            solution = self._solve(training, job)
+            solution = self._solve(training, job, **solver_arguments)
         except MemoryError:  # the checks beforehand know only the least that a fit needs
             if encoding is None:
                 raise
             raise DataError(f"There is not enough memory for this fit. {encoding.widest_term_advice()}") from None
-        self._fit_ = Fitted(chosen, training.design, training.counts, solution, training.notes)
+        design = self._design_for(training.design, solution)
+        self._fit_ = Fitted(chosen, design, training.counts, solution, training.notes)
         return self
+
+    def _design_for(self, design: Design, solution: SolutionT) -> Design:
+        """Return the design by which new rows are read, which is that of the training rows unless a family says."""
+        return design
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> Training:
         """Learn the design, and check that it has a number of columns that the model can take."""

@@ -68,6 +68,9 @@ class NativeEstimator(SupervisedEstimator, Protocol):
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job, /) -> Training:
         """Check the arguments of `fit`, and learn how to encode them."""
 
+    def _fit_with_groups(self, X: Any, y: Any, sample_weight: Any, groups: Any, /) -> Self:
+        """Do as `fit`, and keep each group's rows together in any folds that the fit makes for itself."""
+
     def _fit_to(self, training: Training, options: dict[str, Any], job: Job, /) -> Self:
         """Fit to rows that `_prepare` returned."""
 
@@ -132,6 +135,13 @@ class HasFamily(Protocol):
     """A regression whose `family` names the distribution of the response, and so the deviance that measures it."""
 
     family: str
+
+
+@runtime_checkable
+class HasLoss(Protocol):
+    """A regression whose `loss` may be the deviance of a family, and then has its name."""
+
+    loss: str
 
 
 @runtime_checkable
@@ -207,7 +217,7 @@ class PrunedFit(HasPruningPath, Protocol):
 
 @runtime_checkable
 class HasStages(Protocol):
-    early_stopping: bool
+    early_stopping: bool | str
 
     def staged_predict(self, X: InputTable, stages: Sequence[int], /) -> Iterable[np.ndarray]: ...
 

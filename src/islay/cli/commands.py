@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 from typer import Argument, Context, Exit, Option, Typer
 
 import islay
-from islay.catalog import load
+from islay.catalog import load, model_named
 from islay.cli import selection_commands
 from islay.cli.arguments import (
     AxisNames,
@@ -76,6 +76,10 @@ def fit(
     output: ModelOutput = None,
     plot: FigureOutput = None,
     axes: AxisNames = None,
+    groups: Annotated[
+        str | None, Option(metavar="NAME", help="Boosting holds out rows by the groups of this column.")
+    ] = None,
+    validation: Annotated[str | None, Option(metavar="FILE", help="Boosting chooses its rounds on this table.")] = None,
     out_of_core: OutOfCore = False,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -88,11 +92,14 @@ def fit(
     options = parse_set_options([*(settings or []), *context.args]) | given(
         missing=missing, unseen=unseen, weight_type=weight_type, positive=positive
     )
-    writing.check_outputs([data], model=output, figure=plot)
-    request = fitting.FitRequest(data, formula, task, weights, reading, out_of_core or bool(scheduler))
+    writing.check_outputs([data, *filter(None, [validation])], model=output, figure=plot)
+    if (groups or validation) and not model_named(model).holds_out_rows:
+        raise OptionError(f"--groups and --validation are for boosting, and the model {model!r} takes neither.")
+    request = fitting.FitRequest(data, formula, task, weights, reading, out_of_core or bool(scheduler), (groups,))
     with connected(scheduler):
         estimator, training = fitting.prepare_model(request, model, options)
-        summary = fitting.fit_summary(estimator.fit(training.table, sample_weight=weights), training)
+        held_out = given(groups=groups, X_val=validation and fitting.read_validation(validation, training, reading))
+        summary = fitting.fit_summary(estimator.fit(training.table, sample_weight=weights, **held_out), training)
     writing.write_results(estimator, output, lambda: estimator.plot(training.in_memory, axes=axes), plot)
     print_summary(summary, as_json)
 

@@ -85,6 +85,14 @@ def load_table(request: FitRequest) -> TrainingTable:
     return TrainingTable(table, formula.response, first)
 
 
+def read_validation(data: str, training: TrainingTable, reading: ReadingArguments) -> pd.DataFrame:
+    """Read a validation table. A column that is text in the training table stays text, whatever it holds here."""
+    text = [name for name, column in training.first.items() if column.dtype.kind not in _TYPE_NAMES]
+    table = read_columns(data, training.response.names(), True, reading | {"text": [*reading.get("text", ()), *text]})
+    say(f"Read {counted(len(table), 'row')} for validation.")
+    return table
+
+
 def _names_read(response: Node, right_sides: list[Node]) -> list[str]:
     """Return the columns that formulas name and use, which leaves out one that is only named to be removed."""
     terms = (term for side in right_sides for term in expand(side, side.names()).terms)

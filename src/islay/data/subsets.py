@@ -21,10 +21,12 @@ Result = TypeVar("Result")
 class TableSubset(InputTable):
     """Some rows of a `whole` table: all of them at first, and fewer after `of`.
 
-    Columns that are `hidden` are left out of `names`, so a formula's `.` does not stand for them.
+    Columns that are `hidden` are left out of `names`, so a formula's `.` does not stand for them. With `is_checked`,
+    the whole table's faults have been warned about, so a fit to a subset does not warn again.
     """
 
-    def __init__(self, whole: InputTable, hidden: Collection[str] = ()) -> None:
+    def __init__(self, whole: InputTable, hidden: Collection[str] = (), is_checked: bool = True) -> None:
+        self.is_checked = is_checked
         self.whole = whole
         self._cache: dict[Hashable, Any] = {}
         self.names = without(whole.names, list(hidden)) if hidden else whole.names

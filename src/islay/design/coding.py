@@ -15,6 +15,8 @@ class Coding:
     takes_sparse: bool = False
     # The model builds s(), te() and offset() itself. Their covariates are the last columns, as they are.
     takes_smooths: bool = False
+    # The model takes offset() in that way, but no smooths.
+    takes_offsets: bool = False
     # Sampling weights are scaled to add up to Kish's effective sample size. A penalty that is chosen by likelihood
     # would otherwise take the extra noise of unequal weights for signal.
     uses_effective_size: bool = False

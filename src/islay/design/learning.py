@@ -107,6 +107,8 @@ def learn_design(
     specials: tuple[Node, ...] = ()
     if terms is not None and coding.takes_smooths:
         terms, specials = smooth_terms.split_specials(terms, summary.has_many_values, predictors.named)
+    elif terms is not None and coding.takes_offsets:
+        terms, specials = smooth_terms.split_specials(terms, lambda _: False, (), smooth_terms.is_offset)
 
     response, target = _learn_response(summary.response, handling, coding)
     # Numeric columns that are used as they are need no encoding, and are never copied.

@@ -51,7 +51,7 @@ def prepare(
     """Check the arguments of `fit`, learn a design from them, and return it with the rows that the fit uses."""
     formula = None if formula_text is None else parse_formula(formula_text)
     table = as_table(X)
-    is_subset = isinstance(table, TableSubset)  # such as a fold, whose whole table has been checked and warned about
+    is_subset = isinstance(table, TableSubset) and table.is_checked
     if formula is not None and formula.predictors.kind != "literal" and not is_subset and _is_sparse(table):
         raise FormulaError("A formula would make sparse input dense. Pass the matrix and y without a formula.")
     left_side = formula.response if formula else None
@@ -188,7 +188,7 @@ def choose_predictors(
 
     require_columns(formula.predictors.names(), table, FormulaError, "The formula uses")
     outside_dot = formula.response.names() if formula.response else []
-    if coding.takes_smooths:
+    if coding.takes_smooths or coding.takes_offsets:
         outside_dot += smooth_terms.covariate_names(formula.predictors)
     terms = expand(formula.predictors, without(available, outside_dot))
     variables = terms.variables

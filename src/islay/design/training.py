@@ -12,6 +12,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from islay.data.columns import Columns, Matrix, rows_text
+from islay.data.duplicates import duplicate_groups
 from islay.design.design import Design
 from islay.design.response import Classes
 from islay.design.rows import Block, Rows, RowsInMemory
@@ -129,6 +130,7 @@ class Training(StreamingTraining):
     counts: RowCounts
     specials: tuple[Node, ...] = ()
     notes: tuple[str, ...] = ()
+    groups: np.ndarray | None = None  # a number for each row, shared by those that any inner folds must keep together
 
     @cached_property
     def X(self) -> Matrix:
@@ -139,6 +141,15 @@ class Training(StreamingTraining):
     def positions(self) -> np.ndarray:
         """Each row's position in the table that was given."""
         return self.columns.positions
+
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """A number for each row, shared by its exact copies, or None if the table shows no sign of such copies."""
+        return duplicate_groups(self.columns, self.y)
+
+    @property
+    def fold_groups(self) -> np.ndarray | None:
+        return self.copies if self.groups is None else self.groups
 
     @property
     def repeats(self) -> np.ndarray:

@@ -15,8 +15,8 @@ from islay.data.columns import Factor
 from islay.data.subsets import TableSubset
 from islay.data.table import InputTable, as_table, dicts_to_frame
 from islay.design.coding import Coding
+from islay.design.groups import hidden_columns
 from islay.design.handling import Handling
-from islay.design.inputs import require_columns
 from islay.design.preparing import prepare
 from islay.design.response import Classes
 from islay.design.training import Training
@@ -76,8 +76,10 @@ class Dataset:
 
     @classmethod
     def _read(cls, arguments: FitArguments, whole: InputTable, fold_keys: list[Any], job: Job) -> "Dataset":
-        table = TableSubset(whole, _hidden_columns(arguments, whole, fold_keys))
         formulas, classify = arguments.formulas, arguments.is_classification
+        if len({parse_formula(text).response for text in formulas if text is not None} - {None}) > 1:
+            raise OptionError("Models can be compared only on one response, and these formulas have several.")
+        table = TableSubset(whole, hidden_columns(whole, formulas, fold_keys, arguments.sample_weight))
         handling = Handling(arguments.missing, weight_type=arguments.weight_type, has_scale=not classify)
 
         def prepared(formula: str | None, weights: Any) -> Training:
@@ -159,16 +161,3 @@ class Dataset:
         # The levels keep a categorical's order, which decides the class whose probability is modelled.
         order = list(self.classes.display_order)
         return self.rows(indices), Factor(np.argsort(order)[self.y[indices]], self.classes.array[order]), weights
-
-
-def _hidden_columns(arguments: FitArguments, table: InputTable, fold_keys: list[Any]) -> set[str]:
-    """Return the columns of groups, times and weights, which ``.`` must leave out unless a formula names them."""
-    formulas = [parse_formula(text) for text in arguments.formulas if text is not None]
-    if len({formula.response for formula in formulas if formula.response}) > 1:
-        raise OptionError("Models can be compared only on one response, and these formulas have several.")
-    names = [key for key in fold_keys if isinstance(key, str)]
-    require_columns(names, table, OptionError, "The folds need")
-    if isinstance(arguments.sample_weight, str):
-        names.append(arguments.sample_weight)
-    sides = (side for formula in formulas for side in (formula.response, formula.predictors) if side)
-    return set(names) - {name for side in sides for name in side.names()}

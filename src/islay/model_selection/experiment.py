@@ -1,7 +1,7 @@
 """What `cross_validate`, `tune` and `compare` all start from: the dataset, its folds and the metric."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,7 +40,9 @@ class Experiment:
         dataset = Dataset.read(arguments, fold_options.keys, job)
         metrics = available_metrics(dataset.classes, positive, family, dataset.y)
         metric = metric_named(metric_name, metrics)
-        return cls(dataset, fold_options.make_folds(dataset), metrics, metric)
+        folds = fold_options.make_folds(dataset)
+        dataset = replace(dataset, training=replace(dataset.training, groups=folds.splitter.groups))
+        return cls(dataset, folds, metrics, metric)
 
     @classmethod
     def for_learner(

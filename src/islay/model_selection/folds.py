@@ -18,11 +18,11 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from islay.base import options
-from islay.data.columns import InvalidValues
 from islay.data.date_text import looks_like_date
 from islay.data.duplicates import duplicate_groups
 from islay.data.stratification import folds_in_rotation, stratified_order
 from islay.data.vectors import Vector
+from islay.design.groups import group_codes, read_fold_key
 from islay.errors import DataError, OptionError, counted
 from islay.model_selection.dataset import Dataset
 from islay.runtime.warning_capture import recorded_warnings
@@ -30,6 +30,7 @@ from islay.runtime.warning_capture import recorded_warnings
 N_INNER_FOLDS = 5
 _DEFAULT_N_FOLDS = 10
 _MAX_REPEATS = 1000
+_N_TIME_BLOCKS = 64
 # Tuning uses only as many inner folds as it needs to test this many rows, and this many outside the largest class.
 _ENOUGH_TEST_ROWS = 3000
 _ENOUGH_MINORITY_ROWS = 300
@@ -79,6 +80,13 @@ class FoldSplitter:
     def has_independent_rows(self) -> bool:
         """Whether any row may be held out by itself, as a bootstrap sample does."""
         return not self.is_ordered and self.n_units == len(self.units)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """The groups for a model that makes folds of its own. Neighbours in time are alike, so they share a group."""
+        if self.is_ordered:
+            return self.units * _N_TIME_BLOCKS // self.n_units
+        return None if self.has_independent_rows else self.units
 
     def splits(self, rows: np.ndarray, n_folds: int, repeat: int = 0) -> list[TrainTestSplit]:
         """Split those rows into `n_folds` folds, or into fewer if they have too few units."""
@@ -180,12 +188,14 @@ class FoldOptions:
         return self._k_folds(cv, splitter)
 
     def _units(self, dataset: Dataset) -> np.ndarray:
+        table, positions = dataset.table.whole, dataset.training.positions
         if self.groups is not None:
-            return _unit_codes("groups", self.groups, dataset)
+            return group_codes(self.groups, table, positions)
         if self.ordered is True:
             return np.arange(len(dataset))
         if self._is_ordered:
-            return _unit_codes("ordered", self.ordered, dataset)
+            times = _sortable_times(read_fold_key("ordered", self.ordered, table, positions))
+            return pd.factorize(times[positions], sort=True)[0]
         copies = duplicate_groups(dataset.training.columns, dataset.y)
         return np.arange(len(dataset)) if copies is None else copies
 
@@ -282,20 +292,6 @@ def _positions_to_indices(pairs: Iterable[Any], dataset: Dataset) -> IndexPairs:
         return [(train[train >= 0], test[test >= 0]) for train, test in indices]
     except (TypeError, ValueError, IndexError):
         raise OptionError("A list given as cv must hold pairs: the positions to train on, and those to test.") from None
-
-
-def _unit_codes(option: str, given: Any, dataset: Dataset) -> np.ndarray:
-    """Number the distinct values of `groups` or `ordered` from 0, and return each used row's number."""
-    table = dataset.table.whole
-    vector = table.vector(given) if isinstance(given, str) else Vector.of(option, given)
-    if len(vector) != table.n_rows:
-        raise DataError(f"X has {table.n_rows:,} rows, but {option} has {len(vector):,}. They must match.")
-    positions = dataset.training.positions
-    if (is_missing := pd.isna(vector.raw[positions])).any():
-        InvalidValues({vector.subject: positions[is_missing]}).refuse("The folds need every value.")
-    if option == "groups":
-        return pd.factorize(vector.raw[positions])[0]
-    return pd.factorize(_sortable_times(vector)[positions], sort=True)[0]
 
 
 def _sortable_times(vector: Vector) -> np.ndarray:

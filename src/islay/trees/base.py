@@ -4,17 +4,19 @@ That is the training sample, the limits on a tree's size, prediction in blocks o
 subclass supplies `_mean_response`.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar
+from numbers import Integral
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from islay.base import options
-from islay.base.estimator import Estimator, SolutionT
+from islay.base.estimator import Estimator, Solution
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.base.tasks import Classifier, Regressor, class_weights, require_positive
@@ -22,16 +24,19 @@ from islay.base.view import GridValues, View
 from islay.data.columns import Columns
 from islay.data.dates import from_days
 from islay.design.coding import Coding
+from islay.design.design import Design
 from islay.design.rows import QueryRows
 from islay.design.training import Training
 from islay.docstrings import fill_docstring
-from islay.errors import DataError
+from islay.errors import DataError, OptionError
 from islay.reporting.figures import Picture
 from islay.reporting.tree_figures import DependencePanel, EnsemblePlot, ErrorTracePanel, ImportancePanel
 from islay.runtime.job import Job
 from islay.trees.core.layout import level_counts
 from islay.trees.core.sample import TrainingSample
 from islay.trees.dependence import DependenceAverager
+from islay.trees.factors.encoder import MAX_FEW_LEVELS
+from islay.trees.factors.encoding import FactorEncoding, with_unseen_codes
 from islay.trees.growing.grower import TreeSizeLimits
 
 Result = TypeVar("Result")
@@ -42,6 +47,12 @@ ClassWeight = Mapping[Any, float] | str | None
 
 TREE_COUNT = options.whole_number(1, 10**6)
 PROPORTION = Rule("a fraction above 0 and up to 1.0", lambda value: options.POSITIVE.accepts(value) and value <= 1)
+MAX_FEATURES_RULES: dict[str, Callable[[int], float]] = {
+    "sqrt": math.sqrt,
+    "third": lambda n_features: n_features / 3,
+    "log2": math.log2,
+}
+MAX_FEATURES = options.COUNT | PROPORTION | options.one_of(*MAX_FEATURES_RULES) | options.NONE
 _LEAF_FRACTION = Rule("a fraction from 0 to 0.5", lambda value: options.NOT_NEGATIVE.accepts(value) and value <= 0.5)
 
 TREE_DESCRIPTIONS = {
@@ -54,12 +65,14 @@ TREE_DESCRIPTIONS = {
             incomplete row. A missing response raises an error, or with "impute" its row is left out.""",
     "unseen": """
         unseen : {"raise", "average"}, default="average"
-            What `predict` does with a level that the fit did not see. "average" warns, and sends it to the heavier
-            side of each split. If the factor had missing values, it counts as the commonest level instead.""",
+            What `predict` does with a level that the fit did not see. "average" warns, and treats it as one more
+            rare level. In a factor that had no rare level, it follows the heavier side of each split, or counts as the
+            commonest level if the factor had missing values.""",
 }
 """The descriptions of options that are the same for all tree models, for `fill_docstring`."""
 
 _MIN_WEIGHT_FRACTION = 1e-9  # below this, a side's weight is lost in the rounding of its node's
+_FEATURES_TOLERANCE = 1e-9  # keeps a product such as 0.29 * 100 from being rounded down to 28
 _MAX_PANELS = 6
 _MAX_BARS = 15
 # The grids of plotted partial dependence, and the number of rows that each point averages.
@@ -67,6 +80,14 @@ _CURVE_POINTS = 50
 _CURVE_ROWS = 500
 _PLANE_POINTS = 50
 _PLANE_ROWS = 60
+
+
+class TreeSolution(Solution, Protocol):
+    @property
+    def encoding(self) -> FactorEncoding | None: ...
+
+
+SolutionT = TypeVar("SolutionT", bound=TreeSolution)
 
 
 class TreeModel(Estimator[SolutionT]):
@@ -96,7 +117,7 @@ class TreeModel(Estimator[SolutionT]):
         row_class_weights = None
         if (class_weight := fit_options.get("class_weight")) is not None:
             row_class_weights = class_weights(training.classes, training.y, training.weights, class_weight)[training.y]
-        return TrainingSample.of(
+        sample = TrainingSample.of(
             training.columns.numbers if design.encoding is None else training.X,
             training.y,
             len(design.response.classes or ()),
@@ -105,6 +126,11 @@ class TreeModel(Estimator[SolutionT]):
             row_class_weights,
             training.counts.has_frequencies,
         )
+        # Finding the copies of rows takes a pass over the table, so it is done only if there will be folds.
+        return replace(sample, groups=training.copies) if sample.n_levels.max() > MAX_FEW_LEVELS else sample
+
+    def _design_for(self, design: Design, solution: SolutionT) -> Design:
+        return with_unseen_codes(design, solution.encoding)
 
     def _size_limits(self, total_weight: float, min_row_weight: float = 1.0) -> TreeSizeLimits:
         """Turn the options into limits on weight, for a tree whose root weighs `total_weight`.
@@ -248,9 +274,8 @@ class TreeModel(Estimator[SolutionT]):
         design = self._fitted.design
         if (encoding := design.encoding) is None:
             return [design.column_names()[int(index)] for index in encoded_columns]
-        terms = np.repeat(np.arange(len(encoding.terms)), encoding.term_widths)[encoded_columns]
-        variables = (encoding.variables[index] for term in terms for index in encoding.terms[term].variables)
-        return list(dict.fromkeys(name for variable in variables for name in variable.node.names()))
+        sources = encoding.column_sources()
+        return list(dict.fromkeys(name for column in encoded_columns for name in sources[column]))
 
 
 class TreeModelClassifier(Classifier[SolutionT], TreeModel[SolutionT]):
@@ -277,6 +302,23 @@ class TreeModelClassifier(Classifier[SolutionT], TreeModel[SolutionT]):
 class TreeModelRegressor(Regressor[SolutionT], TreeModel[SolutionT]):
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._predict_response(columns)
+
+
+def n_features_tried(max_features: Any, n_features: int, n_columns: int) -> int:
+    """Return how many of the `n_columns` that the trees see are drawn for a split, where the design has `n_features`.
+
+    The two differ if a factor was left out, or gave several columns.
+    """
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, Integral):
+        if int(max_features) > n_features:
+            raise OptionError(
+                f"max_features={max_features} is more than the predictors, n_features = {n_features:,}. Lower it."
+            )
+        return n_columns if max_features == n_features else min(int(max_features), n_columns)
+    rule = MAX_FEATURES_RULES.get(max_features)
+    return max(int((rule(n_columns) if rule else max_features * n_columns) + _FEATURES_TOLERANCE), 1)
 
 
 def normalized_importances(impurity_decrease: np.ndarray) -> np.ndarray:

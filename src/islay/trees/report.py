@@ -6,19 +6,20 @@ import numpy as np
 
 from islay.base.estimator import Fitted
 from islay.design.design import Design
-from islay.errors import counted
+from islay.errors import counted, listing
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell
 from islay.trees.base import normalized_importances
-from islay.trees.boosting.ensemble import BoostedTrees
 from islay.trees.cart.display import CartDisplay
 from islay.trees.cart.pruning import PrunedTree
 from islay.trees.core.sample import in_squared_units
+from islay.trees.factors.encoding import FactorEncoding
 from islay.trees.forest.forest import Forest
 from islay.trees.forest.out_of_bag import TOO_FEW_OUT_OF_BAG
 
 _MAX_LISTED_LEAVES = 20
 _MAX_LISTED_SUBTREES = 20
+_MAX_LISTED_FACTORS = 20
 IMPURITY_CAVEAT = "Impurity importance favours predictors with many values."
 
 
@@ -26,7 +27,7 @@ def error_name(design: Design) -> str:
     return "mean squared error" if design.response.classes is None else "error rate"
 
 
-def _importance_table(
+def importance_table(
     names: Sequence[str], columns: Mapping[str, np.ndarray], impurity_label: str = "Impurity decrease"
 ) -> SummaryTable:
     """List the predictors in descending order of the first column."""
@@ -34,6 +35,31 @@ def _importance_table(
     rows = [(names[int(index)], *(number(values[index]) for values in columns.values())) for index in order]
     labels = {"impurity": impurity_label, "standard_error": "Std. error"}
     return SummaryTable("importance", ("predictor", *columns), rows, labels=labels)
+
+
+def factor_notes(design: Design, encoding: FactorEncoding | None, n_offsets: int = 0) -> list[str]:
+    """Say which factors the fit left out, and which had their rare levels pooled or encoded."""
+    if encoding is None:
+        return []
+    names = design.column_names()
+    varying = {column: table for column, table in encoding.lookups.items() if (table != table[0]).any()}
+    used = {
+        encoding.sources[column]
+        for column in range(len(encoding.sources))
+        if column in varying or column not in encoding.lookups
+    }
+    by_means = {encoding.sources[column] for column in varying if not encoding.n_levels[column]}
+    sentences = {
+        "Left out, since their many levels differ no more than noise would": set(range(design.width - n_offsets))
+        - used,
+        "Rare levels are split by their cross-fitted mean responses in": by_means,
+        "Rare levels are pooled in": {encoding.sources[column] for column in varying} - by_means,
+    }
+    return [
+        f"{words}: {listing([names[column] for column in sorted(columns)], _MAX_LISTED_FACTORS)}."
+        for words, columns in sentences.items()
+        if columns
+    ]
 
 
 def tree_summary(fitted: Fitted[PrunedTree], importances: np.ndarray) -> Summary:
@@ -60,7 +86,8 @@ def tree_summary(fitted: Fitted[PrunedTree], importances: np.ndarray) -> Summary
         notes.append(f"No subtree of the pruning path has {options['n_leaves']:,} leaves, so this is {taken}.")
     elif not any(options[name] for name in ("ccp_alpha", "n_leaves", "max_depth", "max_leaf_nodes")):
         notes.append("The tree is not pruned, so it fits noise. ccp_alpha='cv' prunes it by cross-validation.")
-    tables.append(_importance_table(design.column_names(), {"impurity": normalized_importances(importances)}))
+    tables.append(importance_table(design.column_names(), {"impurity": normalized_importances(importances)}))
+    notes += factor_notes(design, fit.encoding)
     title = "Classification tree" if tree.classifies else "Regression tree"
     return Summary(title, facts, tuple(tables), tuple(notes), labels={"cross_validated_error": "Cross-validated error"})
 
@@ -116,30 +143,5 @@ def forest_summary(fitted: Fitted[Forest], title: str) -> Summary:
         )
     else:
         notes.append(f"{IMPURITY_CAVEAT} importance=True adds permutation importance, which does not.")
-    return Summary(title, facts, (_importance_table(design.column_names(), columns),), tuple(notes), labels=labels)
-
-
-def boosting_summary(
-    fitted: Fitted[BoostedTrees], loss: str, training_loss: float, held_out_losses: np.ndarray
-) -> Summary:
-    """The losses are in the user's units, and `held_out_losses` is empty without early stopping."""
-    ensemble, options = fitted.solution, fitted.options
-    facts: dict[str, Cell] = {
-        "loss": loss,
-        "rounds": ensemble.n_rounds,
-        "learning_rate": float(options["learning_rate"]),
-        "mean_leaves": ensemble.trees.mean_leaves,
-        "subsample": float(options["subsample"]) if options["subsample"] < 1 else None,
-        "splits": f"between at most {ensemble.max_bins:,} bins a column" if ensemble.max_bins else "exact",
-        "training_loss": number(training_loss),
-        "held_out_loss": number(held_out_losses[ensemble.n_rounds - 1]) if len(held_out_losses) else None,
-    }
-    notes = [
-        "Relative influence is each predictor's fraction of the decrease in the residuals' sum of squares. "
-        "It favours predictors with many values."
-    ]
-    if len(held_out_losses) == options["n_estimators"]:
-        notes.append("Early stopping did not set in, so a larger n_estimators may do better.")
-    influence = {"impurity": normalized_importances(ensemble.impurity_decrease)}
-    table = _importance_table(fitted.design.column_names(), influence, impurity_label="Relative influence")
-    return Summary("Boosted trees", facts, (table,), tuple(notes), labels={"held_out_loss": "Held-out loss"})
+    notes += factor_notes(design, forest.encoding)
+    return Summary(title, facts, (importance_table(design.column_names(), columns),), tuple(notes), labels=labels)

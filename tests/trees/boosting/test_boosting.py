@@ -87,7 +87,7 @@ def test_a_subsample_has_its_fraction_of_the_rows():
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_stages_are_shorter_fits(classes, monkeypatch):
-    monkeypatch.setattr("islay.trees.boosting.estimators._MAX_STAGED_SCORES", 600)
+    monkeypatch.setattr("islay.trees.boosting.base._MAX_STAGED_SCORES", 600)
     X, y, _ = awkward_table(0, classes=classes)
     model = islay.BoostingClassifier(n_estimators=12, subsample=0.8).fit(X, y)
     shorter = [clone(model).set_params(n_estimators=count).fit(X, y) for count in (1, 7, 12)]

@@ -53,10 +53,10 @@ def test_a_tree_grown_on_all_rows_has_the_rules_of_a_single_tree():
     assert islay.BaggingRegressor(**WHOLE).fit(table, y).estimators_[-1].rules().splitlines() == alone
 
 
-@pytest.mark.parametrize("n_levels", [3, 600])
+@pytest.mark.parametrize("n_levels", [3, 200])
 @pytest.mark.parametrize("has_missing", [False, True])
 def test_rules_speak_of_missing_levels_only_if_there_were_any(n_levels, has_missing):
-    table = pd.DataFrame({"g": [*map(str, range(n_levels)), None if has_missing else "0"]})
+    table = pd.DataFrame({"g": [*map(str, range(n_levels)), None if has_missing else "0"] * 5})
     forest = islay.BaggingRegressor("~ g", **WHOLE, unseen="raise").fit(table, table.g.isna() | (table.g == "0"))
     assert ("missing" in forest.estimators_[0].rules()) == has_missing
 

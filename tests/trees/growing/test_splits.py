@@ -83,7 +83,7 @@ def test_many_classes_on_many_values_agree_with_scikit_learn(rng):
 @pytest.mark.parametrize("model", FULL_TREES, ids=repr)
 def test_one_split_finds_any_set_of_levels(model, levels, rng, tmp_path):
     is_high = np.append([False, True], rng.random(levels - 2) < 0.4)
-    codes = np.tile(np.arange(levels), 3)
+    codes = np.tile(np.arange(levels), 12)
     X = pd.DataFrame({"g": [f"level {code}" for code in codes]})
     clone(model).set_params(max_depth=1).fit(X, 1.0 * is_high[codes]).save(tmp_path / "m")
     assert_allclose(islay.load(tmp_path / "m").predict(X), is_high[codes], atol=1e-12)
@@ -91,7 +91,7 @@ def test_one_split_finds_any_set_of_levels(model, levels, rng, tmp_path):
 
 def test_many_levels_and_many_classes(rng):
     labels = rng.integers(5, size=200)
-    codes = np.tile(np.arange(200), 4)
+    codes = np.tile(np.arange(200), 5)
     X = pd.DataFrame({"g": codes.astype(str)})
     assert islay.TreeClassifier().fit(X, labels[codes]).n_leaves_ == 5
     assert islay.RandomForestClassifier(n_estimators=50).fit(X, labels[codes]).score(X, labels[codes]) == 1

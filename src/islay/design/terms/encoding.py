@@ -132,6 +132,14 @@ class Encoding:
         by_term = (None if variable.has_dummies else variable.levels for variable in firsts)
         return [levels for levels, width in zip(by_term, self.term_widths, strict=True) for _ in range(width)]
 
+    def column_sources(self) -> list[list[str]]:
+        """Return, for each column, the names of the table's columns that it is made from."""
+        by_term = (
+            list(dict.fromkeys(name for variable, _ in self._variables_of(term) for name in variable.names))
+            for term in self.terms
+        )
+        return [names for names, width in zip(by_term, self.term_widths, strict=True) for _ in range(width)]
+
     def knots(self, name: str) -> np.ndarray:
         """Return the inner knots and cuts of all the bases of a column."""
         calls = [call for variable in self.variables for call, basis in bases_in(variable.node) if basis.has_knots]

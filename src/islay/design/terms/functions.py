@@ -68,11 +68,11 @@ def _misplaced_indicator(call: Call, /, x: Operand) -> None:
     raise call.misuse(f"must have a column's name in it, and be a term or be crossed with one, as in {INDICATOR}(x):g")
 
 
-def _only_in_gams(kind: str, remedy: str) -> Callable[..., None]:
-    """Return a function that refuses a GAM's special term. A GAM takes these out before anything is evaluated."""
+def _special_term(kind: str, takers: str, remedy: str) -> Callable[..., None]:
+    """Return a function that refuses a smooth or an offset. A model that takes one does not evaluate it."""
 
     def refuse(call: Call, /, *_: Operand, **__: Operand) -> None:
-        raise call.misuse(f"is {kind}, which only a GAM takes, and only as a term of its own. {remedy}")
+        raise call.misuse(f"is {kind}, which only {takers}, and only as a term of its own. {remedy}")
 
     return refuse
 
@@ -83,8 +83,10 @@ FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "c": lambda call, /, *items: list(items),
     "factor": _factor,
     "scale": _scale,
-    "offset": _only_in_gams("an offset", "Use a GAM, which needs no smooth, or make it a predictor"),
-    **dict.fromkeys(("s", "te"), _only_in_gams("a smooth", "Use a GAM, or a fixed basis such as ns(x, df=4)")),
+    "offset": _special_term("an offset", "a GAM and boosting take", "Use one of those, or make it a predictor"),
+    **dict.fromkeys(
+        ("s", "te"), _special_term("a smooth", "a GAM takes", "Use a GAM, or a fixed basis such as ns(x, df=4)")
+    ),
     "log": _log,
     **{function.__name__: _elementwise(function) for function in (np.log2, np.log10, np.log1p, np.exp, np.sqrt)},
     "abs": _elementwise(np.abs),

@@ -32,6 +32,10 @@ def is_special(node: Node) -> bool:
     return node.kind == "call" and node.value in _SIGNATURES
 
 
+def is_offset(node: Node) -> bool:
+    return node.kind == "call" and node.value == "offset"
+
+
 @lru_cache(maxsize=1024)
 def arguments(node: Node) -> Mapping[str, Node]:
     """Return the arguments that a special term was given, unevaluated and by the parameter's name."""
@@ -74,9 +78,12 @@ def is_covariate_term(node: Node) -> bool:
 
 
 def split_specials(
-    terms: FormulaTerms, can_smooth: Callable[[str], bool], named: Collection[str]
+    terms: FormulaTerms,
+    can_smooth: Callable[[str], bool],
+    named: Collection[str],
+    is_taken: Callable[[Node], bool] = is_special,
 ) -> tuple[FormulaTerms, tuple[Node, ...]]:
-    """Return the terms to encode, with the covariates last, and the special terms.
+    """Return the terms to encode, with the covariates last, and the special terms that the model takes.
 
     A column x that comes from `.`, and so is not `named` in the formula, becomes s(x) if `can_smooth` says so and it is
     in no interaction.
@@ -85,12 +92,12 @@ def split_specials(
     in_interactions = {node for term in terms.terms if len(term) > 1 for node in term}
     for term in terms.terms:
         node = term[0]
-        if len(term) > 1 and any(map(is_special, term)):
+        if len(term) > 1 and any(map(is_taken, term)):
             raise FormulaError(
                 f"{':'.join(part.text for part in term)!r} crosses a smooth or an offset with another term. "
                 "For a curve in each level write g + s(x, by=g), and for a surface te(x, z)."
             )
-        if is_special(node):
+        if is_taken(node):
             specials.append(node)
         elif node.kind == "name" and node.value not in named and node not in in_interactions and can_smooth(node.label):
             specials.append(syntax.call("s", node))

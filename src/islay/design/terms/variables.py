@@ -53,7 +53,8 @@ class Variable:
 
     `shares` are the levels' shares of the training weight, which define the average level that an unseen level counts
     as. A tree has no average level, and treats an unseen level as missing. But if its training rows had missing values,
-    then being missing is informative, and it takes the level at `fallback_code`, the most frequent, instead.
+    then being missing is informative, and it takes the level at `fallback_code`, the most frequent, instead. If the
+    fit has pooled or encoded the factor's rare levels, that code is `AVERAGE`, and an unseen level is one of those.
 
     `is_ordered` says that a tree splits the factor by the order of its levels. Other families ignore an order, so it is
     not recorded for them.
@@ -85,7 +86,7 @@ class Variable:
         require(
             self.shares is None or (self.shares.shape == (n_levels,) and (self.shares >= 0).all()), "list of levels"
         )
-        require(self.fallback_code is None or 0 <= self.fallback_code < n_levels, "list of levels")
+        require(self.fallback_code is None or AVERAGE <= self.fallback_code < n_levels, "list of levels")
         require(not self.is_ordered or (self.levels and self.basis == 1 and not self.pooled), "list of levels")
         require(self.mean is None or (self.levels is None and self.mean.shape == (self.width(True),)), "formula")
 

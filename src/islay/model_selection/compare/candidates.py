@@ -82,11 +82,7 @@ class Candidate:
 
 def _default_grid(learner: Learner, experiment: Experiment, job: Job) -> TuningGrid:
     assert isinstance(learner, NativeLearner)
-    grid = TuningGrid.default(learner, experiment, job, fraction=1 - 1 / N_INNER_FOLDS)
-    if learner.kind.takes_any_levels and learner.model.max_levels is not None:
-        # Trees overfit rare levels, but only they can use thousands of them. So they try with and without pooling.
-        return replace(grid, values=grid.values | {"max_levels": [None, learner.model.max_levels]})
-    return grid
+    return TuningGrid.default(learner, experiment, job, fraction=1 - 1 / N_INNER_FOLDS)
 
 
 def parse_models(models: object) -> RequestedModels | None:
@@ -203,7 +199,7 @@ def _configured(
     kind = learner.kind
     params = shared_params | {"formula": learner.formula or adapt_formula(formula, dataset, kind.fits_smooths)}
     has_huge_factor = max(dataset.level_counts.values(), default=0) > _MAX_UNPOOLED_LEVELS_OF_AN_ESTIMATOR
-    needs_pooling = is_short_name or (has_huge_factor and not kind.takes_any_levels)
+    needs_pooling = (is_short_name or has_huge_factor) and not kind.takes_any_levels
     if needs_pooling and learner.model.max_levels is None:
         params["max_levels"] = _max_levels(kind.max_dummies, dataset)
     return learner.with_params(params).with_probabilities()

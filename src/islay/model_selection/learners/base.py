@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from islay.base.options import ParamGrid
-from islay.base.protocols import HasFamily, HasProbabilityOption, SupervisedEstimator
+from islay.base.protocols import HasFamily, HasLoss, HasProbabilityOption, SupervisedEstimator
 from islay.catalog import MODELS, ModelKind
 from islay.errors import IslayError, OptionError
 from islay.model_selection.dataset import Dataset
@@ -149,5 +149,6 @@ def weight_type_params(model: SupervisedEstimator) -> dict[str, str | None]:
 def deviance_family(models: Sequence[SupervisedEstimator]) -> str:
     """Return the family whose deviance measures these models. It is the Gaussian, unless they name just one other."""
     families = [model.family for model in models if isinstance(model, HasFamily)]
+    families += [model.loss for model in models if isinstance(model, HasLoss)]
     named = [family for family in DEVIANCES if family != "gaussian" and family in families]
     return named[0] if len(named) == 1 else "gaussian"

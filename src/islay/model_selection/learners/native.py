@@ -86,7 +86,12 @@ class NativeLearner(Learner):
     def params_for_metric(self, metric: Metric, has_default_grid: bool) -> Params:
         model = self.model
         params: Params = {}
-        if isinstance(model, protocols.HasPruningCriterion) and metric.needs != "values" and has_default_grid:
+        if (
+            isinstance(model, protocols.HasPruningCriterion)
+            and metric.needs != "values"
+            and has_default_grid
+            and model.prune_by == "error"
+        ):
             params["prune_by"] = "gini"  # by the error rate, all the splits that find a rare class look useless
         is_unsmoothed = isinstance(model, protocols.HasSmoothingOption) and model.smoothing == 0
         if is_unsmoothed and metric.name in ("log_loss", "deviance"):
@@ -138,7 +143,10 @@ class NativeLearner(Learner):
         key = model.formula, Handling.of(model)
         if key not in fold.training_cache:
             with model._job() as job:
-                fold.training_cache[key] = model._prepare(*fold.dataset.subset(fold.train), job)
+                training = model._prepare(*fold.dataset.subset(fold.train), job)
+            if (groups := fold.dataset.training.groups) is not None:
+                training = replace(training, groups=groups[fold.train][training.positions])
+            fold.training_cache[key] = training
         return model, fold.training_cache[key]
 
     def fit_fold(self, fold: FoldData, params: Params) -> NativeEstimator:
@@ -161,8 +169,12 @@ class NativeLearner(Learner):
         return super().predict_path(option, values, fold)
 
     def fit_to_all(self, dataset: Dataset) -> NativeEstimator:
-        arguments = dataset.arguments
-        return self._model_for_all_rows(dataset).fit(dataset.table, arguments.y, arguments.sample_weight)
+        model, arguments = self._model_for_all_rows(dataset), dataset.arguments
+        if dataset.training.groups is None:
+            return model.fit(dataset.table, arguments.y, arguments.sample_weight)
+        groups = np.zeros(dataset.table.n_rows, np.intp)
+        groups[dataset.training.positions] = dataset.training.groups
+        return model._fit_with_groups(dataset.table, arguments.y, arguments.sample_weight, groups)
 
     def _prepare_all_rows(self, dataset: Dataset, job: Job) -> Training:
         arguments = dataset.arguments

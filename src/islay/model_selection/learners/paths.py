@@ -61,7 +61,7 @@ def path_of(model: NativeEstimator) -> OptionPath | None:
     if isinstance(model, protocols.HasPruningPath):
         return OptionPath("ccp_alpha", _pruning_path)
     if isinstance(model, protocols.HasStages):
-        return None if model.early_stopping else OptionPath("n_estimators", _boosting_path)
+        return None if model.early_stopping not in (False, "auto") else OptionPath("n_estimators", _boosting_path)
     if isinstance(model, protocols.HasCostPath):
         is_calibrated = isinstance(model, protocols.HasProbabilityOption) and model.probability
         return None if is_calibrated else OptionPath("C", _cost_path)  # the path gives only uncalibrated scores

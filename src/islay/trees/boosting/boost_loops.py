@@ -29,9 +29,11 @@ import numpy as np
 from islay.jit.decorators import compiled
 from islay.jit.linking import inline_helper
 from islay.jit.pointers import Pointer, as_pointers, ptr_add
+from islay.jit.random_numbers import splitmix64
 from islay.trees.boosting.barrier_loops import PARENT, TREE, post_step
-from islay.trees.boosting.loss_loops import leaf_value
-from islay.trees.boosting.split_loops import best_cut, split_factor, split_numeric
+from islay.trees.boosting.leaf_loops import find_huber_threshold, set_leaf_values
+from islay.trees.boosting.loss_loops import HUBER
+from islay.trees.boosting.split_loops import best_cut, penalised_decrease, split_factor, split_numeric
 from islay.trees.boosting.state_loops import (
     COLUMN,
     DEPTH,
@@ -46,6 +48,7 @@ from islay.trees.boosting.state_loops import (
     fields_of,
     histogram_of,
     is_leaf,
+    node_key_of,
     residual_scale,
 )
 from islay.trees.boosting.task_loops import (
@@ -94,6 +97,8 @@ def boost(
         tree = buffer.first_tree + index
         workspace.barrier[TREE] = tree
         if tree % inputs.n_outputs == 0:  # A round begins.
+            if inputs.loss == HUBER:
+                find_huber_threshold(inputs, workspace)
             lead_step(inputs, workspace, RESIDUALS, 0, scratch)
         root[DEPTH] = root[SLOT] = root[LEFT_CHILD] = 0
         lead_step(inputs, workspace, START_TREE, 0, scratch)  # This packs the residuals and draws the subsample.
@@ -133,6 +138,8 @@ def _grow_tree(
     may_split = True  # whether the limits on a tree allow either of them to be split
     while True:
         if may_split:
+            if inputs.max_features < inputs.n_features:
+                _draw_columns(inputs, workspace, n_nodes)
             lead_step(inputs, workspace, SEARCH, lighter, scratch)  # This searches its sibling too.
         for leaf in range(max(n_nodes - 2, 0), n_nodes):
             if may_split and _choose_column(inputs, workspace, leaf):
@@ -179,6 +186,18 @@ def _grow_tree(
 
 
 @inline_helper
+def _draw_columns(inputs: BoostingInputs, workspace: BoostingWorkspace, n_nodes: int) -> None:
+    """Draw `max_features` columns for each of the newest leaves, by selection sampling."""
+    for node in range(max(n_nodes - 2, 0), n_nodes):
+        node_key = node_key_of(inputs, workspace, node)
+        n_wanted = inputs.max_features
+        for column in range(inputs.n_features):
+            is_drawn = (splitmix64(inputs.seed, node_key - column) * (inputs.n_features - column)) >> 32 < n_wanted
+            workspace.is_drawn[2 * column + (node & 1)] = is_drawn
+            n_wanted -= is_drawn
+
+
+@inline_helper
 def _pop_open_leaf(inputs: BoostingInputs, workspace: BoostingWorkspace, n_open: int) -> int:
     """Remove the next leaf to split from the list of open leaves, and return it.
 
@@ -213,9 +232,10 @@ def _choose_column(inputs: BoostingInputs, workspace: BoostingWorkspace, node: i
     if node == 0:
         # The root has no parent to give it its sum. Histograms are cumulative, so it is in any column's last bin.
         fields[PACKED_SUM] = histogram_of(inputs, workspace, node)[inputs.bin_offsets[1] - 1]
-    # The columns' gains leave out a division by the node's weight, which is needed to compare different nodes.
-    workspace.node_gains[node] = best_gain / (fields[PACKED_SUM] & ((1 << inputs.weight_bits) - 1))
-    return best_gain > 0
+    if best_gain == 0:
+        return False
+    workspace.node_gains[node] = penalised_decrease(inputs, best_gain, fields[PACKED_SUM])
+    return workspace.node_gains[node] > 0
 
 
 @inline_helper
@@ -236,7 +256,7 @@ def _write_best_split(
     cumulative = ptr_add(histogram_of(inputs, workspace, node), inputs.bin_offsets[column])
     n_bins = inputs.bin_offsets[column + 1] - inputs.bin_offsets[column]
     n_levels = inputs.n_levels[column]
-    cut = best_cut(cumulative, n_bins, n_levels > 0, inputs.weight_bits, inputs.min_leaf_weight, scratch)
+    cut = best_cut(inputs, node_key_of(inputs, workspace, node), column, cumulative, n_bins, scratch)
     # A factor is a categorical column, and its levels are its categories. A stored split's first word is the position
     # of its set of levels, or else its threshold. Its flags say how any set is stored, and which side is the default.
     if n_levels:
@@ -259,17 +279,10 @@ def _write_best_split(
 def _write_leaves(
     inputs: BoostingInputs, workspace: BoostingWorkspace, buffer: BoostedTreeBuffer, n_nodes: int
 ) -> None:
-    """Add up the shards' parts of each leaf's Newton step, and write its value to `leaf_values` and to `buffer`."""
+    set_leaf_values(inputs, workspace, n_nodes)
     for node in range(n_nodes):
         if is_leaf(workspace, node):
-            numerator = 0.0
-            denominator = 0.0
-            for shard in range(inputs.n_shards):
-                numerator += workspace.leaf_sums[2 * (shard * n_nodes + node)]
-                denominator += workspace.leaf_sums[2 * (shard * n_nodes + node) + 1]
-            value = leaf_value(inputs.loss, numerator, denominator, inputs.learning_rate, inputs.n_outputs)
-            workspace.leaf_values[node] = value
-            write_leaf(_stored_node(buffer, node), value)
+            write_leaf(_stored_node(buffer, node), workspace.node_values[node])
 
 
 @inline_helper

@@ -17,8 +17,8 @@ import numpy as np
 from islay.runtime.job import Job
 from islay.trees.boosting.barrier_loops import N_STEP_KINDS, STEP
 from islay.trees.boosting.boost_loops import boost
+from islay.trees.boosting.options import BoostingOptions
 from islay.trees.boosting.preparation import (
-    BoostingOptions,
     new_scratch,
     new_tree_buffer,
     new_workspace,
@@ -26,7 +26,7 @@ from islay.trees.boosting.preparation import (
 )
 from islay.trees.boosting.state_loops import USED_NODES, USED_SET_WORDS
 from islay.trees.boosting.task_loops import LEADER
-from islay.trees.core.binning import bin_columns
+from islay.trees.core.binning import BinnedColumns
 from islay.trees.core.layout import Trees
 from islay.trees.core.sample import TrainingSample
 
@@ -41,25 +41,29 @@ _WORK_PER_ROW = 10  # for its residual and its score, besides its columns
 class Booster:
     """Holds a fit in progress, and adds trees to it on request.
 
-    Every row starts with `initial_scores`, of shape (n_outputs,), and the trees take the outputs in turn.
+    The rows start with `initial_scores`, of shape (n_samples, n_outputs), and the trees take the outputs in turn.
 
     Attributes
     ----------
     n_trees : int
         The number of trees grown so far.
-    max_bins_applied : int
-        The option `max_bins` if some column had more distinct values than that, and 0 if all splits are exact.
     """
 
-    def __init__(self, sample: TrainingSample, options: BoostingOptions, initial_scores: np.ndarray, job: Job) -> None:
-        binned = bin_columns(sample.X, sample.n_levels, job, options.max_bins, min_bytes=1)
+    def __init__(
+        self,
+        sample: TrainingSample,
+        binned: BinnedColumns,
+        options: BoostingOptions,
+        initial_scores: np.ndarray,
+        max_threads: int,
+        job: Job,
+    ) -> None:
         self._job = job
         self._edges = binned.bin_edges
-        self._inputs, self._weight_scale = prepare_inputs(sample, options, binned, len(initial_scores), job)
+        self._inputs, self._weight_scale = prepare_inputs(sample, options, binned, max_threads, job)
         self._workspace = new_workspace(self._inputs, initial_scores)
         self._leader_scratch = new_scratch(self._inputs)
         self.n_trees = 0
-        self.max_bins_applied = options.max_bins if options.max_bins and self._edges.is_binned.any() else 0
 
     @property
     def scores(self) -> np.ndarray:
@@ -89,6 +93,9 @@ class Booster:
 
     def run_with_workers(self, lead: Callable[[], None]) -> None:
         """Run a function that calls `grow`, while the job's spare threads serve as workers."""
+        if self._inputs.n_threads == 1:
+            lead()
+            return
         self.grow(0)  # Compile now, before any thread starts to poll.
         is_over = threading.Event()
 

@@ -1,137 +1,108 @@
-"""Fitting a boosting model to arrays, with or without early stopping.
+"""Fitting a boosting model to arrays: for a given number of rounds, or for as many as some held-out rows support.
 
-Boosting starts every row at the constant score that minimises the loss. Each round then adds a small tree that was
-fitted to the loss's negative gradient: see Algorithm 8.2 of An Introduction to Statistical Learning, and Friedman
-(2001), "Greedy function approximation: a gradient boosting machine", Annals of Statistics 29. With three classes or
-more a row has a score for each, and a round has a tree for each. `n_outputs` is the number of scores.
-
-A `Booster` grows the trees, in compiled code. This module decides how many to grow and how many to keep. With early
-stopping, some rows are set aside for validation, rounds are added until the validation loss has not improved for a
-while, and the rounds up to the lowest loss are kept. The model is not refitted to all the rows.
+The model of a validated fit is the mean of those that were fitted to the splits. It is not refitted to all the rows.
+With several folds every row is in most of those models, and their mean varies less than one model of all rows would.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from islay.data.stratification import stratified_order
-from islay.errors import DataError
-from islay.runtime.job import Job, slices
-from islay.trees.boosting.booster import Booster
-from islay.trees.boosting.ensemble import BoostedTrees, add_rounds
-from islay.trees.boosting.losses import best_constant, mean_loss
-from islay.trees.boosting.preparation import BoostingOptions
+from islay.runtime.job import Job
+from islay.trees.boosting.ensemble import BoostedTrees
+from islay.trees.boosting.losses import Loss
+from islay.trees.boosting.options import BoostingOptions
+from islay.trees.boosting.run import BinnedSplit, BoostingRun
+from islay.trees.boosting.validation import StoppingRule, best_trial
 from islay.trees.core.layout import TreeCollector, Trees
 from islay.trees.core.sample import TrainingSample
-
-_MAX_ROUNDS_PER_VALIDATION = 20  # bounds the memory for the validation rows' scores after each round
+from islay.trees.factors.encoder import FactorEncoder, encode_sample
+from islay.trees.factors.encoding import by_source
 
 
 @dataclass(frozen=True)
-class EarlyStopping:
-    """Hold out `validation_fraction` of the rows, and stop after `patience` rounds without a new lowest loss."""
+class BoostingProblem:
+    """The training rows, and what is the same in every model that is fitted to some of them."""
 
-    validation_fraction: float
-    patience: int
+    encoder: FactorEncoder
+    loss: Loss
+    max_bins: int | None
+    seed: int
 
+    def all_rows(self, validation: TrainingSample | None, job: Job) -> BinnedSplit:
+        """Return the split that trains on every row, and validates on other rows if there are any."""
+        training, encoding = self.encoder.cross_fitted(self.seed)
+        return BinnedSplit.of(training, validation and encode_sample(validation, encoding), self.max_bins, job)
 
-def fit_boosting(
-    sample: TrainingSample, options: BoostingOptions, max_rounds: int, job: Job, stopping: EarlyStopping | None = None
-) -> BoostedTrees:
-    """Boost for `max_rounds` rounds. With `stopping`, keep only the rounds up to the lowest validation loss."""
-    if stopping:
-        sample, validation = _split_off_validation(sample, stopping.validation_fraction, options.seed)
-    run = _BoostingRun(sample, options, max_rounds, job)
-    if stopping:
-        run.booster.run_with_workers(lambda: run.grow_until_no_improvement(validation, stopping.patience))
-        return run.result(n_rounds=int(np.argmin(run.validation_losses)) + 1)
-    run.booster.run_with_workers(run.grow_all)
-    return run.result(max_rounds)
+    def splits(self, holdouts: Sequence[np.ndarray], job: Job) -> list[BinnedSplit]:
+        """Return a split for each hold-out. Its factors are encoded, and its bins found, from its training rows."""
+        sample = self.encoder.sample
 
+        def split(index: int) -> BinnedSplit:
+            held_out = holdouts[index]
+            kept = sample.weights - held_out
+            training, encoding = self.encoder.cross_fitted(self.seed + index, np.flatnonzero(kept))
+            validation = replace(sample.take(np.flatnonzero(held_out)), weights=held_out[held_out > 0])
+            training = replace(training, weights=kept[kept > 0])
+            return BinnedSplit.of(training, encode_sample(validation, encoding), self.max_bins, job)
 
-def _split_off_validation(sample: TrainingSample, fraction: float, seed: int) -> tuple[TrainingSample, TrainingSample]:
-    """Return the training and the validation rows. Each class gives up the fraction rounded down, so none vanishes."""
-    order = np.random.default_rng(seed).permutation(len(sample))
-    strata = [order]
-    if sample.n_classes:
-        strata = np.split(stratified_order(order, sample.y), np.bincount(sample.y.astype(np.intp)).cumsum()[:-1])
-    is_held_out = np.zeros(len(sample), bool)
-    for rows in strata:
-        is_held_out[rows[: int(fraction * len(rows))]] = True
-    if not is_held_out.any():
-        raise DataError(
-            f"Early stopping has no row to hold out with n_samples = {len(sample):,}. "
-            "Raise validation_fraction, or set early_stopping=False."
+        return job.map(split, range(len(holdouts)))
+
+    def fit(self, split: BinnedSplit, options: BoostingOptions, n_rounds: int, job: Job) -> BoostedTrees:
+        run = BoostingRun(split, options, self.loss.best_constant(split.training), job.threads, job)
+        run.grow(n_rounds, job)
+        return self._mean_model([run], n_rounds, run.validation_losses, job)
+
+    def fit_validated(
+        self, splits: Sequence[BinnedSplit], candidates: Sequence[BoostingOptions], rule: StoppingRule, job: Job
+    ) -> tuple[BoostedTrees, int]:
+        """Return the model of the candidate and the rounds with the lowest validation loss, and that one's index."""
+        # A split that lacks a rare class would start with a probability of 0 for it, and outvote all the others.
+        has_all_classes = all(split.training.class_totals.all() for split in splits)
+        initial_scores = self.loss.best_constant(
+            splits[0].training if len(splits) == 1 and has_all_classes else self.encoder.sample
         )
-    return sample.take(np.flatnonzero(~is_held_out)), sample.take(np.flatnonzero(is_held_out))
+        n_threads = -(-job.threads // len(splits))
 
+        def start_run(split: int, options: BoostingOptions) -> BoostingRun:
+            return BoostingRun(
+                splits[split], replace(options, seed=options.seed + split), initial_scores, n_threads, job
+            )
 
-class _BoostingRun:
-    """Collects the trees of one fit, with their gains and validation losses, as they are grown.
+        best = best_trial(candidates, start_run, len(splits), rule, job)
+        losses = best.losses
+        return self._mean_model(best.runs, int(losses.argmin()) + 1, losses, job), best.index
 
-    A gain is the decrease in the residuals' sum of squares from the splits on one column. `job` supplies the threads
-    and shows progress, and ``job.part(0)`` runs work that counts for none of that progress.
-    """
-
-    def __init__(self, sample: TrainingSample, options: BoostingOptions, max_rounds: int, job: Job) -> None:
-        self._sample = sample
-        self._loss = options.loss
-        self._max_rounds = max_rounds
-        self._job = job
-        self._initial_scores = best_constant(options.loss, sample)
-        self._n_outputs = len(self._initial_scores)
-        self._collector = TreeCollector(sample.n_levels)
-        self._gains: list[np.ndarray] = []  # the decrease in the sum of squares, in arrays of n_features columns
-        self.booster = Booster(sample, options, self._initial_scores, job)
-        self.validation_losses: list[float] = []
-
-    def grow_all(self) -> None:
-        self._grow(self._max_rounds, self._collector, keeps_gains_by_tree=False)
-
-    def grow_until_no_improvement(self, validation: TrainingSample, patience: int) -> None:
-        """Grow rounds in batches, each of which ends no later than the first round at which the fit could stop."""
-        losses = self.validation_losses
-        scores = np.tile(self._initial_scores, (len(validation), 1))
-        while True:
-            n_since_best = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
-            n_rounds = min(patience - n_since_best, self._max_rounds - len(losses), _MAX_ROUNDS_PER_VALIDATION)
-            if n_rounds == 0:
-                return
-            batch = TreeCollector(self._sample.n_levels)
-            self._grow(n_rounds, batch, keeps_gains_by_tree=True)
-            trees = batch.trees()
-            staged = add_rounds(trees, scores, validation.queries, range(n_rounds + 1), self._job.part(0))
-            losses.extend(mean_loss(self._loss, stage, validation) for stage in staged)
-            scores = staged[-1]
-            self._collector.add(trees)
-
-    def _grow(self, n_rounds: int, collector: TreeCollector, keeps_gains_by_tree: bool) -> None:
-        """Grow rounds in short calls, between which progress is shown and the fit can be interrupted.
-
-        The gains need a row for each tree only if the last trees may be dropped. Otherwise a sum saves memory.
-        """
-        for part in slices(n_rounds * self._n_outputs, self.booster.trees_per_call):
-            trees, gains = self.booster.grow(part.stop - part.start)
-            collector.add(trees)
-            self._gains.append(gains if keeps_gains_by_tree else gains.sum(axis=0, keepdims=True))
-            self._job.report(self.booster.n_trees / (self._max_rounds * self._n_outputs))
-
-    def result(self, n_rounds: int) -> BoostedTrees:
-        """Return the model that consists of the first `n_rounds` rounds."""
-        trees = self._collector.trees().first(n_rounds * self._n_outputs)
+    def _mean_model(
+        self, runs: Sequence[BoostingRun], n_rounds: int, validation_losses: np.ndarray, job: Job
+    ) -> BoostedTrees:
+        sample, encoding = self.encoder.sample, self.encoder.encoding()
+        training_loss = float(np.mean(job.map(lambda run: run.training_loss(n_rounds), runs)))
+        impurity_decrease = np.mean([run.impurity_decrease(n_rounds) for run in runs], axis=0)
+        is_binned = any(run.split.binned.bin_edges.is_binned.any() for run in runs)
         return BoostedTrees(
-            trees,
-            self._initial_scores,
-            self._sample.unit,  # The sample's response was divided by this.
-            self.booster.max_bins_applied,
-            np.concatenate(self._gains)[: len(trees)].sum(axis=0),
-            mean_loss(self._loss, self._training_scores(trees, n_rounds), self._sample),
-            np.array(self.validation_losses),
+            trees=_averaged([run.trees(n_rounds) for run in runs], n_rounds),
+            initial_scores=runs[0].initial_scores,
+            response_scale=sample.unit,
+            max_bins=self.max_bins if self.max_bins and is_binned else 0,
+            impurity_decrease=by_source(impurity_decrease, encoding, len(sample.n_levels)),
+            training_loss=training_loss,
+            validation_losses=validation_losses,
+            n_models=len(runs),
+            has_log_link=self.loss.has_log_link,
+            encoding=encoding,
         )
 
-    def _training_scores(self, trees: Trees, n_rounds: int) -> np.ndarray:
-        """Return the training rows' scores under the kept trees. The booster has them, unless some were dropped."""
-        if len(trees) == self.booster.n_trees:
-            return self.booster.scores
-        first_scores = np.tile(self._initial_scores, (len(self._sample), 1))
-        return add_rounds(trees, first_scores, self._sample.queries, [0, n_rounds], self._job.part(0))[0]
+
+def _averaged(models: Sequence[Trees], n_rounds: int) -> Trees:
+    """Return the trees of the models' mean, in the order that `ensemble` describes. The models are used up."""
+    if len(models) == 1:
+        return models[0]
+    collector = TreeCollector(models[0].n_levels)
+    for model in models:
+        collector.add(model)
+    trees = collector.trees()
+    trees = trees.reordered(np.arange(len(trees)).reshape(len(models), n_rounds, -1).swapaxes(0, 1).ravel())
+    trees.values[trees.child_offsets == 0] /= len(models)
+    return trees

@@ -38,6 +38,7 @@ from islay.trees.boosting.state_loops import (
     BoostingInputs,
     BoostingWorkspace,
     histogram_of,
+    node_key_of,
     row_list_of,
     row_range_of,
 )
@@ -100,13 +101,26 @@ def search_columns(
             for index in range(n_bins):
                 sibling_sums[index] -= sums[index]
         for is_sibling in range(2 if has_sibling else 1):
-            gain = _best_gain(inputs, sibling_sums if is_sibling else sums, column, n_bins, default_bin, scratch)
-            workspace.column_gains[2 * column + ((sibling if is_sibling else node) & 1)] = gain
+            searched = sibling if is_sibling else node
+            entry = 2 * column + (searched & 1)
+            gain = -1.0
+            if workspace.is_drawn[entry]:
+                key = node_key_of(inputs, workspace, searched)
+                gain = _best_gain(
+                    inputs, key, sibling_sums if is_sibling else sums, column, n_bins, default_bin, scratch
+                )
+            workspace.column_gains[entry] = gain
 
 
 @inline_helper
 def _best_gain(
-    inputs: BoostingInputs, cumulative: Pointer, column: int, n_bins: int, default_bin: int, scratch: Pointer
+    inputs: BoostingInputs,
+    node_key: int,
+    cumulative: Pointer,
+    column: int,
+    n_bins: int,
+    default_bin: int,
+    scratch: Pointer,
 ) -> float:
     """Return the gain of a column's best split, or -1 if no split leaves enough weight on both sides.
 
@@ -121,7 +135,7 @@ def _best_gain(
     min_weight = inputs.min_leaf_weight
     if (total & weight_mask) < 2 * min_weight or (outside_default & weight_mask) < min_weight:
         return -1.0
-    return scan_column(cumulative, n_bins, inputs.n_levels[column] > 0, inputs.weight_bits, min_weight, scratch)
+    return scan_column(inputs, node_key, column, cumulative, n_bins, scratch)
 
 
 @inline_helper

@@ -4,21 +4,28 @@ F is a row's score, w its weight, and r = -dL/dF its residual. The formulas are 
 "Greedy function approximation: a gradient boosting machine", Annals of Statistics 29, except that with two
 classes F is the log odds, where Friedman's is half of it.
 
-==============  ===============================  ==============  ============================================
-Loss            L                                r               A leaf's value, before the learning rate
-==============  ===============================  ==============  ============================================
-SQUARED_ERROR   (y - F)^2 / 2                    y - F           sum(w r) / sum(w)
-ABSOLUTE_ERROR  abs(y - F)                       sign(y - F)     the weighted median of y - F
-LOGISTIC        -log p(y), with p(1) = expit(F)  y - p(1)        sum(w r) / sum(w h)
-MULTINOMIAL     -log p(y), with p = softmax(F)   [y = k] - p(k)  (K - 1) / K * sum(w r) / sum(w h)
-==============  ===============================  ==============  ============================================
+=============  ============================  ==============================  ==========================================
+Loss           L                             r                               A leaf's value, before the learning rate
+=============  ============================  ==============================  ==========================================
+SQUARED_ERROR  (y - F)^2 / 2                 y - F                           sum(w r) / sum(w)
+QUANTILE       2 (q - [y < F]) (y - F)       2 q if y > F, 2 q - 2 if y < F  the weighted q-quantile of y - F
+HUBER          squared within d of F, and    y - F, clipped to within d      the median m of y - F, plus the mean of
+               linear beyond                 of 0                            y - F - m, clipped likewise
+TWEEDIE        half the deviance of the      (y - exp(F)) exp((1 - p) F)     log(1 + sum(w r) / sum(w h)), which is the
+               mean exp(F), at the power p                                   minimum, with h = exp((2 - p) F)
+LOGISTIC       -log p(y), p(1) = expit(F)    y - p(1)                        sum(w r) / sum(w h)
+MULTINOMIAL    -log p(y), p = softmax(F)     [y = k] - p(k)                  (K - 1) / K * sum(w r) / sum(w h)
+=============  ============================  ==============================  ==========================================
+
+The `parameter` of a loss is q, d or p. At q = 1/2 the loss is the absolute error. The powers 1 and 2 give the Poisson
+and the gamma deviance. An L2 penalty is added to each denominator.
 
 In classification y is the index of the class. With K > 2 classes, each class k has its own score and its own trees,
-and [y = k] is 1 if y is k and 0 otherwise. In classification a leaf's value is clipped, after the learning rate, to
-within `_MAX_LOG_ODDS_STEP` of 0.
-
-The ratios are Newton steps, and h = p (1 - p) is the second derivative of L. Whatever y is, h = abs(r) (1 - abs(r)).
+and [y = k] is 1 if y is k and 0 otherwise. A leaf's value is then a Newton step, in which h = p (1 - p) is the second
+derivative of L, and equals abs(r) (1 - abs(r)) whatever y is.
 """
+
+import math
 
 import numpy as np
 
@@ -26,20 +33,22 @@ from islay.jit.exponential import exp
 from islay.jit.linking import inline_helper
 from islay.jit.pointers import Pointer, ptr_add
 
-SQUARED_ERROR, ABSOLUTE_ERROR, LOGISTIC, MULTINOMIAL = range(4)
+SQUARED_ERROR, QUANTILE, HUBER, TWEEDIE, LOGISTIC, MULTINOMIAL = range(6)
 
 BLOCK_ROWS = 256
 """The number of rows whose residuals are computed together, which is few enough for them to stay in the cache."""
 
 _MAX_LOG_ODDS_STEP = 3.0
 _MIN_DENOMINATOR = 1e-300  # gives an empty or perfectly fitted leaf the value 0
-_HALF_WEIGHT_TOLERANCE = 1e-12  # relative
-_PIVOT_MULTIPLIER = 2654435761  # a prime near 2**32 / the golden ratio, which scatters consecutive integers
+_MIN_RATIO = 1e-12  # of a leaf's responses to its means; a smaller one is rounding
+_MAX_EXPONENT = 128.0
+_EXP_OF_MAX_EXPONENT = math.exp(_MAX_EXPONENT)
 
 
 @inline_helper
 def negative_gradient(
     loss: int,
+    parameter: float,
     y: Pointer,
     scores: Pointer,
     residuals: Pointer,
@@ -55,9 +64,15 @@ def negative_gradient(
     if loss == SQUARED_ERROR:
         for i in range(n_rows):
             residuals[i] = y[i] - scores[i]
-    elif loss == ABSOLUTE_ERROR:
+    elif loss == QUANTILE:
         for i in range(n_rows):
-            residuals[i] = 1.0 * (y[i] > scores[i]) - 1.0 * (y[i] < scores[i])
+            residuals[i] = 2 * parameter * (y[i] > scores[i]) + (2 * parameter - 2) * (y[i] < scores[i])
+    elif loss == HUBER:
+        for i in range(n_rows):
+            residuals[i] = min(max(y[i] - scores[i], -parameter), parameter)
+    elif loss == TWEEDIE:
+        for i in range(n_rows):
+            residuals[i] = (y[i] - _bounded_exp(scores[i])) * _bounded_exp((1 - parameter) * scores[i])
     elif loss == LOGISTIC:
         for i in range(n_rows):
             # abs(r) is the probability of the wrong class. In this form it neither overflows nor cancels.
@@ -89,8 +104,15 @@ def negative_gradient(
 
 
 @inline_helper
-def newton_sums(
-    loss: int, residuals: Pointer, weights: Pointer, weight_stride: int, rows: Pointer, n_rows: int
+def leaf_sums(
+    loss: int,
+    parameter: float,
+    residuals: Pointer,
+    scores: Pointer,
+    weights: Pointer,
+    weight_stride: int,
+    rows: Pointer,
+    n_rows: int,
 ) -> tuple[float, float]:
     """Return sum(w r) and sum(w h) over the listed rows. `weight_stride` is 0 if one weight serves all the rows."""
     numerator = 0.0
@@ -99,72 +121,31 @@ def newton_sums(
         residual = residuals[rows[i]]
         weight = weights[rows[i] * weight_stride]
         numerator += weight * residual
-        denominator += weight if loss == SQUARED_ERROR else weight * abs(residual) * (1 - abs(residual))
+        if loss == TWEEDIE:
+            denominator += weight * _bounded_exp((2 - parameter) * scores[rows[i]])
+        else:
+            denominator += weight if loss == SQUARED_ERROR else weight * abs(residual) * (1 - abs(residual))
     return numerator, denominator
 
 
 @inline_helper
-def leaf_value(loss: int, numerator: float, denominator: float, learning_rate: float, n_outputs: int) -> float:
-    """Return the learning rate times a leaf's Newton step. A median is passed as a numerator over 1."""
-    step = learning_rate * numerator / (denominator + _MIN_DENOMINATOR)
-    if loss in (SQUARED_ERROR, ABSOLUTE_ERROR):
-        return step
-    step *= 1 - 1 / n_outputs if loss == MULTINOMIAL else 1.0
-    # Where a class's probability is tiny, so is h, and an unbounded step would overshoot wildly.
-    return min(max(step, -_MAX_LOG_ODDS_STEP), _MAX_LOG_ODDS_STEP)
+def leaf_step(loss: int, numerator: float, denominator: float, penalty: float, n_outputs: int) -> float:
+    """Return a leaf's value before the learning rate, from the two sums of `leaf_sums` and the L2 penalty."""
+    step = numerator / (denominator + penalty + _MIN_DENOMINATOR)
+    # If all of a leaf's responses are 0, the logarithm is minus infinity, and Newton's step of -1 is taken instead.
+    if loss == TWEEDIE and step > _MIN_RATIO - 1:
+        return np.log1p(step)
+    return step * (1 - 1 / n_outputs) if loss == MULTINOMIAL else step
 
 
 @inline_helper
-def weighted_median(pairs: Pointer, n_pairs: int) -> float:
-    """Return the weighted median of (value, weight) pairs, which are overwritten.
+def shrunken_step(loss: int, step: float, learning_rate: float) -> float:
+    """Where a class's probability is tiny, so is h, and an unbounded Newton step would overshoot wildly."""
+    if loss in (LOGISTIC, MULTINOMIAL):
+        return min(max(learning_rate * step, -_MAX_LOG_ODDS_STEP), _MAX_LOG_ODDS_STEP)
+    return learning_rate * step
 
-    If exactly half the weight lies on either side of the gap between two values, the median is their midpoint.
 
-    The method is quickselect. The median is always among the pairs from `low` to `high`, and `weight_before` is the
-    weight of the smaller values that have been ruled out. Each pass picks a pivot, moves the smaller values to the
-    front, and then either keeps the side in which the cumulative weight reaches a half or stops at the pivot.
-    """
-    half = 0.0
-    for i in range(n_pairs):
-        half += pairs[2 * i + 1] / 2
-    tolerance = half * _HALF_WEIGHT_TOLERANCE
-    low, high = 0, n_pairs
-    weight_before = 0.0
-    n_passes = 0
-    while True:
-        n_passes += 1
-        pivot = pairs[2 * (low + n_passes * _PIVOT_MULTIPLIER % (high - low))]
-        boundary = low  # The values from `low` up to here are below the pivot.
-        weight_less = 0.0
-        weight_equal = 0.0
-        next_below, next_above = -np.inf, np.inf  # the values nearest to the pivot
-        for i in range(low, high):
-            # Every pair is swapped, to avoid a branch, but the boundary moves only past a smaller one.
-            value, weight = pairs[2 * i], pairs[2 * i + 1]
-            pairs[2 * i], pairs[2 * i + 1] = pairs[2 * boundary], pairs[2 * boundary + 1]
-            pairs[2 * boundary], pairs[2 * boundary + 1] = value, weight
-            boundary += value < pivot
-            weight_less += weight * (value < pivot)
-            weight_equal += weight * (value == pivot)
-            next_below = max(next_below, value if value < pivot else next_below)
-            next_above = min(next_above, value if value > pivot else next_above)
-
-        below_pivot = weight_before + weight_less
-        through_pivot = below_pivot + weight_equal
-        has_smaller = boundary > low
-        has_larger = next_above < np.inf
-        if has_smaller and below_pivot > half + tolerance:
-            high = boundary
-        elif has_larger and through_pivot < half - tolerance:
-            weight_before = through_pivot
-            low = boundary
-            for i in range(boundary, high):  # Drop the pivot and its equals, by overwriting them from the front.
-                if pairs[2 * i] == pivot:
-                    pairs[2 * i], pairs[2 * i + 1] = pairs[2 * low], pairs[2 * low + 1]
-                    low += 1
-        elif has_smaller and below_pivot >= half - tolerance:
-            return next_below / 2 + pivot / 2
-        elif has_larger and through_pivot <= half + tolerance:
-            return pivot / 2 + next_above / 2
-        else:
-            return pivot
+@inline_helper
+def _bounded_exp(value: float) -> float:
+    return exp(value - _MAX_EXPONENT) * _EXP_OF_MAX_EXPONENT

@@ -19,7 +19,6 @@ is a categorical column, and its levels are its categories. A row has `n_outputs
 are three or more, and otherwise one. Residuals are computed in blocks of `BLOCK_ROWS` rows.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -30,7 +29,8 @@ from islay.jit.pointers import UIntBuffer
 from islay.runtime.job import Job
 from islay.trees.boosting.barrier_loops import PADDING
 from islay.trees.boosting.histogram_loops import MAX_GROUP_COLUMNS, PREFETCH_ROWS
-from islay.trees.boosting.loss_loops import ABSOLUTE_ERROR, BLOCK_ROWS
+from islay.trees.boosting.loss_loops import BLOCK_ROWS, HUBER, QUANTILE
+from islay.trees.boosting.options import BoostingOptions
 from islay.trees.boosting.split_loops import CUTS_AT_ONCE, N_SCRATCH_SECTIONS
 from islay.trees.boosting.state_loops import (
     N_NODE_FIELDS,
@@ -60,25 +60,11 @@ _MIN_ROWS_PER_BIN_TO_FILL_BY_SHARD = 5  # With fewer, adding up the threads' his
 _MAX_EXACT_TOTAL_WEIGHT = 1 << 30  # Whole-number weights with a smaller total are used as they are.
 _ROUNDED_TOTAL_WEIGHT = 1 << 26  # Other weights are scaled to between half of this total and all of it.
 _MIN_ROUNDED_MEAN_WEIGHT = 64  # That total is raised, if need be, to this much for each row.
-_ROUNDED_WEIGHT_TOLERANCE = 1e-4  # A leaf may fall short of the minimum weight by this fraction, to allow for rounding.
+_MIN_ROUNDING_TOLERANCE = 1e-4  # A leaf may fall short of the minimum weight by this fraction, to allow for rounding.
 _MIN_LEAF_WEIGHT = 0.5  # Integer weights are at least 1, so this forbids only an empty leaf.
 
 _MAX_HISTOGRAM_BYTES = 1 << 33
 _DEPTH_BEYOND_ANY_TABLE = 40  # No table has 2**40 rows.
-
-
-@dataclass(frozen=True)
-class BoostingOptions:
-    """How each tree is grown. A limit of None means no limit, so `max_bins` of None gives exact splits."""
-
-    loss: int  # one of the constants of `loss_loops`
-    learning_rate: float
-    max_depth: int | None
-    max_leaves: int | None
-    min_leaf_weight: float
-    subsample: float  # the probability that a row takes part in a round
-    max_bins: int | None
-    seed: int
 
 
 class _ColumnLayout(NamedTuple):
@@ -92,7 +78,7 @@ class _ColumnLayout(NamedTuple):
 
 
 def prepare_inputs(
-    sample: TrainingSample, options: BoostingOptions, binned: BinnedColumns, n_outputs: int, job: Job
+    sample: TrainingSample, options: BoostingOptions, binned: BinnedColumns, max_threads: int, job: Job
 ) -> tuple[BoostingInputs, float]:
     """Return the constant inputs of the compiled code, and the number by which the integer weights were scaled."""
     n_features, n_samples = binned.bin_indices.shape
@@ -108,15 +94,15 @@ def prepare_inputs(
     else:
         integer_weights, weight_scale = _integer_weights(weights, n_copies=1)
         total_weight = int(integer_weights.sum())
-    # A leaf of exactly the minimum weight must still be allowed after the weights have been rounded.
-    tolerance = TIE_TOLERANCE if weight_scale == 1 else _ROUNDED_WEIGHT_TOLERANCE
+    # A leaf of exactly the minimum weight must still be allowed after each weight has been rounded by up to a half.
+    tolerance = TIE_TOLERANCE if weight_scale == 1 else max(0.5 * n_samples / total_weight, _MIN_ROUNDING_TOLERANCE)
     min_leaf_weight = max(options.min_leaf_weight * weight_scale * (1 - tolerance), _MIN_LEAF_WEIGHT)
 
     # The search takes `CUTS_AT_ONCE` bins at a time, so a column's bins are padded to a multiple of that. The offsets
     # are padded too, because the loop that fills histograms reads `MAX_GROUP_COLUMNS` of them for any group.
     padded_n_bins = -(-binned.n_bins // CUTS_AT_ONCE) * CUTS_AT_ONCE
     bin_offsets = np.cumsum([0, *padded_n_bins, *[0] * MAX_GROUP_COLUMNS])
-    n_threads = int(min(job.threads, 1 + n_samples * n_features // _VALUES_PER_THREAD, _MAX_THREADS))
+    n_threads = int(min(max_threads, 1 + n_samples * n_features // _VALUES_PER_THREAD, _MAX_THREADS))
     layout = _lay_out_columns(binned.bin_indices, bin_offsets, n_threads, job)
 
     max_depth = min(options.max_depth or n_samples, n_samples)
@@ -125,13 +111,19 @@ def prepare_inputs(
 
     # The conversions give each field the same Numba type in every fit, since there is only one compiled version.
     inputs = BoostingInputs(
-        loss=options.loss,
-        n_outputs=n_outputs,
+        loss=options.loss.code,
+        loss_parameter=float(options.loss.parameter),
+        n_outputs=sample.n_outputs,
         learning_rate=float(options.learning_rate),
         max_depth=int(max_depth),
         max_leaves=int(max_leaves),
         is_best_first=bool(max_leaves < possible_leaves),  # Only then does the order of the splits matter.
         min_leaf_weight=float(min_leaf_weight),
+        leaf_penalty=float(options.l2_penalty and options.l2_penalty * options.loss.curvature(sample)),
+        split_penalty=float(options.l2_penalty * weight_scale),
+        max_features=int(options.max_features),
+        has_random_cuts=bool(options.has_random_cuts),
+        is_constrained=bool(options.directions.any()),
         weight_bits=total_weight.bit_length(),
         subsample_threshold=int(float(options.subsample) * SUBSAMPLE_ALL),  # a bound on 32-bit random numbers
         seed=int(np.random.SeedSequence(options.seed).generate_state(1, np.uint64)[0] >> 1),  # 63 bits fit an int64.
@@ -153,6 +145,7 @@ def prepare_inputs(
         search_starts=layout.search_starts,
         bin_offsets=bin_offsets,
         n_levels=binned.bin_edges.n_levels,
+        directions=np.array(options.directions, np.int64),
     )
     return inputs, weight_scale
 
@@ -219,7 +212,7 @@ def _interleaved(bins: np.ndarray, group_starts: np.ndarray, job: Job) -> np.nda
 
 
 def new_workspace(inputs: BoostingInputs, initial_scores: np.ndarray) -> BoostingWorkspace:
-    """Allocate the arrays that the threads share, with every row at the initial scores.
+    """Allocate the shared arrays, with the rows at `initial_scores`, of shape (n_samples, n_outputs).
 
     `PADDING` keeps what different threads write in different cache lines.
     """
@@ -239,23 +232,26 @@ def new_workspace(inputs: BoostingInputs, initial_scores: np.ndarray) -> Boostin
     return BoostingWorkspace(
         # The threads synchronise through one record for each parallel task, and one that announces the work.
         barrier=np.zeros(PADDING * (max(inputs.n_shards, inputs.n_search_tasks) + 1), np.int64),
-        scores=np.repeat(initial_scores, n_samples),
+        scores=initial_scores.T.flatten(),
         residuals=np.empty(inputs.n_outputs * n_samples),
         packed_rows=np.empty(n_samples, np.int64),
         row_lists=np.zeros(2 * n_samples + PREFETCH_ROWS, np.uint32),  # A split copies rows from one list to the other.
         row_ranges=np.empty(inputs.n_shards * max_nodes * N_RANGE_FIELDS, np.int64),
         node_fields=np.empty(max_nodes * N_NODE_FIELDS, np.int64),
         node_gains=np.empty(max_nodes),
-        leaf_values=np.empty(max_nodes),
+        node_values=np.empty(max_nodes),
+        node_bounds=np.empty(2 * max_nodes),
         histogram_pool=np.empty(n_slots * n_bins, np.int64),
         thread_histograms=np.zeros(n_thread_histograms * (n_bins + 2 * PADDING), np.int64),
         free_slots=np.empty(max_nodes, np.int64),
         open_leaves=np.empty(max_nodes, np.int64),
         column_gains=np.empty(2 * inputs.n_features),  # Two siblings are searched together.
+        is_drawn=np.ones(2 * inputs.n_features, np.uint8),
         goes_right=np.empty(_max_column_bins(inputs), np.uint8),
         absolute_sums=np.empty(inputs.n_shards * (inputs.n_outputs + PADDING)),
         leaf_sums=np.empty(inputs.n_shards * max_nodes * 2),  # A leaf's value has a numerator and a denominator.
-        median_pairs=np.empty(2 * n_samples if inputs.loss == ABSOLUTE_ERROR else 0),
+        quantile_pairs=np.empty(2 * n_samples if inputs.loss in (QUANTILE, HUBER) else 0),
+        round_parameter=np.array([inputs.loss_parameter]),
     )
 
 

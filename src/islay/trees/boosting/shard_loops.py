@@ -1,9 +1,9 @@
 """Boosting's passes over the rows: residuals, subsampling, partitioning, the leaves' sums, and the new scores.
 
-The rows are cut into shards, which are runs of consecutive rows. Each function here, except `find_leaf_medians`, is one
-thread's task on one shard, and writes only to that shard's part of the workspace, so tasks need no locks. For each
-tree, the order is `compute_residuals` (once in a round), `pack_rows`, `list_root_rows`, `partition` (once for each
-split), `sum_leaves` or `find_leaf_medians`, and `update_scores`. The residuals are the loss's negative gradient.
+The rows are cut into shards, which are runs of consecutive rows. Each function here is one thread's task on one shard,
+and writes only to that shard's part of the workspace, so tasks need no locks. For each tree, the order is
+`compute_residuals` (once in a round), `pack_rows`, `list_root_rows`, `partition` (once for each split), `sum_leaves`
+and `update_scores`. The residuals are the loss's negative gradient.
 
 A row has `n_outputs` scores, and tree t is fitted to output ``t % n_outputs`` in round ``t // n_outputs``. Scores and
 residuals have the shape (n_outputs, n_samples). Row i's weight is ``weights[i * weight_stride]``; where all weights
@@ -21,7 +21,7 @@ from islay.jit.linking import for_itemsizes, inline_helper
 from islay.jit.pointers import Pointer, buffer_add, ptr_add
 from islay.jit.random_numbers import splitmix64
 from islay.jit.simd import ROUNDING_OFFSET, ROUNDING_OFFSET_BITS
-from islay.trees.boosting.loss_loops import BLOCK_ROWS, negative_gradient, newton_sums, weighted_median
+from islay.trees.boosting.loss_loops import BLOCK_ROWS, leaf_sums, negative_gradient
 from islay.trees.boosting.state_loops import (
     COLUMN,
     IN_BAG_START,
@@ -42,7 +42,7 @@ from islay.trees.boosting.state_loops import (
 
 
 @inline_helper
-def _first_row(inputs: BoostingInputs, shard: int) -> int:
+def first_row(inputs: BoostingInputs, shard: int) -> int:
     return shard * inputs.n_samples // inputs.n_shards
 
 
@@ -52,14 +52,17 @@ def compute_residuals(inputs: BoostingInputs, workspace: BoostingWorkspace, shar
     absolute_sums = absolute_sums_of(inputs, workspace, shard)
     for output in range(inputs.n_outputs):
         absolute_sums[output] = 0.0
-    stop = _first_row(inputs, shard + 1)
-    for start in range(_first_row(inputs, shard), stop, BLOCK_ROWS):
+    stop = first_row(inputs, shard + 1)
+    for start in range(first_row(inputs, shard), stop, BLOCK_ROWS):
         n_rows = min(BLOCK_ROWS, stop - start)
         y = ptr_add(inputs.y, start)
         scores = ptr_add(workspace.scores, start)
         residuals = ptr_add(workspace.residuals, start)
         weights = ptr_add(inputs.weights, start * inputs.weight_stride)
-        negative_gradient(inputs.loss, y, scores, residuals, n_rows, inputs.n_outputs, inputs.n_samples, scratch)
+        parameter = workspace.round_parameter[0]
+        negative_gradient(
+            inputs.loss, parameter, y, scores, residuals, n_rows, inputs.n_outputs, inputs.n_samples, scratch
+        )
         for output in range(inputs.n_outputs):
             output_residuals = ptr_add(residuals, output * inputs.n_samples)
             block_sum = 0.0
@@ -78,8 +81,8 @@ def pack_rows(inputs: BoostingInputs, workspace: BoostingWorkspace, shard: int, 
     output = tree % inputs.n_outputs
     scale = residual_scale(inputs, workspace, output)
     shift = inputs.weight_bits & 63  # This changes nothing, but tells LLVM that the shift is in range.
-    stop = _first_row(inputs, shard + 1)
-    for start in range(_first_row(inputs, shard), stop, BLOCK_ROWS):
+    stop = first_row(inputs, shard + 1)
+    for start in range(first_row(inputs, shard), stop, BLOCK_ROWS):
         residuals = ptr_add(workspace.residuals, output * inputs.n_samples + start)
         packed = ptr_add(workspace.packed_rows, start)
         weights = ptr_add(inputs.weights, start * inputs.weight_stride)
@@ -100,8 +103,8 @@ def list_root_rows(inputs: BoostingInputs, workspace: BoostingWorkspace, shard: 
     trees of a round have the same subsample.
     """
     rows = workspace.row_lists
-    start = _first_row(inputs, shard)
-    stop = _first_row(inputs, shard + 1)
+    start = first_row(inputs, shard)
+    stop = first_row(inputs, shard + 1)
     if inputs.subsample_threshold >= SUBSAMPLE_ALL:
         for row in range(start, stop):
             rows[row] = row
@@ -162,7 +165,7 @@ def _partition_range(
 
 @inline_helper
 def sum_leaves(inputs: BoostingInputs, workspace: BoostingWorkspace, shard: int, n_nodes: int, tree: int) -> None:
-    """Store the shard's part of the numerator and the denominator of each leaf's Newton step, in `leaf_sums`.
+    """Store the shard's part of the numerator and the denominator of each leaf's value, in `leaf_sums`.
 
     These sums use the residuals themselves. The rounded ones serve only to choose the splits.
     """
@@ -173,39 +176,16 @@ def sum_leaves(inputs: BoostingInputs, workspace: BoostingWorkspace, shard: int,
             rows = ptr_add(row_list_of(inputs, workspace, node), row_range[IN_BAG_START])
             n_rows = row_range[IN_BAG_STOP] - row_range[IN_BAG_START]
             sums = ptr_add(workspace.leaf_sums, 2 * (shard * n_nodes + node))
-            sums[0], sums[1] = newton_sums(inputs.loss, residuals, inputs.weights, inputs.weight_stride, rows, n_rows)
-
-
-@inline_helper
-def find_leaf_medians(inputs: BoostingInputs, workspace: BoostingWorkspace, task: int, n_nodes: int) -> None:
-    """Do the work of `sum_leaves` for the absolute error, whose best constant is the weighted median of y - score.
-
-    A median cannot be added up from parts. So this task is not tied to a shard: it takes every `n_shards`-th node,
-    with that node's rows from all the shards. It stores the median as a numerator over a denominator of 1, and zeros
-    for the nodes of other tasks, so that adding up the tasks' `leaf_sums` gives each leaf its median.
-    """
-    sums = ptr_add(workspace.leaf_sums, 2 * task * n_nodes)
-    for index in range(2 * n_nodes):
-        sums[index] = 0.0
-    for node in range(task, n_nodes, inputs.n_shards):
-        if not is_leaf(workspace, node):
-            continue
-        # The leaves lie in the same order in every shard. Skipping as many pairs as there are rows before this leaf,
-        # in all the shards together, therefore gives it a part of `median_pairs` that no other leaf uses.
-        n_before = 0
-        for shard in range(inputs.n_shards):
-            n_before += row_range_of(inputs, workspace, shard, node)[IN_BAG_START] - _first_row(inputs, shard)
-        pairs = ptr_add(workspace.median_pairs, 2 * n_before)
-        rows = row_list_of(inputs, workspace, node)
-        n_pairs = 0
-        for shard in range(inputs.n_shards):
-            row_range = row_range_of(inputs, workspace, shard, node)
-            for i in range(row_range[IN_BAG_START], row_range[IN_BAG_STOP]):
-                pairs[2 * n_pairs] = inputs.y[rows[i]] - workspace.scores[rows[i]]
-                pairs[2 * n_pairs + 1] = inputs.weights[rows[i] * inputs.weight_stride]
-                n_pairs += 1
-        sums[2 * node] = weighted_median(pairs, n_pairs) if n_pairs else 0.0
-        sums[2 * node + 1] = 1.0
+            sums[0], sums[1] = leaf_sums(
+                inputs.loss,
+                inputs.loss_parameter,
+                residuals,
+                workspace.scores,
+                inputs.weights,
+                inputs.weight_stride,
+                rows,
+                n_rows,
+            )
 
 
 @inline_helper
@@ -216,7 +196,7 @@ def update_scores(inputs: BoostingInputs, workspace: BoostingWorkspace, shard: i
         if is_leaf(workspace, node):
             row_range = row_range_of(inputs, workspace, shard, node)
             rows = row_list_of(inputs, workspace, node)
-            value = workspace.leaf_values[node]
+            value = workspace.node_values[node]
             for field in range(IN_BAG_START, OUT_OF_BAG_STOP, 2):  # the in-bag range, and then the out-of-bag one
                 for i in range(row_range[field], row_range[field + 1]):
                     scores[rows[i]] += value

@@ -9,7 +9,11 @@ are scored at once in a SIMD vector, `f64x4`.
 
 Let W and S be the node's weight and residual sum, and w and s those of the left side. The split lowers the residuals'
 sum of squares by (s W - S w)^2 / (w (W - w) W). A gain here leaves out the last W, which all the node's splits share.
-A split that leaves either side lighter than `min_weight` has the gain -1.
+A split that leaves either side lighter than `min_leaf_weight` has the gain -1.
+
+An L2 penalty c adds c to each side's weight, and so 2 c to W. `penalised_decrease` then takes off what a second leaf's
+penalty costs, which all the node's splits share too. The sign of s W - S w says which side has the higher mean, so a
+monotone constraint sets it to 0 where the sign is wrong.
 
 A cut is the index of a candidate split.
 
@@ -28,11 +32,15 @@ import numpy as np
 
 from islay.jit.linking import inline_helper, noinline_helper
 from islay.jit.pointers import Pointer, ptr_add, ptr_cast
-from islay.jit.simd import f64x4, lanewise_max, load_masked, load_shifted, max_of_lanes, store
-from islay.trees.core.gain_loops import allowed_gains, first_best_index, gain_numerator, rank_scores
+from islay.jit.random_numbers import splitmix64
+from islay.jit.simd import f64x4, lanewise_max, lanewise_min, load_masked, load_shifted, max_of_lanes, store
+from islay.trees.boosting.state_loops import BoostingInputs
+from islay.trees.core.gain_loops import allowed_gains, first_best_index, rank_scores
 from islay.trees.core.node_loops import DEFAULT_RIGHT, sort_key, threshold_between, write_level_set
 
 CUTS_AT_ONCE = 4
+_NO_BOUND = 1e300
+_N_RANDOM_VALUES = 2.0**32
 
 # The scratch space consists of sections of n_bins words. The first two hold the gain of each cut. The others serve
 # factors, and are indexed by rank or by the order of the levels that are present in the node.
@@ -46,31 +54,78 @@ def _integer_section(scratch: Pointer, section: int, n_bins: int) -> Pointer:
 
 @noinline_helper
 def scan_column(
-    cumulative: Pointer, n_bins: int, is_factor: bool, weight_bits: int, min_weight: float, scratch: Pointer
+    inputs: BoostingInputs, node_key: int, column: int, cumulative: Pointer, n_bins: int, scratch: Pointer
 ) -> float:
-    """Write the gain of each cut to ``scratch[cut]``, and return the largest."""
+    """Write the gain of each cut that is on offer to ``scratch[cut]``, and return the largest."""
+    weight_bits, penalty = inputs.weight_bits, inputs.split_penalty
     weight_mask = (1 << weight_bits) - 1
     total = cumulative[n_bins - 1]
     missing = cumulative[0]
-    if is_factor:
+    first_cut, stop_cut = 0, n_bins
+    if inputs.n_levels[column]:
         cumulative = _accumulate_by_rank(cumulative, n_bins, weight_bits, scratch)
         missing = 0  # It has been ranked like any other level.
-    node_weight = f64x4(total & weight_mask)
+    elif inputs.has_random_cuts:
+        first_cut = _random_cut(inputs, node_key, column, cumulative, n_bins)
+        stop_cut = first_cut + 1
+    node_weight = f64x4((total & weight_mask) + 2 * penalty)
     node_sum = f64x4(total >> weight_bits)
+    min_weight = f64x4(inputs.min_leaf_weight + penalty)
+    min_difference = f64x4(0.0 if inputs.directions[column] < 0 else -_NO_BOUND)
+    max_difference = f64x4(0.0 if inputs.directions[column] > 0 else _NO_BOUND)
     best = f64x4(-1.0)
+    best_random = -1.0
     for missing_go_right in range(2 if missing else 1):
         moved = missing if missing_go_right else 0
-        moved_weight = f64x4(moved & weight_mask)
+        moved_weight = f64x4((moved & weight_mask) - penalty)
         moved_sum = f64x4(moved >> weight_bits)
-        for start in range(0, n_bins, CUTS_AT_ONCE):
+        for start in range(first_cut & -CUTS_AT_ONCE, stop_cut, CUTS_AT_ONCE):
             # These loads unpack the weights and the residual sums of four packed sums, as floats.
             left_weight = load_masked(ptr_add(cumulative, start), weight_mask) - moved_weight
             left_sum = load_shifted(ptr_add(cumulative, start), weight_bits) - moved_sum
-            numerators = gain_numerator(node_weight, node_sum, left_weight, left_sum)  # (s W - S w)^2
-            gains = allowed_gains(numerators, node_weight, left_weight, f64x4(min_weight))
+            difference = left_sum * node_weight - node_sum * left_weight  # s W - S w
+            difference = lanewise_min(lanewise_max(difference, min_difference), max_difference)
+            gains = allowed_gains(difference * difference, node_weight, left_weight, min_weight)
             store(ptr_add(scratch, missing_go_right * n_bins + start), gains)
             best = lanewise_max(gains, best)
-    return max_of_lanes(best)
+        if stop_cut - first_cut == 1:
+            best_random = max(best_random, scratch[missing_go_right * n_bins + first_cut])
+    return best_random if stop_cut - first_cut == 1 else max_of_lanes(best)
+
+
+@inline_helper
+def _random_cut(inputs: BoostingInputs, node_key: int, column: int, cumulative: Pointer, n_bins: int) -> int:
+    """Return a cut at a random quantile of the node's values, after Geurts, Ernst and Wehenkel (2006).
+
+    The quantile's distribution is densest at both ends, so that the tails are split too. The random number depends only
+    on the `node_key` and the column, so a second scan draws the same cut.
+    """
+    weight_mask = (1 << inputs.weight_bits) - 1
+    total = cumulative[n_bins - 1]
+    weight, missing_weight = total & weight_mask, cumulative[0] & weight_mask
+    uniform = splitmix64(inputs.seed, node_key - inputs.n_features - column) / _N_RANDOM_VALUES
+    target = missing_weight + uniform * uniform * (3 - 2 * uniform) * (weight - missing_weight)
+    max_left_weight = weight - inputs.min_leaf_weight
+    target = min(max(target, inputs.min_leaf_weight), max_left_weight)
+    cut, length = 0, n_bins
+    while length > 1:  # This finds the first bin at which the cumulative weight reaches the target.
+        half = length >> 1
+        cut += half * ((cumulative[cut + half - 1] & weight_mask) < target)
+        length -= half
+    # If that bin leaves too little on its right, the cut moves to before it, which is after the last bin with rows.
+    if (cumulative[cut] & weight_mask) > max_left_weight:
+        cut = max(cut - 1, 0)
+        while cut > 0 and cumulative[cut - 1] == cumulative[cut]:
+            cut -= 1
+    return cut
+
+
+@inline_helper
+def penalised_decrease(inputs: BoostingInputs, gain: float, node_total: int) -> float:
+    """Turn a gain into the decrease in the penalised sum of squares, by which different nodes can be compared."""
+    weight, total = node_total & ((1 << inputs.weight_bits) - 1), float(node_total >> inputs.weight_bits)
+    penalty = inputs.split_penalty
+    return (gain - total * total * penalty / (weight + penalty)) / (weight + 2 * penalty)
 
 
 @inline_helper
@@ -104,10 +159,14 @@ def _accumulate_by_rank(cumulative: Pointer, n_bins: int, weight_bits: int, scra
 
 @inline_helper
 def best_cut(
-    cumulative: Pointer, n_bins: int, is_factor: bool, weight_bits: int, min_weight: float, scratch: Pointer
+    inputs: BoostingInputs, node_key: int, column: int, cumulative: Pointer, n_bins: int, scratch: Pointer
 ) -> int:
     """Return the first cut whose gain ties with the largest. The column must have an allowed split."""
-    return first_best_index(scratch, scan_column(cumulative, n_bins, is_factor, weight_bits, min_weight, scratch))
+    best_gain = scan_column(inputs, node_key, column, cumulative, n_bins, scratch)
+    if inputs.has_random_cuts and not inputs.n_levels[column]:
+        cut = _random_cut(inputs, node_key, column, cumulative, n_bins)
+        return cut if scratch[cut] >= best_gain else n_bins + cut
+    return first_best_index(scratch, best_gain)
 
 
 @inline_helper

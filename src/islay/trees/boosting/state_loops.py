@@ -34,7 +34,7 @@ import numpy as np
 
 from islay.jit.linking import inline_helper
 from islay.jit.pointers import Pointer, UIntBuffer, ptr_add
-from islay.trees.boosting.barrier_loops import PADDING
+from islay.trees.boosting.barrier_loops import PADDING, TREE
 from islay.trees.core.sparse_bins import SparseBinsByRow
 
 DEPTH, PACKED_SUM, SLOT, COLUMN, LEFT_CHILD, N_NODE_FIELDS = range(6)
@@ -58,12 +58,18 @@ class BoostingInputs(NamedTuple):
     """The options and the data of a fit, none of which changes during it."""
 
     loss: int  # one of the constants of `loss_loops`
+    loss_parameter: float  # a quantile's probability or a Tweedie power; for Huber's loss, the quantile that sets d
     n_outputs: int
     learning_rate: float
     max_depth: int
     max_leaves: int
     is_best_first: bool  # whether `max_leaves` can stop a tree, so that the order of its splits matters
     min_leaf_weight: float  # in the units of `integer_weights`
+    leaf_penalty: float  # the L2 penalty, in the units of sum(w h)
+    split_penalty: float  # the same, in the units of `integer_weights`
+    max_features: int  # the number of columns that are drawn for each node
+    has_random_cuts: bool  # whether a numeric column offers one random cut, and not its best
+    is_constrained: bool  # whether any of the `directions` is not 0
     weight_bits: int  # the number of bits in the total of the rows' integer weights
     subsample_threshold: int  # a row is in a round's subsample if a 32-bit random number is below this
     seed: int
@@ -85,6 +91,7 @@ class BoostingInputs(NamedTuple):
     search_starts: np.ndarray  # (n_search_tasks + 1,): the first column of each task of the split search
     bin_offsets: np.ndarray  # where each column starts in a histogram; entry `n_features` is a histogram's length
     n_levels: np.ndarray  # (n_features,): a factor's number of levels, or 0 for a column split as a number
+    directions: np.ndarray  # (n_features,): 1 if the score may only rise with the column, -1 if only fall, and else 0
 
 
 class BoostingWorkspace(NamedTuple):
@@ -102,16 +109,19 @@ class BoostingWorkspace(NamedTuple):
     row_ranges: np.ndarray  # (n_shards, max_nodes, N_RANGE_FIELDS)
     node_fields: np.ndarray  # (max_nodes, N_NODE_FIELDS)
     node_gains: np.ndarray  # (max_nodes,): how much the node's best split lowers the scaled sum of squares
-    leaf_values: np.ndarray  # (max_nodes,)
+    node_values: np.ndarray  # (max_nodes,): what a leaf adds to the scores; see `leaf_loops` for the other nodes
+    node_bounds: np.ndarray  # (max_nodes, 2): the least and the most that monotone constraints let a node's value be
     histogram_pool: np.ndarray  # (n_slots, a histogram's length)
     thread_histograms: np.ndarray  # with `fills_by_shard`, a padded histogram for each thread
     free_slots: np.ndarray  # a stack of the pool's slots that can be used again
     open_leaves: np.ndarray  # the leaves that have a useful split, which has not been made yet
     column_gains: np.ndarray  # (n_features, 2): each column's best gain in the two newest nodes, by `node & 1`
+    is_drawn: np.ndarray  # (n_features, 2): whether each column may split those nodes
     goes_right: np.ndarray  # for each bin of the column being split, 1 if it goes to the right child
     absolute_sums: np.ndarray  # (n_shards, n_outputs + PADDING): the sums of weight * abs(residual)
     leaf_sums: np.ndarray  # (n_shards, n_nodes, 2): the numerator and the denominator of each leaf's value
-    median_pairs: np.ndarray  # (n_samples, 2): room for (value, weight) pairs, for the absolute error only
+    quantile_pairs: np.ndarray  # (n_samples, 2): room for (value, weight) pairs, for the losses that need quantiles
+    round_parameter: np.ndarray  # (1,): the `parameter` of `loss_loops` in this round
 
 
 class BoostedTreeBuffer(NamedTuple):
@@ -173,3 +183,12 @@ def residual_scale(inputs: BoostingInputs, workspace: BoostingWorkspace, output:
     for shard in range(inputs.n_shards):
         absolute_sum += absolute_sums_of(inputs, workspace, shard)[output]
     return (1 << min(_MAX_RESIDUAL_BITS, _PACKED_BITS - inputs.weight_bits)) / absolute_sum
+
+
+@inline_helper
+def node_key_of(inputs: BoostingInputs, workspace: BoostingWorkspace, node: int) -> int:
+    """Return the counter of a node's first random number. It has two for each column, counting downwards from there.
+
+    These counters are negative, since the subsamples use the others.
+    """
+    return -1 - (2 * workspace.barrier[TREE] * inputs.max_leaves + node) * 2 * inputs.n_features

@@ -16,8 +16,8 @@ SEARCH         a new node           For a run of columns, builds the histograms 
                                     each column's best gain. A histogram sums the weights and residuals by bin.
 PARTITION      the child to be      Divides the rows of the node ``barrier[PARENT]`` between its two children.
                searched next, or -1
-LEAF_SUMS      the number of nodes  Sums what each leaf's Newton step needs. For the absolute error it finds the
-                                    medians of some of the leaves instead, over all the shards.
+LEAF_SUMS      the number of nodes  Sums what each leaf's value needs. If that is a quantile, it finds those of some
+                                    of the leaves instead, over all the shards.
 UPDATE_SCORES  the number of nodes  Adds each leaf's value to the scores of its rows.
 PAUSE          none                 There are no tasks. The leader is returning to Python, and so should the workers.
 =============  ===================  ================================================================================
@@ -41,7 +41,8 @@ from islay.trees.boosting.barrier_loops import (
     post_step,
 )
 from islay.trees.boosting.histogram_loops import add_to_thread_histogram, search_columns
-from islay.trees.boosting.loss_loops import ABSOLUTE_ERROR
+from islay.trees.boosting.leaf_loops import find_leaf_quantiles
+from islay.trees.boosting.loss_loops import HUBER, QUANTILE
 from islay.trees.boosting.state_loops import BoostingInputs, BoostingWorkspace
 
 RESIDUALS, START_TREE, SEARCH, PARTITION, LEAF_SUMS, UPDATE_SCORES, PAUSE = range(7)
@@ -100,8 +101,8 @@ def _do_tasks(inputs: BoostingInputs, workspace: BoostingWorkspace, step: int, t
             shard_loops.list_root_rows(inputs, workspace, task, tree)
         elif kind == UPDATE_SCORES:
             shard_loops.update_scores(inputs, workspace, task, argument, tree)
-        elif inputs.loss == ABSOLUTE_ERROR:  # Only LEAF_SUMS is left.
-            shard_loops.find_leaf_medians(inputs, workspace, task, argument)
+        elif inputs.loss in (QUANTILE, HUBER):  # Only LEAF_SUMS is left.
+            find_leaf_quantiles(inputs, workspace, task, argument)
         else:
             shard_loops.sum_leaves(inputs, workspace, task, argument, tree)
         # With `fills_by_shard`, which is for tall tables, the rows that were just listed for the next SEARCH are summed

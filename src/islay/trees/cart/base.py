@@ -1,7 +1,7 @@
 """What `TreeClassifier` and `TreeRegressor` share: the fit, pruning and the fitted attributes."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -24,6 +24,7 @@ from islay.trees.cart.display import CartDisplay
 from islay.trees.cart.pruning import CrossValidatedAlpha, PrunedTree, fit_tree
 from islay.trees.cart.tree import CartSettings
 from islay.trees.core.sample import in_squared_units
+from islay.trees.factors.encoding import encoded_queries, source_columns
 
 _N_TUNED_ALPHAS = 16
 _ALPHAS = Rule("a list of numbers from 0 up", folds.are_non_negative_numbers)
@@ -84,7 +85,7 @@ class CartModel(TreeModel[PrunedTree]):
         return checked
 
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
-        return self._solution.tree.predict(queries, job, finish)
+        return self._solution.tree.predict(encoded_queries(queries, self._solution.encoding), job, finish)
 
     def _apply_along_path(self, X: Any, ccp_alphas: Sequence[float]) -> np.ndarray:
         """Return the node that would be each row's leaf at each alpha, of shape (n_alphas, n_samples)."""
@@ -92,7 +93,13 @@ class CartModel(TreeModel[PrunedTree]):
         _ALPHAS.enforce("ccp_alphas", ccp_alphas)
         self._require_reachable(min(ccp_alphas))
         alphas = [float(alpha) / tree.unit / tree.unit for alpha in ccp_alphas]
-        return self._run_on_rows(self._columns(X), lambda queries, job: tree.apply_along_path(queries, alphas, job))
+        return self._run_on_tree_rows(X, lambda queries, job: tree.apply_along_path(queries, alphas, job))
+
+    def _run_on_tree_rows(self, X: Any, function: Callable[[QueryRows, Job], np.ndarray]) -> np.ndarray:
+        encoding = self._solution.encoding
+        return self._run_on_rows(
+            self._columns(X), lambda queries, job: function(encoded_queries(queries, encoding), job)
+        )
 
     @row_wise_method
     @fill_docstring()
@@ -108,7 +115,7 @@ class CartModel(TreeModel[PrunedTree]):
         ndarray of shape (n_samples,)
             Each row's leaf, as a label of the index of ``nodes_``.
         """
-        return self._run_on_rows(self._columns(X), self._solution.tree.apply)
+        return self._run_on_tree_rows(X, self._solution.tree.apply)
 
     def rules(self, max_leaves: int | None = None) -> str:
         """Return the tree as indented text.
@@ -218,5 +225,6 @@ class CartModel(TreeModel[PrunedTree]):
     @property
     def _importances(self) -> np.ndarray:
         tree = self._solution.tree
-        decrease = np.bincount(tree.trees.split_columns + 1, tree.impurity_decrease, self._fitted.design.width + 1)
+        columns = source_columns(tree.trees, self._solution.encoding)
+        decrease = np.bincount(columns + 1, tree.impurity_decrease, self._fitted.design.width + 1)
         return normalized_importances(decrease[1:])

@@ -20,6 +20,7 @@ from islay.trees.cart.rules import RuleLine, RuleWriter, significant_digits
 from islay.trees.cart.tree import CartTree
 from islay.trees.core.layout import Trees
 from islay.trees.core.sample import in_squared_units
+from islay.trees.factors.encoding import FactorEncoding, source_columns
 
 _MAX_DRAWN_LEAVES = 16
 _MAX_INDENTS = 60  # a deeper line gives its depth as a number
@@ -29,9 +30,10 @@ _DRAWN_DIGITS = 4
 
 @dataclass(frozen=True)
 class TreeDisplay(ABC):
-    """Shows a tree. A subclass adds what it knows of the nodes. `RuleWriter` explains the first four fields."""
+    """Shows a tree. A subclass adds what it knows of the nodes. `RuleWriter` explains the first five fields."""
 
     trees: Trees
+    encoding: FactorEncoding | None
     design: Design
     half_ranges: np.ndarray
     has_missing: np.ndarray
@@ -56,7 +58,7 @@ class TreeDisplay(ABC):
         return (len(self.trees.nodes) + 1) // 2
 
     def _writer(self, is_brief: bool) -> RuleWriter:
-        return RuleWriter(self.trees, self.design, self.half_ranges, self.has_missing, is_brief)
+        return RuleWriter(self.trees, self.encoding, self.design, self.half_ranges, self.has_missing, is_brief)
 
     def lines(self, max_leaves: int | None, is_brief: bool) -> Iterator[RuleLine]:
         """Yield the nodes depth first, as far as `max_leaves` allows."""
@@ -120,12 +122,13 @@ class TreeDisplay(ABC):
         # A leaf's column is -1, which picks the last entry of these.
         names = np.array([*design.column_names(), None])
         is_number = np.array([*(levels is None for levels in design.column_levels()), False])
+        sources = source_columns(trees, self.encoding)
         columns = {
             "parent": trees.parents,
             **self._node_columns(),
             "prediction": predictions,
-            "predictor": names[trees.split_columns],
-            "threshold": np.where(is_number[trees.split_columns], trees.thresholds, np.nan),
+            "predictor": names[sources],
+            "threshold": np.where(is_number[sources], trees.thresholds, np.nan),
         }
         table = pd.DataFrame(list(self.lines(None, is_brief=False))).set_index("node").drop(columns="is_open")
         return table.assign(**{name: values[table.index] for name, values in columns.items()})
@@ -147,7 +150,7 @@ class CartDisplay(TreeDisplay):
 
     @classmethod
     def of(cls, fit: PrunedTree, design: Design) -> "CartDisplay":
-        return cls(fit.tree.trees, design, fit.half_ranges, fit.has_missing, fit.tree.outputs, fit.tree)
+        return cls(fit.tree.trees, fit.encoding, design, fit.half_ranges, fit.has_missing, fit.tree.outputs, fit.tree)
 
     def _priorities(self) -> np.ndarray:
         return self.tree.impurity_decrease

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from islay.base import options
 from islay.base.options import Rule
-from islay.data.duplicates import duplicate_groups
 from islay.data.stratification import folds_in_rotation, stratified_order
 from islay.design.training import Training
 from islay.errors import DataError, OptionError
@@ -64,7 +63,7 @@ def _random_numbers(n_folds: int, training: Training, sample: TrainingSample, se
     order = np.random.default_rng(seed).permutation(len(sample))
     if sample.n_classes:
         order = stratified_order(order, sample.y)
-    groups = duplicate_groups(training.columns, training.y)
+    groups = training.fold_groups
     if groups is None:
         return folds_in_rotation(order, n_folds)
     return folds_in_rotation(pd.unique(groups[order]), n_folds)[groups]

@@ -24,6 +24,8 @@ from islay.trees.cart.tree import CartSettings, CartTree, grow_tree
 from islay.trees.core.binning import BinnedColumns
 from islay.trees.core.gain_loops import TIE_TOLERANCE
 from islay.trees.core.sample import TrainingSample
+from islay.trees.factors.encoder import cross_fitted
+from islay.trees.factors.encoding import FactorEncoding, by_source, tree_level_counts
 from islay.trees.growing.grower import TreeGrower
 
 _MAX_RANGE_RATIO = 1000  # a range that starts at 0 still gets a typical alpha of its end divided by this
@@ -85,9 +87,10 @@ class PrunedTree:
     # These describe each column, for writing the rules.
     half_ranges: Floats = stored("spans")
     has_missing: Integers = stored("has_gaps")
+    encoding: FactorEncoding | None = stored(default=None)  # the columns that the tree sees, if not the design's
 
     def check(self, design: Design, counts: RowCounts) -> None:
-        self.tree.check(design)
+        self.tree.check(design, tree_level_counts(design, self.encoding))
         path = self.path
         require(path.alphas.ndim == 1 and path.alphas.shape == path.n_leaves.shape == path.errors.shape, "pruning path")
         require(path.cv_errors.shape == path.cv_standard_errors.shape in ((0,), path.alphas.shape), "pruning path")
@@ -116,9 +119,10 @@ class CrossValidatedAlpha:
 
 
 def fit_tree(
-    sample: TrainingSample, settings: CartSettings, cross_validation: CrossValidatedAlpha | None, job: Job
+    given: TrainingSample, settings: CartSettings, cross_validation: CrossValidatedAlpha | None, job: Job
 ) -> PrunedTree:
     """Grow a tree and find its pruning path. It is pruned only if cross-validation is to choose the alpha."""
+    sample, encoding = cross_fitted(given, job)
     grower = settings.grower(sample, job)
     tree, _ = grow_tree(grower, sample, sample.full_weights, settings, job)
     path = PruningPath.of(tree, settings.prune_by)
@@ -126,8 +130,12 @@ def fit_tree(
     if cross_validation is not None:
         path = _cross_validate(path, grower, sample, cross_validation.folds, settings, job)
         alpha = path.best_alpha(cross_validation.n_standard_errors, tree.n_leaves)
-    has_missing = grower.binned.bin_edges.has_missing.astype(np.int64)
-    return PrunedTree(tree.pruned(alpha), alpha, path, _half_ranges(grower.binned), has_missing)
+    n_features = len(given.n_levels)
+    has_missing = by_source(grower.binned.bin_edges.has_missing, encoding, n_features).astype(np.int64)
+    for factor in np.flatnonzero(given.n_levels):  # Its missing values may have been pooled or encoded.
+        has_missing[factor] = np.isnan(given.X[:, factor]).any()
+    half_ranges = by_source(_half_ranges(grower.binned), encoding, n_features)
+    return PrunedTree(tree.pruned(alpha), alpha, path, half_ranges, has_missing, encoding)
 
 
 def _half_ranges(binned: BinnedColumns) -> np.ndarray:

@@ -12,6 +12,7 @@ from islay.data.dates import date_labels
 from islay.design.design import Design
 from islay.trees.core.layout import Trees, ordered_columns
 from islay.trees.core.node_loops import ANY_SET, DEFAULT_RIGHT, LISTED_SET
+from islay.trees.factors.encoding import MISSING, FactorEncoding, source_columns
 
 _MAX_BRIEF_LEVELS = 4
 _MIN_DAYS_TO_ROUND = 30  # the half range above which a brief rule drops the time of day
@@ -36,6 +37,7 @@ class RuleWriter:
     """Writes the condition of each node. Brief rules round thresholds, and name only a few of many levels."""
 
     trees: Trees  # one tree
+    encoding: FactorEncoding | None  # A split on an encoded factor is written as the levels that it sends each way.
     design: Design
     half_ranges: np.ndarray  # for each column; it sets the digits of a brief threshold
     has_missing: np.ndarray  # for each column: whether its conditions say where missing values go
@@ -55,7 +57,13 @@ class RuleWriter:
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        return self.trees.split_columns
+        return source_columns(self.trees, self.encoding)
+
+    @cached_property
+    def _lookups(self) -> list[np.ndarray | None]:
+        """The lookup table of each node's column, if it has one."""
+        lookups = {} if self.encoding is None else self.encoding.lookups
+        return [lookups.get(column) for column in self.trees.split_columns.tolist()]
 
     @cached_property
     def _thresholds(self) -> np.ndarray:
@@ -86,8 +94,8 @@ class RuleWriter:
         if levels is None:
             takes_missing = has_missing and side == self.trees.tests[node] & DEFAULT_RIGHT
             return self._comparison(column, float(self._thresholds[node]), side, takes_missing), reachable
-        keys = reachable.get(column) or list(range(0 if has_missing else 1, len(levels) + 1))
-        keys = np.compress(self._sides(node, np.array(keys)) == side, keys).tolist()
+        keys = reachable.get(column, list(range(0 if has_missing else 1, len(levels) + 1)))
+        keys = np.compress(self._sides(node, np.array(keys, np.int64)) == side, keys).tolist()
         side_levels = [levels[key - 1] for key in keys if key]
         if not self._is_ordered[column] or len(side_levels) < 2:
             condition = self._membership(name, side_levels, 0 in keys)
@@ -103,8 +111,11 @@ class RuleWriter:
         trees = self.trees
         set_start, test = int(trees.nodes[node, 0]), int(trees.tests[node])
         default_side = test & DEFAULT_RIGHT
-        if not test & ANY_SET:  # a factor that is ordered or has two levels is split as a number
-            return np.where(keys > 0, keys - 1 >= self._thresholds[node], default_side)
+        table = self._lookups[node]
+        values = np.where(keys > 0, keys - 1, np.nan) if table is None else table[keys + MISSING]
+        if not test & ANY_SET:  # a factor that is ordered, has two levels or is encoded by means is split as a number
+            return np.where(np.isnan(values), default_side, values >= self._thresholds[node])
+        keys = np.nan_to_num(values + 1).astype(np.int64)
         if test & LISTED_SET:
             is_member = np.isin(keys, trees.sets[set_start + 1 :][: trees.sets[set_start]])
         else:
@@ -132,7 +143,7 @@ class RuleWriter:
 
     def _membership(self, name: str, levels: list[str], takes_missing: bool) -> str:
         if not levels:
-            return f"{name} is missing"
+            return f"{name} is missing" if takes_missing else f"{name} is a new level"
         if self.is_brief and len(levels) > _MAX_BRIEF_LEVELS:
             n_named = _MAX_BRIEF_LEVELS - 1
             levels = [*levels[:n_named], f"{len(levels) - n_named:,} more"]

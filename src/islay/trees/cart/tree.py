@@ -60,8 +60,8 @@ class CartTree:
     alphas: Floats = stored()
     uses_entropy: bool = stored(default=False)
 
-    def check(self, design: Design) -> None:
-        self.trees.check(design)
+    def check(self, design: Design, n_levels: np.ndarray) -> None:
+        self.trees.check(n_levels)
         n_nodes = len(self.trees.nodes)
         leaves = np.flatnonzero(self.is_leaf)
         require(len(self.trees) == 1 and (self.trees.values[leaves] == leaves).all(), "list of leaves")

@@ -223,6 +223,13 @@ class Trees(Packable):
         stop = self.roots[index + 1] if index + 1 < len(self) else len(self.nodes)
         return replace(self, nodes=self.nodes[self.roots[index] : stop], roots=np.zeros(1, np.int64))
 
+    def reordered(self, order: np.ndarray) -> "Trees":
+        """Return the trees at those indices."""
+        sizes = np.diff(self.roots, append=len(self.nodes))[order]
+        roots = np.cumsum(sizes) - sizes
+        nodes = self.nodes[np.repeat(self.roots[order] - roots, sizes) + np.arange(sizes.sum())]
+        return replace(self, nodes=nodes, roots=roots)
+
     def packed(self) -> PackedTrees:
         is_split = self.child_offsets > 0
         leaf_values = self.values[~is_split]
@@ -239,13 +246,13 @@ class Trees(Packable):
             n_levels=self.n_levels,
         )
 
-    def check(self, design: Design, n_leaf_classes: int = 0) -> None:
+    def check(self, n_levels: np.ndarray, n_leaf_classes: int = 0) -> None:
         """Refuse trees that are not well formed. `n_leaf_classes` is the number of classes, if leaves hold classes."""
-        require(np.array_equal(self.n_levels, level_counts(design)), "list of levels")
+        require(np.array_equal(self.n_levels, n_levels), "list of levels")
         splits = np.flatnonzero(self.child_offsets)
         self._check_children(splits)
         columns = self.split_columns[splits]
-        require(are_indices(columns, design.width), "list of split columns")
+        require(are_indices(columns, len(n_levels)), "list of split columns")
         self._check_sets(self.tests[splits] & ANY_SET, self.n_levels[columns], self.nodes[splits, 0])
         require(self.leaf_proportions.ndim == 2 and self.leaf_proportions.shape[1] == 2, "list of class proportions")
         if n_leaf_classes > 2:

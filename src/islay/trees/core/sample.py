@@ -5,12 +5,16 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from islay.design.rows import QueryRows
 from islay.errors import DataError
 
 _MAX_TOTAL_WEIGHT = 1e15  # a float still counts single rows exactly at this total
+_MIN_MEAN_COUNT = 1.5
+_MAX_DISTINCT_FRACTION = 0.75
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class TrainingSample:
         The weight of each row's class, scaled so that the smallest is 1.
     has_frequencies : bool
         Whether `weights` really are counts, rather than precisions or sampling weights.
+    offsets : ndarray of shape (n_samples,) or None
+        A known part of each row's score, which only boosting takes.
+    groups : ndarray of shape (n_samples,) or None
+        A number for each row. Rows that share one are not independent, and stay together in any folds.
     """
 
     X: Any
@@ -46,6 +54,8 @@ class TrainingSample:
     weights: np.ndarray
     class_weights: np.ndarray | None
     has_frequencies: bool
+    offsets: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -79,6 +89,11 @@ class TrainingSample:
         return len(self.y)
 
     @property
+    def n_outputs(self) -> int:
+        """The number of values that are predicted for a row: one for each of three classes or more, and else one."""
+        return self.n_classes if self.n_classes > 2 else 1
+
+    @property
     def queries(self) -> QueryRows:
         """The training rows, as rows to predict."""
         return QueryRows.of(self.X)
@@ -93,9 +108,22 @@ class TrainingSample:
         """The sum of `full_weights` in each class. It is empty in regression."""
         return np.bincount(self.y.astype(np.intp), self.full_weights, self.n_classes) if self.n_classes else np.empty(0)
 
+    @cached_property
+    def rows_are_cells(self) -> bool:
+        """Whether the rows are a table of counts by class, in which the same predictors recur with other classes.
+
+        One such row says the opposite of the next, so neither can be predicted from the other.
+        """
+        if not (self.n_classes and self.has_frequencies and self.weights.mean() >= _MIN_MEAN_COUNT):
+            return False
+        return not sparse.issparse(self.X) and len(
+            pd.DataFrame(self.X[np.arange(len(self))]).drop_duplicates()
+        ) <= _MAX_DISTINCT_FRACTION * len(self)
+
     def take(self, rows: np.ndarray) -> Self:
-        class_weights = None if self.class_weights is None else self.class_weights[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], class_weights=class_weights)
+        optional = {"class_weights": self.class_weights, "offsets": self.offsets, "groups": self.groups}
+        taken = {name: values[rows] for name, values in optional.items() if values is not None}
+        return replace(self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], **taken)
 
 
 def in_squared_units(values: ArrayLike, unit: float) -> np.ndarray:

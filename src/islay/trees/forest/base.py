@@ -1,7 +1,6 @@
 """What the estimators of bagging and random forests share: the fit, importance, the figure and out-of-bag results."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
@@ -25,29 +24,27 @@ from islay.reporting.tree_figures import ErrorTracePanel, ImportancePanel
 from islay.runtime.job import Job
 from islay.trees import report
 from islay.trees.base import (
+    MAX_FEATURES,
+    MAX_FEATURES_RULES,
     PROPORTION,
     TREE_COUNT,
     BlockTransform,
     TreeModel,
     TreeModelClassifier,
     TreeModelRegressor,
+    n_features_tried,
     normalized_importances,
 )
 from islay.trees.core.sample import TrainingSample, in_squared_units
 from islay.trees.core.votes import class_probabilities
+from islay.trees.factors.encoder import cross_fitted
+from islay.trees.factors.encoding import source_columns
 from islay.trees.forest.forest import Forest, ForestSettings, fit_forest
 from islay.trees.forest.members import ForestTrees
 from islay.trees.forest.resampling import forest_weights
 
-_MAX_FEATURES_RULES: dict[str, Callable[[int], float]] = {
-    "sqrt": math.sqrt,
-    "third": lambda n_features: n_features / 3,
-    "log2": math.log2,
-}
 _DISTINCT_FRACTION = 0.632  # 1 - 1 / e: the fraction of the rows that a bootstrap sample holds
-# These keep a product such as 0.29 * 100 from being rounded to the wrong side of a whole number.
-_FEATURES_TOLERANCE = 1e-9
-_DRAWS_TOLERANCE = 1e-12
+_DRAWS_TOLERANCE = 1e-12  # keeps a product such as 0.07 * 100 from being rounded up to 8
 
 
 class ForestModel(TreeModel[Forest]):
@@ -56,7 +53,7 @@ class ForestModel(TreeModel[Forest]):
     _solution_type = Forest
     _rules: ClassVar[dict[str, Rule]] = TreeModel._rules | {
         "n_estimators": TREE_COUNT,
-        "max_features": options.COUNT | PROPORTION | options.one_of(*_MAX_FEATURES_RULES) | options.NONE,
+        "max_features": MAX_FEATURES,
         "max_samples": options.COUNT | PROPORTION | options.NONE,
         "replace": options.BOOLEAN,
         "importance": options.BOOLEAN,
@@ -68,13 +65,15 @@ class ForestModel(TreeModel[Forest]):
     importance: bool
 
     def _solve(self, training: Training, job: Job) -> Forest:
-        sample = self._training_sample(training, vars(self))
+        sample, encoding = cross_fitted(self._training_sample(training, vars(self)), job)
         weights = forest_weights(sample)
         n_draws = self._n_draws(weights.in_draw.sum())
         mean_weight = 1.0 if weights.in_tree is None else np.average(weights.in_tree, weights=weights.in_draw)
         settings = ForestSettings(
             n_trees=int(self.n_estimators),
-            max_features=self._n_features_tried(training.design.width),
+            max_features=n_features_tried(
+                getattr(self, "max_features", None), training.design.width, len(sample.n_levels)
+            ),
             limits=self._size_limits(n_draws * mean_weight),
             n_draws=n_draws,
             replace=bool(self.replace),
@@ -83,26 +82,15 @@ class ForestModel(TreeModel[Forest]):
         )
         is_skipped = np.ones(training.counts.given, bool)
         is_skipped[training.positions] = False
-        return fit_forest(sample, settings, np.flatnonzero(is_skipped), job)
+        return fit_forest(sample, settings, np.flatnonzero(is_skipped), job).with_encoding(
+            encoding, training.design.width
+        )
 
     def _default_grid(self, training: Training, width: int, rows: float) -> options.ParamGrid:
         if not hasattr(self, "max_features"):
             return {"min_samples_leaf": [1, 3, 10]}
-        default = _MAX_FEATURES_RULES["sqrt" if self._classifies else "third"](width)
+        default = MAX_FEATURES_RULES["sqrt" if self._classifies else "third"](width)
         return {"max_features": sorted({int(min(max(default * multiple, 1), width)) for multiple in (0.5, 1, 2)})}
-
-    def _n_features_tried(self, n_features: int) -> int:
-        max_features = getattr(self, "max_features", None)
-        if max_features is None:
-            return max(n_features, 1)
-        if isinstance(max_features, Integral):
-            if int(max_features) > n_features:
-                raise OptionError(
-                    f"max_features={max_features} is more than the predictors, n_features = {n_features:,}. Lower it."
-                )
-            return int(max_features)
-        rule = _MAX_FEATURES_RULES.get(max_features)
-        return max(int((rule(n_features) if rule else max_features * n_features) + _FEATURES_TOLERANCE), 1)
 
     def _n_draws(self, total_weight: float) -> int:
         max_samples = self.max_samples
@@ -144,6 +132,8 @@ class ForestModel(TreeModel[Forest]):
         if X is not None:
             with self._job() as job:
                 sample = self._training_sample_again(X, y, sample_weight)
+                if forest.encoding is not None:
+                    sample = cross_fitted(sample, job)[0]
                 importance = forest.importance_on(sample, self._fitted.options["replace"], job)
         elif not importance.size:
             raise OptionError("Permutation importance needs the training rows. Pass them, or fit with importance=True.")
@@ -210,7 +200,7 @@ class ForestModel(TreeModel[Forest]):
     def top_splits_(self) -> pd.DataFrame:
         """How many of the trees, and what fraction of them, split their root on each predictor."""
         trees, design = self._solution.trees, self._fitted.design
-        columns = replace(trees, nodes=trees.nodes[trees.roots]).split_columns
+        columns = source_columns(replace(trees, nodes=trees.nodes[trees.roots]), self._solution.encoding)
         counts = np.bincount(columns[columns >= 0], minlength=design.width)
         table = pd.DataFrame({"trees": counts, "fraction": counts / len(trees)}, list(design.column_names()))
         return table.sort_values("trees", ascending=False, kind="stable")

@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from islay.design.design import Design
+from islay.design.terms.variables import AVERAGE
 from islay.trees.cart.display import TreeDisplay
 from islay.trees.core.layout import Trees, columns_where
 from islay.trees.core.node_loops import ANY_SET
 from islay.trees.core.votes import class_probabilities
+from islay.trees.factors.encoding import FactorEncoding, by_source, source_columns
 from islay.trees.forest.forest import Forest
 
 
@@ -22,7 +24,14 @@ class ForestTreeDisplay(TreeDisplay):
     @classmethod
     def of(cls, forest: Forest, index: int, design: Design) -> "ForestTreeDisplay":
         tree = forest.trees.single(index)
-        return cls(tree, design, _half_ranges(tree, design), _has_missing(forest, design), _outputs(tree, forest))
+        return cls(
+            tree,
+            forest.encoding,
+            design,
+            _half_ranges(tree, forest.encoding, design),
+            _has_missing(forest, design),
+            _outputs(tree, forest),
+        )
 
     def _priorities(self) -> np.ndarray:
         depths = [0]
@@ -53,7 +62,8 @@ class ForestTreeDisplay(TreeDisplay):
 
 def _has_missing(forest: Forest, design: Design) -> np.ndarray:
     """Return the columns that are known to have had missing values. A forest keeps no list of them, only traces."""
-    return forest.trees.sets_missing_apart | columns_where(design, lambda variable: variable.fallback_code is not None)
+    is_set_apart = by_source(forest.trees.sets_missing_apart, forest.encoding, design.width) > 0
+    return is_set_apart | columns_where(design, lambda variable: variable.fallback_code not in (None, AVERAGE))
 
 
 def _outputs(tree: Trees, forest: Forest) -> np.ndarray:
@@ -83,11 +93,11 @@ def _proportions(values: np.ndarray, leaf_proportions: np.ndarray, n_classes: in
     return proportions
 
 
-def _half_ranges(tree: Trees, design: Design) -> np.ndarray:
+def _half_ranges(tree: Trees, encoding: FactorEncoding | None, design: Design) -> np.ndarray:
     """Return half of each column's range. That of a term such as log(x) is not kept, so its thresholds stand in."""
     half_ranges = np.zeros(design.width)
     is_numeric = (tree.tests > 0) & (tree.tests & ANY_SET == 0) & np.isfinite(tree.thresholds)
-    np.maximum.at(half_ranges, tree.split_columns[is_numeric], np.abs(tree.thresholds[is_numeric]))
+    np.maximum.at(half_ranges, source_columns(tree, encoding)[is_numeric], np.abs(tree.thresholds[is_numeric]))
     inputs = design.inputs
     by_name = dict(zip(inputs.number_names, inputs.high / 2 - inputs.low / 2, strict=True))
     return np.array([by_name.get(name, other) for name, other in zip(design.column_names(), half_ranges, strict=True)])

@@ -8,7 +8,7 @@ See Breiman (1996), Bagging predictors, and Breiman (2001), Random forests.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from islay.trees.core.appending import consume_in_order
 from islay.trees.core.layout import TreeCollector, Trees
 from islay.trees.core.sample import TrainingSample
 from islay.trees.core.votes import class_probabilities
+from islay.trees.factors.encoding import FactorEncoding, by_source, encoded_queries, tree_level_counts
 from islay.trees.forest.importance import permutation_importance
 from islay.trees.forest.intervals import error_scales
 from islay.trees.forest.out_of_bag import OutOfBag, estimate_out_of_bag
@@ -77,6 +78,8 @@ class Forest:
         The importances and their standard errors, if they were asked for.
     skipped_rows : ndarray
         The ascending indices of the rows that `fit` was given but did not use.
+    encoding : FactorEncoding or None
+        The columns that the trees see, if they are not those of the design.
     """
 
     trees: Trees
@@ -89,19 +92,38 @@ class Forest:
     impurity_decrease: Floats = stored("falls")
     permutation_importance: Floats = stored("rises")
     skipped_rows: Integers = stored("skipped")
+    encoding: FactorEncoding | None = stored(default=None)
 
     def check(self, design: Design, counts: RowCounts) -> None:
         n_classes = len(design.response.classes or ())
-        self.trees.check(design, n_classes)
+        self.trees.check(tree_level_counts(design, self.encoding), n_classes)
         self.out_of_bag.check(counts.used, n_classes)
         require(self.class_totals.shape == (n_classes,) and self.unit > 0, "list of classes")
         require(self.seeds.shape == (len(self.trees),) and (self.seeds >= 0).all(), "list of seeds")
-        require(1 <= self.max_features <= design.width and 1 <= self.n_draws < _MAX_DRAWS, "sample size")
+        require(1 <= self.max_features <= len(self.trees.n_levels) and 1 <= self.n_draws < _MAX_DRAWS, "sample size")
         require(self.impurity_decrease.shape == (design.width,), "importance")
         require(self.permutation_importance.shape in ((2, 0), (2, design.width)), "importance")
         skipped = self.skipped_rows
         require(are_indices(skipped, counts.given) and (np.diff(skipped) > 0).all(), "list of rows left out")
         require(len(skipped) == counts.given - counts.used, "list of rows left out")
+
+    def with_encoding(self, encoding: FactorEncoding | None, n_features: int) -> "Forest":
+        """Return the forest that was just fitted to encoded rows, with its importances by the design's columns."""
+        forest = replace(
+            self, encoding=encoding, impurity_decrease=by_source(self.impurity_decrease, encoding, n_features)
+        )
+        importance = self.permutation_importance
+        return replace(forest, permutation_importance=forest._by_source(importance)) if importance.size else forest
+
+    def _by_source(self, importance: np.ndarray) -> np.ndarray:
+        """Add up the importances of a factor's columns. Their standard errors add as if they were independent."""
+        if self.encoding is None:
+            return importance
+        means, variances = (
+            by_source(values, self.encoding, len(self.impurity_decrease))
+            for values in (importance[0], importance[1] ** 2)
+        )
+        return np.array([means, np.sqrt(variances)])
 
     def predict(self, queries: QueryRows, job: Job, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Return each row's mean response or class probabilities, with `finish` applied to each block of rows."""
@@ -112,7 +134,9 @@ class Forest:
             means = block.totals(n_outputs, accumulation) / len(self.trees)
             return finish(class_probabilities(means, self.class_totals) if n_classes else means[:, 0] * self.unit)
 
-        return concatenate_blocks(map_prediction_blocks(self.trees, queries, average, job, n_outputs))
+        return concatenate_blocks(
+            map_prediction_blocks(self.trees, encoded_queries(queries, self.encoding), average, job, n_outputs)
+        )
 
     def intervals(self, queries: QueryRows, level: float, job: Job) -> np.ndarray:
         """Return each row's prediction, lower bound and upper bound, of shape (n_samples, 3).
@@ -127,24 +151,27 @@ class Forest:
             scales = error_scales(mean_squares - (means - centre) ** 2, n_trees, self.out_of_bag.typical_variance)
             return (means[:, None] + scales[:, None] * multipliers) * self.unit
 
-        return concatenate_blocks(map_prediction_blocks(self.trees, queries, bounds, job, 2))
+        return concatenate_blocks(
+            map_prediction_blocks(self.trees, encoded_queries(queries, self.encoding), bounds, job, 2)
+        )
 
-    def importance_on(self, sample: TrainingSample, replace: bool, job: Job) -> np.ndarray:
+    def importance_on(self, sample: TrainingSample, with_replacement: bool, job: Job) -> np.ndarray:
         """Compute the permutation importance after the fit, from the training rows.
 
         The bags are drawn again from their seeds. The rows are taken to be the training rows only if they give the same
         out-of-bag results as the fit did.
         """
         fitted = self.out_of_bag
-        if len(sample) == len(fitted.n_trees) and sample.unit == self.unit:
-            sampler = BagSampler(forest_weights(sample).in_draw, self.n_draws, replace)
+        has_same_columns = np.array_equal(sample.n_levels, self.trees.n_levels)
+        if has_same_columns and len(sample) == len(fitted.n_trees) and sample.unit == self.unit:
+            sampler = BagSampler(forest_weights(sample).in_draw, self.n_draws, with_replacement)
             in_bag = np.concatenate(job.map(lambda seed: in_bag_bits(sampler.counts(seed)), list(self.seeds[:, None])))
             repeated = estimate_out_of_bag(self.trees, in_bag, sample, True, job.part(0.2))
             # The means depend on the predictors, and the error on the response and the weights.
             has_same_means = np.allclose(repeated.means, fitted.means, _SAME_ROWS_RTOL, _SAME_ROWS_ATOL)
             has_same_error = np.isclose(repeated.tree_squared_error, fitted.tree_squared_error, _SAME_ROWS_RTOL, 0)
             if has_same_means and has_same_error:
-                return permutation_importance(self.trees, in_bag, self.seeds, sample, job.part(0.8))
+                return self._by_source(permutation_importance(self.trees, in_bag, self.seeds, sample, job.part(0.8)))
         raise DataError(
             "These are not the rows that the forest was fitted to, so its out-of-bag rows are unknown. Pass the same "
             "table, response and sample_weight, in the same order, or fit with importance=True."
