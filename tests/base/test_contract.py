@@ -168,6 +168,8 @@ def resamples(model):
 def test_weights_are_repeated_rows(model, table, rng):
     if resamples(model):
         pytest.skip("A bootstrap draws other rows for a weight than for its repeats.")
+    if "early_stopping" in model.get_params():
+        model.set_params(n_estimators=100)  # By default it draws folds and subsamples.
     model.set_params(formula=model.formula + " + I(scale(b)^2) + ns(b, df=3):a + step(b, quantiles=2):a + poly(k, 2)")
     weights = rng.integers(0, 3, len(table))
     repeated = clone(model).fit(table.loc[table.index.repeat(weights)])

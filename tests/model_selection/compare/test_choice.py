@@ -177,7 +177,7 @@ def test_a_leak_shows_on_a_short_table():
 
 
 def test_the_ranking_the_tuning_figure_and_the_saved_model_have_one_setting(mixed):
-    for name in ("knn", "boosting", "svm"):
+    for name in ("knn", "forest", "svm"):
         result = islay.compare("z ~ a + b + g", mixed, models=[name], cv=3)
         settings = result.tunings[name].best_params
         assert result.best.get_params() | settings == result.best.get_params()

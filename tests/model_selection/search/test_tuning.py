@@ -97,7 +97,7 @@ def test_the_rule_knows_which_way_every_option_makes_a_model_simpler(mixed):
         for option in estimator().get_params()
         if any(map(estimator._rules[option].accepts, (0.25, 3)))
     }
-    assert numeric - HYPERPARAMETERS.keys() == {"cache_size", "cv", "n_jobs", "positive", "random_state"}
+    assert numeric - HYPERPARAMETERS.keys() == {"cache_size", "cv", "n_jobs", "positive", "quantile", "random_state"}
 
 
 def test_only_a_default_grid_is_extended(rng):

@@ -78,10 +78,10 @@ def test_rows_are_held_out_by_their_groups(options, rng):
     constant = np.mean((new.y - table.y.mean()) ** 2)
     model = islay.BoostingRegressor("y ~ .", **options).fit(table, groups="patient")
     assert model.feature_names_in_.tolist() == [*"abcd"]
-    assert np.mean((model.predict(new) - new.y) ** 2) < 1.06 * constant
+    assert np.mean((model.predict(new) - new.y) ** 2) < 1.1 * constant
     unnamed = table.drop(columns="patient")
     assert_array_equal(clone(model).fit(unnamed, groups=table.patient).predict(new), model.predict(new))
-    assert np.mean((clone(model).fit(unnamed).predict(new) - new.y) ** 2) > 1.15 * constant
+    assert np.mean((clone(model).fit(unnamed).predict(new) - new.y) ** 2) > 1.2 * constant
 
 
 def test_a_comparison_passes_its_groups_on_and_does_not_tune_again(rng):

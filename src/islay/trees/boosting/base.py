@@ -107,7 +107,9 @@ class BoostingModel(TreeModel[BoostedTrees]):
             raise OptionError("The validation table needs its response. Give it as y_val.")
         if sample_weight_val is None and isinstance(sample_weight, str):
             sample_weight_val = sample_weight
-        table = None if X_val is None else ValidationTable(X_val, y_val, sample_weight_val)
+        if X_val is None:
+            return self._fit_with_groups(X, y, sample_weight, groups)
+        table = ValidationTable(X_val, y_val, sample_weight_val)
         return self._fit_with_groups(X, y, sample_weight, groups, validation_table=table)
 
     def _checked_options(self) -> dict[str, Any]:

@@ -138,3 +138,15 @@ def add_rounds(
 
     map_prediction_blocks(trees, queries, fill, job, n_outputs)
     return staged
+
+
+def scores_by_round(trees: Trees, first_scores: np.ndarray, queries: QueryRows, job: Job) -> np.ndarray:
+    """Do as `add_rounds` for every round, but in one call of compiled code, which is quicker for a few rows."""
+
+    def accumulate(block: PredictionBlock) -> np.ndarray:
+        # With as many totals as trees, each tree adds to its own.
+        steps = block.totals(len(trees)).reshape(len(block.X), -1, first_scores.shape[1])
+        steps[:, 0] += first_scores[block.rows]
+        return np.cumsum(steps, axis=1, out=steps)
+
+    return concatenate_blocks(map_prediction_blocks(trees, queries, accumulate, job, len(trees))).swapaxes(0, 1)

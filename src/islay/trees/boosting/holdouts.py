@@ -13,7 +13,7 @@ from islay.trees.core.sample import TrainingSample
 
 _N_FOLDS = 8
 _MAX_VALIDATION_ROWS = 25_000  # A longer table has more folds, so that it gives up fewer of its rows.
-_MIN_OBSERVATIONS = 24
+_MIN_OBSERVATIONS = 40  # five for each fold
 # Averaging the folds' models gains less on a long table, and costs more. So only enough are used to fit so many rows.
 _TOTAL_ROWS_TO_FIT = 120_000
 

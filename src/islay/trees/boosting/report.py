@@ -18,6 +18,7 @@ from islay.trees.boosting.settings import TreeSettings
 from islay.trees.report import factor_notes, importance_table
 
 _LABELS = {"held_out_loss": "Held-out loss", "l2_regularization": "L2 regularization"}
+_MEASURED_OTHERWISE = ("quantile", "huber", "poisson", "gamma", "tweedie")  # whose names do not say what is shown
 _PARAMETER_NAMES = {"quantile": "quantile", "huber": "quantile", "tweedie": "tweedie_power"}
 
 
@@ -47,7 +48,7 @@ def boosting_summary(
         "held_out_loss": number(held_out_losses[ensemble.n_rounds - 1]) if len(held_out_losses) else None,
     }
     notes = [
-        f"The losses are the mean {loss.measure}.",
+        *([f"The losses are the mean {loss.measure}."] if name in _MEASURED_OTHERWISE else []),
         "Relative influence is each predictor's fraction of the decrease in the residuals' sum of squares. "
         "It favours predictors with many values.",
         *_selection_notes(ensemble, options),

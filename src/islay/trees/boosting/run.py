@@ -12,7 +12,7 @@ import numpy as np
 
 from islay.runtime.job import Job, slices
 from islay.trees.boosting.booster import Booster
-from islay.trees.boosting.ensemble import add_rounds
+from islay.trees.boosting.ensemble import add_rounds, scores_by_round
 from islay.trees.boosting.options import BoostingOptions
 from islay.trees.core.binning import BinnedColumns, bin_columns
 from islay.trees.core.layout import TreeCollector, Trees
@@ -80,7 +80,7 @@ class BoostingRun:
         batch = TreeCollector(validation.n_levels)
         self._booster.run_with_workers(lambda: self._grow(n_rounds, batch, self._job))
         trees = batch.trees()
-        staged = add_rounds(trees, self._validation_scores, validation.queries, range(n_rounds + 1), self._job)
+        staged = scores_by_round(trees, self._validation_scores, validation.queries, self._job)
         self.validation_losses = np.append(self.validation_losses, self._loss.mean(staged, validation))
         self._validation_scores = staged[-1].copy()
         self._collector.add(trees)

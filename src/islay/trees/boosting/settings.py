@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
-
-from islay.base.options import rounded
+from islay.base.options import rounded, storable
 
 DEFAULT_N_ROUNDS = 100
 
@@ -36,8 +34,8 @@ class TreeSettings:
 
     def overridden(self, options: Mapping[str, Any]) -> "TreeSettings":
         """Return the settings with the options that the user gave. A limit on the leaves lifts that on the depth."""
-        given = {field.name: options[field.name] for field in fields(self) if options[field.name] is not None}
-        given = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+        given: dict[str, Any] = {field.name: options[field.name] for field in fields(self) if options[field.name] is not None}
+        given = {name: storable(name, value) for name, value in given.items()}
         return replace(replace(self, max_depth=None) if "max_leaf_nodes" in given else self, **given)
 
 
@@ -45,7 +43,7 @@ class TreeSettings:
 _CANDIDATES = (
     TreeSettings(0.05, 4, None, min_samples_leaf=3, l2_regularization=2, max_features=0.7, splitter="random"),
     TreeSettings(0.1, 2, None, min_samples_leaf=5, subsample=0.7, max_features=0.3),
-    TreeSettings(0.05, 6, None, min_samples_leaf=5, l2_regularization=2, subsample=0.7, max_features=0.3),
+    TreeSettings(0.05, 6, None, min_samples_leaf=5, l2_regularization=2, subsample=0.7, max_features=0.5),
 )
 
 
