@@ -28,8 +28,9 @@ MODELS = [
 @pytest.fixture(scope="module")
 def table():
     X, y, _ = awkward_table(0, rows=1400)
-    many = (np.arange(1400) % 600).astype(str)
-    return X.assign(many=many, y=y, kind=pd.qcut(y, 3, labels=["low", "middle", "high"]))
+    many = np.arange(1400) % np.where(np.arange(1400) < 400, 8, 500)  # a few well-filled levels, and many rare ones
+    y = y + 3 * (many % 2)
+    return X.assign(many=many.astype(str), y=y, kind=pd.qcut(y, 3, labels=["low", "middle", "high"]))
 
 
 @pytest.fixture(scope="module", params=MODELS, ids=lambda model: type(model).__name__)
@@ -118,3 +119,22 @@ def test_the_command_line(table, tmp_path):
     found = pd.read_csv(io.BytesIO(run("predict", "m", "t.csv", "--prediction")))
     assert found.columns.tolist() == ["prediction", "lower", "upper", "missing", "unseen"]
     assert_allclose(found.prediction, islay.load(tmp_path / "m").predict(islay.read_table(tmp_path / "t.csv")))
+
+
+def test_the_command_holds_out_groups_or_a_validation_table(tmp_path):
+    def run(*words):
+        command = [sys.executable, "-m", "islay", "fit", "training.csv", "y ~ .", "-o", "m", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    X, y, _ = awkward_table(0, rows=300)
+    table = X.round(3).assign(y=y.round(3), site=np.arange(300) % 10)
+    table[:200].to_csv(tmp_path / "training.csv", index=False)
+    table[200:].to_csv(tmp_path / "validation.csv", index=False)
+    for option, arguments in (
+        ("--groups=site", {"groups": "site"}),
+        ("--validation=validation.csv", {"X_val": table[200:]}),
+    ):
+        assert run("-m", "boosting", option).returncode == 0
+        expected = islay.BoostingRegressor("y ~ .").fit(table[:200], **arguments)
+        assert_allclose(islay.load(tmp_path / "m").validation_losses_, expected.validation_losses_)
+    assert "are for boosting" in run("-m", "forest", "--groups=site").stderr

@@ -23,7 +23,10 @@ _MAX_TOTAL_RATE = 150
 _MIN_PATIENCE = 2.5
 _MAX_ROUNDS = 20_000
 _PATIENCE_PER_ROUND = 0.15  # A loss that has taken long to fall is flat, and its noise hides its trend for longer.
-_MIN_RELATIVE_GAIN = 1e-4  # A fit that gains less than this fraction of the loss in that time has converged.
+# A fit has converged if it gains in that time less than this fraction of its loss. Outliers can make up nearly all of a
+# loss, and a loss can be nearly 0, so it is taken to lie between these multiples of what has been gained so far.
+_MIN_RELATIVE_GAIN = 5e-4
+_LOSS_OVER_GAIN_RANGE = (0.02, 1.0)
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,9 @@ class StoppingRule:
         patience = math.ceil(max(_MIN_PATIENCE / learning_rate, _PATIENCE_PER_ROUND * n_best))
         if len(losses) > patience:
             lowest = losses[n_best - 1]
-            # Outliers can make up nearly all of a loss, so a gain is also compared with what has been gained so far.
-            if losses[:-patience].min() - lowest <= _MIN_RELATIVE_GAIN * min(lowest, losses[0] - lowest):
+            gained = losses[0] - lowest
+            typical_loss = np.clip(lowest, *np.multiply(_LOSS_OVER_GAIN_RANGE, gained))
+            if losses[:-patience].min() - lowest <= _MIN_RELATIVE_GAIN * typical_loss:
                 return 0
         return min(max(patience - (len(losses) - n_best), patience // 2), n_left)
 

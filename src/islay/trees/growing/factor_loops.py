@@ -29,6 +29,7 @@ _MAX_ENUMERATED_LEVELS = 12
 # The steps of the power method. A forest's many trees make up for a rough order in each.
 _N_STEPS_EXACT = 20
 _N_STEPS_FOREST = 2
+_SCORE_RESOLUTION = 1e9
 _MIN_SQUARED_NORM = 1e-300  # avoids 0 / 0 when all levels have the same class proportions
 
 
@@ -152,6 +153,8 @@ def _score_by_principal_component(workspace: GrowerWorkspace, node: NodeRows, n_
         for level in range(n_present):
             projection = _project_level(workspace, node, level, axis)
             scores[level] = projection / workspace.level_weights[level] / np.sqrt(squared_norm)
+    for level in range(n_present):  # Scores that differ only by rounding must tie, or it would decide the split.
+        scores[level] = np.rint(scores[level] * _SCORE_RESOLUTION)
 
 
 @inline_helper
