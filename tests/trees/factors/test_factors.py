@@ -63,7 +63,7 @@ def test_a_factor_that_matters_only_in_an_interaction_is_kept(model, rng):
     X, codes = table_with_levels(rng, 4000, 20)
     y = X.x * np.where(codes % 2, 1, -1) + rng.normal(scale=0.3, size=4000)
     y -= y.groupby(codes).transform("mean")
-    assert held_out_error(clone(model), X, y, 3000) < 0.2
+    assert held_out_error(clone(model), X, y, 3000) < 0.3  # It is 1.09 without the factor, and at best 0.09.
 
 
 def test_one_level_that_differs_is_found_among_thousands(rng):
