@@ -84,6 +84,14 @@ def test_rows_are_held_out_by_their_groups(options, rng):
     assert np.mean((clone(model).fit(unnamed).predict(new) - new.y) ** 2) > 1.2 * constant
 
 
+@pytest.mark.parametrize("options", [{}, {"early_stopping": True}])
+@pytest.mark.parametrize("sizes", [(595, 5), (540, 30, 30), (597, 1, 1, 1)])
+def test_the_largest_group_is_not_held_out_if_it_is_most_of_the_rows(sizes, options, rng):
+    X = rng.normal(size=(600, 1))
+    model = islay.BoostingRegressor(**options).fit(X, 2 * X[:, 0], groups=np.repeat(np.arange(len(sizes)), sizes))
+    assert model.score(X, 2 * X[:, 0]) > 0.9
+
+
 def test_a_comparison_passes_its_groups_on_and_does_not_tune_again(rng):
     table = grouped_table(rng, 60).eval("y = y + 2 * a")
     result = islay.compare("y ~ .", table, models=["boosting"], groups="patient", cv=3)

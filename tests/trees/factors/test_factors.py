@@ -66,6 +66,61 @@ def test_a_factor_that_matters_only_in_an_interaction_is_kept(model, rng):
     assert held_out_error(clone(model), X, y, 3000) < 0.3  # It is 1.09 without the factor, and at best 0.09.
 
 
+def is_left_out(X, y, *arguments, model=REGRESSORS["fixed boosting"], **keywords):
+    notes = clone(model).set_params(formula="~ . + g").fit(X, y, *arguments, **keywords).summary().notes
+    return any(note.startswith("Left out, since") and "'g'" in note for note in notes)
+
+
+@pytest.mark.parametrize("is_factor", [False, True])
+def test_an_interaction_of_any_shape_is_found(is_factor, rng):
+    X, codes = table_with_levels(rng, 4000, 20)
+    hours = rng.integers(24, size=4000)
+    y = np.where(codes % 2, 1, -1) * np.cos(np.pi * hours / 6) + rng.normal(size=4000)
+    assert not is_left_out(X.assign(hour=hours.astype(str) if is_factor else hours), y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_large_factor_does_not_hide_another(seed):
+    rng = np.random.default_rng(seed)
+    (X, codes), others = table_with_levels(rng, 2000, 20), rng.integers(30, size=2000)
+    y = 10 * rng.normal(size=30)[others] + rng.normal(size=20)[codes] + rng.normal(scale=0.2, size=2000)
+    assert held_out_error(islay.BoostingRegressor(), X.assign(x=others.astype(str)), y, 1000) < 0.15
+
+
+def test_weights_copies_and_groups_are_no_evidence_for_a_level(rng):
+    X, _ = table_with_levels(rng, 1000, 300)
+    y, weights = X.x + rng.normal(size=1000), rng.integers(1, 20, 1000)
+    assert is_left_out(X, y, weights)
+    assert is_left_out(X.assign(g=np.arange(1000).astype(str)), y, weights)
+    drawn = rng.integers(1000, size=1000)
+    assert is_left_out(X.iloc[drawn], y.iloc[drawn], model=REGRESSORS["forest"])
+    patients = np.repeat(np.arange(100), 10)
+    X["g"] = rng.integers(40, size=100).astype(str)[patients]
+    assert is_left_out(X, y + rng.normal(size=100)[patients], groups=patients)
+
+
+def test_a_factor_of_a_few_well_filled_levels_is_taken_as_it_is(rng):
+    X, _ = table_with_levels(rng, 600, 12)
+    assert islay.TreeRegressor().fit(X, X.x + rng.normal(size=600))._solution.encoding is None
+
+
+@pytest.mark.parametrize("n_classes", [15, 40])
+def test_the_means_tell_many_classes_apart(n_classes, rng):
+    X, codes = table_with_levels(rng, 4000, 300)
+    y = np.where(rng.random(4000) < 0.95, codes % n_classes, rng.integers(n_classes, size=4000))
+    assert islay.RandomForestClassifier(n_estimators=30).fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > 0.9
+
+
+@every_regressor
+def test_a_table_of_counts_of_a_quantity_keeps_its_levels(model, rng):
+    codes = rng.integers(15, size=20_000)
+    rows = pd.DataFrame({"g": codes.astype(str), "y": rng.poisson(np.exp(codes / 7 - 1))})
+    fitted = clone(model).set_params(formula="y ~ g").fit(rows.value_counts().reset_index(), sample_weight="count")
+    if not isinstance(model, islay.TreeRegressor):  # Its folds for pruning hold out whole rows.
+        assert_allclose(fitted.predict(rows), rows.groupby("g").y.transform("mean"), atol=0.1)
+    assert not any("Left out" in note for note in fitted.summary().notes)
+
+
 def test_one_level_that_differs_is_found_among_thousands(rng):
     X, _ = table_with_levels(rng, 20_000, 4000)
     X["g"] = X.g.mask(np.arange(20_000) < 150)

@@ -220,7 +220,7 @@ class BoostingModel(TreeModel[BoostedTrees]):
         """The mean loss of the held-out rows after each round that was tried."""
         if not len(self._solution.validation_losses):
             raise AttributeError(
-                "This fit held out no rows. They come with early_stopping=True, or a validation table."
+                "This fit held out no rows, since its options did not ask for that or the rows were too few."
             )
         return self._in_response_units(self._solution.validation_losses)
 

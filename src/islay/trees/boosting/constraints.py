@@ -10,6 +10,7 @@ import numpy as np
 from islay.base.options import Rule
 from islay.design.design import Design
 from islay.errors import OptionError, suggestion
+from islay.trees.boosting.offsets import offset_names
 from islay.trees.core.layout import level_counts
 
 
@@ -21,6 +22,12 @@ def _are_directions(value: Any) -> bool:
 
 
 DIRECTIONS = Rule("a dict from predictors to 1, -1 or 0, or a list with one of those for each", _are_directions)
+
+
+def listed_columns(design: Design) -> np.ndarray:
+    """Return the design's columns in the order that a list of directions has them, which leaves out the offsets."""
+    columns = design.in_input_order(np.arange(design.width))
+    return columns[columns < design.width - len(offset_names(design))]
 
 
 def column_directions(constraints: Any, design: Design, positive: Any) -> np.ndarray:
@@ -37,11 +44,11 @@ def column_directions(constraints: Any, design: Design, positive: Any) -> np.nda
                     + suggestion(str(name), names, "predictors")
                 )
             directions[names.index(name)] = direction
-    elif len(constraints) == design.width:
-        directions[design.in_input_order(np.arange(design.width))] = constraints
+    elif len(constraints) == len(columns := listed_columns(design)):
+        directions[columns] = constraints
     else:
         raise OptionError(
-            f"monotonic_cst lists {len(constraints):,} directions, but there are {design.width:,} predictors."
+            f"monotonic_cst lists {len(constraints):,} directions, but there are {len(columns):,} predictors."
         )
     _require_constrainable(design, np.flatnonzero(directions))
     classes = design.response.classes

@@ -13,6 +13,7 @@ from islay.trees.core.sample import TrainingSample
 
 _N_FOLDS = 8
 _MAX_VALIDATION_ROWS = 25_000  # A longer table has more folds, so that it gives up fewer of its rows.
+_MAX_HELD_OUT_FRACTION = 0.6
 _MIN_OBSERVATIONS = 40  # five for each fold
 # Averaging the folds' models gains less on a long table, and costs more. So only enough are used to fit so many rows.
 _TOTAL_ROWS_TO_FIT = 120_000
@@ -25,8 +26,8 @@ def single_holdout(sample: TrainingSample, fraction: float, seed: int) -> np.nda
         groups = pd.factorize(sample.groups)[0]
         if (n_groups := groups.max() + 1) < 2:
             raise DataError("Early stopping has no group to hold out, since all the rows are in one.")
-        n_held_out = np.clip(round(fraction * n_groups), 1, n_groups - 1)
-        return sample.weights * (generator.permutation(n_groups)[groups] < n_held_out)
+        others = np.delete(np.arange(n_groups), np.bincount(groups).argmax())  # The largest may be most of the rows.
+        return sample.weights * np.isin(groups, generator.permutation(others)[: max(round(fraction * n_groups), 1)])
     if sample.rows_are_cells:
         held_out = generator.binomial(sample.weights.astype(np.int64), fraction).astype(float)
     else:
@@ -58,11 +59,14 @@ def fold_holdouts(sample: TrainingSample, seed: int) -> list[np.ndarray]:
 
     units = np.arange(len(sample)) if sample.groups is None else pd.factorize(sample.groups)[0]
     sizes = np.bincount(units)
-    if len(sample) < _MIN_OBSERVATIONS or len(sizes) < 2:
-        return []
     # The units are sorted by class and by size, so that the folds are alike in both.
     keys = [] if sample.groups is None else [-sizes]
     if sample.n_classes:
         keys.insert(0, np.rint(np.bincount(units, sample.y) / sizes))
     folds = folds_in_rotation(stratified_order(generator.permutation(len(sizes)), *keys), n_folds)[units]
-    return [sample.weights * (folds == fold) for fold in range(min(n_used, len(sizes)))]
+    # A fold with most of the rows would leave too few to learn from.
+    fold_sizes = np.bincount(folds)
+    usable = np.flatnonzero(fold_sizes <= _MAX_HELD_OUT_FRACTION * len(sample))
+    if fold_sizes[usable].sum() < _MIN_OBSERVATIONS:
+        return []
+    return [sample.weights * (folds == fold) for fold in usable[:n_used]]

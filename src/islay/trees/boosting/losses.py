@@ -27,6 +27,7 @@ from islay.trees.factors.encoder import response_targets
 _SCORES_PER_BLOCK = 100_000  # keeps the temporary arrays in the cache
 _MIN_ROWS_BEYOND_QUANTILE = 2
 _MIN_ROBUST_ROWS = 20
+_MIN_CURVATURE = 1e-12
 _MIN_PROPORTION = 1e-300  # gives a class without rows a finite score
 _MIN_MEAN = 1e-12  # gives rows whose responses are all 0 a finite score; the table's largest response is at least 1
 
@@ -214,7 +215,7 @@ class MultinomialLoss(Loss):
 
     def curvature(self, sample: TrainingSample) -> float:
         proportions = sample.class_totals / sample.full_weights.sum()
-        return max(float(np.mean(proportions * (1 - proportions))), _MIN_MEAN)
+        return max(float(np.mean(proportions * (1 - proportions))), _MIN_CURVATURE)
 
 
 class LogisticLoss(MultinomialLoss):

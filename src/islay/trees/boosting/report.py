@@ -10,6 +10,7 @@ from islay.design.design import Design
 from islay.reporting.summary import Summary, number
 from islay.reporting.text import Cell
 from islay.trees.base import normalized_importances
+from islay.trees.boosting.constraints import listed_columns
 from islay.trees.boosting.ensemble import BoostedTrees
 from islay.trees.boosting.losses import Loss
 from islay.trees.boosting.offsets import offset_names
@@ -63,7 +64,7 @@ def _constraints_text(constraints: Any, design: Design) -> str | None:
     if constraints is None:
         return None
     if not isinstance(constraints, Mapping):
-        constraints = dict(zip(design.in_input_order(np.array(design.column_names())), constraints, strict=False))
+        constraints = dict(zip(np.array(design.column_names())[listed_columns(design)], constraints, strict=False))
     return (
         ", ".join(f"{'rising' if sign > 0 else 'falling'} in {name}" for name, sign in constraints.items() if sign)
         or None

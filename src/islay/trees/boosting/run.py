@@ -18,7 +18,7 @@ from islay.trees.core.binning import BinnedColumns, bin_columns
 from islay.trees.core.layout import TreeCollector, Trees
 from islay.trees.core.sample import TrainingSample
 
-_MAX_STAGED_SCORES = 2_000_000  # bounds the memory for the validation rows' scores after each round
+_MAX_VALIDATION_SCORES = 2_000_000  # bounds the memory for the validation rows' scores after each round
 
 
 class BinnedSplit(NamedTuple):
@@ -71,7 +71,7 @@ class BoostingRun:
         if validation is None:
             self._booster.run_with_workers(lambda: self._grow(n_rounds, self._collector, job))
             return
-        for part in slices(n_rounds, _MAX_STAGED_SCORES // (len(validation) * self._n_outputs)):
+        for part in slices(n_rounds, _MAX_VALIDATION_SCORES // (len(validation) * self._n_outputs)):
             self._grow_and_validate(part.stop - part.start, validation)
             job.report(part.stop / n_rounds)
 

@@ -24,7 +24,7 @@ from islay.trees.cart.tree import CartSettings, CartTree, grow_tree
 from islay.trees.core.binning import BinnedColumns
 from islay.trees.core.gain_loops import TIE_TOLERANCE
 from islay.trees.core.sample import TrainingSample
-from islay.trees.factors.encoder import cross_fitted
+from islay.trees.factors.encoder import encode_factors
 from islay.trees.factors.encoding import FactorEncoding, by_source, tree_level_counts
 from islay.trees.growing.grower import TreeGrower
 
@@ -122,7 +122,7 @@ def fit_tree(
     given: TrainingSample, settings: CartSettings, cross_validation: CrossValidatedAlpha | None, job: Job
 ) -> PrunedTree:
     """Grow a tree and find its pruning path. It is pruned only if cross-validation is to choose the alpha."""
-    sample, encoding = cross_fitted(given, job)
+    sample, encoding = encode_factors(given, job)
     grower = settings.grower(sample, job)
     tree, _ = grow_tree(grower, sample, sample.full_weights, settings, job)
     path = PruningPath.of(tree, settings.prune_by)

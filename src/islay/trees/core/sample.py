@@ -14,7 +14,7 @@ from islay.errors import DataError
 
 _MAX_TOTAL_WEIGHT = 1e15  # a float still counts single rows exactly at this total
 _MIN_MEAN_COUNT = 1.5
-_MAX_DISTINCT_FRACTION = 0.75
+_MAX_RECURRING_FRACTION = 0.75  # of a table of counts' rows: the most that have one response, or new predictors
 
 
 @dataclass(frozen=True)
@@ -110,15 +110,17 @@ class TrainingSample:
 
     @cached_property
     def rows_are_cells(self) -> bool:
-        """Whether the rows are a table of counts by class, in which the same predictors recur with other classes.
+        """Whether the rows are a table of counts, in which the same predictors recur with each of a few responses.
 
         One such row says the opposite of the next, so neither can be predicted from the other.
         """
-        if not (self.n_classes and self.has_frequencies and self.weights.mean() >= _MIN_MEAN_COUNT):
+        if not self.has_frequencies or self.weights.mean() < _MIN_MEAN_COUNT or sparse.issparse(self.X):
             return False
-        return not sparse.issparse(self.X) and len(
-            pd.DataFrame(self.X[np.arange(len(self))]).drop_duplicates()
-        ) <= _MAX_DISTINCT_FRACTION * len(self)
+        n_by_response = pd.Series(self.y).value_counts()
+        if len(n_by_response) > len(self) / 2 or n_by_response.max() > _MAX_RECURRING_FRACTION * len(self):
+            return False
+        predictors = pd.DataFrame({column: self.X[:, column] for column in range(len(self.n_levels))})
+        return len(predictors.drop_duplicates()) <= _MAX_RECURRING_FRACTION * len(self)
 
     def take(self, rows: np.ndarray) -> Self:
         optional = {"class_weights": self.class_weights, "offsets": self.offsets, "groups": self.groups}

@@ -1,6 +1,7 @@
 """Deciding how each factor reaches the trees, and encoding the training rows.
 
-A factor of few levels is split by sets of levels, as in rpart. A larger one that passes the `screening` gives:
+A factor of a few well-filled levels is split by sets of levels, as in rpart. Any other factor that passes the
+`screening` gives:
 
 - a factor of its well-filled levels, in which the rare and the unseen ones are pooled, and which is split by sets;
 - if many rows have rare levels, a numeric column of each level's mean response, shrunk towards the overall mean. This
@@ -21,9 +22,10 @@ from islay.runtime.job import Job
 from islay.trees.core.sample import TrainingSample
 from islay.trees.factors.anova import shrunken_means
 from islay.trees.factors.encoding import FIRST_LEVEL, MISSING, FactorEncoding, level_indices
-from islay.trees.factors.screening import FactorScreen
+from islay.trees.factors.screening import MAX_MODERATE_LEVELS, Evidence, FactorScreen
 
 MAX_FEW_LEVELS = 6
+_MIN_ROWS_OF_MODERATE_FACTOR = 20  # in each level, for a factor of a few more levels to be taken as it is too
 
 # A level is well filled if its rows are so many times the prior size, which makes its mean nine tenths signal.
 _ROWS_PER_PRIOR_ROW = 10
@@ -31,7 +33,7 @@ _MIN_ROWS_TO_KEEP, _ENOUGH_ROWS_TO_KEEP = 5, 100
 _MAX_KEPT_LEVELS = 253  # With the pooled level and missing values, their bins fit in a byte.
 _MAX_POOLED_FRACTION = 0.9  # With more of the rows in rare levels, the other levels are not worth a column.
 _MIN_FRACTION_FOR_MEANS = 0.02
-_MAX_ENCODED_CLASSES = 10
+_MAX_TARGETS = 32
 _N_FOLDS = 5
 # A tree that knew both a row's level and its cross-fitted mean could work out the mean of the row's own fold. So beside
 # such means, a level is kept only if it has several rows in each fold.
@@ -100,7 +102,7 @@ class FactorEncoder:
         return sample, encoding
 
 
-def cross_fitted(sample: TrainingSample, job: Job) -> tuple[TrainingSample, FactorEncoding | None]:
+def encode_factors(sample: TrainingSample, job: Job) -> tuple[TrainingSample, FactorEncoding | None]:
     """Return all the rows as a tree or a forest sees them, and the encoding for new rows.
 
     The folds are always the same, so that a tree needs no seed, and a forest's training rows can be rebuilt.
@@ -113,11 +115,17 @@ def encode_sample(sample: TrainingSample, encoding: FactorEncoding | None) -> Tr
 
 
 def response_targets(sample: TrainingSample) -> np.ndarray:
-    """Return the response as a column, or the indicators of the commonest of three classes or more."""
+    """Return the response as a column, or the indicators of three classes or more.
+
+    Very many classes would give too many columns, so each then gets a random code of 0s and 1s, which still tells it
+    from the others.
+    """
     if sample.n_outputs == 1:
         return sample.y[:, None]
-    commonest = np.argsort(-sample.class_totals, kind="stable")[:_MAX_ENCODED_CLASSES]
-    return 1.0 * (sample.y[:, None] == commonest)
+    codes: np.ndarray = np.eye(sample.n_classes)
+    if sample.n_classes > _MAX_TARGETS:
+        codes = 1.0 * np.random.default_rng(0).integers(2, size=(sample.n_classes, _MAX_TARGETS))
+    return codes[sample.y.astype(np.intp)]
 
 
 def plan_encoding(
@@ -128,57 +136,54 @@ def plan_encoding(
 ) -> FactorEncoder:
     """Screen the large factors, and choose the columns. The design's last `n_offsets` columns are left out."""
     n_levels = sample.n_levels[: len(sample.n_levels) - n_offsets].tolist()
-    small = [column for column, count in enumerate(n_levels) if count <= MAX_FEW_LEVELS]
-    screen = FactorScreen(sample, targets_of(sample), small, job) if len(small) < len(n_levels) else None
-    columns, mean_columns, all_means = [], [], []
-    for source, count in enumerate(n_levels):
-        if screen is None or count <= MAX_FEW_LEVELS:
-            columns.append(_Column(source, count))
-            continue
+    columns: list[_Column | None] = [_Column(source, count) for source, count in enumerate(n_levels)]
+    mean_columns, all_means = [], []
+    screen = None
+    for source in (source for source, count in enumerate(n_levels) if count > MAX_FEW_LEVELS):
         job.report()
-        kept, means = _plan_factor(sample, source, screen)
-        columns += [kept] if kept else []
-        if means:
-            mean_columns += [_Column(source, 0)] * means.targets.shape[1]
-            all_means.append(means)
-    if not (columns or mean_columns):  # The trees need some column, so they get a constant.
-        columns = [_Column(0, 0, np.zeros(n_levels[0] + FIRST_LEVEL))]
-    return FactorEncoder(sample, columns + mean_columns, all_means)
+        levels = level_indices(np.asarray(sample.X[:, source]))
+        # A row's weight is no evidence for it, except in a table of counts. That may be a row for each level.
+        is_row_per_level = len(n_levels) == 1 and len(sample) <= n_levels[0] + 1
+        are_counts = sample.rows_are_cells or (sample.has_frequencies and is_row_per_level)
+        sizes = np.bincount(levels, sample.weights if are_counts else None, n_levels[source] + FIRST_LEVEL)
+        if n_levels[source] <= MAX_MODERATE_LEVELS and sizes[FIRST_LEVEL:].min() >= _MIN_ROWS_OF_MODERATE_FACTOR:
+            continue
+        screen = screen or FactorScreen(sample, targets_of(sample), len(n_levels), are_counts, job)
+        needs_means = not are_counts and _pooled_fraction(sizes, _ENOUGH_ROWS_TO_KEEP) > _MIN_FRACTION_FOR_MEANS
+        evidence = screen.evidence(source, levels, needs_means)
+        columns[source], has_means = _plan_factor(source, sizes, evidence, needs_means) if evidence else (None, False)
+        if has_means and evidence and evidence.targets is not None:
+            all_means.append(_LevelMeans(levels, len(sizes), evidence.targets, evidence.prior_size))
+            mean_columns += [_Column(source, 0)] * evidence.targets.shape[1]
+    chosen = [*filter(None, columns), *mean_columns]
+    # The trees need some column, so if none is left they get a constant.
+    return FactorEncoder(sample, chosen or [_Column(0, 0, np.zeros(n_levels[0] + FIRST_LEVEL))], all_means)
 
 
 def _plan_factor(
-    sample: TrainingSample, source: int, screen: FactorScreen
-) -> tuple[_Column | None, _LevelMeans | None]:
-    """Return the column of a factor's well-filled levels, and its target encoding. Either or both may be None."""
-    n_entries = sample.n_levels[source] + FIRST_LEVEL
-    levels = level_indices(np.asarray(sample.X[:, source]))
-    sizes = np.bincount(levels, minlength=n_entries)
-    # A row's copies are no evidence for it, unless the table is one of counts, with a row for each cell or level.
-    are_counts = sample.has_frequencies and (sizes.max() == 1 or sample.rows_are_cells)
-    if are_counts:
-        sizes = np.bincount(levels, sample.weights, n_entries)
+    source: int, sizes: np.ndarray, evidence: Evidence, may_have_means: bool
+) -> tuple[_Column | None, bool]:
+    """Return the column of a factor's well-filled levels, if it has one, and whether it needs means too."""
+    min_size = float(np.clip(_ROWS_PER_PRIOR_ROW * evidence.prior_size, _MIN_ROWS_TO_KEEP, _ENOUGH_ROWS_TO_KEEP))
+    fraction = _pooled_fraction(sizes, min_size)
+    if fraction == 0:
+        return _Column(source, len(sizes) - FIRST_LEVEL), False
+    if fraction <= _MIN_FRACTION_FOR_MEANS or not may_have_means or evidence.targets is None:
+        return _pooled_column(source, _is_kept(sizes, min_size)), False
+    min_size = max(min_size, _MIN_ROWS_TO_KEEP_BESIDE_MEANS)
+    if _pooled_fraction(sizes, min_size) > _MAX_POOLED_FRACTION:
+        return None, True
+    return _pooled_column(source, _is_kept(sizes, min_size)), True
 
-    def is_well_filled(min_size: float) -> np.ndarray:
-        is_largest = np.zeros(n_entries, bool)
-        is_largest[np.argsort(-sizes, kind="stable")[:_MAX_KEPT_LEVELS]] = True
-        return is_largest & (sizes >= np.clip(min_size, _MIN_ROWS_TO_KEEP, _ENOUGH_ROWS_TO_KEEP))
 
-    def pooled_fraction(is_kept: np.ndarray) -> float:
-        return sizes[~is_kept].sum() / sizes.sum()
+def _is_kept(sizes: np.ndarray, min_size: float) -> np.ndarray:
+    is_largest = np.zeros(len(sizes), bool)
+    is_largest[np.argsort(-sizes, kind="stable")[:_MAX_KEPT_LEVELS]] = True
+    return is_largest & (sizes >= min_size)
 
-    may_need_means = not are_counts and pooled_fraction(is_well_filled(np.inf)) > _MIN_FRACTION_FOR_MEANS
-    evidence = screen.evidence(levels, are_counts, may_need_means)
-    if evidence is None:
-        return None, None
-    min_size = _ROWS_PER_PRIOR_ROW * evidence.prior_size
-    is_kept = is_well_filled(min_size)
-    if pooled_fraction(is_kept) == 0:
-        return _Column(source, n_entries - FIRST_LEVEL), None
-    if evidence.targets is None or are_counts or pooled_fraction(is_kept) <= _MIN_FRACTION_FOR_MEANS:
-        return _pooled_column(source, is_kept), None
-    is_kept = is_well_filled(max(min_size, _MIN_ROWS_TO_KEEP_BESIDE_MEANS))
-    kept = _pooled_column(source, is_kept) if pooled_fraction(is_kept) <= _MAX_POOLED_FRACTION else None
-    return kept, _LevelMeans(levels, n_entries, evidence.targets, evidence.prior_size)
+
+def _pooled_fraction(sizes: np.ndarray, min_size: float) -> float:
+    return sizes[~_is_kept(sizes, min_size)].sum() / sizes.sum()
 
 
 def _pooled_column(source: int, is_kept: np.ndarray) -> _Column:

@@ -37,7 +37,7 @@ from islay.trees.base import (
 )
 from islay.trees.core.sample import TrainingSample, in_squared_units
 from islay.trees.core.votes import class_probabilities
-from islay.trees.factors.encoder import cross_fitted
+from islay.trees.factors.encoder import encode_factors
 from islay.trees.factors.encoding import source_columns
 from islay.trees.forest.forest import Forest, ForestSettings, fit_forest
 from islay.trees.forest.members import ForestTrees
@@ -65,7 +65,7 @@ class ForestModel(TreeModel[Forest]):
     importance: bool
 
     def _solve(self, training: Training, job: Job) -> Forest:
-        sample, encoding = cross_fitted(self._training_sample(training, vars(self)), job)
+        sample, encoding = encode_factors(self._training_sample(training, vars(self)), job)
         weights = forest_weights(sample)
         n_draws = self._n_draws(weights.in_draw.sum())
         mean_weight = 1.0 if weights.in_tree is None else np.average(weights.in_tree, weights=weights.in_draw)
@@ -133,7 +133,7 @@ class ForestModel(TreeModel[Forest]):
             with self._job() as job:
                 sample = self._training_sample_again(X, y, sample_weight)
                 if forest.encoding is not None:
-                    sample = cross_fitted(sample, job)[0]
+                    sample = encode_factors(sample, job)[0]
                 importance = forest.importance_on(sample, self._fitted.options["replace"], job)
         elif not importance.size:
             raise OptionError("Permutation importance needs the training rows. Pass them, or fit with importance=True.")
