@@ -7,7 +7,15 @@ _N_KNOTS_FOR_SKEW = 10
 
 
 def quantiles(x: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """Return `count` evenly spaced inner quantiles, by R's default rule (type 7), with weights as repeated rows."""
+    """Return `count` evenly spaced inner quantiles."""
+    return quantiles_at(x, weights, np.arange(1, count + 1), count + 1)
+
+
+def quantiles_at(x: np.ndarray, weights: np.ndarray, shares: np.ndarray, total: int = 1) -> np.ndarray:
+    """Return the quantiles at `shares / total`, by R's default rule (type 7), with weights as repeated rows.
+
+    The division comes last, so that a rank that is a whole number is computed exactly.
+    """
     if (weights == 1).all():
         ordered = np.sort(x)
         cumulative = np.arange(1.0, len(x) + 1)
@@ -19,7 +27,7 @@ def quantiles(x: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     def order_statistics(ranks: np.ndarray) -> np.ndarray:
         return ordered[np.minimum(np.searchsorted(cumulative, ranks, side="right"), len(x) - 1)]
 
-    ranks = np.arange(1, count + 1) * (cumulative[-1] - 1) / (count + 1)
+    ranks = shares * (cumulative[-1] - 1) / total
     below = np.floor(ranks)
     low, high = order_statistics(below), order_statistics(below + 1)
     return low + (ranks - below) * (high - low)
