@@ -146,7 +146,7 @@ def test_levels_match_across_types():
         ("y ~ x / z", r"inside I\(\)"),
         ("y ~ 2 * x", r"I\(2 \* x\)"),
         ("y ~ 'x'", "is text, not a column"),
-        ("y ~ I(x - mean(x))", "no function 'mean'"),
+        ("y ~ I(x - sd(x))", "no function 'sd'"),
         ("y ~ __import__('os')", "no function '__import__'"),
         ("y ~ lgo(x)", "no function 'lgo'"),
         ("y ~ log(x, 2, 3)", "wrong arguments"),
@@ -183,7 +183,9 @@ def test_thousands_of_terms():
 def test_random_formulas_give_a_design_or_a_clear_error(rng):
     atoms = ["x", "z", "f", "g", ".", "1", "0", "2.5", "3", "Inf", "'a'", "TRUE", "c(1, 2)", "[]"]
     shapes = [f"{{}} {operator} {{}}" for operator in ["+", "+", "-", "*", ":", "^", "/", "==", "<", "&", "%in%"]]
-    shapes += [f"{function}({{}})" for function in ["I", "I", "I", "log", "factor", "scale", "", "c"]]
+    shapes += [
+        f"{function}({{}})" for function in ["I", "I", "I", "log", "factor", "scale", "", "c", "mean", "ordered"]
+    ]
     shapes += [
         "-{}",
         "!{}",
@@ -195,6 +197,11 @@ def test_random_formulas_give_a_design_or_a_clear_error(rng):
         "step({}, {})",
         "piecewise({}, {}, 1)",
         "I(x = {})",
+        "C({}, sum)",
+        "relevel({}, {})",
+        "factor({}, {})",
+        "quantile({}, {})",
+        "ifelse({}, {}, 1)",
     ]
 
     def expression(depth):
@@ -249,4 +256,5 @@ def test_t_and_f_are_short_forms_where_only_a_logical_value_will_do(table):
 def test_the_grammar_knows_every_logical_argument():
     parameters = [parameter for function in FUNCTIONS.values() for parameter in signature(function).parameters.values()]
     names = {parameter.name for parameter in parameters if isinstance(parameter.default, bool)}
+    names |= {"ordered", "include_lowest"}  # whose defaults depend on the other arguments
     assert names | {in_r for in_r, name in KEYWORDS.items() if name in names} == LOGICAL_ARGUMENTS

@@ -70,6 +70,7 @@ class Factor:
     codes: np.ndarray
     labels: np.ndarray
     is_ordered: bool = False  # whether the order of the labels means something, as in R's ordered factors
+    declared_levels: tuple[str, ...] = ()  # all of an ordered categorical's levels, with those that no row has
     # Results that depend only on the labels, shared by all subsets of the rows. With thousands of levels, computing
     # them for each block would cost more than the block's rows do.
     _cache: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
@@ -89,7 +90,7 @@ class Factor:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Factor":
-        return Factor(self.codes[rows], self.labels, self.is_ordered, self._cache)
+        return Factor(self.codes[rows], self.labels, self.is_ordered, self.declared_levels, self._cache)
 
     def indices_in(self, levels: Sequence[str], lookup: dict[str, int] | None = None) -> np.ndarray:
         """Return each row's index in `levels`, or -1 if it is missing or not among them.
@@ -133,7 +134,9 @@ class Factor:
 
     def without_unused(self) -> "Factor":
         used = self.is_used
-        return self if used.all() else Factor(self.recoded(np.cumsum(used) - 1), self.labels[used], self.is_ordered)
+        if used.all():
+            return self
+        return Factor(self.recoded(np.cumsum(used) - 1), self.labels[used], self.is_ordered, self.declared_levels)
 
 
 Values = np.ndarray | Factor

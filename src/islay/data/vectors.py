@@ -19,7 +19,7 @@ from islay.data.column_types import (
     lacks_numpy_type,
     without_dictionary,
 )
-from islay.data.columns import Factor, rows_text
+from islay.data.columns import Factor, level_text, rows_text
 from islay.data.date_text import are_plainly_dates, looks_like_date, parse_dates
 from islay.data.dates import DateType, to_days, usable_zone
 from islay.data.identifiers import are_codes
@@ -245,7 +245,8 @@ class Vector:
         else:
             rank = {category: index for index, category in enumerate(self.categories)}
             order = np.argsort([rank[label] for label in labels.tolist()])
-        return Factor(Factor(codes, labels).recoded(np.argsort(order)), labels[order], self.is_ordered)
+        declared = tuple(map(level_text, self.categories or ())) if self.is_ordered else ()
+        return Factor(Factor(codes, labels).recoded(np.argsort(order)), labels[order], self.is_ordered, declared)
 
     def _typed_labels(self, labels: np.ndarray) -> np.ndarray:
         """Convert labels that are Python objects to the NumPy type that they share, and refuse a mixture."""
@@ -316,4 +317,6 @@ class _CodedVector(Vector):
     def factor(self) -> Factor:
         codes, distinct = self._distinct
         factor = distinct.factor()
-        return Factor(Factor(codes, distinct.raw).recoded(factor.codes), factor.labels, factor.is_ordered)
+        return Factor(
+            Factor(codes, distinct.raw).recoded(factor.codes), factor.labels, factor.is_ordered, factor.declared_levels
+        )

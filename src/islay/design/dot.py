@@ -7,7 +7,7 @@ trend, and also its month, weekday and hour as factors where the data cover thei
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -119,7 +119,7 @@ class Screening:
             if len(term) == 1 and term[0].kind == "name":
                 calls = (syntax.call(part, term[0]) for part in self.calendar_parts.get(term[0].label, ()))
                 expanded += [(syntax.call("factor", call),) for call in calls if call not in mentioned]
-        return FormulaTerms(tuple(expanded), terms.intercept)
+        return replace(terms, terms=tuple(expanded))
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -5,12 +5,13 @@ A factor's missing values need neither, since they become a level of their own.
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from islay.data.columns import Columns
+from islay.design.terms.expressions import is_indicator
 from islay.design.terms.functions import INDICATOR
 from islay.design.terms.smooth_terms import is_covariate_term
 from islay.design.terms.variables import Variable
@@ -83,14 +84,22 @@ def with_indicators(
         if (variable.is_indicator or (variable.has_missing_level and variable.has_dummies)) and len(variable.names) == 1
     }
     added = {}
-    for name in (name for variable in variables.values() if variable.levels is None for name in variable.names):
+    for name in (
+        name for variable in variables.values() if variable.levels is None for name in _imputed_names(variable)
+    ):
         if name in patterns and patterns[name] not in marked and patterns[name].n_missing < n_rows:
             marked.add(patterns[name])
             node = syntax.call(INDICATOR, syntax.name(name))
             added[node] = Variable.of(node, None, None)
     # A GAM finds its smooths' covariates in the last columns.
     ordered = sorted([*terms.terms, *((node,) for node in added)], key=lambda term: is_covariate_term(term[0]))
-    return FormulaTerms(tuple(ordered), terms.intercept), variables | added
+    return replace(terms, terms=tuple(ordered)), variables | added
+
+
+def _imputed_names(variable: Variable) -> list[str]:
+    """Return a variable's columns, but for those whose gaps it deals with itself, as ifelse(is.na(x), 0, x) does."""
+    tested = {part.operands[0].label for part in variable.node.walk() if is_indicator(part)}
+    return variable.names if variable.is_indicator else [name for name in variable.names if name not in tested]
 
 
 def imputation_notes(patterns: Mapping[str, MissingPattern]) -> tuple[str, ...]:

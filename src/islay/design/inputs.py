@@ -43,6 +43,10 @@ class FactorLevels:
             return cls(("NaN",), "NaN")
         return cls(used.levels, used.levels[np.bincount(used.codes, weights).argmax()])
 
+    def in_order_of(self, levels: tuple[str, ...]) -> "FactorLevels":
+        """Put the levels in the order of a variable that is made from the column, if it has the very same ones."""
+        return replace(self, levels=levels) if sorted(levels) == sorted(self.levels) else self
+
     @property
     def mode_index(self) -> int:
         return self.levels.index(self.mode)

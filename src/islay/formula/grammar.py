@@ -15,7 +15,9 @@ from islay.formula import syntax
 from islay.formula.syntax import Node
 
 MAX_CHARACTERS = 200_000
-LOGICAL_ARGUMENTS = frozenset({"intercept", "raw", "right", "include.lowest", "include_lowest"})
+LOGICAL_ARGUMENTS = frozenset(
+    {"intercept", "raw", "right", "include.lowest", "include_lowest", "ordered", "na.rm", "na_rm"}
+)
 """The arguments that take only TRUE or FALSE. There T and F are R's short forms, and anywhere else they are columns."""
 _N_QUOTED_CHARACTERS = 20  # of the formula, in a message
 
@@ -77,6 +79,13 @@ def _unquoted(token: Token) -> str:
     return re.sub(r"\\([\\`'\"])", r"\1", token[1:-1])
 
 
+def _as_word(argument: Node) -> Node:
+    """Read a bare name, such as the sum of C(g, sum), as text and not as a column."""
+    if (argument.kind, argument.value) == ("keyword", "contr"):
+        return syntax.keyword("contr", _as_word(argument.operands[0]))
+    return Node(argument.text, "literal", argument.value) if argument.kind == "name" else argument
+
+
 @v_args(inline=True)
 class _Builder(Transformer):
     """Builds a node for each rule of the grammar as it is parsed. Lark calls the method that has the rule's name."""
@@ -104,9 +113,11 @@ class _Builder(Transformer):
         return Node(".", "dot")
 
     def group(self, inner: Node) -> Node:
-        return syntax.compound(f"({inner.text})", "group", None, inner)
+        return syntax.group(inner)
 
     def call(self, function: Token, *arguments: Node) -> Node:
+        if function == syntax.CONTRAST_FUNCTION:
+            arguments = (*arguments[:1], *map(_as_word, arguments[1:]))
         return syntax.call(str(function), *arguments)
 
     def vector(self, *items: Node) -> Node:
@@ -115,10 +126,10 @@ class _Builder(Transformer):
     def keyword(self, key: Token, value: Node) -> Node:
         if value.text in ("T", "F") and key in LOGICAL_ARGUMENTS:
             value = syntax.literal(value.text == "T")
-        return syntax.compound(f"{key} = {value.text}", "keyword", str(key), value)
+        return syntax.keyword(str(key), value)
 
     def prefix(self, operator: Token, operand: Node) -> Node:
-        return syntax.compound(operator + operand.text, "prefix", str(operator), operand)
+        return syntax.prefix(str(operator), operand)
 
     def _chain(self, *parts: Node) -> Node:
         """Join operands of one precedence. `parts` alternates between operands and operators."""

@@ -6,7 +6,7 @@ identity, as its name in tables, and as its form in a model file.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from islay.errors import FormulaError
@@ -14,6 +14,7 @@ from islay.errors import FormulaError
 MAX_NESTING = 50
 NAME = r"(?:[^\W\d]|\.(?!\d)(?=[\w.]))[\w.]*"
 CONSTANTS: dict[str, float | bool] = {"TRUE": True, "FALSE": False, "True": True, "False": False, "Inf": math.inf}
+CONTRAST_FUNCTION = "C"
 _TIGHT_OPERATORS = {"^", ":", "/"}  # which R prints without spaces
 
 
@@ -42,12 +43,28 @@ class Node:
         """Return the columns that the expression reads, in order of first mention."""
         return list(dict.fromkeys(str(node.value) for node in self.walk() if node.kind == "name"))
 
+    def argument(self, position: int, keyword: str) -> "Node | None":
+        """Return the argument of a call that has that keyword or else that position, or None if there is none."""
+        named = [
+            operand.operands[0] for operand in self.operands if (operand.kind, operand.value) == ("keyword", keyword)
+        ]
+        if named:
+            return named[0]
+        positional = [operand for operand in self.operands if operand.kind != "keyword"]
+        return positional[position] if position < len(positional) else None
+
     @property
     def label(self) -> str:
         """The text for display, in which a lone column has no backticks and outer parentheses are dropped."""
         if self.kind == "group":
             return self.operands[0].label
-        return str(self.value) if self.kind == "name" else self.text
+        if self.kind == "name":
+            return str(self.value)
+        return _substituted(self, PI, name("pi")).text if PI.text in self.text else self.text
+
+
+PI = Node("pi()", "call", "pi")
+"""The number pi. It is shown as pi, but its text differs, so that a model file tells it from a column of that name."""
 
 
 def _quoted(text: str, quote: str) -> str:
@@ -83,8 +100,39 @@ def call(function: str, *arguments: Node) -> Node:
     return compound(f"{function}({', '.join(a.text for a in arguments)})", "call", function, *arguments)
 
 
+def group(inner: Node) -> Node:
+    return compound(f"({inner.text})", "group", None, inner)
+
+
+def keyword(key: str, value: Node) -> Node:
+    return compound(f"{key} = {value.text}", "keyword", key, value)
+
+
+def prefix(operator: str, operand: Node) -> Node:
+    return compound(operator + operand.text, "prefix", operator, operand)
+
+
 def chain(operators: tuple[str, ...], operands: tuple[Node, ...]) -> Node:
     """Return the node for operands that are joined by operators of one precedence, such as a + b - c."""
     spaced = [operator if operator in _TIGHT_OPERATORS else f" {operator} " for operator in operators]
     text = "".join(joint + operand.text for joint, operand in zip(["", *spaced], operands, strict=True))
     return compound(text, "chain", operators, *operands)
+
+
+def with_pi(node: Node, columns: Container[str]) -> Node:
+    """Return the expression with the name pi read as the number, unless one of the table's `columns` has that name."""
+    return node if "pi" not in node.text or "pi" in columns else _substituted(node, name("pi"), PI)
+
+
+def _substituted(node: Node, old: Node, new: Node) -> Node:
+    """Return the expression with `new` wherever it has `old`."""
+    if node == old or not node.operands:
+        return new if node == old else node
+    operands = tuple(_substituted(operand, old, new) for operand in node.operands)
+    if isinstance(node.value, tuple):
+        return chain(node.value, operands)
+    if node.kind == "call":
+        return call(str(node.value), *operands)
+    if node.kind == "group":
+        return group(operands[0])
+    return (keyword if node.kind == "keyword" else prefix)(str(node.value), operands[0])

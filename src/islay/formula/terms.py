@@ -4,6 +4,7 @@ A term is a set of variables that are multiplied together, and an expression sta
 
 - ``a + b`` is their union, and ``a - b`` their difference.
 - ``a:b`` unites each term of a with each term of b, and ``a * b`` is ``a + b + a:b``.
+- ``a / b`` nests b in a. It is ``a + a:b``, where the second a is the product of all its variables.
 - ``(a + b + c)^2`` crosses the sum with itself.
 - ``1`` adds the intercept, and ``0`` removes it.
 
@@ -12,7 +13,8 @@ variance".
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 from islay.errors import FormulaError
 from islay.formula import syntax
@@ -27,10 +29,14 @@ _TermSet = dict[_Term, None]  # a set that keeps its order
 
 @dataclass(frozen=True)
 class FormulaTerms:
-    """A model's terms: main effects first, then pairs, and so on. Each lists its variables in order of mention."""
+    """A model's terms: main effects first, then pairs, and so on. Each lists its variables in order of mention.
+
+    `nestings` has the variables on the two sides of each /, by its text. Their types tell whether a ratio was meant.
+    """
 
     terms: tuple[tuple[Node, ...], ...]
     intercept: bool
+    nestings: dict[str, tuple[Node, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def variables(self) -> list[Node]:
@@ -43,7 +49,9 @@ def expand(predictors: Node, dot_columns: Sequence[str]) -> FormulaTerms:
     expansion = _Expansion(dot_columns)
     terms = sorted(expansion.terms_of(predictors), key=len)
     variables = list(expansion.variables)
-    return FormulaTerms(tuple(tuple(variables[i] for i in sorted(term)) for term in terms), expansion.intercept)
+    nestings = {text: tuple(variables[i] for i in indices) for text, indices in expansion.nestings.items()}
+    products = tuple(tuple(variables[i] for i in sorted(term)) for term in terms)
+    return FormulaTerms(products, expansion.intercept, nestings)
 
 
 class _Expansion:
@@ -53,6 +61,7 @@ class _Expansion:
         self.dot_columns = dot_columns
         self.variables: dict[Node, int] = {}
         self.intercept = True
+        self.nestings: dict[str, _Term] = {}
         self.n_terms_allowed = MAX_INTERACTIONS + _MAX_USES_OF_DOT * len(dot_columns)
 
     def terms_of(self, node: Node, adding: bool = True) -> _TermSet:
@@ -73,8 +82,8 @@ class _Expansion:
             assert isinstance(node.value, tuple)
             if node.value[0] in ("+", "-"):
                 return self._sum(["+", *node.value], node.operands, adding)
-            if set(node.value) in ({"*"}, {":"}):
-                return self._product(node, keep_margins=node.value[0] == "*")
+            if node.value[0] in ("*", "/", ":"):
+                return self._product(node, node.value)
             if node.value == ("^",):
                 return self._power(node)
         if isinstance(node.value, str) and node.kind == "literal":
@@ -94,13 +103,22 @@ class _Expansion:
                     total.pop(term, None)
         return total
 
-    def _product(self, node: Node, keep_margins: bool) -> _TermSet:
-        total, *operands = (self._operand(node, operand) for operand in node.operands)
-        for terms in operands:
+    def _product(self, node: Node, operators: tuple[str, ...]) -> _TermSet:
+        operands = [self._operand(node, operand) for operand in node.operands]
+        total = operands[0]
+        for operator, (before, terms), sides in zip(
+            operators, pairwise(operands), pairwise(node.operands), strict=True
+        ):
+            if operator == "/":
+                if terms == before:
+                    raise FormulaError(f"{node.text!r} nests a term in itself. For arithmetic write I({node.text}).")
+                self.nestings[syntax.chain(("/",), sides).label] = frozenset().union(*before, *terms)
+                total = total | self._crossed({frozenset().union(*total): None}, terms)
+                continue
             if len(terms) == 1 and terms == total:
                 raise _not_a_power(node)
             crossed = self._crossed(total, terms)
-            total = total | terms | crossed if keep_margins else crossed
+            total = total | terms | crossed if operator == "*" else crossed
         return total
 
     def _power(self, node: Node) -> _TermSet:

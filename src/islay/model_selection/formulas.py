@@ -7,6 +7,8 @@ from islay.design.dot import has_dot
 from islay.design.handling import Handling
 from islay.design.preparing import read_predictors
 from islay.design.terms import smooth_terms
+from islay.design.terms.factor_terms import FACTOR_FUNCTIONS
+from islay.design.terms.statistics import STATISTICS
 from islay.formula import syntax
 from islay.formula.grammar import parse_formula
 from islay.formula.syntax import Node
@@ -14,7 +16,7 @@ from islay.formula.terms import FormulaTerms
 from islay.model_selection.dataset import Dataset
 
 # Calls that do not by themselves make a model nonlinear. `s` is here because a smooth is judged after it is fitted.
-_LINEAR_CALLS = ("factor", "scale", "c", "s", "offset", "I", "is.na")
+_LINEAR_CALLS = (*FACTOR_FUNCTIONS, *STATISTICS, "scale", "c", "pi", "s", "offset", "I", "is.na")
 
 
 def has_nonlinear_terms(formula: str | None) -> bool:

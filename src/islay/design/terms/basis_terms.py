@@ -36,12 +36,6 @@ def whole_number(call: Call, name: str, value: Operand, low: int, high: int) -> 
     return int(value)
 
 
-def _logical(call: Call, name: str, value: Operand) -> bool:
-    if not isinstance(value, bool):
-        raise call.misuse(f"needs {name} to be TRUE or FALSE")
-    return value
-
-
 def sorted_numbers(call: Call, name: str, value: Operand) -> np.ndarray:
     """Check that the argument `name` is a number, a date or a list of them, and return them sorted."""
     items = list(map(call.as_days, value if isinstance(value, list) else [value]))
@@ -65,7 +59,7 @@ def poly(call: Call, /, x: Operand, degree: Operand = 1, raw: Operand = False) -
     """Return the polynomials of degree 1 and up that are orthonormal on the training rows, or the raw powers."""
     x = call.column(x)
     degree = whole_number(call, "degree", degree, 1, MAX_DEGREE)
-    if _logical(call, "raw", raw):
+    if call.logical("raw", raw):
         return np.cumprod(np.repeat(x[:, None], degree, axis=1), axis=1)
 
     def learn(weights: np.ndarray) -> np.ndarray:
@@ -120,7 +114,7 @@ def bs(
     _require_at_most_one(call, df=df, knots=knots)
     x = call.column(x)
     degree = whole_number(call, "degree", degree, 1, MAX_DEGREE)
-    min_df = degree + _logical(call, "intercept", intercept)
+    min_df = degree + call.logical("intercept", intercept)
     n_knots = 0 if df is None else whole_number(call, "df", df, min_df, MAX_KNOTS) - min_df
     low, high, inner = _knots(call, x, knots, n_knots, boundary, degree + 1)
     basis = b_splines.b_splines(x, low, high, inner, degree)
@@ -139,7 +133,7 @@ def ns(
     """Return a basis of natural cubic splines, which are linear beyond the boundary knots, as R's ns() does."""
     _require_at_most_one(call, df=df, knots=knots)
     x = call.column(x)
-    min_df = 1 + _logical(call, "intercept", intercept)
+    min_df = 1 + call.logical("intercept", intercept)
     n_knots = 0 if df is None else whole_number(call, "df", df, min_df, MAX_KNOTS) - min_df
     low, high, inner = _knots(call, x, knots, n_knots, boundary, _CUBIC_ORDER)
     return b_splines.natural_splines(x, low, high, inner, intercept)
@@ -180,10 +174,15 @@ def step(call: Call, /, x: Operand, cuts: Operand = None, bins: Operand = None, 
     return _binned(call, x, call.learned(learn), closed_right=False, digits=6)
 
 
-def cut(call: Call, /, x: Operand, breaks: Operand, right: Operand = True, include_lowest: Operand = False) -> Factor:
+def cut(call: Call, /, x: Operand, breaks: Operand, right: Operand = True, include_lowest: Operand = None) -> Factor:
     """Return bins as R's cut() does. `breaks` is their number or their edges, and `right` closes them on the right."""
     x = call.column(x)
-    right = _logical(call, "right", right)
+    right = call.logical("right", right)
+    if include_lowest is None:  # breaks that are quantiles may end at a row's own value, which R would leave out
+        given = call.node.argument(1, "breaks")
+        include_lowest = given is not None and any(
+            (part.kind, part.value) == ("call", "quantile") for part in given.walk()
+        )
 
     def learn(_: np.ndarray) -> np.ndarray:
         if isinstance(breaks, list) and len(breaks) > 1:
@@ -191,7 +190,7 @@ def cut(call: Call, /, x: Operand, breaks: Operand, right: Operand = True, inclu
         else:
             edges = np.linspace(*_range(call, x), whole_number(call, "breaks", breaks, 2, MAX_KNOTS) + 1)
             edges[[0, -1]] += np.array([-1, 1]) * (edges[-1] - edges[0]) / _CUT_MARGIN_DIVISOR
-        is_on_open_end = (x == edges[0 if right else -1]) & (not _logical(call, "include.lowest", include_lowest))
+        is_on_open_end = (x == edges[0 if right else -1]) & (not call.logical("include.lowest", include_lowest))
         if len(outside := x[(x < edges[0]) | (x > edges[-1]) | is_on_open_end]):
             raise DataError(
                 f"{call.node.text!r} has no bin for {outside[0]:g}. Widen the breaks, or use include.lowest = TRUE."
@@ -212,7 +211,7 @@ def _binned(call: Call, x: np.ndarray, learned: np.ndarray, closed_right: bool, 
         names = [
             "-Inf" if edge == -_INFINITY else " Inf" if edge == _INFINITY else f"{edge:.{shown}g}" for edge in edges
         ]
-        if len(set(names)) == len(names):
+        if len(set(names)) == len(set(edges)):
             break
     if call.is_of_date:
         dates = min((date_labels(edges, unit) for unit in ("D", "s", "ms")), key=lambda dates: -len(set(dates)))

@@ -12,8 +12,11 @@ from islay.data.dates import DateType, to_days
 from islay.errors import DataError, FormulaError, counted, listing
 from islay.formula.syntax import Node
 
-Constants = dict[str, tuple[float, ...]]
-"""What calls such as scale(x) learned from the training rows, by the call's text. R keeps the same in `predvars`."""
+Constants = dict[str, tuple[float | str, ...]]
+"""What calls such as scale(x) learned from the training rows, by the call's text. R keeps the same in `predvars`.
+
+They are numbers, except that a comparison with an ordered factor keeps that factor's levels.
+"""
 
 Operand = Any
 """The value of a part of an expression: an array with a row for each row, a Factor, a number, text, a bool or a list.
@@ -29,6 +32,10 @@ class Scope:
     columns: Columns
     constants: Constants
     weights: np.ndarray | None = None
+
+    def take(self, keep: np.ndarray) -> "Scope":
+        """Return the rows where the mask `keep` is true."""
+        return Scope(self.columns.take(keep), self.constants, None if self.weights is None else self.weights[keep])
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,12 @@ class Call:
             raise self.misuse("needs a column")
         return self.finite(numbers)
 
+    def logical(self, name: str, value: Operand) -> bool:
+        """Check that the argument `name` is TRUE or FALSE, and return it."""
+        if not isinstance(value, bool):
+            raise self.misuse(f"needs {name} to be TRUE or FALSE")
+        return value
+
     def finite(self, values: np.ndarray) -> np.ndarray:
         """Return the values, or raise an error that names the first row in which one is not finite."""
         if np.isfinite(values).all():
@@ -93,7 +106,7 @@ class Call:
         """Return the call's constants. On the training rows, `learn` first computes them from the rows' weights."""
         if self.scope.weights is not None:
             self.scope.constants[self.node.text] = tuple(map(float, learn(self.scope.weights)))
-        return np.array(self.scope.constants[self.node.text])
+        return np.array(self.scope.constants[self.node.text], float)
 
     def misuse(self, what: str) -> FormulaError:
         """Return an error whose message is the call's text followed by `what`."""

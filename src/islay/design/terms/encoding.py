@@ -3,6 +3,7 @@
 A term is a product of variables, and has a column for each combination of their columns, with the first variable
 varying fastest. A numeric variable has one column, and a basis such as ns(x, 4) has several. A factor has treatment
 coding: a dummy for each level but the first, or for every level where the model would otherwise lack that baseline.
+A factor with another contrast, such as C(g, sum), is a basis whose rows are looked up by the level.
 
 Dummies are never formed one variable at a time. A factor's code says which of the term's columns are not 0, so a row's
 few products are computed and then put in their columns, whether the matrix is dense or sparse.
@@ -26,7 +27,7 @@ from islay.design.terms.basis_terms import bases_in
 from islay.design.terms.call import Constants, Scope
 from islay.design.terms.expressions import evaluate
 from islay.design.terms.variables import AVERAGE, Variable
-from islay.errors import DataError
+from islay.errors import DataError, FormulaError
 from islay.formula import syntax
 from islay.formula.syntax import Node
 from islay.formula.terms import FormulaTerms
@@ -99,7 +100,10 @@ class Encoding:
     def nonzeros_per_row(self) -> int:
         """The largest number of non-zeros in a row. Of a factor's dummies, at most one is not 0."""
         return sum(
-            math.prod(1 if variable.has_dummies else variable.width(True) for variable, _ in self._variables_of(term))
+            math.prod(
+                1 if variable.is_one_hot(all_levels) else variable.width(all_levels)
+                for variable, all_levels in self._variables_of(term)
+            )
             for term, width in zip(self.terms, self.term_widths, strict=True)
             if width
         )
@@ -116,15 +120,14 @@ class Encoding:
         return names
 
     def term_columns(self) -> list[tuple[str, slice, tuple[str, ...] | None]]:
-        """Return each term's label, its slice of the columns, and its levels if it is a single factor."""
-        return [
-            (
-                self._label(term),
-                slice(start, stop),
-                self.variables[term.variables[0]].levels if len(term.variables) == 1 else None,
-            )
-            for term, (start, stop) in zip(self.terms, pairwise(self._term_starts), strict=True)
-        ]
+        """Return each term's label, its slice of the columns, and its levels if it is one factor with no contrast."""
+
+        def levels(term: Term) -> tuple[str, ...] | None:
+            (variable, all_levels), *others = self._variables_of(term)
+            return None if others or (variable.contrast and not all_levels) else variable.levels
+
+        spans = pairwise(self._term_starts)
+        return [(self._label(term), slice(*span), levels(term)) for term, span in zip(self.terms, spans, strict=True)]
 
     def column_levels(self) -> list[tuple[str, ...] | None]:
         """Return, for each column, the levels if it holds a factor's codes, and otherwise None."""
@@ -144,7 +147,7 @@ class Encoding:
         """Return the inner knots and cuts of all the bases of a column."""
         calls = [call for variable in self.variables for call, basis in bases_in(variable.node) if basis.has_knots]
         of_column = [call for call in calls if call.operands[:1] == (syntax.name(name),)]
-        return np.unique([knot for call in of_column for knot in self.constants[call.text][2:]])
+        return np.unique([float(knot) for call in of_column for knot in self.constants[call.text][2:]])
 
     def imputed_columns(self) -> np.ndarray:
         """Return whether each column marks missing values, as an indicator or as a factor's level for them."""
@@ -190,9 +193,10 @@ class Encoding:
         """Write a term's columns into a column-major `block` of zeros. `coded` has each variable's numbers or codes."""
         n_rows, width = block.shape
         is_main_effect = len(coded) == 1
-        if is_main_effect and not self.variables[term.variables[0]].has_dummies:
+        first = self.variables[term.variables[0]]
+        if is_main_effect and not first.has_dummies:
             block[:] = coded[0].reshape(n_rows, -1)
-        elif is_main_effect and min(n_rows, width) <= _MAX_COMPARED_DUMMIES:
+        elif is_main_effect and first.is_one_hot(term.all_levels[0]) and min(n_rows, width) <= _MAX_COMPARED_DUMMIES:
             first_code = 0 if term.all_levels[0] else 1
             block.T[:] = np.arange(width)[:, None] + first_code == coded[0]
         elif width:
@@ -215,7 +219,9 @@ class Encoding:
             values = column[rows].reshape(len(rows), -1)
             if variable.has_dummies and variable.shares is not None:
                 dummies = values == np.arange(len(variable.shares))
-                values = np.where(values == AVERAGE, variable.shares, dummies)[:, 0 if all_levels else 1 :]
+                values = np.where(values == AVERAGE, variable.shares, dummies)
+                if not all_levels:
+                    values = values[:, 1:] if variable.contrast is None else values @ variable.contrast_matrix
             products = _row_wise_outer(np.multiply, values, products)
         block[rows] = products
 
@@ -253,12 +259,12 @@ class Encoding:
         stride = 1
         has_dummy: np.ndarray | None = None  # whether the row's level has a column in every factor so far
         for column, (variable, all_levels) in zip(coded, self._variables_of(term), strict=True):
-            if variable.has_dummies:
+            if variable.is_one_hot(all_levels):
                 dummy = column - (0 if all_levels else 1)
                 indices = indices + stride * np.maximum(dummy, 0)[:, None]
                 has_dummy = dummy >= 0 if has_dummy is None else has_dummy & (dummy >= 0)
             else:
-                numbers = column.reshape(len(column), -1)
+                numbers = variable.contrast_matrix[column] if variable.has_dummies else column.reshape(len(column), -1)
                 with np.errstate(over="ignore", invalid="ignore"):
                     values = _row_wise_outer(np.multiply, numbers, values)
                 indices = _row_wise_outer(np.add, stride * np.arange(numbers.shape[1])[None], indices)
@@ -304,6 +310,7 @@ def assemble(
     terms: FormulaTerms, variables: dict[Node, Variable], constants: Constants, n_numeric_columns: int
 ) -> Encoding:
     """Make the encoding of some terms from their learned variables, and refuse one that is too wide."""
+    _refuse_ratios(terms, variables)
     indices = {node: index for index, node in enumerate(variables)}
     ordered = tuple(variables.values())
     coded = _code_factors([tuple(indices[node] for node in term) for term in terms.terms], ordered, terms.intercept)
@@ -311,6 +318,16 @@ def assemble(
     if encoding.width > MAX_COLUMNS + n_numeric_columns:
         raise encoding._too_large(f"{encoding.width:,} columns", f"{MAX_COLUMNS:,} beyond the table's own")
     return encoding
+
+
+def _refuse_ratios(terms: FormulaTerms, variables: dict[Node, Variable]) -> None:
+    """Refuse a / b where no side is a factor. R nests one number in the other, which is hardly ever what is meant."""
+    for text, nodes in terms.nestings.items():
+        if all(node in variables and variables[node].levels is None for node in nodes):
+            raise FormulaError(
+                f"In a formula {text!r} nests one term in another, but both are numbers. "
+                f"For a ratio put it inside I(), as in I({text}). For nesting write a + a:b."
+            )
 
 
 def _code_factors(terms: list[tuple[int, ...]], variables: tuple[Variable, ...], intercept: bool) -> tuple[Term, ...]:

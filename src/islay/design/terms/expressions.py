@@ -5,6 +5,7 @@ logical result is a factor with the levels FALSE and TRUE.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, reduce
 from inspect import Signature, signature
 
@@ -12,9 +13,12 @@ import numpy as np
 
 from islay.data.columns import Factor, Values, is_missing, level_text
 from islay.design.terms.call import Call, Operand, Scope
-from islay.design.terms.functions import FUNCTIONS, INDICATOR, KEYWORDS
+from islay.design.terms.conditional import conditional_parts, ifelse, is_conditional
+from islay.design.terms.functions import FUNCTIONS, INDICATOR, KEYWORDS, LEARNING_FUNCTIONS
+from islay.design.terms.order import ranks
+from islay.design.terms.statistics import is_statistic, learned_statistic
 from islay.errors import FormulaError, suggestion
-from islay.formula.syntax import Node
+from islay.formula.syntax import CONTRAST_FUNCTION, Node
 
 
 def is_indicator(node: Node) -> bool:
@@ -33,20 +37,33 @@ def evaluate(node: Node, scope: Scope) -> Values:
         return scope.columns[str(node.value)]
     if is_indicator(node):
         return is_missing(scope.columns[node.operands[0].label]).astype(float)
-    evaluator = _Evaluator(node, scope)
-    with np.errstate(all="ignore"):
-        values = evaluator.value()
+    call, values = Call(node, scope), operand_value(node, scope)
     if not isinstance(values, np.ndarray | Factor):
-        raise evaluator.misuse("does not give one value for each row. Use a column in it")
-    return evaluator.finite(values) if isinstance(values, np.ndarray) else values
+        raise call.misuse("does not give one value for each row. Use a column in it")
+    return call.finite(values) if isinstance(values, np.ndarray) else values
 
 
 def constant(node: Node, call: Call) -> Operand:
     """Evaluate an argument of a call that may not read any column, such as the 5 of k = 5."""
     if names := node.names():
         raise call.misuse(f"needs a number, or text in quotes, in place of {names[0]!r}")
+    return operand_value(node, call.scope)
+
+
+def operand_value(node: Node, scope: Scope) -> Operand:
+    """Return the value of a part of an expression, which may be a constant and need not be finite."""
     with np.errstate(all="ignore"):
-        return _Evaluator(node, call.scope).value()
+        return _Evaluator(node, scope).value()
+
+
+def holds(test: Node, call: Call) -> np.ndarray:
+    """Return whether the test of a call to ifelse() is true in each row."""
+    return call.column(operand_value(test, call.scope)) != 0
+
+
+def learning_calls(node: Node) -> list[Node]:
+    """Return the calls in an expression that learn from the training rows, each after those within it."""
+    return [part for part in node.walk() if part.kind == "call" and part.value in LEARNING_FUNCTIONS][::-1]
 
 
 @cache
@@ -65,8 +82,12 @@ class _Evaluator(Call):
             return node.value
         if node.kind == "dot":
             raise FormulaError("'.' stands for other columns only as a term, not inside a function.")
+        if any((operand.kind, operand.value) == ("call", CONTRAST_FUNCTION) for operand in node.operands):
+            raise self.misuse('would lose its contrast. Put C() outermost, as in C(relevel(g, "b"), sum)')
+        if is_statistic(node) and node.text in self.scope.constants:
+            return learned_statistic(self)
         if node.kind == "call":
-            return self._call()
+            return self._conditional() if is_conditional(node) else self._call()
         first, *rest = (_Evaluator(operand, self.scope).value() for operand in node.operands)
         if node.kind == "prefix":
             return self._operate("==", first, False) if node.value == "!" else self._signed(first)
@@ -98,6 +119,17 @@ class _Evaluator(Call):
             raise self.misuse(f"has the wrong arguments: {error}. It is written {name}({usage})") from None
         return function(self, *positional, **keywords)
 
+    def _conditional(self) -> Operand:
+        """Evaluate each branch of ifelse() on its own rows alone, since it may be missing or undefined in others."""
+        test, yes, no = conditional_parts(self)
+        if self.scope.weights is not None:  # a call in a branch still learns from all the rows
+            for call in learning_calls(self.node):
+                if call.text not in self.scope.constants:
+                    operand_value(call, self.scope)
+        scope = replace(self.scope, weights=None)
+        is_true = holds(test, Call(self.node, scope))
+        return ifelse(self, is_true, operand_value(yes, scope.take(is_true)), operand_value(no, scope.take(~is_true)))
+
     def _signed(self, value: Operand) -> Operand:
         return -self.numbers(value) if self.node.value == "-" else self.numbers(value)
 
@@ -108,6 +140,8 @@ class _Evaluator(Call):
             result = self._is_in(left, right if isinstance(right, list) else [right])
         elif operator in ("==", "!=") and not _compare_as_numbers(left, right):
             result = self._equal(left, right) == (operator == "==")
+        elif operator in ("<", "<=", ">", ">=") and (positions := ranks(self, left, right)):
+            result = _LOGICAL[operator](*positions)
         elif operator in _LOGICAL:
             # A comparison would turn NaN into FALSE, so NaN is refused. An infinite value compares as it should.
             sides = [self.numbers(side) for side in (left, right)]

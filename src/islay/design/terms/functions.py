@@ -7,16 +7,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from islay.data.columns import Factor
+from islay.data.columns import Factor, is_missing
 from islay.data.dates import DateType, calendar_part
 from islay.data.scaling import learn_scaling
 from islay.data.vectors import Vector
 from islay.design.terms.basis_terms import BASES
 from islay.design.terms.call import Call, Operand
+from islay.design.terms.conditional import CONDITIONAL, ifelse
+from islay.design.terms.factor_terms import FACTOR_FUNCTIONS
+from islay.design.terms.statistics import STATISTICS
 from islay.errors import DataError
 
 INDICATOR = "is.na"
-_MAX_EXACT_INTEGER = 2**53  # from here on, a float64 cannot tell neighbouring whole numbers apart
 
 
 def _elementwise(function: np.ufunc) -> Callable[..., Operand]:
@@ -27,17 +29,8 @@ def _log(call: Call, /, x: Operand, base: Operand = np.e) -> Operand:
     return np.log(call.numbers(x)) / np.log(call.numbers(base))
 
 
-def _factor(call: Call, /, x: Operand) -> Factor:
-    if isinstance(x, Factor):
-        return x
-    numbers = call.column(x)
-    if np.abs(numbers).max() >= _MAX_EXACT_INTEGER:
-        raise DataError(f"The codes in {call.node.text!r} are too long to be exact as numbers. Make them text.")
-    factor = Vector(call.node.text, numbers).factor()
-    if call.date_type:
-        return Factor(factor.codes, np.array(call.date_type.labels(factor.labels), object))
-    are_whole = (factor.labels % 1 == 0).all()
-    return Factor(factor.codes, factor.labels.astype(np.int64)) if are_whole else factor
+def _concatenate(call: Call, /, *items: Operand) -> list[Operand]:
+    return [value for item in items for value in (item if isinstance(item, list) else [item])]
 
 
 def _scale(call: Call, /, x: Operand) -> np.ndarray:
@@ -63,9 +56,11 @@ def _calendar(part: str) -> Callable[..., np.ndarray]:
     return extract
 
 
-def _misplaced_indicator(call: Call, /, x: Operand) -> None:
-    """Refuse is.na() inside another expression. `evaluate` itself handles it where it is a variable."""
-    raise call.misuse(f"must have a column's name in it, and be a term or be crossed with one, as in {INDICATOR}(x):g")
+def _is_na(call: Call, /, x: Operand) -> Factor:
+    """Return is.na() inside another expression. Where it is a variable, `evaluate` makes it a number."""
+    if [operand.kind for operand in call.node.operands] != ["name"]:
+        raise call.misuse(f"must have a column's name in it, as in {INDICATOR}(x)")
+    return Factor.logical(is_missing(x))
 
 
 def _special_term(kind: str, takers: str, remedy: str) -> Callable[..., None]:
@@ -80,8 +75,10 @@ def _special_term(kind: str, takers: str, remedy: str) -> Callable[..., None]:
 CALENDAR_PARTS = ("year", "month", "weekday", "yday", "hour")
 FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "I": lambda call, /, x: x,
-    "c": lambda call, /, *items: list(items),
-    "factor": _factor,
+    "c": _concatenate,
+    **FACTOR_FUNCTIONS,
+    CONDITIONAL: ifelse,
+    **STATISTICS,
     "scale": _scale,
     "offset": _special_term("an offset", "a GAM and boosting take", "Use one of those, or make it a predictor"),
     **dict.fromkeys(
@@ -89,14 +86,17 @@ FUNCTIONS: dict[str, Callable[..., Operand]] = {
     ),
     "log": _log,
     **{function.__name__: _elementwise(function) for function in (np.log2, np.log10, np.log1p, np.exp, np.sqrt)},
+    "sin": _elementwise(np.sin),
+    "cos": _elementwise(np.cos),
+    "pi": lambda call, /: np.pi,
     "abs": _elementwise(np.abs),
     "pmin": lambda call, /, x, y: np.minimum(call.numbers(x), call.numbers(y)),
     "pmax": lambda call, /, x, y: np.maximum(call.numbers(x), call.numbers(y)),
     **{part: _calendar(part) for part in CALENDAR_PARTS},
-    INDICATOR: _misplaced_indicator,
+    INDICATOR: _is_na,
     **{name: basis.function for name, basis in BASES.items()},
 }
-LEARNING_FUNCTIONS = {"scale", *BASES}
+LEARNING_FUNCTIONS = {"scale", *BASES, *STATISTICS}
 """The functions that learn constants from their first argument, for which a Dask DataFrame needs a pass."""
-KEYWORDS = {"Boundary.knots": "boundary", "include.lowest": "include_lowest"}
+KEYWORDS = {"Boundary.knots": "boundary", "include.lowest": "include_lowest", "na.rm": "na_rm"}
 """The Python names of the arguments whose names in R have a dot."""

@@ -7,6 +7,7 @@ last, as they are.
 """
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from inspect import signature
 
@@ -70,7 +71,7 @@ def covariate_names(predictors: Node) -> list[str]:
 
 def covariate_term(node: Node) -> Node:
     """Return the term that delivers an expression to a special term."""
-    return syntax.compound(f"({node.text})", "group", None, node)
+    return syntax.group(node)
 
 
 def is_covariate_term(node: Node) -> bool:
@@ -104,7 +105,7 @@ def split_specials(
         else:
             parametric.append(term)
     needed = dict.fromkeys(given[key] for given in map(arguments, specials) for key in ("x", "z", "by") if key in given)
-    return FormulaTerms((*parametric, *((covariate_term(node),) for node in needed)), terms.intercept), tuple(specials)
+    return replace(terms, terms=(*parametric, *((covariate_term(node),) for node in needed))), tuple(specials)
 
 
 def has_many_values(columns: Columns, name: str) -> bool:

@@ -10,6 +10,7 @@ from islay.data.columns import Columns, Factor, Values, rows_text
 from islay.design.terms.call import Scope
 from islay.design.terms.encoding import Encoding
 from islay.design.terms.expressions import evaluate
+from islay.design.terms.known_rows import known_rows
 from islay.design.terms.variables import Variable
 from islay.errors import counted, listing
 
@@ -48,8 +49,9 @@ def find_unseen(encoding: Encoding | None, columns: Columns) -> list[UnseenLevel
         rows = columns
         values: Values | None = columns.factors.get(variable.node.label)
         if values is None:
-            rows = replace(columns, allows_missing=True).where_known(variable.names)[0]
-            values = evaluate(variable.node, Scope(rows, encoding.constants)) if len(rows) else None
+            scope = known_rows(variable.node, Scope(replace(columns, allows_missing=True), encoding.constants))[0]
+            rows = scope.columns
+            values = evaluate(variable.node, scope) if len(rows) else None
         if isinstance(values, Factor) and (codes := variable.codes_of(values)).min(initial=0) < 0:
             is_unseen = (codes < 0) & (values.codes >= 0)
             if is_unseen.any():

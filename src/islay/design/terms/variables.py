@@ -13,14 +13,18 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from islay.data.columns import LOGICAL_LEVELS, Columns, Factor, Values, level_indices
 from islay.design.coding import Coding
 from islay.design.handling import Handling
 from islay.design.terms.basis_terms import BASES
 from islay.design.terms.call import Constants, Scope
+from islay.design.terms.contrasts import CONTRASTS
 from islay.design.terms.expressions import evaluate, is_indicator
+from islay.design.terms.factor_terms import contrast_of, is_factor_call
 from islay.design.terms.functions import CALENDAR_PARTS
+from islay.design.terms.known_rows import is_imputed_by_mean, known_rows
 from islay.design.terms.smooth_terms import is_covariate_term
 from islay.errors import DataError, counted
 from islay.formula.grammar import parse_expression
@@ -59,8 +63,10 @@ class Variable:
     `is_ordered` says that a tree splits the factor by the order of its levels. Other families ignore an order, so it is
     not recorded for them.
 
-    A numeric variable that reads several columns, such as end - start, is imputed by its `mean`. The columns' medians
-    could give it a value that no row has.
+    `contrast` names the entry of `CONTRASTS` that takes the place of treatment coding. It compares the kept levels
+    only, and the levels for pooled and for missing values each keep a dummy.
+
+    A numeric variable such as end - start is imputed by its `mean`, for the reasons that `is_imputed_by_mean` gives.
     """
 
     expression: str
@@ -72,6 +78,7 @@ class Variable:
     fallback_code: int | None = stored("stand_in", default=None)
     mean: Floats | None = stored(default=None)
     is_ordered: bool = stored(default=False)
+    contrast: str | None = stored(default=None)
 
     @classmethod
     def of(cls, node: Node, levels: tuple[str, ...] | None, basis: int | None, is_ordered: bool = False) -> "Variable":
@@ -89,6 +96,9 @@ class Variable:
         require(self.fallback_code is None or AVERAGE <= self.fallback_code < n_levels, "list of levels")
         require(not self.is_ordered or (self.levels and self.basis == 1 and not self.pooled), "list of levels")
         require(self.mean is None or (self.levels is None and self.mean.shape == (self.width(True),)), "formula")
+        if self.contrast is not None:
+            require(self.contrast in CONTRASTS and self.has_dummies, "contrast")
+            require(2 <= self.n_kept_levels <= CONTRASTS[self.contrast].max_levels, "contrast")
 
     @property
     def n_kept_levels(self) -> int:
@@ -98,6 +108,17 @@ class Variable:
     @property
     def has_dummies(self) -> bool:
         return self.levels is not None and self.basis is None
+
+    def is_one_hot(self, all_levels: bool) -> bool:
+        """Return whether its columns are dummies. As in R, a contrast does not apply where a term needs all levels."""
+        return self.has_dummies and (all_levels or self.contrast is None)
+
+    @cached_property
+    def contrast_matrix(self) -> np.ndarray:
+        """The encoded columns of each level under the `contrast`, of shape (n_levels, n_levels - 1)."""
+        assert self.contrast is not None
+        n_kept = self.n_kept_levels
+        return block_diag(CONTRASTS[self.contrast].matrix(n_kept), np.eye(self.width(True) - n_kept))
 
     @cached_property
     def node(self) -> Node:
@@ -163,6 +184,9 @@ class Variable:
         """Return what R appends to the variable's label to name each of its columns."""
         if self.basis is not None and self.basis != 1:
             return [str(index + 1) for index in range(self.basis)]
+        if self.levels and self.contrast is not None and not all_levels:
+            numbers = range(1, self.n_kept_levels)
+            return [*map(CONTRASTS[self.contrast].suffix, numbers), *self.levels[self.n_kept_levels :]]
         if self.levels and self.has_dummies:
             return self.levels if all_levels else self.levels[1:]
         return [""]
@@ -179,15 +203,15 @@ class Variable:
             return self._coded(evaluate(self.node, Scope(columns, constants))), None
         takes_medians = self.levels is None and self.mean is None
         source = imputed if imputed is not None and takes_medians else columns
-        known_rows, is_known = source.where_known(self.names)
+        known, is_known = known_rows(self.node, Scope(source, constants))
         if is_known is None:
-            return self._coded(evaluate(self.node, Scope(known_rows, constants))), None
+            return self._coded(evaluate(self.node, known)), None
 
         n_rows = len(is_known)
         shape = (n_rows, self.basis) if self.levels is None and self.basis is not None else (n_rows,)
         coded = np.zeros(shape, np.intp if self.has_dummies else float)
-        if len(known_rows):
-            coded[is_known] = self._coded(evaluate(self.node, Scope(known_rows, constants)))
+        if len(known.columns):
+            coded[is_known] = self._coded(evaluate(self.node, known))
         if imputed is None:
             return coded, ~is_known
         if self.mean is not None:
@@ -230,17 +254,30 @@ def learn_variable(node: Node, known: WeightedValues, as_codes: bool, handling: 
     values = known.values
     if not isinstance(values, Factor):
         variable = Variable.of(node, None, values.shape[1] if values.ndim > 1 else None)
-        if len(variable.names) > 1 and handling.imputes_for(coding):
+        if is_imputed_by_mean(node) and handling.imputes_for(coding):
             return replace(variable, mean=np.atleast_1d(known.weights @ values / known.weights.sum()))
         return variable
     # As in R, a logical variable has both its levels even where the rows show only one.
     levels = LOGICAL_LEVELS if values.labels.dtype == bool else values.without_unused().levels
     is_ordered = values.is_ordered and as_codes and coding.levels_as_codes
     variable = Variable.of(node, levels, 1 if as_codes else None, is_ordered)
-    if not handling.needs_level_totals:
+    if handling.needs_level_totals:
+        totals = np.bincount(variable.codes_of(values), known.weights, len(levels))
+        variable = _with_level_totals(variable, totals, known.missing_weight, handling, coding)
+    # A tree splits on levels, so contrasts mean nothing to it.
+    return variable if as_codes or coding.levels_as_codes else _with_contrast(variable)
+
+
+def _with_contrast(variable: Variable) -> Variable:
+    """Record the contrast that C() asks for. A single level has nothing to be compared with."""
+    name, label = contrast_of(variable.node), variable.node.label
+    if name not in CONTRASTS or variable.n_kept_levels < 2:
         return variable
-    totals = np.bincount(variable.codes_of(values), known.weights, len(levels))
-    return _with_level_totals(variable, totals, known.missing_weight, handling, coding)
+    if variable.n_kept_levels > (limit := CONTRASTS[name].max_levels):
+        raise DataError(f"{label!r} has {variable.n_kept_levels:,} levels, and this contrast takes at most {limit:,}.")
+    if name == "poly" and variable.pooled:
+        raise DataError(f"{label!r} needs all its levels in their order, but some are pooled. Raise max_levels.")
+    return replace(variable, contrast=name)
 
 
 def _with_level_totals(
@@ -280,7 +317,7 @@ def no_values(node: Node, is_factor_column: bool, handling: Handling) -> Values:
     A plain column becomes a constant. Other expressions are refused, since they would have nothing to learn from.
     """
     inner = node.operands[0] if is_covariate_term(node) else node
-    if handling.missing == "impute" and (is_factor_column or (inner.kind, inner.value) == ("call", "factor")):
+    if handling.missing == "impute" and (is_factor_column or is_factor_call(inner)):
         return NO_LEVELS
     if inner.kind != "name" or is_factor_column:
         raise DataError(f"{node.label!r} is missing in every row. Leave it out.")
