@@ -25,7 +25,9 @@ from islay.design.response import Response, learn_classes
 from islay.design.row_selection import RowTally
 from islay.design.terms import smooth_terms
 from islay.design.terms.call import Constants
+from islay.design.terms.conditional import is_conditional
 from islay.design.terms.encoding import Encoding, assemble, main_effects
+from islay.design.terms.factor_terms import factor_calls, gives_levels, require_references
 from islay.design.terms.variables import Variable, WeightedValues, learn_variable, no_values, pooling_notes
 from islay.design.training import RowCounts
 from islay.design.weights import Weighting, frequency_notes
@@ -117,6 +119,10 @@ def learn_design(
         encoding = _learn_encoding(terms, summary, handling, coding)
     with_levels = [*summary.factor_names, *numbers_used_as_factors(terms, summary.factor_names, summary.dates)]
     factor_levels = {name: summary.levels_of(name) for name in with_levels}
+    variables = encoding.variables if encoding else ()
+    factor_levels |= _in_formula_order(factor_levels, variables)
+    if warns:  # a fold may lack a reference level that the whole table has
+        _require_reference_levels(variables, response)
     inputs = Inputs.of(table, predictors.names, summary.factor_names, factor_levels, summary.statistics, summary.dates)
 
     notes = (
@@ -124,10 +130,27 @@ def learn_design(
         *dropped_notes,
         *frequency_notes(summary.weighting, tally.n_used, handling),
         *imputation_notes(patterns),
-        *pooling_notes(encoding.variables if encoding else ()),
+        *pooling_notes(variables),
     )
     counts = RowCounts(tally.n_given, tally.n_zero_weight, tally.n_incomplete, summary.weighting)
     return LearnedDesign(Design(inputs, encoding, response), counts, specials, notes, target)
+
+
+def _in_formula_order(levels: Mapping[str, FactorLevels], variables: Sequence[Variable]) -> dict[str, FactorLevels]:
+    """Return the levels of each column that the formula lists with levels=, in that order, which plots then follow."""
+    return {
+        name: levels[name].in_order_of(variable.kept_levels)
+        for variable in variables
+        if len(variable.names) == 1 and any(map(gives_levels, factor_calls(variable.node)))
+        for name in levels.keys() & variable.names
+    }
+
+
+def _require_reference_levels(variables: Sequence[Variable], response: Response) -> None:
+    for variable in variables:
+        require_references(variable.node, (*variable.kept_levels, *variable.pooled))
+    if response.classes is not None:
+        require_references(response.node, response.classes.names)
 
 
 def _learn_response(summary: ResponseSummary, handling: Handling, coding: Coding) -> tuple[Response, np.ndarray]:
@@ -164,11 +187,13 @@ def numbers_used_as_factors(
 ) -> list[str]:
     """Return the numeric columns that stand in a call to factor(). Plots vary them by level, and not along a grid.
 
-    A date stays a number if only a part of it is a factor, as in factor(month(date)).
+    A date stays a number if only a part of it is a factor, as in factor(month(date)), and so does a column
+    that only ifelse() reads.
     """
     names = []
     for variable in terms.variables if terms else ():
-        node = variable.operands[0] if smooth_terms.is_covariate_term(variable) else variable
-        if node.kind == "call" and node.value == "factor":
-            names += [name for name in node.names() if name not in dates or node.operands[0].kind == "name"]
+        for call in factor_calls(variable)[-1:]:
+            argument = call.argument(0, "x")
+            if call.value in ("factor", "ordered") and argument is not None and not is_conditional(argument):
+                names += [name for name in argument.names() if name not in dates or argument.kind == "name"]
     return [name for name in dict.fromkeys(names) if name not in factor_names]

@@ -26,13 +26,14 @@ from islay.design.row_selection import select_rows
 from islay.design.terms import smooth_terms
 from islay.design.terms.call import Constants, Scope
 from islay.design.terms.encoding import main_effects
-from islay.design.terms.expressions import evaluate, is_indicator
+from islay.design.terms.expressions import evaluate
+from islay.design.terms.known_rows import known_rows
 from islay.design.terms.variables import WeightedValues
 from islay.design.training import Training
 from islay.design.weights import WeightSummary, read_weights, repeats_of
 from islay.errors import FormulaError
 from islay.formula.grammar import Formula, parse_formula
-from islay.formula.syntax import Node
+from islay.formula.syntax import Node, with_pi
 from islay.formula.terms import FormulaTerms, expand
 from islay.runtime.job import Job
 
@@ -130,9 +131,9 @@ class _SummaryInMemory(ColumnSummary):
 
     def values_of(self, node: Node) -> WeightedValues:
         """Evaluate a variable. Its calls, such as ns(x, 4), learn their `constants` as they are evaluated."""
-        columns, is_known = (self.columns, None) if is_indicator(node) else self.columns.where_known(node.names())
+        scope, is_known = known_rows(node, Scope(self.columns, self.constants, self._repeats))
         weights = self._repeats if is_known is None else self._repeats[is_known]
-        values = evaluate(node, Scope(columns, self.constants, weights)) if len(columns) else np.empty(0)
+        values = evaluate(node, scope) if len(weights) else np.empty(0)
         return WeightedValues(values, weights, 0.0 if is_known is None else self._repeats[~is_known].sum())
 
 
@@ -186,6 +187,7 @@ def choose_predictors(
     if formula is None:
         return screening.with_calendar_terms(main_effects(available), None) if screening else None, available
 
+    formula = replace(formula, predictors=with_pi(formula.predictors, table.names))
     require_columns(formula.predictors.names(), table, FormulaError, "The formula uses")
     outside_dot = formula.response.names() if formula.response else []
     if coding.takes_smooths or coding.takes_offsets:

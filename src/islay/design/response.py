@@ -16,6 +16,8 @@ from islay.data.vectors import Vector
 from islay.design.inputs import require_columns
 from islay.design.terms.call import Constants, Scope
 from islay.design.terms.expressions import evaluate
+from islay.design.terms.factor_terms import is_factor_call
+from islay.design.terms.statistics import is_statistic
 from islay.errors import DataError, FormulaError, OptionError, listing
 from islay.formula.grammar import parse_expression
 from islay.formula.syntax import Node
@@ -122,6 +124,9 @@ class Response:
         for node in () if self.node is None else self.node.walk():
             if node.kind == "call" and node.value == "scale":  # which learns a centre and a multiplier
                 require(len(self.constants.get(node.text, ())) == 2, "response")
+            elif is_statistic(node):
+                learned = self.constants.get(node.text, ())
+                require(learned and all(isinstance(value, float) for value in learned), "response")
         if self.classes is not None:
             self.classes.check()
 
@@ -183,7 +188,7 @@ class RawResponse:
         """Whether the response is a categorical or a call to factor(), so that even fractions are classes."""
         if self.vector is not None:
             return self.vector.categories is not None
-        return self.node is not None and self.node.value == "factor"
+        return self.node is not None and is_factor_call(self.node)
 
     def complete_rows(self) -> np.ndarray:
         return self.columns.complete_rows() if self.vector is None else ~is_missing(self.values)

@@ -18,6 +18,7 @@ from islay.design.response import Classes
 from islay.design.rows import Block, Rows, RowsInMemory
 from islay.design.terms.call import Scope
 from islay.design.terms.expressions import evaluate
+from islay.design.terms.known_rows import known_rows
 from islay.design.weights import Weighting, repeats_of
 from islay.formula.syntax import Node
 from islay.records import require, stored
@@ -207,8 +208,8 @@ class Training(StreamingTraining):
         return float(self.weights @ function(self.y))
 
     def distinct(self, node: Node) -> np.ndarray:
-        known = self.columns.where_known(node.names())[0]
-        values = evaluate(node, Scope(known, self.design.encoding.constants if self.design.encoding else {}))
+        scope = Scope(self.columns, self.design.encoding.constants if self.design.encoding else {})
+        values = evaluate(node, known_rows(node, scope)[0])
         ordered = np.sort(np.asarray(values), axis=None)
         is_new = ordered[1:] != ordered[:-1]
         return ordered if is_new.all() else ordered[np.append(True, is_new)]
