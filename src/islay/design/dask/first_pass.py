@@ -38,9 +38,12 @@ from islay.design.response import MAX_CLASSES, RawResponse, learn_classes
 from islay.design.row_selection import RowTally, select_rows
 from islay.design.terms.basis_terms import bases_in
 from islay.design.terms.call import Call, Constants, Scope
+from islay.design.terms.conditional import is_conditional
 from islay.design.terms.expressions import evaluate
+from islay.design.terms.factor_terms import factor_calls, gives_levels, references
+from islay.design.terms.known_rows import is_imputed_by_mean, known_rows
 from islay.design.weights import Weighting, read_weights, repeats_of
-from islay.errors import FormulaError
+from islay.errors import DataError, FormulaError
 from islay.formula.syntax import Node
 
 Key = TypeVar("Key", bound=Hashable)
@@ -126,6 +129,7 @@ class PassStatistics:
     variables: dict[Node, LevelSums | NumericSums] = field(default_factory=dict)
     covariates: dict[Node, DistinctSketch] = field(default_factory=dict)
     table: TableStatistics | None = None  # None if it was not asked for, or if no row is used
+    orders: Constants = field(default_factory=dict)  # the levels that comparisons found in their ordered factors
 
     def __add__(self, later: "PassStatistics") -> "PassStatistics":
         offset = self.tally.n_given
@@ -135,6 +139,11 @@ class PassStatistics:
             table = replace(later.table, response=later.table.response.shifted(offset))
         else:
             table = self.table.followed_by(later.table, offset)
+        for text in self.orders.keys() & later.orders.keys():
+            if self.orders[text] != later.orders[text]:
+                raise DataError(
+                    f"The partitions give {text!r} different levels. List them with ordered(x, levels = c(...))."
+                )
         return PassStatistics(
             self.tally.merge(later.tally),
             self.n_used_by_partition | later.n_used_by_partition,
@@ -142,6 +151,7 @@ class PassStatistics:
             _merged(self.variables, later.variables),
             _merged(self.covariates, later.covariates),
             table,
+            self.orders | later.orders,
         )
 
 
@@ -167,6 +177,13 @@ class FirstPass:
     gathers_table: bool
 
     def __call__(self, partition: Partition) -> PassStatistics:
+        own = replace(self, constants=dict(self.constants))  # a comparison adds to them, and threads share this object
+        statistics = own._summarise(partition)
+        return replace(
+            statistics, orders={text: own.constants[text] for text in own.constants.keys() - self.constants.keys()}
+        )
+
+    def _summarise(self, partition: Partition) -> PassStatistics:
         used = self.reader.read(partition)
         statistics = PassStatistics(used.tally, {partition.number: used.tally.n_used})
         if not used.tally.n_used:
@@ -177,25 +194,25 @@ class FirstPass:
             arguments=self._sketch_arguments(used),
             variables=self._summarise_variables(used, partition.table),
             covariates=self._sketch_covariates(used),
-            table=self._summarise_table(used, partition.number) if self.gathers_table else None,
+            table=self._summarise_table(used, partition) if self.gathers_table else None,
         )
 
     def _known_rows(self, node: Node, columns: Columns, repeats: np.ndarray) -> tuple[Scope, np.ndarray]:
         """Return the rows in which an expression's columns are known, ready to evaluate it on, and their repeats."""
-        known_columns, is_known = columns.where_known(node.names())
-        return Scope(known_columns, self.constants), repeats if is_known is None else repeats[is_known]
+        scope, is_known = known_rows(node, Scope(columns, self.constants))
+        return scope, repeats if is_known is None else repeats[is_known]
 
     def _sketch_arguments(self, used: UsedRows) -> dict[Node, ColumnMoments | QuantileSketch]:
-        """Sketch the argument of each call that learns. scale() needs two moments, and the bases need quantiles."""
+        """Sketch the argument of each call that learns. scale() and mean() need moments, and the others quantiles."""
         sketches: dict[Node, ColumnMoments | QuantileSketch] = {}
         predictor_names = {*self.reader.number_names, *self.reader.factor_names}
         for call in self.learning_calls:
             is_predictor = predictor_names.issuperset(call.names())  # or else it is in the response, as in scale(y)
             columns = used.columns if is_predictor else used.raw_response.columns.take(used.keep)
-            scope, repeats = self._known_rows(call, columns, used.repeats)
+            scope, repeats = self._known_rows(learned_argument(call), columns, used.repeats)
             if len(repeats):
                 x = Call(call, scope).column(evaluate(learned_argument(call), scope))
-                sketches[call] = (ColumnMoments if call.value == "scale" else QuantileSketch).of(x, repeats)
+                sketches[call] = (ColumnMoments if call.value in ("scale", "mean") else QuantileSketch).of(x, repeats)
         return sketches
 
     def _summarise_variables(self, used: UsedRows, table: InputTable) -> dict[Node, LevelSums | NumericSums]:
@@ -208,8 +225,7 @@ class FirstPass:
             if isinstance(values, Factor):
                 summaries[node] = LevelSums.of(node.label, values, _declared_order(node, values, table), repeats)
             else:
-                # A variable of several columns, such as end - start, is imputed by its mean. No other needs one.
-                needs_mean = used.columns.allows_missing and len(node.names()) > 1
+                needs_mean = used.columns.allows_missing and is_imputed_by_mean(node)
                 summaries[node] = NumericSums.of(values, repeats if needs_mean else None)
         return summaries
 
@@ -221,7 +237,7 @@ class FirstPass:
                 sketches[node] = DistinctSketch.of(values)
         return sketches
 
-    def _summarise_table(self, used: UsedRows, partition_number: int) -> TableStatistics:
+    def _summarise_table(self, used: UsedRows, partition: Partition) -> TableStatistics:
         columns, repeats = used.columns, used.repeats
         numbers = {name: np.asarray(columns[name]) for name in self.reader.number_names}
         numeric_levels = {}
@@ -231,13 +247,13 @@ class FirstPass:
                 numeric_levels[name] = LevelSums.of(name, factor, None, known_repeats)
         missing_patterns, quantiles = {}, {}
         if columns.allows_missing:
-            missing_patterns = MissingPattern.by_column(columns, partition_number)
+            missing_patterns = MissingPattern.by_column(columns, partition.number)
             for name, x in numbers.items():
                 if (is_known := ~np.isnan(x)).any():
                     quantiles[name] = QuantileSketch.of(x[is_known], repeats[is_known])
         return TableStatistics(
             ranges=RangeSums.of(list(numbers.values()), repeats),
-            response=self._sum_response(used),
+            response=self._sum_response(used, partition.table),
             n_observations=float(repeats.sum()),
             min_weight=float(used.weights.min()),
             numeric_levels=numeric_levels,
@@ -245,25 +261,32 @@ class FirstPass:
             quantiles=quantiles,
         )
 
-    def _sum_response(self, used: UsedRows) -> ResponseSums:
+    def _sum_response(self, used: UsedRows, table: InputTable) -> ResponseSums:
         y, raw = used.response(self.constants), used.raw_response
         if isinstance(y, Factor) and len(y.labels) > MAX_CLASSES:
             learn_classes(y, "the response", raw.declares_classes)  # raises before so many labels are sent anywhere
         order = raw.vector.categories if isinstance(y, Factor) and raw.vector else None
+        if isinstance(y, Factor) and raw.node is not None and raw.vector is None:
+            order = _declared_order(raw.node, y, table)
         return ResponseSums.of(y, order, used.weights, used.columns.positions)
 
 
 def learned_argument(call: Node) -> Node:
     """Return the argument that a call learns from, such as the x of ns(x, 4) or of ns(df=4, x=x)."""
-    positional = [operand for operand in call.operands if operand.kind != "keyword"]
-    candidates = positional or [keyword.operands[0] for keyword in call.operands if keyword.value == "x"]
-    if not candidates:
+    if (argument := call.argument(0, "x")) is None:
         raise FormulaError(f"{call.text!r} needs a column.")
-    return candidates[0]
+    return argument
 
 
 def _declared_order(node: Node, values: Factor, table: InputTable) -> list[Any] | None:
-    """Return the order of a variable's levels if they are bins or a categorical's, or None if they are to be sorted."""
-    if any(basis.makes_bins for _, basis in bases_in(node)):
+    """Return the levels of a variable that come first, in order, or None if all of them are to be sorted."""
+    calls = factor_calls(node)
+    if any(map(gives_levels, calls)):
         return values.labels.tolist()
-    return table.vector(node.names()[0]).categories
+    source = (calls[-1].argument(0, "x") if calls else None) or node
+    is_computed = any(map(is_conditional, source.walk())) or (values.labels.dtype == bool and source.kind != "name")
+    if not is_computed and any(basis.makes_bins for _, basis in bases_in(node)):
+        return values.labels.tolist()
+    order = None if is_computed else table.vector(node.names()[0]).categories
+    first = references(node)
+    return [*first, *(order or ())] if first else order

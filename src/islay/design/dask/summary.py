@@ -21,10 +21,11 @@ from islay.design.imputation import median_of
 from islay.design.inputs import FactorLevels, NumericStatistics, overflow_error
 from islay.design.learning import ColumnSummary, Predictors, ResponseSummary, numbers_used_as_factors
 from islay.design.terms import smooth_terms
-from islay.design.terms.call import Constants, Scope
+from islay.design.terms.call import Scope
 from islay.design.terms.encoding import main_effects
-from islay.design.terms.expressions import evaluate, is_indicator
-from islay.design.terms.functions import LEARNING_FUNCTIONS
+from islay.design.terms.expressions import evaluate, is_indicator, learning_calls, operand_value
+from islay.design.terms.factor_terms import is_factor_call
+from islay.design.terms.statistics import is_statistic
 from islay.design.terms.variables import NO_LEVELS, WeightedValues
 from islay.errors import DataError, listing
 from islay.formula import syntax
@@ -123,8 +124,8 @@ class PartitionedSummary(ColumnSummary):
 
     def _unlearned_calls(self, node: Node) -> list[Node]:
         """Return the calls in an expression, itself included, that have yet to learn from their arguments."""
-        calls = (part for part in node.walk() if part.kind == "call" and part.value in LEARNING_FUNCTIONS)
-        return [call for call in calls if call not in self._learned_calls]
+        calls = learning_calls(node)
+        return [call for call in calls if call not in self._learned_calls and call.text not in self.constants]
 
     def _record(self, statistics: PassStatistics, n_partitions: int) -> None:
         # Messages list the columns in the order that a table in memory gives.
@@ -134,6 +135,7 @@ class PartitionedSummary(ColumnSummary):
         self.tally.require_rows()
         n_used = statistics.n_used_by_partition
         self.n_used_by_partition = np.array([n_used.get(number, 0) for number in range(n_partitions)], np.int64)
+        self.constants |= statistics.orders
         self._arguments |= statistics.arguments
         self._variables |= statistics.variables
         self._covariates |= statistics.covariates
@@ -159,9 +161,11 @@ class PartitionedSummary(ColumnSummary):
         dates = {argument.text: self.dates[argument.label]} if argument.label in self.dates else {}
         columns = Columns(sketch.values[:, None], [argument.text], np.arange(len(sketch.values)), dates=dates)
         rewritten = replace(call, operands=tuple(map(substituted, call.operands)))
-        constants: Constants = {}
-        self._learned_calls[call] = evaluate(rewritten, Scope(columns, constants, sketch.weights))
-        self.constants |= constants
+        scope = Scope(columns, self.constants, sketch.weights)
+        if is_statistic(call):
+            operand_value(rewritten, scope)
+        else:
+            self._learned_calls[call] = evaluate(rewritten, scope)
 
     def _numeric_statistics(self, imputes: bool) -> NumericStatistics:
         """Return the ranges, means and medians. All are 0 for a column that is missing in every row."""
@@ -181,7 +185,7 @@ class PartitionedSummary(ColumnSummary):
         by_class = self.table.response.by_class
         texts = [part.text for part in node.walk()] if node else []
         constants = {text: learned for text, learned in self.constants.items() if text in texts}
-        declares_classes = by_class.order is not None or bool(node and node.value == "factor")
+        declares_classes = by_class.order is not None or bool(node and is_factor_call(node))
         return ResponseSummary(name, node, constants, by_class.factor if classify else np.ones(1), declares_classes)
 
     def has_many_values(self, name: str) -> bool:
@@ -228,5 +232,5 @@ class PartitionedSummary(ColumnSummary):
             return ()
         return (
             f"The columns of {listing(sorted(approximate))} have too many different values to count, "
-            "so knots, cuts and polynomials come from a sketch of their quantiles.",
+            "so knots, cuts, medians and polynomials come from a sketch of their quantiles.",
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from islay.data.columns import Factor, Values
+from islay.data.columns import Factor, Values, level_indices, level_text
 from islay.design.terms.encoding import MAX_COLUMNS
 from islay.errors import DataError
 
@@ -75,7 +75,7 @@ class LevelSums:
     subject: str  # the factor's name in messages
     labels: np.ndarray  # sorted, so that two partitions can be aligned
     sums: np.ndarray  # of shape (n_quantities, n_labels); the first quantity is the weight
-    order: list[Any] | None  # the order of the levels, if every partition declares the same one
+    order: list[Any] | None  # the levels that come first, in order, if every partition declares the same ones
 
     @classmethod
     def of(cls, subject: str, factor: Factor, order: list[Any] | None, *quantities: np.ndarray) -> "LevelSums":
@@ -107,8 +107,8 @@ class LevelSums:
     @property
     def factor(self) -> Factor:
         """A factor with one row for each of the `labels`. With `weights` it stands for the whole column."""
-        rank = {label: index for index, label in enumerate(self.order or ())}
-        order = np.argsort([rank.get(label, 0) for label in self.labels.tolist()], kind="stable")
+        rank = level_indices(list(dict.fromkeys(map(level_text, self.order or ()))))
+        order = np.argsort([rank.get(level_text(label), len(rank)) for label in self.labels.tolist()], kind="stable")
         return Factor(np.argsort(order), self.labels[order])
 
 
