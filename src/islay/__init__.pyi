@@ -31,7 +31,10 @@ from islay.model_selection.search.tuning import Tuning as Tuning
 from islay.model_selection.search.tuning import tune as tune
 from islay.neighbors.estimators import KNNClassifier as KNNClassifier
 from islay.neighbors.estimators import KNNRegressor as KNNRegressor
+from islay.reporting.frames import to_latex as to_latex
+from islay.reporting.frames import to_markdown as to_markdown
 from islay.reporting.summary import Summary as Summary
+from islay.reporting.table import SummaryTable as SummaryTable
 from islay.svm.kernel_machines import SVMClassifier as SVMClassifier
 from islay.svm.kernel_machines import SVMRegressor as SVMRegressor
 from islay.svm.margin_classifiers import MaximalMarginClassifier as MaximalMarginClassifier

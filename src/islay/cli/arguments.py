@@ -61,6 +61,23 @@ class TaskName(StrEnum):
     regression = "regression"
 
 
+class FormatName(StrEnum):
+    text = "text"
+    markdown = "markdown"
+    latex = "latex"
+    json = "json"
+
+
+SummaryFormat = Annotated[FormatName | None, Option("--format", help="How to print the summary; text by default.")]
+
+
+def chosen_format(summary_format: FormatName | None, as_json: bool) -> FormatName:
+    """Return the format that --format and --json ask for together."""
+    if as_json and summary_format not in (None, FormatName.json):
+        raise OptionError(f"--json and --format {summary_format} ask for different things. Give one of them.")
+    return summary_format or (FormatName.json if as_json else FormatName.text)
+
+
 TaskChoice = Annotated[TaskName | None, Option(help="By default it follows from the response.")]
 
 

@@ -24,10 +24,12 @@ from islay.cli.arguments import (
     ReadingArguments,
     Scheduler,
     SetOptions,
+    SummaryFormat,
     TaskChoice,
     UnseenPolicy,
     WeightColumn,
     WeightTypeName,
+    chosen_format,
     given,
     parse_set_options,
     reads_data,
@@ -83,12 +85,14 @@ def fit(
     out_of_core: OutOfCore = False,
     scheduler: Scheduler = None,
     as_json: Json = False,
+    summary_format: SummaryFormat = None,
     reading: ReadingArguments,
 ) -> None:
     """Fit a model to a table and print its summary."""
     from islay.cli import fitting, writing
     from islay.cli.dask_support import connected
 
+    summary_format = chosen_format(summary_format, as_json)
     options = parse_set_options([*(settings or []), *context.args]) | given(
         missing=missing, unseen=unseen, weight_type=weight_type, positive=positive
     )
@@ -101,7 +105,7 @@ def fit(
         held_out = given(groups=groups, X_val=validation and fitting.read_validation(validation, training, reading))
         summary = fitting.fit_summary(estimator.fit(training.table, sample_weight=weights, **held_out), training)
     writing.write_results(estimator, output, lambda: estimator.plot(training.in_memory, axes=axes), plot)
-    print_summary(summary, as_json)
+    print_summary(summary, summary_format)
 
 
 @app.command()
@@ -156,9 +160,10 @@ def predict(
 
 
 @app.command()
-def summary(model: ModelFile, as_json: Json = False) -> None:
+def summary(model: ModelFile, as_json: Json = False, summary_format: SummaryFormat = None) -> None:
     """Print a saved model's summary."""
-    print_summary(load(model).summary(), as_json)
+    summary_format = chosen_format(summary_format, as_json)
+    print_summary(load(model).summary(), summary_format)
 
 
 @app.command()
@@ -206,22 +211,16 @@ def anova(
         list[Path], Argument(metavar="MODEL...", help="Two or more saved linear, logistic or GAM models.")
     ],
     as_json: Json = False,
+    summary_format: SummaryFormat = None,
 ) -> None:
     """Test nested models against each other."""
     from islay.reporting.summary import Summary, SummaryTable, number
 
+    summary_format = chosen_format(summary_format, as_json)
     table = islay.anova(*map(load, models))
     rows = [(name, *(number(value, whole=True) for value in values)) for name, *values in table.to_numpy()]
-    labels = {
-        "f": "F",
-        "rss": "RSS",
-        "df": "df",
-        "df_residual": "Residual df",
-        "sum_sq": "Sum of squares",
-        "chi_squared": "Chi-squared",
-    }
-    models_table = SummaryTable("models", tuple(map(str.lower, table.columns)), rows, labels=labels)
-    print_summary(Summary("Analysis of variance", {}, (models_table,)), as_json)
+    models_table = SummaryTable("models", tuple(map(str.lower, table.columns)), rows)
+    print_summary(Summary("Analysis of variance", {}, (models_table,)), summary_format)
 
 
 app.command()(selection_commands.assess)

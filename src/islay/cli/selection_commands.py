@@ -46,6 +46,7 @@ def compare(
     out_of_core: arguments.OutOfCore = False,
     scheduler: arguments.Scheduler = None,
     as_json: arguments.Json = False,
+    summary_format: arguments.SummaryFormat = None,
     cv_options: dict[str, Any],
     reading: arguments.ReadingArguments,
 ) -> None:
@@ -53,6 +54,7 @@ def compare(
     from islay.cli import fitting, writing
     from islay.cli.dask_support import connected
 
+    summary_format = arguments.chosen_format(summary_format, as_json)
     rule = arguments.parse_threshold(threshold)
     names = None if models is None else models.replace(",", " ").split()
     for name in set(names or ()) - {"baseline"}:
@@ -78,9 +80,9 @@ def compare(
             formula, training.table, None, weights, models=names, time_limit=time_limit, **library_options
         )
     try:
-        print_summary(result.summary(_threshold(rule, result.assessment())), as_json)
+        print_summary(result.summary(_threshold(rule, result.assessment())), summary_format)
     except IslayError:  # a threshold that cannot be met must not cost the comparison
-        print_summary(result.summary(), as_json)
+        print_summary(result.summary(), summary_format)
         raise
     finally:
         writing.write_results(result.best, output, result.plot, plot)
@@ -112,6 +114,7 @@ def tune(
     out_of_core: arguments.OutOfCore = False,
     scheduler: arguments.Scheduler = None,
     as_json: arguments.Json = False,
+    summary_format: arguments.SummaryFormat = None,
     cv_options: dict[str, Any],
     reading: arguments.ReadingArguments,
 ) -> None:
@@ -119,6 +122,7 @@ def tune(
     from islay.cli import fitting, writing
     from islay.cli.dask_support import connected
 
+    summary_format = arguments.chosen_format(summary_format, as_json)
     options = arguments.parse_set_options(settings or []) | arguments.given(missing=missing)
     library_options = {
         "grid": arguments.parse_grid(grid) if grid else None,
@@ -146,7 +150,7 @@ def tune(
             estimator.set_params(random_state=options.get("random_state", cv_options["seed"]))
         result = islay.tune(estimator, training.table, None, weights, **library_options)
     writing.write_results(result.best, output, result.plot, plot)
-    print_summary(result.summary(), as_json)
+    print_summary(result.summary(), summary_format)
 
 
 @arguments.reads_data
@@ -159,6 +163,7 @@ def assess(
     weights: arguments.WeightColumn = None,
     plot: arguments.FigureOutput = None,
     as_json: arguments.Json = False,
+    summary_format: arguments.SummaryFormat = None,
     reading: arguments.ReadingArguments,
 ) -> None:
     """Judge a saved model on a table: confusion, ROC and calibration, or residuals."""
@@ -166,10 +171,11 @@ def assess(
     from islay.cli.fitted_model import FittedModel
     from islay.cli.reading import read_observed
 
+    summary_format = arguments.chosen_format(summary_format, as_json)
     writing.check_outputs([model, data], figure=plot)
     fitted = FittedModel.load(model)
     table, y = read_observed(fitted.design, data, reading, [weights] if weights else [])
     result = islay.assess(fitted.estimator, table, y, weights, positive=positive)
     summary = result.summary(_threshold(arguments.parse_threshold(threshold), result))
     writing.write_results(None, None, result.plot, plot)
-    print_summary(summary, as_json)
+    print_summary(summary, summary_format)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,15 @@ def say(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def print_summary(summary: "Summary", as_json: bool) -> None:
-    print(json.dumps(summary.to_dict(), indent=2) if as_json else summary, flush=True)
+def print_summary(summary: "Summary", summary_format: str) -> None:
+    """Print a summary as "text", "markdown", "latex" or "json"."""
+    writers: dict[str, Callable[[], str]] = {
+        "text": lambda: str(summary),
+        "markdown": summary.to_markdown,
+        "latex": summary.to_latex,
+        "json": lambda: json.dumps(summary.to_dict(), indent=2),
+    }
+    print(writers[summary_format](), flush=True)
 
 
 @contextmanager

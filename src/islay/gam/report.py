@@ -1,7 +1,5 @@
 """A GAM's table of smooths, and its summary."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import stats
 
@@ -20,7 +18,6 @@ _NEAR_MAX_DF = 0.85  # An edf above this fraction of the maximum suggests that k
 _NOTABLE_DISPERSION = 1.3
 _DISPERSION_P_VALUE = 1e-3
 _FACT_LABELS = {"total_edf": "Total edf", "conditional_aic": "Conditional AIC"}
-_SMOOTH_LABELS = {"max_df": "Max. df", "edf": "edf", "ref_df": "Ref. df"}
 _SMOOTHING_BOUNDED = (
     "There are so few rows for these terms that the fit would pass through every one. The smooths are held stiffer, "
     "and the tests are rough. Try select=True, or fewer terms."
@@ -53,7 +50,7 @@ def smooth_columns(fit: AdditiveFit, reference: ReferenceDistribution) -> dict[s
 
 
 def k_check_table(columns: dict[str, list | np.ndarray]) -> SummaryTable:
-    return replace(table_of("residual_pattern_along_each_smooth", columns), labels=_SMOOTH_LABELS)
+    return table_of("residual_pattern_along_each_smooth", columns)
 
 
 def _basis_notes(fit: AdditiveFit) -> list[str]:
@@ -131,7 +128,6 @@ def summary(fitted: Fitted[AdditiveFit], coefficients: Coefficients) -> Summary:
         notes.append(fit.separation)
     if not fit.converged:
         notes.append(UNCONVERGED)
-    labels = _SMOOTH_LABELS | {"statistic": smooth_test.capitalize()}
-    smooths = replace(table_of("smooths", smooth_columns(fit, reference)), labels=labels)
+    smooths = table_of("smooths", smooth_columns(fit, reference), {"statistic": smooth_test.capitalize()})
     tables = tuple(table for table in (coefficients.table(), smooths) if table.rows)
     return Summary("Generalized additive model", facts, tables, tuple(notes), _FACT_LABELS)

@@ -8,6 +8,7 @@ from scipy import stats
 
 from islay.errors import counted, listing
 from islay.glm.predictor import LinearPredictor
+from islay.reporting.labels import interval_labels
 from islay.reporting.summary import SummaryTable, number
 from islay.reporting.text import Cell
 
@@ -72,8 +73,11 @@ class Coefficients:
         }
 
     def table(self) -> SummaryTable:
-        labels = {"statistic": "z" if self.reference.df is None else "t", "lower": "2.5%", "upper": "97.5%"}
-        return table_of("coefficients", self.columns(0.95), labels)
+        return table_of("coefficients", self.columns(0.95), self.labels(0.95))
+
+    def labels(self, level: float) -> dict[str, str]:
+        """Return the headings of those columns that depend on the fit or on the level."""
+        return {"statistic": "z value" if self.reference.df is None else "t value", **interval_labels(level)}
 
     def notes(self) -> list[str]:
         notes = []

@@ -82,6 +82,7 @@ def logistic_summary(fitted: Fitted[LogisticFit], coefficients: Coefficients) ->
     assert fitted.design.response.classes is not None
     classes = fitted.design.response.classes.as_modelled.names
     facts: dict[str, Cell] = {
+        "link": "logit",
         "modelled_class": classes[1] if len(classes) == 2 else None,
         "baseline_class": classes[0],
         "penalty": _penalty_name(fitted),

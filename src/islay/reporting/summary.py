@@ -1,24 +1,24 @@
 """What `summary()` returns: text in a terminal, HTML in a notebook, plain data for programs.
 
 Facts, tables and columns are known by keys in snake case. Programs read these from `to_dict`, so a key never changes.
-People see labels, which may change freely. A key's label is the one that the summary or the table gives it, or else the
-one in `_SHARED_LABELS`, or else the key written as words.
+People see labels, which may change freely, and rounded numbers. `labels` and `digits` have the rules for those.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich.cells import cell_len
+from islay.errors import OptionError, suggestion
+from islay.reporting.digits import formatted
+from islay.reporting.labels import label_of, scale_of_estimates
+from islay.reporting.markup import NumberText, TextTable, html_text, latex_text, markdown_paragraph, markdown_text
+from islay.reporting.table import SummaryTable
+from islay.reporting.text import Cell, printable
 
-from islay.reporting.text import Cell, printable, shown
-
-MAX_ROWS_SHOWN = 50
-_SHARED_LABELS = {"aic": "AIC", "auc": "AUC", "mse": "MSE", "p_value": "p-value", "std_error": "Std. error"}
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def number(value: float, whole: bool = False) -> Cell:
@@ -28,79 +28,12 @@ def number(value: float, whole: bool = False) -> Cell:
     return int(value) if whole and float(value).is_integer() else float(value)
 
 
-def _label(key: str, labels: Mapping[str, str]) -> str:
-    return labels.get(key) or _SHARED_LABELS.get(key) or key.replace("_", " ").capitalize()
-
-
-def _aligned(rows: list[list[str]], to_right: list[bool]) -> str:
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def pad(text: str, width: int, right: bool) -> str:
-        spaces = " " * (width - cell_len(text))
-        return spaces + text if right else text + spaces
-
-    return "\n".join("  ".join(map(pad, row, widths, to_right)).rstrip() for row in rows)
-
-
-def _html_row(cells: list[str], tag: str) -> str:
-    return "<tr>" + "".join(f"<{tag}>{_html(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-
-def _html(text: str) -> str:
-    # Notebooks typeset what stands between two dollar signs, unless an element parts them.
-    return escape(text).replace("$", "<span>$</span>")
-
-
-@dataclass(frozen=True)
-class SummaryTable:
-    """A table of a summary. `columns` are keys, up to `names_from`."""
-
-    key: str
-    columns: tuple[str, ...]
-    rows: list[tuple[Cell, ...]]
-    names_from: int | None = None  # the first column that is headed by a user's own name
-    digits: int = 6
-    labels: Mapping[str, str] = field(default_factory=dict)  # for the table's own key, and for its columns' keys
-
-    @property
-    def title(self) -> str:
-        return _label(self.key, self.labels)
-
-    @property
-    def headings(self) -> list[str]:
-        cut = len(self.columns) if self.names_from is None else self.names_from
-        return [*(_label(key, self.labels) for key in self.columns[:cut]), *self.columns[cut:]]
-
-    def records(self) -> list[dict[str, Cell]]:
-        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
-
-    @cached_property
-    def is_numeric(self) -> list[bool]:
-        return [not any(isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
-
-    def _shown_rows(self) -> list[list[str]]:
-        return [[shown(cell, self.digits) for cell in row] for row in self.rows[:MAX_ROWS_SHOWN]]
-
-    def _caption(self) -> str:
-        cut = len(self.rows) > MAX_ROWS_SHOWN
-        return self.title + (f" (the first {MAX_ROWS_SHOWN} of {len(self.rows):,})" if cut else "")
-
-    def __str__(self) -> str:
-        rows = [list(map(printable, self.headings)), *self._shown_rows()]
-        return f"{self._caption()}\n{_aligned(rows, self.is_numeric)}"
-
-    def _repr_html_(self) -> str:
-        body = "".join(_html_row(row, "td") for row in self._shown_rows())
-        head = _html_row(list(map(printable, self.headings)), "th")
-        return f"<h4>{_html(self._caption())}</h4><table><thead>{head}</thead><tbody>{body}</tbody></table>"
-
-
 @dataclass(frozen=True, repr=False)
 class Summary:
     """The facts, tables and notes that describe a fitted model or another result.
 
-    It shows as text in a terminal and as HTML in a notebook. Long tables are cut when they are shown, and never in
-    `to_dict`.
+    It shows as text in a terminal and as HTML in a notebook. Long tables are cut when they are shown, and never when
+    they are exported. `to_dict` and `to_pandas` have every digit, and the other forms are rounded.
 
     Attributes
     ----------
@@ -108,7 +41,7 @@ class Summary:
         What is summarised.
     facts : dict
         Single values, such as the number of rows, by their keys.
-    tables : tuple
+    tables : tuple of SummaryTable
         The tables, such as that of the coefficients.
     notes : tuple of str
         What the reader should know of the fit.
@@ -140,22 +73,87 @@ class Summary:
         tables = {table.key: table.records() for table in self.tables}
         return {"title": self.title, **self.facts, "tables": tables, "notes": list(self.notes)}
 
-    @property
-    def _labelled_facts(self) -> dict[str, Cell]:
-        return {_label(key, self.labels): value for key, value in self.facts.items()}
+    def table(self, name: str) -> SummaryTable:
+        """Return one of the tables.
 
-    def _shown_facts(self) -> list[list[str]]:
-        return [[label, shown(value)] for label, value in self._labelled_facts.items() if value is not None]
+        Parameters
+        ----------
+        name : str
+            Its key in `to_dict`, such as "coefficients", or the title that is shown above it.
+
+        Returns
+        -------
+        SummaryTable
+            The table, which has `to_pandas`, `to_markdown` and `to_latex`.
+        """
+        for table in self.tables:
+            if name in (table.key, table.title):
+                return table
+        keys = [table.key for table in self.tables]
+        advice = suggestion(str(name), keys, "tables") if keys else "It has no tables."
+        raise OptionError(f"The summary has no table {name!r}. {advice}")
+
+    def to_pandas(self) -> dict[str, "pd.DataFrame"]:
+        """Return the facts and the tables as DataFrames, at full precision.
+
+        Returns
+        -------
+        dict of str to DataFrame
+            Each table under its key, and under "facts" one row with a column for each fact.
+        """
+        facts = SummaryTable("facts", tuple(self.facts), [tuple(self.facts.values())], labels=self.labels)
+        return {table.key: table.to_pandas() for table in (facts, *self.tables)}
+
+    def to_markdown(self) -> str:
+        """Write the whole summary as Markdown.
+
+        Returns
+        -------
+        str
+            A heading, the facts and the tables as pipe tables, and the notes.
+        """
+        parts = [f"### {markdown_text(printable(self.title))}", self._shown_facts().as_markdown()]
+        for table in self.tables:
+            parts += [f"#### {markdown_text(printable(table.title))}", table.to_markdown()]
+        return _paragraphs([*parts, *(markdown_paragraph(printable(note)) for note in self.notes)])
+
+    def to_latex(self) -> str:
+        """Write the whole summary as LaTeX.
+
+        Returns
+        -------
+        str
+            A part of a document, with unnumbered headings. It needs the package booktabs.
+        """
+        parts = [rf"\subsection*{{{latex_text(printable(self.title))}}}", self._shown_facts().as_latex()]
+        for table in self.tables:
+            parts += [rf"\subsubsection*{{{latex_text(printable(table.title))}}}", table.to_latex()]
+        notes = [rf"\medskip\noindent {latex_text(printable(note))}" for note in self.notes]
+        return _paragraphs([*parts, *notes])
+
+    def _shown_facts(self) -> TextTable:
+        rows = []
+        for key, value in self.facts.items():
+            if value is not None:
+                text = formatted(key, value)
+                rows.append([label_of(key, self.labels), text if isinstance(value, str) else NumberText(text)])
+                if key == "link":
+                    rows.append(["Scale of estimates", printable(scale_of_estimates(self.facts))])
+        return TextTable([], rows, [False, False] if rows else [])
 
     def __repr__(self) -> str:
-        facts = [_aligned(self._shown_facts(), [False, False])] if self.facts else []
-        return "\n\n".join([self.title, *facts, *map(str, self.tables), *map(printable, self.notes)])
+        return _paragraphs(
+            [self.title, self._shown_facts().as_text(), *map(str, self.tables), *map(printable, self.notes)]
+        )
 
     def _repr_html_(self) -> str:
-        facts = "".join(_html_row(row, "td") for row in self._shown_facts())
         tables = "".join(table._repr_html_() for table in self.tables)
-        notes = "".join(f"<p>{_html(printable(note))}</p>" for note in self.notes)
-        return f"<div><h3>{_html(self.title)}</h3><table>{facts}</table>{tables}{notes}</div>"
+        notes = "".join(f"<p>{html_text(printable(note))}</p>" for note in self.notes)
+        return f"<div><h3>{html_text(self.title)}</h3>{self._shown_facts().as_html()}{tables}{notes}</div>"
+
+
+def _paragraphs(parts: list[str]) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 class Reported(ABC):

@@ -1,0 +1,92 @@
+"""DataFrames that are shown and exported by the rules of a summary's tables."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from islay.docstrings import fill_docstring
+from islay.errors import OptionError
+from islay.reporting.digits import DIGITS
+from islay.reporting.table import SummaryTable
+
+_MAX_DIGITS = 15
+
+_fill_docstring = fill_docstring(
+    parameters="""
+        frame : DataFrame
+            A table, such as that of `coefficient_table` or `anova`. Its index is written too, unless that is only the
+            rows' numbers.
+        digits : int, default=4
+            The significant digits. A column called `p_value` has three, and deviances and AICs have at least five.
+        labels : dict, default=None
+            Headings, by the names of the columns."""
+)
+
+
+class ReportFrame(pd.DataFrame):
+    """A DataFrame that shows as a summary's table does. Whatever is computed from it is a plain DataFrame."""
+
+    def __repr__(self) -> str:
+        return repr(SummaryTable.from_pandas(self))
+
+    def _repr_html_(self) -> str:
+        return SummaryTable.from_pandas(self)._repr_html_()
+
+
+def _table(frame: pd.DataFrame, digits: int, labels: Mapping[str, str] | None) -> SummaryTable:
+    if isinstance(digits, bool) or digits not in range(1, _MAX_DIGITS + 1):
+        raise OptionError(f"digits must be a whole number from 1 to {_MAX_DIGITS}, not {digits!r}.")
+    return replace(SummaryTable.from_pandas(frame, labels), digits=int(digits))
+
+
+@_fill_docstring
+def to_markdown(frame: pd.DataFrame, *, digits: int = DIGITS, labels: Mapping[str, str] | None = None) -> str:
+    """Write a DataFrame as Markdown, rounded and headed as in a summary.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    str
+        A pipe table, without the columns that are empty.
+
+    Examples
+    --------
+    >>> import islay, pandas
+    >>> print(islay.to_markdown(pandas.DataFrame({"term": ["dose"], "estimate": [1.168981], "p_value": [0.0]})))
+    | Term | Estimate | p-value |
+    | :--- | -------: | ------: |
+    | dose |    1.169 |  <2e-16 |
+    """
+    return _table(frame, digits, labels).to_markdown()
+
+
+@_fill_docstring
+def to_latex(frame: pd.DataFrame, *, digits: int = DIGITS, labels: Mapping[str, str] | None = None) -> str:
+    r"""Write a DataFrame as LaTeX, rounded and headed as in a summary.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    str
+        A ``tabular`` environment, without the columns that are empty. It needs the package booktabs.
+
+    Examples
+    --------
+    >>> import islay, pandas
+    >>> print(islay.to_latex(pandas.DataFrame({"term": ["log_dose"], "estimate": [1.168981]})))
+    \begin{tabular}{lr}
+    \toprule
+    Term      & Estimate \\
+    \midrule
+    log\_dose &  $1.169$ \\
+    \bottomrule
+    \end{tabular}
+    """
+    return _table(frame, digits, labels).to_latex()
