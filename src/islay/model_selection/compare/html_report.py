@@ -24,7 +24,7 @@ from islay.model_selection.dataset import Dataset
 from islay.plots import draw
 from islay.reporting.charts import Chart, ChartRow
 from islay.reporting.summary import Summary, SummaryTable
-from islay.reporting.text import Cell, printable, shown
+from islay.reporting.text import Cell, printable
 
 _MAX_PREDICTORS_LISTED = 200
 _MAX_LEVELS_LISTED = 6
@@ -63,11 +63,10 @@ def write_report(contents: ReportContents, path: str | os.PathLike[str]) -> None
         finalize=_without_control_characters,
         trim_blocks=True,
     )
-    environment.filters["shown"] = shown
     page = environment.get_template("report.html").render(
         response=experiment.dataset.response_name,
         metric=experiment.metric.description,
-        facts=Summary("", {"formula": contents.formula, **experiment.facts})._labelled_facts,
+        facts=Summary("", {"formula": contents.formula, **experiment.facts})._shown_facts(),
         best_name=ranking.chosen.name,
         choice_note=ranking.choice_note,
         verdict=contents.verdict,
@@ -83,7 +82,7 @@ def write_report(contents: ReportContents, path: str | os.PathLike[str]) -> None
             model.name: _chart_image(model.tuning._chart(model.name)) for model in ranking.models if model.tuning
         },
         best_summary=best_summary,
-        best_facts=best_summary._labelled_facts,
+        best_facts=best_summary._shown_facts(),
         best_image=best_image,
         columns_table=_columns_table(experiment.dataset),
     )
