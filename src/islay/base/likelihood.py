@@ -13,6 +13,7 @@ from islay.base import options
 from islay.base.estimator import Estimator, Solution
 from islay.glm.coefficients import Coefficients, ReferenceDistribution
 from islay.glm.predictor import LinearPredictor
+from islay.reporting.labels import LABELS_ATTR
 
 
 class LikelihoodFit(Solution, Protocol):
@@ -122,7 +123,9 @@ class LikelihoodModel(Estimator[FitT]):
             "separated".
         """
         options.FRACTION.enforce("level", level)
-        return pd.DataFrame(self._coefficients.columns(level))
+        frame = pd.DataFrame(self._coefficients.columns(level))
+        frame.attrs[LABELS_ATTR] = self._coefficients.labels(level)
+        return frame
 
     @property
     def coef_(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from islay.errors import DataError, InputTypeError, IslayWarning, OptionError, l
 from islay.glm.objective import each_equation
 from islay.glm.sandwich import wald_statistic
 from islay.inspection.nesting import encoded_random_rows, reads_all, spans
+from islay.reporting.frames import ReportFrame
 
 _FINGERPRINT_TOLERANCE = 1e-12
 _DEVIANCE_RTOL, _DEVIANCE_ATOL = 1e-6, 1e-9  # by which a larger model may fit worse, since fits stop at a tolerance
@@ -73,13 +74,13 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     table = {"model": names, "df_residual": df_residual}
     if scale is None:
         p_value = stats.chi2.sf(statistic, test_df)
-        return pd.DataFrame(table | {"deviance": deviance, "df": df, "chi_squared": statistic, "p_value": p_value})
+        return ReportFrame(table | {"deviance": deviance, "df": df, "chi_squared": statistic, "p_value": p_value})
     if not ordered[-1]._reference.can_test or df_residual[-1] <= 0:
         raise DataError(f"{names[-1]!r} fits exactly, which leaves no residual variance to test against.")
     ratio = statistic / test_df
     p_value = stats.f.sf(ratio, test_df, df_residual[-1])
     deviance_name, gain_name = ("rss", "sum_sq") if "gaussian" in families else ("deviance", "gain")
-    return pd.DataFrame(table | {deviance_name: deviance, "df": df, gain_name: gain, "F": ratio, "p_value": p_value})
+    return ReportFrame(table | {deviance_name: deviance, "df": df, gain_name: gain, "F": ratio, "p_value": p_value})
 
 
 def _compare_sizes(first: LikelihoodModel, second: LikelihoodModel) -> int:
