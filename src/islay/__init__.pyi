@@ -23,6 +23,8 @@ from islay.linear.logistic import LogisticRegression as LogisticRegression
 from islay.linear.regression import LinearRegression as LinearRegression
 from islay.model_selection.assessment import Assessment as Assessment
 from islay.model_selection.assessment import assess as assess
+from islay.model_selection.bootstrap.result import Bootstrap as Bootstrap
+from islay.model_selection.bootstrap.run import bootstrap as bootstrap
 from islay.model_selection.compare.compare_models import compare as compare
 from islay.model_selection.compare.result import Comparison as Comparison
 from islay.model_selection.cross_validation import CrossValidation as CrossValidation
