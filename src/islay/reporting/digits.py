@@ -34,7 +34,7 @@ def _exponent(value: float) -> int:
     return math.floor(math.log10(abs(value)))
 
 
-def _significant(value: float, digits: int, min_decimals: int = 0) -> str:
+def _significant(value: float, digits: int, min_decimals: int = 0, has_commas: bool = False) -> str:
     """Round to significant digits, but not within the whole part. Trailing zeros stay unless the value is exact."""
     if value == 0 or not math.isfinite(value):
         return f"{value + 0.0:g}"
@@ -45,12 +45,12 @@ def _significant(value: float, digits: int, min_decimals: int = 0) -> str:
     if int(exponent) < -4 or abs(value) >= (_MAX_EXACT if is_written_out else _MAX_WRITTEN_OUT):
         return f"{float(mantissa):g}e{exponent}" if is_exact else scientific
     decimals = 0 if value.is_integer() else max(digits - 1 - int(exponent), min_decimals)
-    text = f"{value:{',' if abs(value) >= _MIN_WITH_COMMAS else ''}.{decimals}f}"
+    text = f"{value:{',' if has_commas or abs(value) >= _MIN_WITH_COMMAS else ''}.{decimals}f}"
     return text.rstrip("0").rstrip(".") if is_exact and decimals else text
 
 
-def formatted(key: str, cell: Cell, digits: int = DIGITS) -> str:
-    """Return the text of a fact or of a table's cell."""
+def formatted(key: str, cell: Cell, digits: int = DIGITS, has_commas: bool = False) -> str:
+    """Return the text of a fact or of a table's cell. With `has_commas`, a number in the thousands gets one too."""
     if isinstance(cell, bool) or not isinstance(cell, int | float):
         return shown(cell)
     if _ends_with(key, ["p_value"]):
@@ -58,8 +58,9 @@ def formatted(key: str, cell: Cell, digits: int = DIGITS) -> str:
     if isinstance(cell, int):
         return str(cell) if _ends_with(key, ["year"]) else shown(cell)
     if _ends_with(key, _LIKELIHOOD_ENDINGS):
-        return _significant(cell, max(digits, _LIKELIHOOD_DIGITS), min_decimals=1)
-    return _significant(cell, digits, min_decimals=int(key in _TOTALS))
+        return _significant(cell, max(digits, _LIKELIHOOD_DIGITS), 1, has_commas)
+    is_total = key in _TOTALS
+    return _significant(cell, digits, int(is_total), has_commas or is_total)
 
 
 def _finite(cells: Iterable[Cell]) -> list[float]:
@@ -92,6 +93,10 @@ def formatted_rows(keys: Sequence[str], rows: Sequence[Sequence[Cell]], digits: 
         _digits_to_tell_apart((row[index] for row in rows), digits) if key in _RANKED else digits
         for index, key in enumerate(keys)
     ]
+    has_commas = [
+        any(abs(value) >= _MIN_WITH_COMMAS for value in _finite(row[index] for row in rows))
+        for index in range(len(keys))
+    ]
     compared_in_rows = [
         [index for index, key in enumerate(keys) if key == "estimate" or _ends_with(key, _INTERVAL_ENDINGS)],
         [index for index, key in enumerate(keys) if not key],
@@ -101,5 +106,5 @@ def formatted_rows(keys: Sequence[str], rows: Sequence[Sequence[Cell]], digits: 
         by_cell = dict(enumerate(by_column))
         for indices in compared_in_rows:
             by_cell |= dict.fromkeys(indices, _digits_for_range((row[index] for index in indices), digits))
-        texts.append(list(map(formatted, keys, row, by_cell.values())))
+        texts.append(list(map(formatted, keys, row, by_cell.values(), has_commas)))
     return texts

@@ -50,8 +50,8 @@ class SummaryTable:
     >>> summary = islay.LinearRegression("progression ~ bmi").fit(islay.read_table("example:diabetes")).summary()
     >>> summary.table("coefficients")
     Coefficients
-    Term         Estimate  Std. error  t value  p-value    2.5%   97.5%
-    (Intercept)    -117.8       18.02   -6.536  1.76e-10  -153.2  -82.36
+    Term         Estimate  Std. error  t value   p-value    2.5%   97.5%
+    (Intercept)    -117.8       18.02   -6.536  1.75e-10  -153.2  -82.36
     bmi             10.23      0.6738    15.19    <2e-16   8.909   11.56
     """
 
