@@ -5,23 +5,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from islay.docstrings import fill_docstring
 from islay.errors import OptionError
 from islay.reporting.digits import DIGITS
 from islay.reporting.table import SummaryTable
 
 _MAX_DIGITS = 15
-
-_fill_docstring = fill_docstring(
-    parameters="""
-        frame : DataFrame
-            A table, such as that of `coefficient_table` or `anova`. Its index is written too, unless that is only the
-            rows' numbers.
-        digits : int, default=4
-            The significant digits. A column called `p_value` has three, and deviances and AICs have at least five.
-        labels : dict, default=None
-            Headings, by the names of the columns."""
-)
 
 
 class ReportFrame(pd.DataFrame):
@@ -40,13 +28,18 @@ def _table(frame: pd.DataFrame, digits: int, labels: Mapping[str, str] | None) -
     return replace(SummaryTable.from_pandas(frame, labels), digits=int(digits))
 
 
-@_fill_docstring
 def to_markdown(frame: pd.DataFrame, *, digits: int = DIGITS, labels: Mapping[str, str] | None = None) -> str:
     """Write a DataFrame as Markdown, rounded and headed as in a summary.
 
     Parameters
     ----------
-    {parameters}
+    frame : DataFrame
+        A table, such as that of `coefficient_table` or `anova`. Its index is written too, unless that is only the
+        rows' numbers.
+    digits : int, default=4
+        The significant digits. A column called `p_value` has three, and deviances and AICs have at least five.
+    labels : dict, default=None
+        Headings, by the names of the columns.
 
     Returns
     -------
@@ -64,13 +57,18 @@ def to_markdown(frame: pd.DataFrame, *, digits: int = DIGITS, labels: Mapping[st
     return _table(frame, digits, labels).to_markdown()
 
 
-@_fill_docstring
 def to_latex(frame: pd.DataFrame, *, digits: int = DIGITS, labels: Mapping[str, str] | None = None) -> str:
     r"""Write a DataFrame as LaTeX, rounded and headed as in a summary.
 
     Parameters
     ----------
-    {parameters}
+    frame : DataFrame
+        A table, such as that of `coefficient_table` or `anova`. Its index is written too, unless that is only the
+        rows' numbers.
+    digits : int, default=4
+        The significant digits. A column called `p_value` has three, and deviances and AICs have at least five.
+    labels : dict, default=None
+        Headings, by the names of the columns.
 
     Returns
     -------

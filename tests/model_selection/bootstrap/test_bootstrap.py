@@ -89,6 +89,12 @@ def test_a_group_that_is_drawn_twice_is_two_groups(line, drawn):
         assert all(len(set(rows[groups == group])) == 10 and np.ptp(rows[groups == group]) == 9 for group in range(3))
 
 
+def test_groups_that_are_a_predictor_too_get_a_caution(line):
+    with pytest.warns(islay.IslayWarning, match="levels of a predictor too"):
+        result = islay.bootstrap(islay.LinearRegression("y ~ x + g"), line, groups="g", n_resamples=10)
+    assert result.replicates["x"].count() == 10
+
+
 @pytest.mark.parametrize(("rare", "spoilt"), [("A", ["(Intercept)", "ga", "gb", "gc"]), ("z", ["gz"])])
 def test_a_lacking_level_spoils_only_the_terms_that_need_it(line, drawn, rare, spoilt):
     line.loc[0, "g"] = rare

@@ -124,6 +124,11 @@ def bootstrap(
     terms, estimates = replicator.estimate
     frame = pd.DataFrame([replicate.values for replicate in replicates], columns=terms).rename_axis("resample")
     problem_notes = replicator.notes(replicates)
+    if isinstance(groups, str) and groups in refitter.training.design.inputs.factor_levels:
+        problem_notes.append(
+            "The groups are levels of a predictor too. Drawing whole groups says nothing of the errors of the "
+            f"coefficients of {groups!r}."
+        )
     if frame.count().max() < 2:
         raise DataError(" ".join(["Fewer than two resamples gave a finite statistic.", *problem_notes]))
     result = Bootstrap(
