@@ -23,6 +23,8 @@ from islay.linear.logistic import LogisticRegression as LogisticRegression
 from islay.linear.regression import LinearRegression as LinearRegression
 from islay.model_selection.assessment import Assessment as Assessment
 from islay.model_selection.assessment import assess as assess
+from islay.model_selection.bootstrap.result import Bootstrap as Bootstrap
+from islay.model_selection.bootstrap.run import bootstrap as bootstrap
 from islay.model_selection.compare.compare_models import compare as compare
 from islay.model_selection.compare.result import Comparison as Comparison
 from islay.model_selection.cross_validation import CrossValidation as CrossValidation
@@ -31,7 +33,10 @@ from islay.model_selection.search.tuning import Tuning as Tuning
 from islay.model_selection.search.tuning import tune as tune
 from islay.neighbors.estimators import KNNClassifier as KNNClassifier
 from islay.neighbors.estimators import KNNRegressor as KNNRegressor
+from islay.reporting.frames import to_latex as to_latex
+from islay.reporting.frames import to_markdown as to_markdown
 from islay.reporting.summary import Summary as Summary
+from islay.reporting.table import SummaryTable as SummaryTable
 from islay.svm.kernel_machines import SVMClassifier as SVMClassifier
 from islay.svm.kernel_machines import SVMRegressor as SVMRegressor
 from islay.svm.margin_classifiers import MaximalMarginClassifier as MaximalMarginClassifier
