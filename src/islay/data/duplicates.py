@@ -14,6 +14,7 @@ _MIN_DISTINCT_ROWS = 20
 _MAX_MEAN_COPIES = 10
 _MIN_KAPPA = 0.9
 _MIN_EXCESS_OVER_INDEPENDENCE = 10
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses no bit
 
 
 def duplicate_groups(columns: Columns, y: np.ndarray) -> np.ndarray | None:
@@ -65,7 +66,8 @@ def _row_groups(columns: Columns) -> np.ndarray:
         )
     dense = () if sparse.issparse(numbers) else (numbers[:, index] for index in range(numbers.shape[1]))
     for values in (*dense, *(factor.codes for factor in columns.factors.values())):
-        hashes = pd.util.hash_array(hashes) + pd.util.hash_array(np.ascontiguousarray(values))
+        hashes *= _HASH_MULTIPLIER
+        hashes += pd.util.hash_array(np.ascontiguousarray(values))
     return pd.factorize(hashes)[0]
 
 

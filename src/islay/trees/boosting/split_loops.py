@@ -39,7 +39,6 @@ from islay.trees.core.gain_loops import allowed_gains, first_best_index, rank_sc
 from islay.trees.core.node_loops import DEFAULT_RIGHT, sort_key, threshold_between, write_level_set
 
 CUTS_AT_ONCE = 4
-_NO_BOUND = 1e300
 _N_RANDOM_VALUES = 2.0**32
 
 # The scratch space consists of sections of n_bins words. The first two hold the gain of each cut. The others serve
@@ -52,45 +51,51 @@ def _integer_section(scratch: Pointer, section: int, n_bins: int) -> Pointer:
     return ptr_cast(ptr_add(scratch, section * n_bins), np.int64)
 
 
-@noinline_helper
+@inline_helper
 def scan_column(
     inputs: BoostingInputs, node_key: int, column: int, cumulative: Pointer, n_bins: int, scratch: Pointer
 ) -> float:
     """Write the gain of each cut that is on offer to ``scratch[cut]``, and return the largest."""
-    weight_bits, penalty = inputs.weight_bits, inputs.split_penalty
+    is_factor = inputs.n_levels[column] > 0
+    cut = _random_cut(inputs, node_key, column, cumulative, n_bins) if inputs.has_random_cuts and not is_factor else -1
+    limits = inputs.min_leaf_weight, inputs.split_penalty, inputs.directions[column]
+    return _scan(cumulative, n_bins, is_factor, cut, inputs.weight_bits, limits, scratch)
+
+
+@noinline_helper
+def _scan(
+    cumulative: Pointer, n_bins: int, is_factor: bool, only_cut: int, weight_bits: int, limits: tuple, scratch: Pointer
+) -> float:
+    """Do the work of `scan_column`, for every cut if `only_cut` is -1."""
+    min_leaf_weight, penalty, direction = limits
     weight_mask = (1 << weight_bits) - 1
     total = cumulative[n_bins - 1]
     missing = cumulative[0]
-    first_cut, stop_cut = 0, n_bins
-    if inputs.n_levels[column]:
+    if is_factor:
         cumulative = _accumulate_by_rank(cumulative, n_bins, weight_bits, scratch)
         missing = 0  # It has been ranked like any other level.
-    elif inputs.has_random_cuts:
-        first_cut = _random_cut(inputs, node_key, column, cumulative, n_bins)
-        stop_cut = first_cut + 1
+    first, stop = (0, n_bins) if only_cut < 0 else (only_cut & -CUTS_AT_ONCE, only_cut + 1)
     node_weight = f64x4((total & weight_mask) + 2 * penalty)
     node_sum = f64x4(total >> weight_bits)
-    min_weight = f64x4(inputs.min_leaf_weight + penalty)
-    min_difference = f64x4(0.0 if inputs.directions[column] < 0 else -_NO_BOUND)
-    max_difference = f64x4(0.0 if inputs.directions[column] > 0 else _NO_BOUND)
+    min_weight = f64x4(min_leaf_weight + penalty)
     best = f64x4(-1.0)
-    best_random = -1.0
     for missing_go_right in range(2 if missing else 1):
         moved = missing if missing_go_right else 0
         moved_weight = f64x4((moved & weight_mask) - penalty)
         moved_sum = f64x4(moved >> weight_bits)
-        for start in range(first_cut & -CUTS_AT_ONCE, stop_cut, CUTS_AT_ONCE):
+        for start in range(first, stop, CUTS_AT_ONCE):
             # These loads unpack the weights and the residual sums of four packed sums, as floats.
             left_weight = load_masked(ptr_add(cumulative, start), weight_mask) - moved_weight
             left_sum = load_shifted(ptr_add(cumulative, start), weight_bits) - moved_sum
             difference = left_sum * node_weight - node_sum * left_weight  # s W - S w
-            difference = lanewise_min(lanewise_max(difference, min_difference), max_difference)
+            if direction:
+                difference = lanewise_min(difference * f64x4(direction), f64x4(0.0))
             gains = allowed_gains(difference * difference, node_weight, left_weight, min_weight)
             store(ptr_add(scratch, missing_go_right * n_bins + start), gains)
             best = lanewise_max(gains, best)
-        if stop_cut - first_cut == 1:
-            best_random = max(best_random, scratch[missing_go_right * n_bins + first_cut])
-    return best_random if stop_cut - first_cut == 1 else max_of_lanes(best)
+    if only_cut < 0:
+        return max_of_lanes(best)
+    return max(scratch[only_cut], scratch[n_bins + only_cut] if missing else -1.0)
 
 
 @inline_helper
