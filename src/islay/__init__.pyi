@@ -19,6 +19,7 @@ from islay.gam.estimators import GAMClassifier as GAMClassifier
 from islay.gam.estimators import GAMRegressor as GAMRegressor
 from islay.inspection.anova import anova as anova
 from islay.io import read_table as read_table
+from islay.linear.generalized import GLM as GLM
 from islay.linear.logistic import LogisticRegression as LogisticRegression
 from islay.linear.regression import LinearRegression as LinearRegression
 from islay.model_selection.assessment import Assessment as Assessment

@@ -55,6 +55,10 @@ MODELS = {
         "islay.linear.logistic", "LogisticRegression", None, LINEAR,
         complexity_rank=2, run_order=2, is_tuned=False, max_dummies=200, options={"firth": "auto"},
     ),
+    "glm": ModelKind(
+        "islay.linear.generalized", None, "GLM", LINEAR,
+        complexity_rank=2, run_order=None, is_tuned=False, max_dummies=500,
+    ),
     "lda": ModelKind(
         "islay.discriminant.estimators", "LDA", None, LINEAR,
         complexity_rank=3, run_order=3, max_dummies=200,

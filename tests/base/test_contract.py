@@ -38,6 +38,7 @@ VARIANTS = [
     islay.SVMRegressor(kernel="linear"),
     islay.LogisticRegression(alpha=1),
     islay.LogisticRegression(firth=True),
+    islay.GLM(family="poisson"),
     islay.LDA(shrinkage="auto"),
     islay.QDA(shrinkage=0.3),
     islay.KNNClassifier(n_neighbors="auto", weights="distance"),

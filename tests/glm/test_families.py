@@ -1,76 +1,35 @@
-"""Families and links against their definitions, and a new one of each fitted with no change to the library."""
+"""Families and links against their definitions, in GLMs and in GAMs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, special, stats
+from scipy import optimize, stats
 
 import islay
 from islay.design.rows import Block, RowsInMemory
 from islay.errors import ModelFileError
 from islay.glm import families
-from islay.glm.families import BaselineMultinomial, Binomial, Gamma, Gaussian, Multinomial, Poisson, UnivariateFamily
+from islay.glm.families import (
+    BaselineMultinomial,
+    Binomial,
+    Gamma,
+    Gaussian,
+    InverseGaussian,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    QuasiPoisson,
+    Tweedie,
+    UnivariateFamily,
+)
 from islay.glm.fitting import fit_glm
 from islay.glm.intervals import wald_intervals
-from islay.glm.links import IDENTITY, LOG, Link
+from islay.glm.links import IDENTITY, LINKS, LOG, Inverse, Probit
 from islay.runtime.job import serial_job
 from tests.gam.test_mathematics import cardinal
-
-
-class Probit(Link):
-    name = "probit"
-
-    def apply(self, mean):
-        return special.ndtri(mean)
-
-    def inverse(self, eta):
-        return special.ndtr(eta)
-
-    def inverse_derivatives(self, eta):
-        density = stats.norm.pdf(eta)
-        return density, -eta * density, (eta**2 - 1) * density
-
-
-class Inverse(Link):
-    name = "inverse"
-    eta_range = (0.0, np.inf)
-
-    def apply(self, mean):
-        return 1 / mean
-
-    def inverse(self, eta):
-        with np.errstate(divide="ignore"):
-            return 1 / eta
-
-    def inverse_derivatives(self, eta):
-        return -1 / eta**2, 2 / eta**3, -6 / eta**4
-
-
-@dataclass(frozen=True, kw_only=True)
-class NegativeBinomial(UnivariateFamily):
-    name = "negative_binomial"
-    is_count = True
-
-    theta: float = 1.0
-
-    def variance(self, mean):
-        return mean + mean**2 / self.theta, 1 + 2 * mean / self.theta, 2 / self.theta
-
-    def unit_deviance(self, y, mean):
-        return 2 * (special.rel_entr(y, mean) - special.rel_entr(y + self.theta, mean + self.theta))
-
-    def log_likelihood_in_response(self, y):
-        return stats.nbinom.logpmf(y, self.theta, self.theta / (self.theta + y))
-
-
-class QuasiPoisson(Poisson):
-    name = "quasipoisson"
-    has_scale = True
-    is_count = False
-
 
 PROBIT = Binomial(link=Probit())
 NEGATIVE_BINOMIAL = NegativeBinomial(theta=2.5)
@@ -111,6 +70,13 @@ def gam(monkeypatch, family):
     [
         *(Gaussian(), Poisson(), Gamma(), Binomial(), PROBIT, NEGATIVE_BINOMIAL),
         *(Gaussian(link=LOG), Poisson(link=IDENTITY), Gamma(link=Inverse())),
+        *(
+            InverseGaussian(),
+            Tweedie(power=1.3),
+            Poisson(link=LINKS["sqrt"]),
+            Binomial(link=LINKS["cloglog"]),
+            Binomial(link=LINKS["cauchit"]),
+        ),
         *(Multinomial(n_equations=3), BaselineMultinomial(n_equations=2)),
     ],
     ids=repr,
@@ -131,7 +97,11 @@ def test_the_terms_are_the_derivatives_of_the_loss(rng, family):
         assert_allclose(found, np.where(first == second, 1, 2) @ (leverage * weight), atol=1e-6)
 
 
-@pytest.mark.parametrize("family", [Gaussian(), Poisson(), Gamma(), Gamma().expected, Binomial()], ids=repr)
+@pytest.mark.parametrize(
+    "family",
+    [Gaussian(), Poisson(), Gamma(), Gamma().expected, Binomial(), NEGATIVE_BINOMIAL.expected, Tweedie().expected],
+    ids=repr,
+)
 def test_the_closed_forms_agree_with_the_chain_rule(rng, family):
     eta, leverage = rng.normal(size=(1, 40)), None if family.uses_expected_information else rng.random((1, 40))
     y = rng.integers(2, size=40) if family.is_categorical else rng.integers(not family.takes_zero, 6, 40) * 1.0

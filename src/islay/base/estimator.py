@@ -35,7 +35,7 @@ from islay.design.groups import group_codes, hidden_columns
 from islay.design.handling import Handling
 from islay.design.preparing import prepare
 from islay.design.training import RowCounts, Training
-from islay.design.weights import WEIGHT_TYPES, read_weights
+from islay.design.weights import WEIGHT_TYPES, read_weights, with_trials
 from islay.docstrings import fill_docstring
 from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
 from islay.persistence import codec
@@ -392,6 +392,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         table = as_table(X)
         may_be_missing = fitted.options["missing"] != "raise"
         weights = read_weights(sample_weight, table, may_all_be_zero=may_be_empty, may_be_missing=may_be_missing)
+        weights = with_trials(weights, fitted.design.response.trials_in(table, y))
         columns, truth = fitted.design.observed(table, self._read(table), y, fitted.handling, weights > 0)
         fitted.design.screen_levels(columns, fitted.options["unseen"], table.warns_of_unseen)
         return columns, truth, weights[columns.positions]

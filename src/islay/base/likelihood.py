@@ -1,4 +1,4 @@
-"""The base class of the models with a linear predictor and a likelihood: linear and logistic regression, and GAMs."""
+"""The base class of the models with a linear predictor and a likelihood: linear regression, GLMs and GAMs."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.estimator import Estimator, Solution
 from islay.glm.coefficients import Coefficients, ReferenceDistribution
+from islay.glm.families import Family
 from islay.glm.predictor import LinearPredictor
 
 
@@ -37,6 +38,8 @@ class AnovaInfo(NamedTuple):
     """What anova needs of a model. `scale` is None where the family fixes it.
 
     `smooth_df` holds, for each column that is smoothed, the most degrees of freedom that one of its smooths can have.
+    `parameters` are those of the family that were given. If one was estimated, the deviances of two fits are not on one
+    scale, and `log_likelihood` is compared instead. `caution` says why the tests may mislead.
     """
 
     family: str
@@ -44,6 +47,9 @@ class AnovaInfo(NamedTuple):
     scale: float | None
     is_smoothed: bool = False
     smooth_df: Mapping[str, float] = MappingProxyType({})
+    parameters: Mapping[str, float] = MappingProxyType({})
+    log_likelihood: float | None = None
+    caution: str | None = None
 
 
 class LikelihoodModel(Estimator[FitT]):
@@ -60,6 +66,19 @@ class LikelihoodModel(Estimator[FitT]):
     @abstractmethod
     def _anova_info(self) -> AnovaInfo:
         """What `anova` needs to know of the fit."""
+
+    @property
+    @abstractmethod
+    def _family(self) -> Family:
+        """The fitted family, with its link and its parameters."""
+
+    def _eta(self, X: np.ndarray) -> np.ndarray:
+        """Return the linear predictor of encoded rows with any offset, of the shape (n_equations, n_samples)."""
+        return self._predictor.values(X)
+
+    def _model_matrix(self, X: np.ndarray) -> np.ndarray:
+        """Return the columns of encoded rows that the predictor's theta and covariance are for."""
+        return self._predictor.rows(X).full()
 
     @property
     def _predictor(self) -> LinearPredictor:

@@ -17,7 +17,7 @@ from islay.data.columns import Columns, Matrix, Values
 from islay.data.table import InputTable
 from islay.design.handling import Handling
 from islay.design.inputs import Inputs
-from islay.design.response import RawResponse, Response
+from islay.design.response import Response
 from islay.design.terms.encoding import Encoding
 from islay.design.terms.unseen import UNSEEN_REMEDY, averaged_message, find_unseen
 from islay.errors import DataError, UnseenLevelWarning
@@ -142,8 +142,8 @@ class Design:
 
         `columns` are the table's predictors. Rows are left out by the same rules as in the fit.
         """
-        response = RawResponse(self.response.node, table, y, self.response.classes is not None)
+        response = self.response.read(table, y)
         keep = has_weight & handling.complete_rows(columns, response.complete_rows())
         columns = columns.take(keep)
         (columns.invalid_values() | response.invalid_values(keep)).refuse(_REMEDY)
-        return columns, response.take(keep, _REMEDY, self.response.constants)
+        return columns, self.response.as_modelled(response.take(keep, _REMEDY, self.response.constants))

@@ -19,7 +19,7 @@ class Handling:
     """The options of an estimator that affect its design, under the estimator's names for them.
 
     `has_scale` says whether the model estimates a variance or another scale parameter. That decides the default type of
-    fractional weights.
+    fractional weights. `is_binomial` says that the response is a proportion, in any form of `design.binomial`.
     """
 
     missing: str = "raise"
@@ -28,13 +28,15 @@ class Handling:
     weight_type: str | None = None
     positive: Any = None
     has_scale: bool = True
+    is_binomial: bool = False
 
     @classmethod
     def of(cls, model: Any) -> "Handling":
         """Collect the options from an estimator or a transformer."""
         positive = getattr(model, "positive", None)
         has_scale = getattr(model, "_has_scale", True)
-        return cls(model.missing, model.unseen, model.max_levels, model.weight_type, positive, has_scale)
+        is_binomial = getattr(model, "_is_binomial", False)
+        return cls(model.missing, model.unseen, model.max_levels, model.weight_type, positive, has_scale, is_binomial)
 
     @property
     def needs_level_totals(self) -> bool:

@@ -29,7 +29,7 @@ from islay.design.terms.encoding import Encoding, assemble, main_effects
 from islay.design.terms.variables import Variable, WeightedValues, learn_variable, no_values, pooling_notes
 from islay.design.training import RowCounts
 from islay.design.weights import Weighting, frequency_notes
-from islay.errors import map_reporting_all
+from islay.errors import DataError, listing, map_reporting_all
 from islay.formula.syntax import Node
 from islay.formula.terms import FormulaTerms
 
@@ -132,15 +132,23 @@ def learn_design(
 
 def _learn_response(summary: ResponseSummary, handling: Handling, coding: Coding) -> tuple[Response, np.ndarray]:
     classes = None
+    expression = summary.node.text if summary.node else None
     if isinstance(summary.values, Factor):
         classes, target = learn_classes(summary.values, summary.name, summary.declares_classes)
-        if coding.orders_classes:
+        if coding.orders_classes or handling.is_binomial:
             classes = classes.ordered_as_in_r(handling.positive)
             if classes.model_order:
                 target = classes.model_codes[target]
     else:
         target = summary.values
-    return Response(summary.name, summary.node.text if summary.node else None, summary.constants, classes), target
+    if not handling.is_binomial:
+        return Response(summary.name, expression, summary.constants, classes), target
+    if classes is not None and len(classes) > 2:
+        raise DataError(
+            f"The binomial family needs two classes, and {summary.name!r} has {len(classes):,}: "
+            f"{listing(classes.names)}. Use LogisticRegression, or compare it with one class inside I()."
+        )
+    return Response(summary.name, expression, summary.constants, None, True, classes), np.asarray(target, float)
 
 
 def _learn_encoding(terms: FormulaTerms, summary: ColumnSummary, handling: Handling, coding: Coding) -> Encoding:

@@ -14,6 +14,7 @@ from scipy import sparse
 from islay.data.columns import Columns
 from islay.data.subsets import TableSubset, names_key
 from islay.data.table import ArrayTable, InputTable, as_table, without
+from islay.design.binomial import has_labels
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.contingency import MAX_CELLS, RawColumns
 from islay.design.dot import Screening, has_dot, screen
@@ -29,7 +30,7 @@ from islay.design.terms.encoding import main_effects
 from islay.design.terms.expressions import evaluate, is_indicator
 from islay.design.terms.variables import WeightedValues
 from islay.design.training import Training
-from islay.design.weights import WeightSummary, read_weights, repeats_of
+from islay.design.weights import WeightSummary, read_weights, repeats_of, with_trials
 from islay.errors import FormulaError
 from islay.formula.grammar import Formula, parse_formula
 from islay.formula.syntax import Node
@@ -55,14 +56,16 @@ def prepare(
     if formula is not None and formula.predictors.kind != "literal" and not is_subset and _is_sparse(table):
         raise FormulaError("A formula would make sparse input dense. Pass the matrix and y without a formula.")
     left_side = formula.response if formula else None
-    response = RawResponse(left_side, table, y, classify)
+    classify = classify or (handling.is_binomial and has_labels(left_side, table, y))
+    response = RawResponse(left_side, table, y, classify, handling.is_binomial)
     terms, names, columns, screening = read_predictors(formula, table, coding, handling, sample_weight)
 
     name, node = response_name(left_side, y), response_node_for(left_side, y)
     summary = _SummaryInMemory(table, columns, response, name, node, sample_weight, handling, coding, job)
     predictors = Predictors(terms, names, formula.predictors.names() if formula else (), screening)
     design, counts, specials, notes, target = learn_design(table, predictors, summary, handling, coding, not is_subset)
-    return Training(design, summary.columns, target, summary.weights, counts, specials, notes)
+    weights = with_trials(summary.weights, summary.trials)
+    return Training(design, summary.columns, target, weights, counts, specials, notes, trials=summary.trials)
 
 
 class _SummaryInMemory(ColumnSummary):
@@ -97,7 +100,8 @@ class _SummaryInMemory(ColumnSummary):
                     return False
                 return RawColumns.of(table, response, keep).are_cells()
 
-            self.weighting = WeightSummary.of(weights).weighting(handling, coding, sample_weight, are_cells)
+            weight_summary = WeightSummary.of(weights, response.has_proportions(keep))
+            self.weighting = weight_summary.weighting(handling, coding, sample_weight, are_cells)
             weights = self.weighting.scaled(weights)
         repeats = repeats_of(weights, self.weighting)
 
@@ -110,6 +114,7 @@ class _SummaryInMemory(ColumnSummary):
 
         self.columns = columns
         self.weights = weights
+        self.trials = None if response.trials is None else response.trials[keep]
         self._repeats = repeats
         self.tally = tally
         self.number_names = columns.number_names

@@ -13,6 +13,8 @@ import numpy as np
 from islay.data.columns import Columns, Factor, InvalidValues, Values, is_missing, level_text
 from islay.data.table import InputTable
 from islay.data.vectors import Vector
+from islay.design import binomial
+from islay.design.handling import MISSING_REMEDY
 from islay.design.inputs import require_columns
 from islay.design.terms.call import Constants, Scope
 from islay.design.terms.expressions import evaluate
@@ -110,13 +112,16 @@ class Response:
     """What a model keeps of its response, so that it can read the same response from another table.
 
     `expression` is the formula's left side, or None if the response was passed as `y`. `constants` are what calls in it
-    have learned. `classes` is None for a regression.
+    have learned. `classes` is None for a regression. A binomial response that had labels keeps them as `outcomes`, and
+    is 1 for the later in the model's order.
     """
 
     name: str
     expression: str | None
     constants: Constants
     classes: Classes | None
+    is_binomial: bool = stored(default=False)
+    outcomes: Classes | None = stored(default=None)
 
     def check(self) -> None:
         for node in () if self.node is None else self.node.walk():
@@ -124,10 +129,28 @@ class Response:
                 require(len(self.constants.get(node.text, ())) == 2, "response")
         if self.classes is not None:
             self.classes.check()
+        if self.outcomes is not None:
+            self.outcomes.check()
+            require(self.is_binomial and len(self.outcomes) == 2, "response")
 
     @cached_property
     def node(self) -> Node | None:
         return None if self.expression is None else parse_expression(self.expression)
+
+    def read(self, table: InputTable, y: Any) -> "RawResponse":
+        """Read the same response from another table."""
+        has_labels = self.outcomes is not None and (y is None or binomial.has_labels(None, table, y))
+        return RawResponse(self.node, table, y, self.classes is not None or has_labels, self.is_binomial)
+
+    def as_modelled(self, values: Values) -> Values:
+        """Turn the labels of a binomial response into 0 and 1, and return any other values as they are."""
+        if self.outcomes is None or not isinstance(values, Factor):
+            return values
+        return self.outcomes.as_modelled.indices_of(values).astype(float)
+
+    def trials_in(self, table: InputTable, y: Any) -> np.ndarray | None:
+        """Return the trials of each of a table's rows, if the response is cbind(successes, failures)."""
+        return self.read(table, y).trials if binomial.is_cbind(self.node) else None
 
 
 class RawResponse:
@@ -138,9 +161,15 @@ class RawResponse:
     only in `take`, since it may be undefined in rows that are left out.
     """
 
-    def __init__(self, node: Node | None, table: InputTable, y: Any, classify: bool) -> None:
+    def __init__(self, node: Node | None, table: InputTable, y: Any, classify: bool, is_binomial: bool = False) -> None:
         self.classify = classify
+        self.is_binomial = is_binomial
         self.node = node if y is None else None
+        if binomial.is_cbind(self.node) and not is_binomial:
+            raise FormulaError(
+                "cbind(successes, failures) is a response for the binomial family. Use GLM(family='binomial') "
+                "(--model glm --set family=binomial)."
+            )
         self.vector: Vector | None = None
         self.values: Values
         if isinstance(y, Factor):  # a fold of classes that are already known
@@ -185,6 +214,22 @@ class RawResponse:
             return self.vector.categories is not None
         return self.node is not None and self.node.value == "factor"
 
+    @cached_property
+    def trials(self) -> np.ndarray | None:
+        """Each row's trials if the response is cbind(successes, failures). They are 1 in a row that lacks a count."""
+        if self.node is None or not binomial.is_cbind(self.node):
+            return None
+        is_complete = self.complete_rows()
+        trials = np.ones(len(is_complete))
+        trials[is_complete] = binomial.successes_and_trials(self.node, self.columns.take(is_complete))[1]
+        return trials
+
+    def has_proportions(self, keep: np.ndarray) -> bool:
+        """Return whether this is a binomial proportion whose trials only the weights can give."""
+        if not self.is_binomial or self.classify or self.trials is not None:
+            return False
+        return binomial.has_fractions(self.take(keep, MISSING_REMEDY, {}, np.ones(np.count_nonzero(keep))))
+
     def complete_rows(self) -> np.ndarray:
         return self.columns.complete_rows() if self.vector is None else ~is_missing(self.values)
 
@@ -216,12 +261,18 @@ class RawResponse:
         """
         self.invalid_values(keep).refuse(remedy)
         if self.vector is None:
-            return self._evaluated(self.columns.take(keep), constants, weights)
-        return self.values if keep.all() else self.values[keep]
+            values = self._evaluated(self.columns.take(keep), constants, weights)
+        else:
+            values = self.values if keep.all() else self.values[keep]
+        if self.is_binomial and isinstance(values, np.ndarray):
+            binomial.require_proportions(values, keep)
+        return values
 
     def _evaluated(self, columns: Columns, constants: Constants, weights: np.ndarray | None) -> Values:
         """Evaluate the expression, as a factor for a classifier or as numbers for a regressor."""
         assert self.node is not None
+        if binomial.is_cbind(self.node):
+            return np.divide(*binomial.successes_and_trials(self.node, columns))
         values = evaluate(self.node, Scope(columns, constants, weights))
         if isinstance(values, np.ndarray) and values.ndim > 1:
             raise FormulaError(f"The response {self.node.text!r} has several columns. It must have one.")

@@ -1,4 +1,4 @@
-"""Which of the given rows a fit uses. A row is left out if its weight is 0, or if it is incomplete."""
+"""Which rows a fit uses. A row is left out if it has a weight of 0 or no trials, or if it is incomplete."""
 
 import warnings
 from typing import NamedTuple
@@ -74,7 +74,7 @@ def select_rows(
 
     Under missing="raise" an incomplete row is kept, so that the caller can report it as an error.
     """
-    keep = has_weight = weights != 0
+    keep = has_weight = weights != 0 if response.trials is None else (weights != 0) & (response.trials != 0)
     n_used = n_weighted = int(np.count_nonzero(has_weight))
     n_missing = {}
     if handling.missing != "raise":

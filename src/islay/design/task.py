@@ -7,6 +7,7 @@ import numpy as np
 from islay.data.columns import Factor, Values
 from islay.data.table import InputTable
 from islay.data.vectors import Vector
+from islay.design.binomial import is_cbind
 from islay.design.inputs import require_columns
 from islay.design.terms.call import Scope
 from islay.design.terms.expressions import evaluate
@@ -19,6 +20,8 @@ def infer_task(response: Node, table: InputTable) -> tuple[str, str]:
     """Return the task, and the reason for it as the end of a sentence about the response."""
     names = response.names()
     require_columns(names, table, FormulaError, "The response uses")
+    if is_cbind(response):
+        return "regression", "is a proportion of successes"
     columns = table.read_as_typed(names)
     columns = columns.take(columns.complete_rows())
     if not len(columns):

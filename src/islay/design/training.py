@@ -18,7 +18,7 @@ from islay.design.response import Classes
 from islay.design.rows import Block, Rows, RowsInMemory
 from islay.design.terms.call import Scope
 from islay.design.terms.expressions import evaluate
-from islay.design.weights import Weighting, repeats_of
+from islay.design.weights import TRIALS, Weighting, repeats_of
 from islay.formula.syntax import Node
 from islay.records import require, stored
 from islay.runtime.job import Job, slices
@@ -46,6 +46,15 @@ class RowCounts:
         return self.given - self.n_zero_weight - self.incomplete
 
     @property
+    def has_trial_weights(self) -> bool:
+        return self.weighting is not None and self.weighting.type == TRIALS
+
+    @property
+    def n_observations(self) -> float:
+        """What residual degrees of freedom are counted from. A binomial row is one, however many its trials."""
+        return self.used if self.weighting is None or self.has_trial_weights else self.weighting.scaled_total
+
+    @property
     def has_frequencies(self) -> bool:
         """Whether a row counts as many observations as its weight says, which holds for unweighted rows too."""
         return self.weighting is None or self.weighting.is_frequency
@@ -61,7 +70,7 @@ class RowCounts:
         Precisions add the sum of their logarithms to twice the log-likelihood. Sampling weights give no likelihood, and
         so no AIC.
         """
-        if self.weighting is None or self.weighting.is_frequency:
+        if self.weighting is None or self.weighting.is_frequency or self.has_trial_weights:
             return aic
         return np.nan if self.weighting.needs_sandwich else aic - self.used * self.weighting.mean_log
 
@@ -131,6 +140,7 @@ class Training(StreamingTraining):
     specials: tuple[Node, ...] = ()
     notes: tuple[str, ...] = ()
     groups: np.ndarray | None = None  # a number for each row, shared by those that any inner folds must keep together
+    trials: np.ndarray | None = None  # of cbind(successes, failures), by which the weights have been multiplied
 
     @cached_property
     def X(self) -> Matrix:
@@ -154,7 +164,7 @@ class Training(StreamingTraining):
     @property
     def repeats(self) -> np.ndarray:
         """How many observations each row stands for."""
-        return repeats_of(self.weights, self.counts.weighting)
+        return repeats_of(self.weights if self.trials is None else self.weights / self.trials, self.counts.weighting)
 
     def rows(self, job: Job) -> RowsInMemory:
         """Return the rows. A large table is encoded a block at a time on each pass, so that memory stays small."""
@@ -183,7 +193,9 @@ class Training(StreamingTraining):
 
     def _block(self, rows: slice | np.ndarray, is_sparse: bool = False) -> Block:
         weights = None if self._is_unweighted else self.weights[rows]
-        return Block(self.design.matrix(self.columns.window(rows, is_sparse), is_sparse), self.y[rows], weights)
+        trials = self.weights if self.counts.has_trial_weights else self.trials
+        X = self.design.matrix(self.columns.window(rows, is_sparse), is_sparse)
+        return Block(X, self.y[rows], weights, None if trials is None else trials[rows])
 
     @property
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -197,7 +209,8 @@ class Training(StreamingTraining):
             np.einsum("i,i", weights, positions),
             np.einsum("i,i", y, positions, dtype=float),
         ]
-        return np.array([self.counts.weighting.scaled_total if self.counts.weighting else weights.sum(), *sums])
+        weighting = self.counts.weighting if self.trials is None else None
+        return np.array([weighting.scaled_total if weighting else weights.sum(), *sums])
 
     @property
     def min_response(self) -> tuple[float, str]:

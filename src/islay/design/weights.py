@@ -2,7 +2,8 @@
 
 A frequency weight counts repeated rows. A precision weight is inversely proportional to the row's variance, as in R's
 lm. A sampling weight is inversely proportional to the probability that the row was sampled. Only the ratios of the
-last two mean anything, so they are scaled to a mean of 1 before any model sees them.
+last two mean anything, so they are scaled to a mean of 1 before any model sees them. Whole weights beside a binomial
+proportion are its numbers of trials, as in R's glm.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from islay.errors import DataError, OptionError
 from islay.records import require
 
 FREQUENCY, PRECISION, SAMPLING = WEIGHT_TYPES = ("frequency", "precision", "sampling")
+TRIALS = "trials"  # which the response decides, so no option names it
 
 # Whole weights are doubtful as counts if all three hold: the table has at least this many rows, most of the weights are
 # large, and two large weights are equal with less than this probability. A survey's rounded weights look like that.
@@ -54,7 +56,7 @@ class Weighting:
     column: str | None
 
     def check(self) -> None:
-        require(self.type in WEIGHT_TYPES and min(self.total, self.scaled_total) > 0, "type of weight")
+        require(self.type in (*WEIGHT_TYPES, TRIALS) and min(self.total, self.scaled_total) > 0, "type of weight")
 
     @property
     def is_frequency(self) -> bool:
@@ -62,7 +64,7 @@ class Weighting:
 
     def scaled(self, weights: np.ndarray) -> np.ndarray:
         """Return the weights of some rows on the scale of the fit, rounded to `_SCALED_BITS`. A weight of 0 stays 0."""
-        if self.is_frequency:
+        if self.type in (FREQUENCY, TRIALS):
             return weights
         mantissas, exponents = np.frexp(weights / self.total * self.scaled_total)
         rounded = np.ldexp(np.rint(mantissas * 2.0**_SCALED_BITS), exponents - _SCALED_BITS)
@@ -89,6 +91,11 @@ def repeats_of(weights: np.ndarray, weighting: Weighting | None) -> np.ndarray:
     return weights if weighting is None or weighting.is_frequency else np.ones(len(weights))
 
 
+def with_trials(weights: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
+    """Return the weights that a model sees. Those of cbind(successes, failures) are multiplied by its trials."""
+    return weights if trials is None else weights * trials
+
+
 @dataclass(frozen=True)
 class WeightSummary:
     """The statistics of some positive weights that decide their type and scale. Those of partitions merge by `+`."""
@@ -98,16 +105,19 @@ class WeightSummary:
     norm: float  # the root of the sum of squares
     sum_of_logs: float
     large_counts: QuantileSketch | None  # how often each large weight occurs, or None unless all weights are whole
+    has_proportions: bool = False  # whether the response is binomial, and is a fraction in some row that has no trials
 
     @classmethod
-    def of(cls, weights: np.ndarray) -> "WeightSummary":
+    def of(cls, weights: np.ndarray, has_proportions: bool = False) -> "WeightSummary":
         large_counts = None
         if (weights == np.rint(weights)).all():
             large = weights[weights >= _LARGE_WEIGHT]
             large_counts = QuantileSketch.of(large, np.ones(len(large)))
         with np.errstate(over="ignore"):
             total = float(weights.sum())
-        return cls(len(weights), total, linalg.norm(weights), float(np.log(weights).sum()), large_counts)
+        return cls(
+            len(weights), total, linalg.norm(weights), float(np.log(weights).sum()), large_counts, has_proportions
+        )
 
     def __add__(self, other: "WeightSummary") -> "WeightSummary":
         return WeightSummary(
@@ -116,6 +126,7 @@ class WeightSummary:
             float(np.hypot(self.norm, other.norm)),
             self.sum_of_logs + other.sum_of_logs,
             self.large_counts + other.large_counts if self.large_counts and other.large_counts else None,
+            self.has_proportions or other.has_proportions,
         )
 
     @property
@@ -131,6 +142,8 @@ class WeightSummary:
         """Take whole weights as frequencies, and others as precisions if the model has a scale, or else as sampling."""
         if self.large_counts is None:
             return PRECISION if has_scale else SAMPLING
+        if self.has_proportions:
+            return TRIALS
         if self._are_doubtful_counts and not are_cells():
             raise OptionError(
                 f"The weights are whole numbers, but they are large and nearly all different, and would make "
@@ -149,7 +162,7 @@ class WeightSummary:
         weight_type = handling.weight_type or self._default_type(handling.has_scale, are_cells)
         # Where the family fixes the variance, there is no scale to make up for the arbitrary one of the precisions.
         needs_sandwich = weight_type == SAMPLING or (weight_type == PRECISION and not handling.has_scale)
-        if weight_type == FREQUENCY:
+        if weight_type in (FREQUENCY, TRIALS):
             scaled_total = self.total
         elif needs_sandwich and coding.uses_effective_size:
             # Kish's effective sample size, (sum w)^2 / sum w^2. Single precision removes the noise of summation.

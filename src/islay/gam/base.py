@@ -217,6 +217,16 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
         return report.summary(self._fitted, self._coefficients)
 
     @property
+    def _family(self) -> Family:
+        return self._solution.family
+
+    def _eta(self, X: np.ndarray) -> np.ndarray:
+        return self._solution.eta(X)
+
+    def _model_matrix(self, X: np.ndarray) -> np.ndarray:
+        return self._solution.design(X)
+
+    @property
     def _reference(self) -> ReferenceDistribution:
         fit = self._solution
         df = fit.df_residual if fit.family.has_scale else None
@@ -237,7 +247,10 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
             if term.curve is not None:
                 max_df = term.curve.smooth.df or term.span.stop - term.span.start
                 smooth_df |= {name: max(smooth_df.get(name, 0), max_df) for name in term.names}
-        return AnovaInfo(fit.family_name, df, fit.scale if fit.family.has_scale else None, is_smoothed, smooth_df)
+        scale = fit.scale if fit.family.has_scale else None
+        return AnovaInfo(
+            fit.family_name, df, scale, is_smoothed, smooth_df, fit.family_parameters, caution=fit.overdispersion
+        )
 
     @property
     def _coefficient_names(self) -> Sequence[str]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.family_options import FAMILY_RULES, FamilyOptions
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, ScoringClassifier, finite_results, scores_against_first
@@ -13,11 +14,11 @@ from islay.base.view import View
 from islay.data.columns import Columns
 from islay.design.training import StreamingTraining
 from islay.docstrings import fill_docstring
-from islay.errors import DataError, OptionError
+from islay.errors import OptionError
 from islay.gam.base import AdditiveModel
 from islay.gam.records import AdditiveFit
 from islay.glm import intervals
-from islay.glm.families import REGRESSION_FAMILIES, Family, family_for
+from islay.glm.families import family_for
 from islay.glm.predictor import LinearPredictor
 from islay.reporting.figures import Picture
 from islay.runtime.job import Job
@@ -61,7 +62,7 @@ _fill_gam_docstring = fill_docstring(
 
 
 @_fill_gam_docstring
-class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
+class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
     """A generalized additive model (section 7.7.1), with the fit and inference of mgcv's gam by REML.
 
     Minimises ``deviance + sum_j lambda_j * integral of f_j''(x)^2`` for ``link(mean) = b0 + sum_j f_j(x_j)``. Each
@@ -72,8 +73,14 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
     formula : str, default=None
         Such as ``"wage ~ s(year, k=5) + s(age) + education"``. Without one, or for ``.``, each numeric column with
         ten or more different values is smooth.
-    family : {"gaussian", "poisson", "gamma"}, default="gaussian"
-        The distribution of the response. The last two have a log link.
+    family : str, default="gaussian"
+        The distribution of the response: any family of `GLM`, with its forms of a binomial response.
+    link : str, default=None
+        Any link of `GLM`. The default is the same too, except that the gamma's is the log.
+    theta : float, default=None
+        The negative binomial's variance is ``mean + mean^2 / theta``. That family needs it.
+    power : float, default=None
+        The Tweedie's variance is in proportion to ``mean^power``, between 1 and 2. That family needs it.
     method : {"reml", "gcv", "loocv"}, default="reml"
         How the lambdas are chosen. The last two are for the Gaussian family.
     {select}
@@ -81,6 +88,8 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
     {unseen}
     {max_levels}
     {weight_type}
+    positive : str, default=None
+        The label that counts as a success, if a binomial response has two. By default it is the later level.
     {n_jobs}
 
     Attributes
@@ -106,11 +115,9 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
     {'s(bmi)': 2.0, 's(s5)': 3.0}
     """
 
-    _rules: ClassVar[dict[str, Rule]] = AdditiveModel._rules | {
-        "family": options.one_of(*REGRESSION_FAMILIES),
-        "method": options.one_of("reml", "gcv", "loocv"),
-    }
-    family: str
+    _rules: ClassVar[dict[str, Rule]] = (
+        AdditiveModel._rules | FAMILY_RULES | {"method": options.one_of("reml", "gcv", "loocv")}
+    )
     method: str
 
     def __init__(
@@ -118,34 +125,28 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
         formula: str | None = None,
         *,
         family: str = "gaussian",
+        link: str | None = None,
+        theta: float | None = None,
+        power: float | None = None,
         method: str = "reml",
         select: bool = False,
         missing: str = "raise",
         unseen: str = "raise",
         max_levels: int | None = None,
         weight_type: str | None = None,
+        positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
 
-    @property
-    def _has_scale(self) -> bool:
-        return self.family not in REGRESSION_FAMILIES or REGRESSION_FAMILIES[self.family].has_scale
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        family = REGRESSION_FAMILIES.get(self.family)
-        tags.target_tags.positive_only = family is None or family.mean_range[0] == 0
-        return tags
-
     def _solve(self, training: StreamingTraining, job: Job) -> AdditiveFit:
-        if not REGRESSION_FAMILIES[self.family].is_least_squares:
-            if self.method != "reml":
-                raise OptionError(
-                    f"method={self.method!r} is for the Gaussian family. Use 'reml' with {self.family!r}."
-                )
-            _require_positive(training, REGRESSION_FAMILIES[self.family])
-        return self._fit_family(training, REGRESSION_FAMILIES[self.family], self.method, job)
+        family = self._chosen_family
+        for name in self._estimated_parameters:
+            raise OptionError(f"A GAM of the {self.family} family needs {name}. A GLM can estimate it, as {name}_.")
+        if not family.is_least_squares and self.method != "reml":
+            raise OptionError(f"method={self.method!r} is for the Gaussian family. Use 'reml' with {self.family!r}.")
+        self._require_suitable_response(training, family)
+        return self._fit_family(training, family, self.method, job)
 
     def _means(self, X: np.ndarray) -> np.ndarray:
         fit = self._solution
@@ -190,16 +191,6 @@ class GAMRegressor(Regressor[AdditiveFit], AdditiveModel):
     def scale_(self) -> float:
         """The residual variance, or the gamma's squared coefficient of variation. For counts it is 1."""
         return self._solution.scale
-
-
-def _require_positive(training: StreamingTraining, family: Family) -> None:
-    minimum, where = training.min_response
-    name = training.design.response.name
-    if minimum < 0 or (minimum == 0 and not family.takes_zero):
-        wanted = "from 0 up" if family.takes_zero else "above 0"
-        raise DataError(f"The {family.name} family needs a response {wanted}, but {name!r} is {minimum:g} {where}.")
-    if not training.fingerprint[1]:
-        raise DataError(f"The response {name!r} is 0 in every row, so its mean has no logarithm.")
 
 
 @_fill_gam_docstring

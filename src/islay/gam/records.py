@@ -23,6 +23,7 @@ from islay.gam.smooths.basis import DemmlerReinschBasis, SmoothCurve, curves_of
 from islay.gam.smooths.terms import AdditiveTerms
 from islay.glm.families import Family, restore_family
 from islay.glm.predictor import LinearPredictor
+from islay.glm.statistics import overdispersion_note
 from islay.linalg.triangular import AugmentedMatrix
 from islay.records import Floats, require, stored
 
@@ -60,6 +61,9 @@ class AdditiveFit:
     has_errors: bool  # false after an exact fit or complete separation
     has_bounded_smoothing: bool = stored("is_held")  # whether rho was kept up, so that the fit would not interpolate
     converged: bool
+    # These two are for a binomial proportion, whose rows weigh their trials but count once each.
+    n_observations: float | None = stored(default=None)
+    is_grouped: bool = stored(default=False)  # whether some row has several trials
 
     def check(self, design: Design, counts: RowCounts) -> None:
         structure, n_classes = self.structure, len(design.response.classes or ())
@@ -81,7 +85,10 @@ class AdditiveFit:
 
     @cached_property
     def family(self) -> Family:
-        return restore_family(self.family_name, self.link_name, self.family_parameters, len(self.predictor.theta))
+        is_numeric = self.n_observations is not None
+        return restore_family(
+            self.family_name, self.link_name, self.family_parameters, len(self.predictor.theta), is_numeric
+        )
 
     @cached_property
     def curves(self) -> list[SmoothCurve]:
@@ -159,7 +166,16 @@ class AdditiveFit:
 
     @property
     def df_residual(self) -> float:
-        return max(self.total_weight * len(self.predictor.theta) - self.effective_df.total, 0.0)
+        return max(
+            (self.n_observations or self.total_weight) * len(self.predictor.theta) - self.effective_df.total, 0.0
+        )
+
+    @property
+    def overdispersion(self) -> str | None:
+        """A caution, unless the sandwich already allows for it. Single trials cannot show overdispersion."""
+        if self.predictor.model_covariance_factor is not None or not (self.family.is_count or self.is_grouped):
+            return None
+        return overdispersion_note(self.family, self.statistics.pearson, self.df_residual)
 
     @property
     def scale(self) -> float:
@@ -175,7 +191,7 @@ class AdditiveFit:
 
     def aic_on(self, df: float) -> float:
         """Return the AIC if the model has `df` degrees of freedom. An estimated scale counts for one more."""
-        if self.family.has_scale and not self.has_errors:
+        if not self.family.has_likelihood or (self.family.has_scale and not self.has_errors):
             return np.nan
         return 2 * (df + self.family.has_scale - self.statistics.log_likelihood)
 

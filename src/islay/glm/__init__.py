@@ -6,6 +6,7 @@ Throughout, the loss is half the deviance, the score is minus its gradient, and 
 
     The model      links, families; logit and logit_loops hold the sums that only the logit has
     Fitting        whitening, irls, objective, fitting; least_squares needs no iteration
+    Theta, power   negative_binomial, tweedie; scalar maximises over one parameter
     Separation     separation finds it, and causes puts it into words
-    Inference      predictor, coefficients, intervals, sandwich
+    Inference      predictor, coefficients, intervals, sandwich, statistics
 """

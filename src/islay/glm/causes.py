@@ -4,12 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from islay.design.response import Response
 from islay.design.rows import Block, Rows
 from islay.errors import listing
+from islay.glm.families import Family
 from islay.glm.predictor import LinearPredictor
 
 _MAX_CAUSES = 8
 _WEIGHT_ROUNDING = 1e-9  # relative to the total weight
+# The classes of `separation.as_classes`, and what is said of a level that lacks one.
+_COUNT_CLASSES, _BINOMIAL_CLASSES = ("0", "above 0"), ("a failure", "a success")
+_PHRASES = {"is 'above 0'": "has a count above 0", "is 'a failure'": "has a failure", "is 'a success'": "has a success"}
 
 TermColumns = Sequence[tuple[str, slice, tuple[str, ...] | None]]
 """Each term's label and its columns of X, and its levels if it is a single factor."""
@@ -19,6 +24,21 @@ def _separated_terms(terms: TermColumns, predictor: LinearPredictor) -> TermColu
     _, standard_errors = predictor.coefficients()
     is_separated = np.isinf(standard_errors).any(axis=0)[predictor.has_intercept :]
     return [term for term in terms if is_separated[term[1]].any()]
+
+
+def outcome_names(family: Family, response: Response) -> Sequence[str]:
+    """Return names for the two classes that stand for a numeric response in the search for separation."""
+    if response.outcomes is not None:
+        return response.outcomes.as_modelled.names
+    return _BINOMIAL_CLASSES if family.mean_range[1] == 1 else _COUNT_CLASSES
+
+
+def separation_remedy(family: Family, causes: Sequence[str]) -> str:
+    if any(cause.startswith("no row with") for cause in causes):
+        return "Merge such levels, or leave out their rows."
+    if family.mean_range[1] == 1:
+        return "Leave out a term that separates, or use LogisticRegression with firth=True."
+    return "Leave out a term that separates."
 
 
 def find_causes(
@@ -61,6 +81,8 @@ def find_causes(
                     causes.append(f"{column_names[column]!r} alone sets {name!r} apart")
     if len(causes) > _MAX_CAUSES:
         causes[_MAX_CAUSES:] = [f"and {len(causes) - _MAX_CAUSES:,} more"]
+    for plain, phrase in _PHRASES.items():
+        causes = [cause.replace(plain, phrase) for cause in causes]
     return tuple(causes)
 
 

@@ -11,6 +11,8 @@ which it calls `beta`. An equation is one linear predictor: K classes have K - 1
 3. If classes are separated, the likelihood has no maximum (Albert and Anderson 1984). The sign of this is information
    that vanishes in some direction. A linear programme then finds the directions in which theta runs away, and the
    covariance is given for the other directions only. Firth's (1993) penalty or a ridge prevents separation.
+4. Counts and proportions are separated if, say, all the counts of a level are 0. The sign is the same, and the
+   directions are those of a logistic regression on classes that stand for the responses.
 """
 
 from dataclasses import dataclass, replace
@@ -19,14 +21,14 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from islay.design.rows import Rows
+from islay.design.rows import Block, Rows
 from islay.errors import DataError
 from islay.glm import irls
-from islay.glm.families import BaselineMultinomial, Binomial, Family
+from islay.glm.families import BaselineMultinomial, Binomial, Family, UnivariateFamily
 from islay.glm.irls import IrlsResult, Subsample, WorkingModel
 from islay.glm.objective import GlmObjective, each_equation
 from islay.glm.predictor import LinearPredictor
-from islay.glm.separation import complete_separation_loss, find_separation_directions
+from islay.glm.separation import as_classes, complete_separation_loss, find_separation_directions, totals_of_classes
 from islay.glm.whitening import learn_whitening
 from islay.linalg import newton, triangular
 from islay.records import stored
@@ -56,6 +58,8 @@ _SAMPLE_TOLERANCE, _MAX_SAMPLE_STEPS = 1e-6, 16
 # is then scaled up until the loss reaches the second, or an entry of gamma reaches _MAX_GAMMA.
 _SEPARATED_LOSS, _NEGLIGIBLE_LOSS = 1e-3, 1e-10
 _MAX_GAMMA = 1e100
+# A numeric response's loss is judged against at least this fraction of sum(w mu^2 / V(mu)), so that an exact fit ends.
+_MIN_RELATIVE_LOSS = 1e-10
 # For classes, IRLS's tolerance is relative to the total weight. That is capped at this multiple of the lightest row's
 # weight, but never cut below this fraction of itself.
 _MAX_LOSS_SCALE_IN_LIGHTEST_ROWS, _MIN_RELATIVE_LOSS_SCALE = 1e5, 1e-11
@@ -104,6 +108,8 @@ def fit_glm(
     has_intercept: bool,
     totals: tuple[np.ndarray, np.ndarray],
     *,
+    n_offsets: int = 0,
+    earlier: LinearPredictor | None = None,
     ridge: float = 0.0,
     uses_firth: bool = False,
     stops_if_flat: bool = False,
@@ -113,24 +119,90 @@ def fit_glm(
     `totals` is a pair of responses and weights that stands in for the rows in the constant fit. It has the same total
     weight and mean response as they have, or the same total weight in each class.
 
+    For a numeric response, the rows' last `n_offsets` columns are offsets, and have a coefficient of 1 in the result.
+    `earlier` is a fit to the same rows under a like family, from which this one starts.
+
     More than two classes need a `BaselineMultinomial`, and Firth's method needs the logit link.
     `stops_if_flat` abandons a categorical fit at the first sign of separation, for `fit_logistic` to catch.
     """
     total_weight = float(totals[1].sum())
     sample = None if uses_firth else _subsample(rows, family.n_equations, rows.width + has_intercept)
-    whitening = learn_whitening(rows, rows.width, has_intercept, total_weight, ridge, sample.rows if sample else None)
+    n_features, sampled_rows = rows.width - n_offsets, sample.rows if sample else None
+    whitening = learn_whitening(rows, n_features, has_intercept, total_weight, ridge, sampled_rows).with_offsets(
+        n_offsets
+    )
     if not len(whitening.kept):
         raise DataError("Every column is 0, so there is nothing to fit.")
     objective = GlmObjective(rows, family, whitening, total_weight, ridge, uses_firth)
+    if not family.is_categorical:
+        return _fit_numbers(objective, totals, sample, earlier)
     start, hessian_guess = _starting_point(objective, totals, sample)
+    return _solution(*_fit_classes(objective, start, hessian_guess, stops_if_flat))
 
-    separated = np.empty((family.n_equations * whitening.n_columns, 0))
+
+def fit_to_rows(rows: Rows, family: Family, has_intercept: bool, n_offsets: int = 0) -> GlmSolution:
+    """Fit by maximum likelihood to rows whose totals are not known, such as those of a model with a term left out."""
     if family.is_categorical:
-        objective, result, separated = _fit_classes(objective, start, hessian_guess, stops_if_flat)
-    else:  # the loss has the units of the response, so the tolerance is relative to it
-        options = _newton_options(objective, start.loss + np.finfo(float).tiny)
-        result = irls.irls(objective.working_model, start, options, objective.penalty, hessian_guess)
-    return _solution(objective, result, separated)
+        totals = np.arange(family.n_equations + 1), totals_of_classes(rows, family.n_equations + 1)
+    else:
+        sums = rows.fold(lambda block: block.weighted(np.array([np.ones(len(block.y)), block.y])).sum(axis=1))
+        totals = sums[1:] / sums[0], sums[:1]
+    return fit_glm(rows, family, has_intercept, totals, n_offsets=n_offsets)
+
+
+def _fit_numbers(
+    objective: GlmObjective,
+    totals: tuple[np.ndarray, np.ndarray],
+    sample: Subsample | None,
+    earlier: LinearPredictor | None,
+) -> GlmSolution:
+    """Fit a family whose response is a number."""
+    family, total_weight = objective.family, objective.total_weight
+    mean = np.array([totals[1] @ totals[0] / total_weight])
+    if earlier is None:
+        start, hessian_guess = _starting_point(objective, (mean, np.array([total_weight])), sample)
+    else:
+        start, hessian_guess = objective.working_model(objective.whitening.inverse @ earlier.theta[0], True), None
+    assert isinstance(family, UnivariateFamily)
+    with np.errstate(over="ignore"):
+        magnitude = total_weight * float((mean * (mean / family.variance(mean)[0]))[0])
+    loss_scale = max(start.loss, 0) + _MIN_RELATIVE_LOSS * magnitude
+    if not np.isfinite(loss_scale):
+        raise triangular.overflow_error()
+    # The loss has the units of the response, and Newton's method wants one of about the rows' total weight.
+    unit = loss_scale / total_weight or 1.0
+    model, n_steps, converged = irls.irls(
+        lambda gamma, with_information: objective.working_model(gamma, with_information).in_units_of(unit),
+        start.in_units_of(unit),
+        _newton_options(objective, total_weight),
+        None if objective.penalty is None else objective.penalty / unit,
+        None if hessian_guess is None else hessian_guess / unit,
+    )
+    result = IrlsResult(model.in_units_of(1 / unit), n_steps, converged)
+
+    separated = np.empty((objective.whitening.n_columns, 0))
+    if earlier is not None:
+        separated = earlier.separation_directions
+    elif family.can_separate and family.link.is_infinite_at(0.0) and not objective.ridge:
+        constant = family.expected.terms(family.link.apply(mean)[None], mean, None).irls_weight[0, 0]
+        if not _exceeds(result.model.information, _CLEAR_INFORMATION * total_weight * constant):
+            separated = _separation_of_numbers(objective)
+    is_complete = separated.shape[1] == len(model.beta)
+    return _solution(objective, result._replace(converged=converged or is_complete), separated)
+
+
+def _separation_of_numbers(objective: GlmObjective) -> np.ndarray:
+    """Return columns that span the directions of theta in which counts or proportions are fitted ever better."""
+    whitening = objective.whitening
+    n_features = len(whitening.center) - whitening.n_offsets
+    rows = objective.rows.mapped(
+        lambda block: as_classes(objective.family, block._replace(X=block.X[:, :n_features])), n_features
+    )
+    logistic = fit_logistic(rows, whitening.has_intercept, totals_of_classes(rows, 2), 0.0, False).predictor
+    directions = np.pad(logistic.separation_directions, ((0, whitening.n_offsets), (0, 0)))
+    if whitening.has_intercept:  # the two fits centre their columns differently, which changes the intercept
+        directions[0] += (whitening.center[:n_features] - logistic.center) @ logistic.separation_directions[1:]
+    return directions
 
 
 def _subsample(rows: Rows, n_equations: int, n_columns: int) -> Subsample | None:
@@ -149,6 +221,8 @@ def _starting_point(
     """Return the working model to start from, and a guess at the Hessian if that model has no information."""
     family, n_kept = objective.family, len(objective.whitening.kept)
     y, weights = totals
+    if not family.is_categorical and (objective.whitening.n_offsets or not objective.whitening.has_intercept):
+        return _start_from_response(objective, float(y[0]), sample)
     eta = family.constant_fit(y, weights) if objective.whitening.has_intercept else np.zeros(family.n_equations)
     gamma = np.zeros(family.n_equations * n_kept)
     gamma[::n_kept] = eta  # the intercept's whitened column is 1
@@ -156,7 +230,7 @@ def _starting_point(
 
     if sample is not None:
         # Class totals determine the constant fit's loss, but a mean does not.
-        null_loss = weights @ constant.loss if family.is_categorical else objective.working_model(gamma, False).loss
+        null_loss = weights @ constant.loss if family.is_categorical else _estimated_loss(objective, gamma, sample)
         if warm := irls.warm_start(sample, partial(_fit_sample, objective, gamma), objective.working_model, null_loss):
             return warm
     if objective.ridge or objective.uses_firth:
@@ -166,6 +240,51 @@ def _starting_point(
     by_pair, identity = objective.total_weight * constant.irls_weight[:, 0], np.eye(n_kept)
     hessian = by_pair * identity if family.n_equations == 1 else np.kron(_symmetric(by_pair, len(eta)), identity)
     return objective.working_model(gamma, False), hessian
+
+
+def _estimated_loss(objective: GlmObjective, gamma: np.ndarray, sample: Subsample) -> float:
+    return replace(objective, rows=sample.rows).working_model(gamma, False).loss / sample.fraction
+
+
+def _start_from_response(
+    objective: GlmObjective, mean: float, sample: Subsample | None
+) -> tuple[WorkingModel, np.ndarray | None]:
+    """Start a model that has offsets or no intercept, in which the constant fit may be poor or out of range."""
+    if sample is not None:
+        gamma = replace(objective, rows=sample.rows).regression_on_response(mean)
+        if warm := irls.warm_start(sample, partial(_fit_sample, objective, gamma), objective.working_model, np.inf):
+            return warm
+    start = objective.working_model(objective.regression_on_response(mean), True)
+    if np.isfinite(start.loss):
+        return start, None
+    # Try the columns' nearest match to a constant, shifted so that the lowest or the highest offset leaves it in range.
+    whitening, link = objective.whitening, objective.family.link
+    sums = objective.rows.fold(
+        lambda block: whitening.centred(block.X).sums(block.weighted(np.ones((1, len(block.y)))))
+    )
+    gram = whitening.matrix.T @ objective.rows.fold(lambda block: whitening.centred(block.X).gram(block.weights))
+    constant = np.linalg.solve(gram @ whitening.matrix, sums[0] @ whitening.matrix)
+    for offset in offset_range(objective.rows, whitening.n_offsets):
+        start = objective.working_model((link.apply(np.array([mean])) - offset) * constant, True)
+        if np.isfinite(start.loss):
+            return start, None
+    raise DataError(
+        f"No coefficients were found that keep every mean in the range of the {objective.family.name} family with the "
+        f"{link.name} link. Use a link that cannot leave it, such as {objective.family.link_names[0]!r}, or keep the "
+        "intercept."
+    )
+
+
+def offset_range(rows: Rows, n_offsets: int) -> tuple[float, float]:
+    """Return the lowest and the highest sum of a row's offsets."""
+    is_offset = 1.0 * (np.arange(rows.width) >= rows.width - n_offsets)
+
+    def extremes(block: Block) -> np.ndarray:
+        offsets = block.X @ is_offset
+        return np.array([-offsets.min(), offsets.max()])
+
+    negated_low, high = rows.as_sparse().fold(extremes, lambda first, second: np.maximum(first, second))
+    return -negated_low, high
 
 
 def _symmetric(upper_triangle: np.ndarray, size: int) -> np.ndarray:
@@ -179,10 +298,15 @@ def _fit_sample(objective: GlmObjective, gamma: np.ndarray, sample: Subsample) -
     """Return a subsample's estimate and its Hessian scaled up to the table, or None if it has no clear maximum."""
     on_sample = replace(objective, rows=sample.rows, ridge=objective.ridge * sample.fraction)
     weight = objective.total_weight * sample.fraction
-    options = newton.NewtonOptions(
-        weight, _PATIENCE_IN_SAMPLE, tolerance=_SAMPLE_TOLERANCE, max_steps=_MAX_SAMPLE_STEPS
-    )
     start = on_sample.working_model(gamma, True)
+    if not 0 < start.loss < np.inf:
+        return None
+    loss_scale = weight
+    if not objective.family.is_categorical:  # the loss and the information then have the response's units
+        loss_scale, weight = start.loss, start.information.diagonal().max()
+    options = newton.NewtonOptions(
+        loss_scale, _PATIENCE_IN_SAMPLE, tolerance=_SAMPLE_TOLERANCE, max_steps=_MAX_SAMPLE_STEPS
+    )
     model, _, converged = irls.irls(on_sample.working_model, start, options, on_sample.penalty)
     hessian = on_sample.hessian(model)
     if converged and _exceeds(hessian, _CLEAR_SAMPLE_INFORMATION * weight):

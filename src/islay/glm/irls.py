@@ -38,6 +38,9 @@ class WorkingModel(NamedTuple):
     information: np.ndarray
     log_det_gradient: np.ndarray = NOT_COMPUTED
 
+    def in_units_of(self, unit: float) -> "WorkingModel":
+        return self._replace(loss=self.loss / unit, score=self.score / unit, information=self.information / unit)
+
 
 WorkingModelAt = Callable[[np.ndarray, bool], WorkingModel]
 """One pass over the rows, at given coefficients. If the second argument is false it may leave out the information."""

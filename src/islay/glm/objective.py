@@ -8,6 +8,8 @@ works on the flat vector gamma, which multiplies the whitened columns Z T; for e
 are normally taken over Z, which needs no copy of the rows, and multiplied by T afterwards. Where Z is ill conditioned
 that would lose digits, so each block is whitened first.
 
+An offset is a column of Z whose coefficient is held at 1, so dense and sparse blocks are read as they are.
+
 The information is Fisher's, as in R's glm. Firth's (1993) penalty is counted with the loss, and a ridge is not.
 """
 
@@ -70,16 +72,16 @@ class GlmObjective:
         return model.information if self.penalty is None else model.information + self.penalty
 
     def theta(self, gamma: np.ndarray) -> np.ndarray:
-        return gamma.reshape(self.family.n_equations, -1) @ self.whitening.matrix.T
+        return gamma.reshape(self.family.n_equations, -1) @ self.whitening.matrix.T + self.whitening.fixed_theta
 
     def working_model(self, gamma: np.ndarray, with_information: bool) -> WorkingModel:
         """Return the loss, score and perhaps information at gamma, from one pass, or two with Firth's penalty."""
         family, transform = self.family, self._transform_of_sums
         with_information = with_information or self.uses_firth
-        coefficients = gamma.reshape(family.n_equations, -1) @ transform.T
+        coefficients = gamma.reshape(family.n_equations, -1) @ transform.T + self._fixed_coefficients
 
         def block_sums(block: Block) -> tuple:
-            with np.errstate(over="ignore", invalid="ignore"):
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 return likelihood_sums(family, self._summed_columns(block), block, coefficients, with_information)
 
         rows = self.rows.as_sparse() if self._whitens_sums else self.rows
@@ -96,6 +98,25 @@ class GlmObjective:
             information = NOT_COMPUTED
         model = WorkingModel(gamma, float(loss), (score @ transform).ravel(), information)
         return self._with_firth(model, coefficients) if self.uses_firth else model
+
+    def regression_on_response(self, mean: float) -> np.ndarray:
+        """Return gamma after one step of IRLS from means that lie between the responses and their `mean`.
+
+        This is the textbooks' start. It needs no coefficients to begin with, so it allows for offsets, and for a model
+        that has no intercept.
+        """
+        family, transform = self.family.expected, self._transform_of_sums
+
+        def block_sums(block: Block) -> tuple:
+            Z, means = self._summed_columns(block), (block.y + mean) / 2
+            eta = family.link.apply(np.where(means * mean > 0, means, mean))[None]
+            _, scores, irls_weights = family.weighted_terms(eta, block.y, block.weights)
+            return Z.sums(irls_weights * (eta - Z.times(self._fixed_coefficients[None])) + scores), Z.gram(irls_weights)
+
+        sums, gram = (self.rows.as_sparse() if self._whitens_sums else self.rows).fold(block_sums, add_each)
+        if not (np.isfinite(sums).all() and np.isfinite(gram).all()):
+            raise triangular.overflow_error()
+        return np.linalg.lstsq(transform.T @ gram @ transform, (sums @ transform).ravel())[0]
 
     def _with_firth(self, model: WorkingModel, coefficients: np.ndarray) -> WorkingModel:
         """Subtract (log det information) / 2 from the loss. The information then only approximates the Hessian."""
@@ -143,12 +164,23 @@ class GlmObjective:
         Z = self.whitening.centred(block.X)
         if self._whitens_sums:
             return Z
-        return AugmentedMatrix(Z.times(self.whitening.matrix.T).T, np.zeros(len(self.whitening.kept)), False)
+        columns = self.whitening.matrix.T
+        if self.whitening.n_offsets:  # their sum is one more column
+            columns = np.vstack([columns, self.whitening.fixed_theta])
+        return AugmentedMatrix(Z.times(columns).T, np.zeros(len(columns)), False)
 
     @cached_property
     def _transform_of_sums(self) -> np.ndarray:
         """The matrix from gamma to the coefficients of the summed columns: T, or else the identity."""
-        return self.whitening.matrix if self._whitens_sums else np.eye(len(self.whitening.kept))
+        n_kept = len(self.whitening.kept)
+        return self.whitening.matrix if self._whitens_sums else np.eye(n_kept + bool(self.whitening.n_offsets), n_kept)
+
+    @cached_property
+    def _fixed_coefficients(self) -> np.ndarray:
+        """The coefficients of the summed columns at a gamma of 0."""
+        if self._whitens_sums:
+            return self.whitening.fixed_theta
+        return 1.0 * (np.arange(len(self._transform_of_sums)) >= len(self.whitening.kept))
 
 
 def each_equation(matrix: np.ndarray, stacked: np.ndarray, n_equations: int) -> np.ndarray:

@@ -34,6 +34,22 @@ def complete_separation_loss(rows: Rows) -> float:
     return np.log(2) * min(rows.min_weight, 1)
 
 
+def as_classes(family: Family, block: Block) -> Block:
+    """Turn counts or proportions into rows of two classes that the same directions separate.
+
+    A response of 0 is fitted ever better as the mean falls, as a row of class 0 is, and a proportion of 1 as it rises,
+    if the link allows that. Any other response holds eta from both sides, as two equal rows of different classes do.
+    """
+    has_upper_limit = family.mean_range[1] == 1 and family.link.is_infinite_at(1.0)
+    in_class_0 = np.flatnonzero(block.y < (1 if has_upper_limit else np.inf))
+    rows = np.append(in_class_0, np.flatnonzero(block.y))
+    return block.take(rows)._replace(y=1 * (np.arange(len(rows)) >= len(in_class_0)))
+
+
+def totals_of_classes(rows: Rows, n_classes: int) -> np.ndarray:
+    return rows.fold(lambda block: np.bincount(block.y, block.weights, n_classes).astype(float))
+
+
 def find_separation_directions(rows: Rows, family: Family, whitening: Whitening, theta: np.ndarray) -> np.ndarray:
     """Return columns that span the separating directions of the flattened theta, given where IRLS ended.
 

@@ -24,7 +24,7 @@ class Whitening:
     """Coefficients gamma of the whitened columns are the coefficients theta = matrix @ gamma of Z.
 
     `kept` lists the columns of Z that are not aliased, and `r_factor` is their R. For each aliased column,
-    `null_space` has a column v with Z v = 0.
+    `null_space` has a column v with Z v = 0. The last `n_offsets` columns are offsets, whose coefficients are 1.
     """
 
     center: np.ndarray
@@ -32,6 +32,7 @@ class Whitening:
     kept: np.ndarray
     null_space: np.ndarray
     r_factor: np.ndarray
+    n_offsets: int = 0
 
     @property
     def n_columns(self) -> int:
@@ -40,7 +41,7 @@ class Whitening:
 
     @property
     def aliased(self) -> np.ndarray:
-        return np.delete(np.arange(self.n_columns), self.kept)
+        return np.delete(np.arange(self.n_columns - self.n_offsets), self.kept)
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -55,6 +56,18 @@ class Whitening:
         inverse = np.zeros((len(self.kept), self.n_columns))
         inverse[:, self.kept] = self.r_factor
         return inverse
+
+    def with_offsets(self, n_offsets: int) -> "Whitening":
+        """Return the whitening of rows that have so many more columns, which are offsets."""
+        if not n_offsets:
+            return self
+        center, null_space = np.pad(self.center, (0, n_offsets)), np.pad(self.null_space, ((0, n_offsets), (0, 0)))
+        return replace(self, center=center, null_space=null_space, n_offsets=n_offsets)
+
+    @cached_property
+    def fixed_theta(self) -> np.ndarray:
+        """The part of theta that is not estimated: 1 for each offset, and 0 elsewhere."""
+        return 1.0 * (np.arange(self.n_columns) >= self.n_columns - self.n_offsets)
 
     def centred(self, X: np.ndarray) -> AugmentedMatrix:
         """Return Z."""

@@ -22,20 +22,22 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     """Compare nested models that were fitted to the same rows, as R's anova does.
 
     The models may come in any order; the table runs from the smallest, and each row tests its model against the
-    one before. Gaussian and gamma models get F tests, which all divide by the largest model's scale, and the
-    others get likelihood-ratio tests. A GAM can be compared with a linear or logistic regression. Its tests are
+    one before. Families with a scale get F tests, which all divide by the largest model's. The others get
+    likelihood-ratio tests, as do GLMs that estimate theta or the Tweedie power. Overdispersed counts get a warning.
+    A GAM can be compared with a linear or logistic regression or a GLM. Its tests are
     approximate, with mgcv's degrees of freedom, but on at least one. Fits with sampling weights have no likelihood,
     so they get Wald tests from the sandwich, as in survey's regTermTest.
 
     Parameters
     ----------
-    *models : LinearRegression, LogisticRegression, GAMRegressor or GAMClassifier
-        Two or more fitted models of one family.
+    *models : LinearRegression, LogisticRegression, GLM, GAMRegressor or GAMClassifier
+        Two or more fitted models of one family and link.
 
     Returns
     -------
     DataFrame
-        `model`, `df_residual`, `rss` or `deviance`, `df`, `sum_sq` and `F` or `chi_squared`, and `p_value`.
+        `model`, `df_residual`, `rss`, `deviance` or `log_likelihood`, `df`, `sum_sq` and `F` or `chi_squared`, and
+        `p_value`.
 
     References
     ----------
@@ -51,15 +53,25 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     [4.5, 0.124]
     """
     if len(models) < 2 or not all(isinstance(model, LikelihoodModel) for model in models):
-        raise InputTypeError("anova takes two or more fitted models: linear or logistic regressions, or GAMs.")
+        raise InputTypeError("anova takes two or more fitted models: linear or logistic regressions, GLMs or GAMs.")
     if len(families := dict.fromkeys(model._anova_info.family for model in models)) > 1:
         raise InputTypeError(f"anova takes two or more fitted models of one family, not {listing(families)}.")
+    if len(links := dict.fromkeys(model._family.link.name for model in models)) > 1:
+        raise InputTypeError(f"Models with the links {listing(links)} are not nested. Compare their aic_.")
+    if (
+        len({(*model._anova_info.parameters.values(), model._anova_info.log_likelihood is None) for model in models})
+        > 1
+    ):
+        raise InputTypeError("anova needs the same theta or power in every model, or else an estimated one in each.")
     ordered = sorted(models, key=cmp_to_key(_compare_sizes))
     names = [model._fitted.options["formula"] or f"model {models.index(model) + 1}" for model in ordered]
     for (smaller, first), (larger, second) in pairwise(zip(ordered, names, strict=True)):
         _require_comparable(smaller, larger, f"{first!r} and {second!r}")
 
-    df_residual, deviance = np.array([[model._anova_info.df_residual, model.deviance_] for model in ordered]).T
+    if caution := ordered[-1]._anova_info.caution:
+        warnings.warn(caution, IslayWarning, stacklevel=2)
+
+    df_residual, deviance = np.array([[model._anova_info.df_residual, _misfit(model)] for model in ordered]).T
     df = 0.0 - np.diff(df_residual, prepend=np.nan).round(9)
     gain = np.maximum(-np.diff(deviance, prepend=np.nan), 0)
     # A smooth that has shrunk to a line adds next to no df, and a new term may even lower the other smooths' edf.
@@ -73,13 +85,24 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     table = {"model": names, "df_residual": df_residual}
     if scale is None:
         p_value = stats.chi2.sf(statistic, test_df)
-        return pd.DataFrame(table | {"deviance": deviance, "df": df, "chi_squared": statistic, "p_value": p_value})
+        fits = (
+            {"deviance": deviance}
+            if ordered[-1]._anova_info.log_likelihood is None
+            else {"log_likelihood": -deviance / 2}
+        )
+        return pd.DataFrame(table | fits | {"df": df, "chi_squared": statistic, "p_value": p_value})
     if not ordered[-1]._reference.can_test or df_residual[-1] <= 0:
         raise DataError(f"{names[-1]!r} fits exactly, which leaves no residual variance to test against.")
     ratio = statistic / test_df
     p_value = stats.f.sf(ratio, test_df, df_residual[-1])
     deviance_name, gain_name = ("rss", "sum_sq") if "gaussian" in families else ("deviance", "gain")
     return pd.DataFrame(table | {deviance_name: deviance, "df": df, gain_name: gain, "F": ratio, "p_value": p_value})
+
+
+def _misfit(model: LikelihoodModel) -> float:
+    """Return the deviance, or minus twice the log likelihood where each fit has its own theta or power."""
+    log_likelihood = model._anova_info.log_likelihood
+    return model.deviance_ if log_likelihood is None else -2 * log_likelihood
 
 
 def _compare_sizes(first: LikelihoodModel, second: LikelihoodModel) -> int:
@@ -145,9 +168,8 @@ def _require_comparable(smaller: LikelihoodModel, larger: LikelihoodModel, both:
         if not (reads_all(larger._fitted.design, smaller._fitted.design) and _has_smooths_of(larger, smaller)):
             warnings.warn(_not_nested(both), IslayWarning, stacklevel=3)
         return
-    if larger.deviance_ > smaller.deviance_ * (1 + _DEVIANCE_RTOL) + _DEVIANCE_ATOL * (
-        larger._anova_info.scale is None
-    ):
+    tolerance = _DEVIANCE_RTOL * abs(_misfit(smaller)) + _DEVIANCE_ATOL * (larger._anova_info.scale is None)
+    if _misfit(larger) > _misfit(smaller) + tolerance:
         raise DataError(f"{both} are not nested: the larger fits worse than the smaller. Compare their aic_.")
     if not spans(larger._fitted.design, smaller._fitted.design):
         # Only the rows could tell: one column may be made from others, as when levels are merged.

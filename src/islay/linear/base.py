@@ -1,4 +1,4 @@
-"""What linear and logistic regression have in common."""
+"""What linear regression, logistic regression and GLMs have in common."""
 
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
@@ -7,9 +7,12 @@ import numpy as np
 
 from islay.base.likelihood import FitT, LikelihoodModel
 from islay.data.columns import Columns, Values
+from islay.data.table import as_table
 from islay.design.coding import Coding
+from islay.design.rows import Rows
 from islay.design.weights import repeats_of
 from islay.docstrings import fill_docstring
+from islay.glm.fitting import GlmSolution, fit_to_rows
 from islay.reporting.figures import DiagnosticsPlot
 
 if TYPE_CHECKING:
@@ -19,6 +22,15 @@ if TYPE_CHECKING:
 class LinearModel(LikelihoodModel[FitT]):
     _coding = Coding(takes_sparse=True, orders_classes=True)
     _max_columns = 10_000
+
+    @property
+    def _n_offsets(self) -> int:
+        """How many of the design's last columns are offsets."""
+        return 0
+
+    def _refit(self, rows: Rows, has_intercept: bool, n_offsets: int) -> GlmSolution:
+        """Fit the same family and link, with no penalty, to other columns. The last `n_offsets` are offsets."""
+        return fit_to_rows(rows, self._family, has_intercept, n_offsets)
 
     @abstractmethod
     def _diagnostics(self, X: Any, y: Any, sample_weight: Any) -> DiagnosticsPlot:
@@ -49,4 +61,6 @@ class LinearModel(LikelihoodModel[FitT]):
     def _diagnosed_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Columns, Values, np.ndarray]:
         """Return the rows, and the weight of one observation in each."""
         columns, truth, weights = self._training_rows(X, y, sample_weight)
-        return columns, truth, weights / repeats_of(weights, self._fitted.counts.weighting)
+        trials = self._fitted.design.response.trials_in(as_table(X), y)
+        own_weights = weights if trials is None else weights / trials[columns.positions]
+        return columns, truth, weights / repeats_of(own_weights, self._fitted.counts.weighting)

@@ -21,6 +21,7 @@ from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
 from islay.glm import intervals
 from islay.glm.causes import find_causes
 from islay.glm.coefficients import ReferenceDistribution
+from islay.glm.families import BaselineMultinomial, Binomial, Family
 from islay.glm.fitting import fit_logistic
 from islay.glm.links import LOGIT
 from islay.glm.logit import log_class_probabilities
@@ -187,6 +188,10 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         return intervals.wald_intervals(
             predictor, LOGIT, predictor.rows(X).full(), finite_results(predictor.values(X)), critical_value
         )
+
+    @property
+    def _family(self) -> Family:
+        return Binomial() if len(self._classes) == 2 else BaselineMultinomial(n_equations=len(self._classes) - 1)
 
     @property
     def _reference(self) -> ReferenceDistribution:

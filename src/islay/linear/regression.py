@@ -18,6 +18,7 @@ from islay.docstrings import fill_docstring
 from islay.errors import DataError
 from islay.glm import intervals
 from islay.glm.coefficients import ReferenceDistribution
+from islay.glm.families import Family, Gaussian
 from islay.glm.least_squares import fit_least_squares
 from islay.glm.links import IDENTITY
 from islay.glm.predictor import LinearPredictor
@@ -138,6 +139,10 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         predictor, sigma = predictor or self._predictor, self._solution.sigma
         Z, eta = predictor.rows(X).full(), finite_results(predictor.values(X))
         return intervals.wald_intervals(predictor, IDENTITY, Z, eta, critical_value, sigma, kind == "prediction")
+
+    @property
+    def _family(self) -> Family:
+        return Gaussian()
 
     @property
     def _reference(self) -> ReferenceDistribution:

@@ -43,6 +43,8 @@ class FitArguments:
     weight_type: str | None
     # Other libraries' models may take input that islay cannot read, such as documents. This is true if only they run.
     allows_unreadable: bool
+    is_binomial: bool = False  # whether the response is read as a proportion of successes
+    success: Any = None  # the label that counts as one
 
     def table(self) -> InputTable:
         """Return `X` as a table. Unreadable input, where allowed, gives a placeholder with the same number of rows."""
@@ -80,7 +82,13 @@ class Dataset:
         if len({parse_formula(text).response for text in formulas if text is not None} - {None}) > 1:
             raise OptionError("Models can be compared only on one response, and these formulas have several.")
         table = TableSubset(whole, hidden_columns(whole, formulas, fold_keys, arguments.sample_weight))
-        handling = Handling(arguments.missing, weight_type=arguments.weight_type, has_scale=not classify)
+        handling = Handling(
+            arguments.missing,
+            weight_type=arguments.weight_type,
+            positive=arguments.success,
+            has_scale=not classify,
+            is_binomial=arguments.is_binomial,
+        )
 
         def prepared(formula: str | None, weights: Any) -> Training:
             return prepare(
@@ -143,7 +151,7 @@ class Dataset:
     def weight_type(self) -> str | None:
         """The type of the weights. The whole table decides it, since a fold alone might suggest another."""
         weighting = self.training.counts.weighting
-        return weighting.type if weighting else None
+        return weighting.type if weighting and not self.training.counts.has_trial_weights else None
 
     @property
     def level_counts(self) -> dict[str, int]:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from islay.base import options
+from islay.base.family_options import FamilyOptions
 from islay.base.protocols import SupervisedEstimator
 from islay.design.terms.variables import Variable
 from islay.design.weights import WEIGHT_TYPES
@@ -34,10 +35,28 @@ class Experiment:
 
     @classmethod
     def create(
-        cls, arguments: FitArguments, fold_options: FoldOptions, metric_name: str, positive: Any, family: str, job: Job
+        cls,
+        arguments: FitArguments,
+        fold_options: FoldOptions,
+        metric_name: str,
+        positive: Any,
+        learners: Sequence[Learner],
+        job: Job,
     ) -> "Experiment":
-        """Read the table and make the folds. `family` decides a regression's deviance."""
+        """Read the table and make the folds. The `learners`' family decides a regression's deviance."""
+        if any(isinstance(each.model, FamilyOptions) and each.model._is_binomial for each in learners):
+            # The response is read as a proportion, so from here on it has no classes.
+            arguments, positive = replace(arguments, is_binomial=True, success=positive), None
         dataset = Dataset.read(arguments, fold_options.keys, job)
+        # Deviances are comparable only at one theta or power, so a fit to all the rows estimates it.
+        family = deviance_family(
+            [
+                each.fit_to_all(dataset)
+                if isinstance(each.model, FamilyOptions) and each.model._estimated_parameters
+                else each.model
+                for each in learners
+            ]
+        )
         metrics = available_metrics(dataset.classes, positive, family, dataset.y)
         metric = metric_named(metric_name, metrics)
         folds = fold_options.make_folds(dataset)
@@ -73,8 +92,7 @@ class Experiment:
         )
         if positive is None:
             positive = learner.positive
-        family = deviance_family([learner.model])
-        return cls.create(arguments, fold_options.with_keys(groups, ordered), metric_name, positive, family, job)
+        return cls.create(arguments, fold_options.with_keys(groups, ordered), metric_name, positive, [learner], job)
 
     @cached_property
     def scorer(self) -> Scorer:

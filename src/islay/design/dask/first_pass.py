@@ -39,7 +39,7 @@ from islay.design.row_selection import RowTally, select_rows
 from islay.design.terms.basis_terms import bases_in
 from islay.design.terms.call import Call, Constants, Scope
 from islay.design.terms.expressions import evaluate
-from islay.design.weights import Weighting, read_weights, repeats_of
+from islay.design.weights import Weighting, read_weights, repeats_of, with_trials
 from islay.errors import FormulaError
 from islay.formula.syntax import Node
 
@@ -55,6 +55,14 @@ class UsedRows(NamedTuple):
     raw_response: RawResponse  # of all the partition's rows
     keep: np.ndarray  # the mask that picks the used rows from those
     tally: RowTally
+
+    @property
+    def trials(self) -> np.ndarray | None:
+        return None if self.raw_response.trials is None else self.raw_response.trials[self.keep]
+
+    @property
+    def model_weights(self) -> np.ndarray:
+        return with_trials(self.weights, self.trials)
 
     def response(self, constants: Constants) -> Values:
         return self.raw_response.take(self.keep, MISSING_REMEDY, constants)
@@ -75,7 +83,7 @@ class PartitionReader:
     def read(self, partition: Partition) -> UsedRows:
         """Return the rows that the fit uses, with their weights on the scale of the fit."""
         table, missing = partition.table, self.handling.missing
-        response = RawResponse(self.left_side, table, partition.y, self.classify)
+        response = RawResponse(self.left_side, table, partition.y, self.classify, self.handling.is_binomial)
         columns = table.read(self.number_names, self.factor_names, self.dates)
         columns = replace(columns, allows_missing=missing == "impute")
         weights = read_weights(partition.sample_weight, table, may_all_be_zero=True, may_be_missing=missing != "raise")
@@ -239,7 +247,7 @@ class FirstPass:
             ranges=RangeSums.of(list(numbers.values()), repeats),
             response=self._sum_response(used),
             n_observations=float(repeats.sum()),
-            min_weight=float(used.weights.min()),
+            min_weight=float(used.model_weights.min()),
             numeric_levels=numeric_levels,
             missing_patterns=missing_patterns,
             quantiles=quantiles,
@@ -250,7 +258,7 @@ class FirstPass:
         if isinstance(y, Factor) and len(y.labels) > MAX_CLASSES:
             learn_classes(y, "the response", raw.declares_classes)  # raises before so many labels are sent anywhere
         order = raw.vector.categories if isinstance(y, Factor) and raw.vector else None
-        return ResponseSums.of(y, order, used.weights, used.columns.positions)
+        return ResponseSums.of(y, order, used.model_weights, used.columns.positions)
 
 
 def learned_argument(call: Node) -> Node:

@@ -13,6 +13,7 @@ import numpy as np
 
 from islay.data.partitions import Partition, Partitions, schema_of
 from islay.data.table import without
+from islay.design.binomial import has_labels, is_cbind
 from islay.design.coding import Coding
 from islay.design.contingency import MAX_CELLS, RawColumns
 from islay.design.dask.dot import screen_partitions
@@ -52,12 +53,14 @@ class PartitionedTraining(StreamingTraining):
     @property
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         sums = self._summary.table.response
-        return self._class_codes if self.design.response.classes else sums.weighted_sums / sums.weights, sums.weights
+        has_classes = self.design.response.classes or self.design.response.outcomes
+        return self._class_codes if has_classes else sums.weighted_sums / sums.weights, sums.weights
 
     @property
     def fingerprint(self) -> np.ndarray:
         sums = self._summary.table.response
-        total_weight = self.counts.weighting.scaled_total if self.counts.weighting else sums.weights.sum()
+        weighting = None if is_cbind(self.design.response.node) else self.counts.weighting
+        total_weight = weighting.scaled_total if weighting else sums.weights.sum()
         return np.array([total_weight, *sums.fingerprint_sums(self._class_codes)])
 
     @property
@@ -87,6 +90,7 @@ def prepare_partitions(
     schema = schema_of(frame)
     left_side = formula.response if formula else None
     response_columns = RawResponse.require(left_side, schema).names() if y is None else []
+    classify = classify or (handling.is_binomial and has_labels(left_side, schema, getattr(y, "_meta", y)))
     if isinstance(sample_weight, str):
         require_columns([sample_weight], schema, OptionError, "sample_weight names")
 
@@ -106,9 +110,9 @@ def prepare_partitions(
 
     def encode(partition: Partition) -> RowsInMemory:
         used = reader.read(partition)
-        values, classes = used.response(design.response.constants), design.response.classes
+        values, classes = design.response.as_modelled(used.response(design.response.constants)), design.response.classes
         target = np.asarray(values) if classes is None else classes.as_modelled.indices_of(values)
-        return Training(design, used.columns, target, used.weights, counts).rows(serial_job())
+        return Training(design, used.columns, target, used.model_weights, counts, trials=used.trials).rows(serial_job())
 
     rows = PartitionedRows.of(partitions, encode, summary.n_used_by_partition, design.width, summary.table.min_weight)
     notes += summary.sketch_notes(specials)
@@ -119,7 +123,12 @@ def _learn_weighting(
     partitions: Partitions, reader: PartitionReader, coding: Coding, frame: Any, y: Any, sample_weight: Any
 ) -> Weighting | None:
     """Decide the weights' type and scale. That takes a separate pass, since every other summary depends on them."""
-    summary = partitions.fold(lambda partition: WeightSummary.of(reader.read(partition).weights))
+
+    def summarise(partition: Partition) -> WeightSummary:
+        used = reader.read(partition)
+        return WeightSummary.of(used.weights, used.raw_response.has_proportions(used.keep))
+
+    summary = partitions.fold(summarise)
     if summary is None or not summary.n_rows:
         return None  # the next pass says why no row is left
 

@@ -114,6 +114,8 @@ class PartitionedSummary(ColumnSummary):
             terms, specials = smooth_terms.split_specials(terms, lambda _: False, predictors.named)
             covariates = [node for call in specials if call.value != "offset" for node in smooth_terms.covariates(call)]
             covariates += [syntax.name(name) for name in self.number_names if name not in predictors.named]
+        elif coding.takes_offsets:
+            terms, _ = smooth_terms.split_specials(terms, lambda _: False, (), smooth_terms.is_offset)
         variables = [*terms.variables, *map(syntax.name, self.factor_names)]
         return (
             [node for node in dict.fromkeys(variables) if not is_indicator(node)],

@@ -124,6 +124,8 @@ class _AdditiveFitter:
         self.select = select
         self.fingerprint = training.fingerprint  # it begins with the total weight and the response's weighted sum
         self.total_weight = float(self.fingerprint[0])
+        self.is_proportion = training.design.response.is_binomial
+        self.n_observations = float(training.counts.n_observations) if self.is_proportion else self.total_weight
         self.first_pass = first_pass(training, structure, family, select, self.total_weight, job)
         self.objective = self.first_pass.objective
         self.null_model = self.first_pass.null_model
@@ -133,7 +135,7 @@ class _AdditiveFitter:
         self.has_sought_separation = False
 
     def _reml_criterion(self, job: Job) -> RemlCriterion:
-        family, basis, total_weight = self.family, self.objective.basis, self.total_weight
+        family, basis, total_weight = self.family, self.objective.basis, self.n_observations
         n_unpenalised = basis.first_smooth + len(self.first_pass.null_indices)  # in each equation
         if family.has_scale and total_weight <= n_unpenalised:
             raise DataError(
@@ -171,10 +173,10 @@ class _AdditiveFitter:
 
     def _interpolates(self, fit: PenalisedFit) -> bool:
         """Whether the smooths leave too few residual df. Only a model with a scale and many coefficients is tested."""
-        if not self.family.has_scale or len(fit.beta) < self.total_weight / 2:
+        if not self.family.has_scale or len(fit.beta) < self.n_observations / 2:
             return False
         n_unpenalised = self.reml.n_unpenalised
-        return bool(fit.edf - n_unpenalised > _MAX_SMOOTH_DF_FRACTION * (self.total_weight - n_unpenalised))
+        return bool(fit.edf - n_unpenalised > _MAX_SMOOTH_DF_FRACTION * (self.n_observations - n_unpenalised))
 
     def _choose_smoothing(self, rho: np.ndarray, method: str) -> _ChosenSmoothing:
         result = self._fit_least_squares(rho) if self.family.is_least_squares else self._fit_by_irls(rho)
@@ -227,7 +229,7 @@ class _AdditiveFitter:
             objective = self.objective.on_rows(sample.rows)
             start = objective.at(null_model.beta)
             # A scale can be estimated only if the rows outnumber the unpenalised coefficients.
-            weight = max(self.total_weight * sample.fraction, 2.0 * self.reml.n_unpenalised)
+            weight = max(self.n_observations * sample.fraction, 2.0 * self.reml.n_unpenalised)
             iteration = RemlIteration(replace(self.reml, total_weight=weight), start, is_approximate=True)
             fit = iteration.run(objective, start, rho).minimum.best.fit
             # REML is flat at a large rho, where the full fit might stay, so rho is capped not far above its start.
@@ -243,6 +245,7 @@ class _AdditiveFitter:
         if (
             not self.has_sought_separation
             and self.family.can_separate
+            and self.family.link.is_infinite_at(0.0)
             and self.structure.n_parametric + len(null_indices)
         ):
             class_names = self.training.classes.names if self.family.is_categorical else None
@@ -306,6 +309,8 @@ class _AdditiveFitter:
             has_errors=bool(has_errors),
             has_bounded_smoothing=has_bounded_smoothing,
             converged=bool(result.converged or is_completely_separated),
+            n_observations=self.n_observations if self.is_proportion else None,
+            is_grouped=self.is_proportion and self.total_weight > self.n_observations,
         )
 
     def _expected_information(self, result: SmoothingResult, fit: PenalisedFit) -> tuple[np.ndarray, np.ndarray]:
@@ -320,10 +325,12 @@ class _AdditiveFitter:
 
     def _statistics(self, chosen: _ChosenSmoothing, method: str, loss: float, has_errors: bool) -> FitStatistics:
         """Restore the constants that the optimiser left out, so that the numbers are those that mgcv prints."""
-        family, total_weight = self.family, self.total_weight
+        family, total_weight = self.family, self.n_observations
         # This is the part of the saturated log likelihood that does not depend on the precision, which is 1 / scale.
         response_term = 0.0
-        if family.has_term_in_response:
+        if family.has_term_in_response and self.is_proportion:  # whose term needs the trials too
+            response_term = self.objective.source.rows.fold(family.saturated_log_likelihood)
+        elif family.has_term_in_response:
             response_term = self.training.response_sum(family.log_likelihood_in_response)
 
         # As in mgcv, the likelihood is taken at its own best scale under least squares, and otherwise at REML's.

@@ -14,6 +14,7 @@ follow the parametric ones in each equation.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,16 @@ import numpy as np
 from islay.design.design import Design
 from islay.design.rows import Block, Rows
 from islay.gam.fit.objective import GamObjective
-from islay.glm.causes import find_causes, separation_note
+from islay.glm.causes import find_causes, outcome_names, separation_note, separation_remedy
 from islay.glm.fitting import fit_logistic
 from islay.glm.predictor import LinearPredictor
+from islay.glm.separation import as_classes, totals_of_classes
 
 BY_SMOOTHS = (
     "Complete separation by the smooth terms: the fit puts every row on its own side, so it has no standard errors "
     "or tests, and its probabilities are too sure. Give the smooths a df, or fewer knots."
 )
 _RIDGE = 1e-10  # relative to the null model's information
-_COUNT_CLASSES = "0", "above 0"
 
 
 class Separation(NamedTuple):
@@ -64,9 +65,9 @@ def find_separation(
         return block._replace(X=np.hstack([block.X[:, :n_parametric], lines.T]))
 
     linear_rows = source.rows.mapped(linear_part, n_parametric + len(null_indices))
-    class_rows = linear_rows.mapped(_counts_as_classes) if class_names is None else linear_rows
-    classes = class_names or _COUNT_CLASSES
-    class_totals = class_rows.fold(lambda block: np.bincount(block.y, block.weights, len(classes))).astype(float)
+    class_rows = linear_rows.mapped(partial(as_classes, source.family)) if class_names is None else linear_rows
+    classes = class_names or outcome_names(source.family, design.response)
+    class_totals = totals_of_classes(class_rows, len(classes))
     logistic = fit_logistic(class_rows, source.whitening.has_intercept, class_totals, 0.0, False).predictor
     if not logistic.separation_directions.size:
         return None
@@ -80,24 +81,10 @@ def find_separation(
     causes = find_causes(class_rows, terms, column_names, classes, class_totals, logistic)
     # The zero of a null-space function means nothing to the user.
     causes = tuple(cause for cause in causes if not any(f"{label!r} above 0" in cause for label in labels))
-    remedy = "Leave out a term that separates, or use LogisticRegression with firth=True."
-    if any(cause.startswith("no row with") for cause in causes):
-        remedy = "Merge such levels, or leave out their rows."
-    note = f"{separation_note(terms, logistic, causes)} {remedy}".replace("is 'above 0'", "has a count above 0")
+    note = f"{separation_note(terms, logistic, causes)} {separation_remedy(source.family, causes)}"
 
     in_beta, in_theta = _converted_directions(objective, null_indices, logistic)
     return Separation(in_beta, in_theta, _means_of_unseparated(linear_rows, logistic, n_parametric), note)
-
-
-def _counts_as_classes(block: Block) -> Block:
-    """Put every row in class 0, and repeat in class 1 each row whose count is above 0.
-
-    A count of 0 is fitted ever better as eta falls, as a row of class 0 is. A positive count holds eta from both sides,
-    as two equal rows of different classes do. So the same directions separate.
-    """
-    n_samples = len(block.y)
-    rows = np.append(np.arange(n_samples), np.flatnonzero(block.y))
-    return block.take(rows)._replace(y=1 * (np.arange(len(rows)) >= n_samples))
 
 
 def _converted_directions(

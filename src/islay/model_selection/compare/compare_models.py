@@ -19,7 +19,7 @@ from islay.model_selection.descriptions import fill_selection_docstring
 from islay.model_selection.evaluation.metrics import ranking_metric_name
 from islay.model_selection.experiment import Experiment, shared_weight_type
 from islay.model_selection.folds import CVOption, FoldOptions, Seed
-from islay.model_selection.learners.base import Learner, Params, deviance_family
+from islay.model_selection.learners.base import Learner, Params
 from islay.model_selection.learners.native import NativeLearner
 from islay.runtime import clock
 from islay.runtime.job import start_job
@@ -125,7 +125,6 @@ def compare(
     if positive is None:
         positive = next((learner.positive for learner in native if learner.positive is not None), None)
     weight_type = shared_weight_type(weight_type, [learner.model for learner in user_learners])
-    family = deviance_family([learner.model for learner in native])
     are_all_external = requested is not None and len(user_learners) == len(requested) and not native
 
     fold_options = FoldOptions(cv, repeats, stratify, groups, ordered, random_state)
@@ -150,7 +149,7 @@ def compare(
         arguments = replace(arguments, is_classification=task == "classification")
         metric = ranking_metric_name(metric, arguments.is_classification)
         experiment = Experiment.create(
-            arguments, fold_options.with_keys(groups, ordered), metric, positive, family, job
+            arguments, fold_options.with_keys(groups, ordered), metric, positive, native, job
         )
 
         shared_params: Params = {"missing": missing, "unseen": unseen, "n_jobs": n_jobs}

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import xlogy
 
 from islay.design.response import Classes
 from islay.errors import OptionError, suggestion
+from islay.glm.families import UnivariateFamily
 from islay.model_selection.evaluation.curves import counts_by_threshold, roc_curve
 from islay.model_selection.evaluation.predictions import Predictions
 
@@ -112,14 +112,17 @@ def _brier(y: np.ndarray, predictions: Predictions) -> np.ndarray:
     return squares / 2 if predictions.scores.shape[1] == 2 else squares
 
 
-def _poisson_deviance(y: np.ndarray, predictions: Predictions) -> np.ndarray:
-    mean = np.maximum(predictions.values, _MIN_MEAN)
-    return 2 * (xlogy(y, y / mean) - y + mean)
+def _deviance_metric(family: UnivariateFamily) -> Metric:
+    low, high = family.mean_range
 
+    def unit_deviances(y: np.ndarray, predictions: Predictions) -> np.ndarray:
+        floor = low + _MIN_MEAN * (1 if family.takes_zero else y)
+        return family.unit_deviance(y, np.clip(predictions.values, floor, high - _MIN_PROBABILITY))
 
-def _gamma_deviance(y: np.ndarray, predictions: Predictions) -> np.ndarray:
-    ratio = y / np.maximum(predictions.values, _MIN_MEAN * y)
-    return 2 * (ratio - 1 - np.log(ratio))
+    name = family.name.removeprefix("quasi").replace("_", " ")
+    name = " ".join(word.title() if word in ("gaussian", "poisson", "tweedie") else word for word in name.split())
+    parameters = "".join(f", at a {key} of {value:.4g}" for key, value in family.parameters.items())
+    return Metric("deviance", f"mean {name} deviance{parameters}", _weighted_mean(unit_deviances))
 
 
 _ERROR_RATE = _weighted_mean(lambda y, predictions: y != predictions.values)
@@ -141,11 +144,6 @@ _REGRESSION_METRICS = [
     Metric("rmse", "root mean squared error", _SQUARED_ERROR, is_root=True),
     Metric("mae", "mean absolute error", _ABSOLUTE_ERROR),
 ]
-DEVIANCES = {
-    "gaussian": Metric("deviance", "mean Gaussian deviance", _SQUARED_ERROR),
-    "poisson": Metric("deviance", "mean Poisson deviance", _weighted_mean(_poisson_deviance)),
-    "gamma": Metric("deviance", "mean gamma deviance", _weighted_mean(_gamma_deviance)),
-}
 # The labels in summaries, where they are not simply the names written as words.
 METRIC_LABELS = {
     "balanced_error": "Balanced error rate",
@@ -162,15 +160,16 @@ def classification_metrics(positive: int | None) -> dict[str, Metric]:
     return {metric.name: replace(metric, positive=positive) for metric in _CLASSIFICATION_METRICS}
 
 
-def available_metrics(classes: Classes | None, positive: Any, family: str, y: Any) -> dict[str, Metric]:
+def available_metrics(classes: Classes | None, positive: Any, family: UnivariateFamily, y: Any) -> dict[str, Metric]:
     """Return the metrics for a response, by name. A regression has a deviance only if `y` is in the family's range."""
     if classes is not None:
         return classification_metrics(classes.positive_index(positive))
     if positive is not None:
         raise OptionError("positive names a class, and the response is a quantity.")
     metrics = {metric.name: metric for metric in _REGRESSION_METRICS}
-    if family == "gaussian" or y.min() > 0 or (family == "poisson" and y.min() == 0):
-        metrics["deviance"] = DEVIANCES[family]
+    low, high = family.mean_range
+    if (y.min() >= low if family.takes_zero else y.min() > low) and y.max() <= high:
+        metrics["deviance"] = _deviance_metric(family)
     return metrics
 
 

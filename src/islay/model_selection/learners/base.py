@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
+from islay.base.family_options import FamilyOptions
+from islay.base.likelihood import LikelihoodModel
 from islay.base.options import ParamGrid
 from islay.base.protocols import HasFamily, HasLoss, HasProbabilityOption, SupervisedEstimator
 from islay.catalog import MODELS, ModelKind
 from islay.errors import IslayError, OptionError
+from islay.glm.families import REGRESSION_FAMILIES, UnivariateFamily
 from islay.model_selection.dataset import Dataset
-from islay.model_selection.evaluation.metrics import DEVIANCES, Metric
+from islay.model_selection.evaluation.metrics import Metric
 from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.fold_data import FoldData
 from islay.runtime.job import Job
@@ -146,9 +149,18 @@ def weight_type_params(model: SupervisedEstimator) -> dict[str, str | None]:
     return {name: value for name, value in model.get_params().items() if name.split("__")[-1] == "weight_type"}
 
 
-def deviance_family(models: Sequence[SupervisedEstimator]) -> str:
+def deviance_family(models: Sequence[SupervisedEstimator]) -> UnivariateFamily:
     """Return the family whose deviance measures these models. It is the Gaussian, unless they name just one other."""
-    families = [model.family for model in models if isinstance(model, HasFamily)]
-    families += [model.loss for model in models if isinstance(model, HasLoss)]
-    named = [family for family in DEVIANCES if family != "gaussian" and family in families]
-    return named[0] if len(named) == 1 else "gaussian"
+    families = {family.name.removeprefix("quasi"): family for family in map(_family_of, models) if family is not None}
+    families.pop("gaussian", None)
+    return next(iter(families.values())) if len(families) == 1 else REGRESSION_FAMILIES["gaussian"]
+
+
+def _family_of(model: SupervisedEstimator) -> UnivariateFamily | None:
+    if isinstance(model, FamilyOptions):
+        if isinstance(model, LikelihoodModel) and model.__sklearn_is_fitted__():
+            return cast(UnivariateFamily, model._family)
+        return model._chosen_family
+    name = model.family if isinstance(model, HasFamily) else model.loss if isinstance(model, HasLoss) else None
+    family = REGRESSION_FAMILIES.get(name) if isinstance(name, str) else None
+    return None if family is None or family.parameters else family  # a name alone does not give a theta or a power

@@ -137,7 +137,7 @@ class NativeLearner(Learner):
         """Return an unfitted model with those options, and the fold's training rows as that model encodes them."""
         # A fold may lack a level of a factor or, among many classes, the positive one. Neither may stop the fit.
         fold_params: Params = {"unseen": "average", "weight_type": fold.dataset.weight_type}
-        if len(fold.dataset.classes or ()) > 2:
+        if len(fold.dataset.classes or ()) > 2 or fold.dataset.arguments.is_binomial:  # whose labels are now 0 and 1
             fold_params["positive"] = None
         model = _unfitted_copy(self.model, params | fold_params)
         key = model.formula, Handling.of(model)
