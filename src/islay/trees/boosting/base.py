@@ -16,6 +16,7 @@ from islay.base import options
 from islay.base.options import Rule
 from islay.data.columns import Columns
 from islay.design.coding import Coding
+from islay.design.offsets import offset_names
 from islay.design.training import Training
 from islay.errors import OptionError
 from islay.reporting.summary import Summary
@@ -26,7 +27,6 @@ from islay.trees.boosting.constraints import DIRECTIONS
 from islay.trees.boosting.ensemble import BoostedTrees
 from islay.trees.boosting.fitting import BoostingProblem
 from islay.trees.boosting.losses import REGRESSION_LOSSES, Loss, loss_of
-from islay.trees.boosting.offsets import offset_names
 from islay.trees.boosting.planning import chooses_settings, fit_by_options, max_bins_for
 from islay.trees.boosting.report import boosting_summary
 from islay.trees.boosting.samples import ValidationTable, validation_sample, with_offsets

@@ -22,11 +22,12 @@ from itertools import pairwise
 import numpy as np
 
 from islay.design.design import Design
+from islay.design.offsets import offset_names
 from islay.design.rows import QueryRows
 from islay.design.training import RowCounts
 from islay.records import Floats, require, stored
 from islay.runtime.job import Job
-from islay.trees.boosting.offsets import offset_names, read_offsets
+from islay.trees.boosting.offsets import read_offsets
 from islay.trees.boosting.settings import TreeSettings
 from islay.trees.core.layout import Trees
 from islay.trees.factors.encoding import FactorEncoding, encoded_queries, tree_level_counts

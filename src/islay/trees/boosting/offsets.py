@@ -6,15 +6,8 @@ The design delivers each offset's expression as one of its last columns, and the
 import numpy as np
 
 from islay.design.design import Design
-from islay.design.terms.smooth_terms import is_covariate_term
+from islay.design.offsets import offset_names, require_logarithmic_range, require_numeric_offsets
 from islay.errors import DataError, FormulaError
-
-_MAX_RANGE_OF_LOGARITHMS = 60
-
-
-def offset_names(design: Design) -> list[str]:
-    variables = design.encoding.variables if design.encoding else ()
-    return [variable.node.operands[0].text for variable in variables if is_covariate_term(variable.node)]
 
 
 def read_offsets(X: np.ndarray, n_offsets: int) -> np.ndarray:
@@ -31,15 +24,9 @@ def require_usable_offsets(design: Design) -> None:
         raise FormulaError("An offset shifts the log odds of two classes, and this response has more.")
     if design.width == n_offsets:
         raise FormulaError("There is no predictor to fit with, besides the offset.")
-    variables = design.encoding.variables if design.encoding else ()
-    for variable in variables:
-        if is_covariate_term(variable.node) and (variable.levels is not None or variable.basis is not None):
-            raise FormulaError(
-                f"An offset must be one column of numbers, and {variable.node.operands[0].text!r} is not."
-            )
+    require_numeric_offsets(design)
 
 
 def require_logarithms(offsets: np.ndarray) -> None:
     """Refuse offsets that cannot be on the scale of a log or logit link."""
-    if np.ptp(offsets) > _MAX_RANGE_OF_LOGARITHMS:
-        raise DataError("The offset varies too widely for a logarithm. For an exposure t, write offset(log(t)).")
+    require_logarithmic_range(offsets.min(), offsets.max())

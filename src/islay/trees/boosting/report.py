@@ -7,12 +7,12 @@ import numpy as np
 
 from islay.base.estimator import Fitted
 from islay.design.design import Design
+from islay.design.offsets import offset_names
 from islay.reporting.summary import Summary, number
 from islay.reporting.text import Cell
 from islay.trees.base import normalized_importances
 from islay.trees.boosting.ensemble import BoostedTrees
 from islay.trees.boosting.losses import Loss
-from islay.trees.boosting.offsets import offset_names
 from islay.trees.boosting.planning import chooses_settings, max_rounds
 from islay.trees.boosting.settings import TreeSettings
 from islay.trees.report import factor_notes, importance_table

@@ -10,10 +10,11 @@ from islay.data.partitions import is_partitioned
 from islay.data.table import as_table
 from islay.design.design import Design
 from islay.design.handling import Handling
+from islay.design.offsets import offset_names
 from islay.design.weights import read_weights
 from islay.errors import IslayError
 from islay.trees.boosting.losses import Loss
-from islay.trees.boosting.offsets import offset_names, read_offsets, require_logarithms, require_usable_offsets
+from islay.trees.boosting.offsets import read_offsets, require_logarithms, require_usable_offsets
 from islay.trees.core.sample import TrainingSample
 
 

@@ -34,7 +34,9 @@ class TreeSettings:
 
     def overridden(self, options: Mapping[str, Any]) -> "TreeSettings":
         """Return the settings with the options that the user gave. A limit on the leaves lifts that on the depth."""
-        given: dict[str, Any] = {field.name: options[field.name] for field in fields(self) if options[field.name] is not None}
+        given: dict[str, Any] = {
+            field.name: options[field.name] for field in fields(self) if options[field.name] is not None
+        }
         given = {name: storable(name, value) for name, value in given.items()}
         return replace(replace(self, max_depth=None) if "max_leaf_nodes" in given else self, **given)
 
