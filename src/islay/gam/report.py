@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
 from islay.base.estimator import Fitted
 from islay.design.design import Design
@@ -16,9 +15,6 @@ from islay.reporting.text import Cell
 
 UNCONVERGED = "The fit did not converge, so it has no standard errors or tests. Give the smooths a df, or fewer knots."
 _NEAR_MAX_DF = 0.85  # An edf above this fraction of the maximum suggests that k is too small.
-# Overdispersion is reported if it is both this large and this significant.
-_NOTABLE_DISPERSION = 1.3
-_DISPERSION_P_VALUE = 1e-3
 _FACT_LABELS = {"total_edf": "Total edf", "conditional_aic": "Conditional AIC"}
 _SMOOTH_LABELS = {"max_df": "Max. df", "edf": "edf", "ref_df": "Ref. df"}
 _SMOOTHING_BOUNDED = (
@@ -80,14 +76,8 @@ def _cautions(fit: AdditiveFit, design: Design) -> list[str]:
     for name in dict.fromkeys(smooth.by_name for smooth in fit.structure.smooths):
         if name and name not in parametric:
             notes.append(f"Curves are centred, so the levels of {name!r} share one mean unless it is a term too.")
-    df = fit.df_residual
-    pearson = fit.statistics.pearson
-    assumes_poisson = fit.family.is_count and fit.predictor.model_covariance_factor is None and df >= 1
-    if assumes_poisson and pearson > _NOTABLE_DISPERSION * df and stats.chi2.sf(pearson, df) < _DISPERSION_P_VALUE:
-        notes.append(
-            f"The dispersion is {pearson / df:.3g}, so the counts are overdispersed: they vary more than a Poisson's. "
-            "The errors and p-values are then too small, and the curves too rough."
-        )
+    if fit.overdispersion:
+        notes.append(f"{fit.overdispersion} Until then the curves are too rough.")
     return notes
 
 
