@@ -83,7 +83,7 @@ FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "c": lambda call, /, *items: list(items),
     "factor": _factor,
     "scale": _scale,
-    "offset": _special_term("an offset", "a GAM and boosting take", "Use one of those, or make it a predictor"),
+    "offset": _special_term("an offset", "a GLM, a GAM and boosting take", "Use one of those, or make it a predictor"),
     **dict.fromkeys(
         ("s", "te"), _special_term("a smooth", "a GAM takes", "Use a GAM, or a fixed basis such as ns(x, df=4)")
     ),
