@@ -1,11 +1,12 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import classical, gam, knn, selection, svm, trees
+from benchmarks import classical, gam, glm, knn, selection, svm, trees
 
 FAMILIES = {
     "svm": svm.KERNEL,
     "linear-svm": svm.LINEAR_KERNEL,
     "classical": classical.FAMILY,
+    "glm": glm.FAMILY,
     "knn": knn.FAMILY,
     "gam": gam.FAMILY,
     "tune": selection.TUNE,

@@ -43,6 +43,20 @@ def late_flights():
     return X, delay > 15
 
 
+def diamond_dollars():
+    return _from_r("ggplot2", "diamonds", "price")
+
+
+def doctor_visits():
+    return _from_r("AER", "NMES1988", "visits", without=["nvisits", "ovisits", "novisits"])
+
+
+def minutes_late():
+    predictors = ["month", "day", "sched_dep_time", "distance", "origin", "carrier"]
+    X, delay = _from_r("nycflights13", "flights", "arr_delay", predictors)
+    return X, np.maximum(delay, 0)
+
+
 def digits():
     return datasets.load_digits(return_X_y=True)
 
