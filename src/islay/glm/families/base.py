@@ -171,6 +171,10 @@ class UnivariateFamily(Family):
     def constant_fit(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.link.apply(np.array([weights @ y / weights.sum()]))
 
+    def _at_mean(self, eta: np.ndarray, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple]:
+        """Return the unit deviance, the residual y - mu, and the variance with its derivatives."""
+        return self.unit_deviance(y, mean), y - mean, self.variance(mean)
+
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> LikelihoodTerms:
         """Apply the chain rule. A digit after a name marks that derivative in eta.
 
@@ -182,11 +186,11 @@ class UnivariateFamily(Family):
         mu = self.link.inverse(eta)
         is_valid = self.is_in_range(eta, mu)
         mu = np.clip(mu, min_mean + _MIN_MEAN_MARGIN, np.nextafter(max_mean, -np.inf))
-        loss = np.where(is_valid, self.unit_deviance(y, mu) / 2, np.inf)[0]
+        deviance, residual, (v, dv_dmu, d2v_dmu2) = self._at_mean(eta, y, mu)
+        loss = np.where(is_valid, deviance / 2, np.inf)[0]
 
         mu1, mu2, mu3 = self.link.inverse_derivatives(eta)
-        v, dv_dmu, d2v_dmu2 = self.variance(mu)
-        a, residual = mu1 / v, y - mu
+        a = mu1 / v
         if self.uses_expected_information:
             return LikelihoodTerms(loss, residual * a, mu1 * a, None)
         v1 = dv_dmu * mu1

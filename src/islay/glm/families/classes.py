@@ -12,7 +12,7 @@ from islay.glm import logit
 from islay.glm.families.base import Family, LikelihoodTerms, UnivariateFamily
 from islay.glm.links import LOGIT, Link
 
-_MIN_PROBABILITY = 1e-300
+_MIN_PROBABILITY = 1e-100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,12 @@ class Binomial(UnivariateFamily):
 
     def unit_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return 2 * (special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean))
+
+    def _at_mean(self, eta: np.ndarray, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple]:
+        """Use 1 - mu as the link gives it, so that probabilities near 1 keep their digits."""
+        complement = np.maximum(self.link.complement(eta), _MIN_PROBABILITY)
+        deviance = 2 * (special.rel_entr(y, mean) + special.rel_entr(1 - y, complement))
+        return deviance, y * complement - (1 - y) * mean, (mean * complement, complement - mean, -2.0)
 
     def constant_fit(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if not self.has_canonical_link:
@@ -75,19 +81,7 @@ class BinomialProportion(Binomial):
         return float(block.weighted(log_choose / n - special.entr(y) - special.entr(1 - y)).sum())
 
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> LikelihoodTerms:
-        """Use 1 - mu as the link gives it, so that probabilities near 1 keep their digits."""
-        if not (self.has_canonical_link or self.uses_expected_information):
-            return UnivariateFamily.terms(self, eta, y, leverage)
-        mean, complement = self.link.inverse(eta), self.link.complement(eta)
-        is_valid = (mean >= 0) & (complement >= 0)
-        mean, complement = np.maximum(mean, _MIN_PROBABILITY), np.maximum(complement, _MIN_PROBABILITY)
-        loss = np.where(is_valid, special.rel_entr(y, mean) + special.rel_entr(1 - y, complement), np.inf)[0]
-        residual, variance = y * complement - (1 - y) * mean, mean * complement
-        if self.has_canonical_link:
-            gradient = None if leverage is None else leverage * variance * (complement - mean)
-            return LikelihoodTerms(loss, residual, variance, gradient)
-        slope = self.link.inverse_derivatives(eta)[0]
-        return LikelihoodTerms(loss, residual * (slope / variance), slope * (slope / variance), None)
+        return UnivariateFamily.terms(self, eta, y, leverage)  # the logit's closed form is for 0 and 1
 
     def weighted_terms(
         self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None

@@ -11,13 +11,14 @@ from islay.glm.links import IDENTITY, INVERSE, INVERSE_SQUARE, LOG, Link
 
 _MIN_STIRLING_SHAPE = 1e4
 _MIN_MEAN = 1e-100
+_MAX_SMALL_COUNT = 100
 
 
 def of_each_value(function: Callable[[np.ndarray], np.ndarray], y: np.ndarray) -> np.ndarray:
     """Return function(y). Small counts repeat, so a costly function is evaluated once for each and then looked up."""
     if not len(y) or (largest := y.max()) >= len(y) or ((counts := y.astype(np.intp)) != y).any():
         return function(y)
-    return function(np.arange(largest + 1.0))[..., counts]
+    return function(np.arange(largest + 1.0)).take(counts, axis=-1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,18 @@ class Poisson(UnivariateFamily):
         log_ratio = eta[0] - np.log(y, out=np.zeros(len(y)), where=y > 0)
         loss = np.where(y > 0, y * (np.expm1(log_ratio) - log_ratio), mean[0])
         return LikelihoodTerms(loss, y - mean, mean, None if leverage is None else leverage * mean)
+
+    def weighted_terms(
+        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        if not self.has_canonical_link or y.max() > _MAX_SMALL_COUNT:
+            return super().weighted_terms(eta, y, weights)
+        # Small counts lose no digits in the plain form of the loss, which takes one exponential for each row.
+        mean = np.exp(eta[0])
+        score, log_ratio = y - mean, of_each_value(lambda y: np.log(y + (y == 0)), y) - eta[0]
+        if weights is not None:
+            y, score, mean = weights * y, weights * score, weights * mean
+        return np.einsum("i,i", y, log_ratio) - score.sum(), score[None], mean
 
 
 class QuasiPoisson(Poisson):
