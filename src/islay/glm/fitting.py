@@ -26,6 +26,7 @@ from islay.errors import DataError
 from islay.glm import irls
 from islay.glm.families import BaselineMultinomial, Binomial, Family, UnivariateFamily
 from islay.glm.irls import IrlsResult, Subsample, WorkingModel
+from islay.glm.links import LOG
 from islay.glm.objective import GlmObjective, each_equation
 from islay.glm.predictor import LinearPredictor
 from islay.glm.separation import as_classes, complete_separation_loss, find_separation_directions, totals_of_classes
@@ -159,6 +160,9 @@ def _fit_numbers(
     """Fit a family whose response is a number."""
     family, total_weight = objective.family, objective.total_weight
     mean = np.array([totals[1] @ totals[0] / total_weight])
+    # Fisher scoring converges slowly where rows lie far from their means, so Newton's method is used where it is safe.
+    by_fisher = objective
+    objective = replace(objective, uses_observed_information=family.is_convex_in_log_mean and family.link == LOG)
     if earlier is None:
         start, hessian_guess = _starting_point(objective, (mean, np.array([total_weight])), sample)
     else:
@@ -178,7 +182,12 @@ def _fit_numbers(
         None if objective.penalty is None else objective.penalty / unit,
         None if hessian_guess is None else hessian_guess / unit,
     )
-    result = IrlsResult(model.in_units_of(1 / unit), n_steps, converged)
+    model = (
+        by_fisher.working_model(model.beta, True)
+        if objective.uses_observed_information
+        else model.in_units_of(1 / unit)
+    )
+    result = IrlsResult(model, n_steps, converged)
 
     separated = np.empty((objective.whitening.n_columns, 0))
     if earlier is not None:
@@ -319,7 +328,9 @@ def _newton_options(objective: GlmObjective, loss_scale: float, low_enough: floa
     patience = _PATIENCE if n_coefficients < _MIN_LARGE_COEFFICIENTS else _PATIENCE_IF_LARGE
     if objective.rows.count * n_coefficients**2 < _CHEAP_HESSIAN_PRODUCTS:
         patience = 0
-    is_hessian_approximate = objective.uses_firth or not objective.family.has_canonical_link
+    is_hessian_approximate = objective.uses_firth or not (
+        objective.family.has_canonical_link or objective.uses_observed_information
+    )
     return newton.NewtonOptions(loss_scale, patience, is_hessian_approximate, target_loss=low_enough)
 
 

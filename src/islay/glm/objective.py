@@ -10,7 +10,8 @@ that would lose digits, so each block is whitened first.
 
 An offset is a column of Z whose coefficient is held at 1, so dense and sparse blocks are read as they are.
 
-The information is Fisher's, as in R's glm. Firth's (1993) penalty is counted with the loss, and a ridge is not.
+The information is Fisher's, as in R's glm, unless the observed one is asked for. Firth's (1993) penalty is counted with
+the loss, and a ridge is not.
 """
 
 from dataclasses import dataclass, replace
@@ -44,6 +45,13 @@ def likelihood_sums(
     return LikelihoodSums(loss, Z.sums(scores), Z.gram(irls_weights) if with_information else 0.0)
 
 
+def _observed_sums(
+    family: Family, Z: AugmentedMatrix, block: Block, theta: np.ndarray, with_information: bool
+) -> LikelihoodSums:
+    loss, scores, irls_weights = map(block.weighted, family.terms(Z.times(theta), block.y, None)[:3])
+    return LikelihoodSums(loss.sum(), Z.sums(scores), Z.gram(irls_weights[0]) if with_information else 0.0)
+
+
 @dataclass(frozen=True)
 class GlmObjective:
     """What a GLM minimises. T is `whitening.matrix`. Firth's penalty is for the logit link only."""
@@ -54,6 +62,7 @@ class GlmObjective:
     total_weight: float
     ridge: float
     uses_firth: bool
+    uses_observed_information: bool = False
 
     @cached_property
     def penalty(self) -> np.ndarray | None:
@@ -82,7 +91,8 @@ class GlmObjective:
 
         def block_sums(block: Block) -> tuple:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                return likelihood_sums(family, self._summed_columns(block), block, coefficients, with_information)
+                sums = _observed_sums if self.uses_observed_information else likelihood_sums
+                return sums(family, self._summed_columns(block), block, coefficients, with_information)
 
         rows = self.rows.as_sparse() if self._whitens_sums else self.rows
         is_long = family.n_equations == 1 and rows.count > _MIN_ROWS_FOR_TALL_BLOCKS

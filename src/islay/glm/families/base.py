@@ -44,6 +44,7 @@ class Family(ABC):
     name: ClassVar[str]  # as in R; summaries show it and model files store it
     canonical_link: ClassVar[Link | None] = None  # under which the observed information is the expected one
     has_scale: ClassVar[bool] = False  # whether the variance has an unknown factor, which is estimated
+    is_convex_in_log_mean: ClassVar[bool] = False  # whether W is positive under the log link, whatever the response
     has_likelihood: ClassVar[bool] = True  # False where only the mean and the variance are modelled
     link_names: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt", "inverse", "1/mu^2")  # those that suit it
     remedy_for_overdispersion: ClassVar[str] = ""  # the families to use, if its variance is fixed and may be exceeded

@@ -97,6 +97,7 @@ class NegativeBinomial(UnivariateFamily):
     """Counts whose variance is mu + mu^2 / theta."""
 
     name = "negative_binomial"
+    is_convex_in_log_mean = True
     is_count = True
 
     theta: float = 1.0
@@ -116,17 +117,21 @@ class NegativeBinomial(UnivariateFamily):
         return of_each_value(at, y)
 
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> LikelihoodTerms:
-        if self.link != LOG or not self.uses_expected_information:
+        if self.link != LOG or leverage is not None:
             return super().terms(eta, y, leverage)
         mean = np.maximum(np.exp(eta), _MIN_MEAN)
         shrinkage = self.theta / (mean + self.theta)
-        return LikelihoodTerms(self.unit_deviance(y, mean[0]) / 2, (y - mean) * shrinkage, mean * shrinkage, None)
+        irls_weight = mean * shrinkage
+        if not self.uses_expected_information:
+            irls_weight *= (y + self.theta) / (mean + self.theta)
+        return LikelihoodTerms(self.unit_deviance(y, mean[0]) / 2, (y - mean) * shrinkage, irls_weight, None)
 
 
 class Gamma(UnivariateFamily):
     """The gamma distribution, whose shape is the precision. As in most applied work, its usual link is the log."""
 
     name = "gamma"
+    is_convex_in_log_mean = True
     canonical_link = INVERSE
     has_scale = True
     takes_zero = False
@@ -187,6 +192,7 @@ class Tweedie(UnivariateFamily):
     """
 
     name = "tweedie"
+    is_convex_in_log_mean = True
     has_scale = True
     has_likelihood = has_term_in_response = False
 
@@ -206,9 +212,11 @@ class Tweedie(UnivariateFamily):
         return expected / (2 - p) + observed / (p - 1) - y ** (2 - p) / ((p - 1) * (2 - p))
 
     def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> LikelihoodTerms:
-        if self.link != LOG or not self.uses_expected_information:
+        if self.link != LOG or leverage is not None:
             return super().terms(eta, y, leverage)
         # Near a power of 2, the loss of a 0 is still falling long after its mean has underflowed.
         expected = np.exp((2 - self.power) * eta)
         observed = y * np.exp((1 - self.power) * np.maximum(eta, np.log(_MIN_MEAN)))
-        return LikelihoodTerms(self._loss(y, expected[0], observed[0]), observed - expected, expected, None)
+        score = observed - expected
+        irls_weight = expected if self.uses_expected_information else expected + (self.power - 1) * score
+        return LikelihoodTerms(self._loss(y, expected[0], observed[0]), score, irls_weight, None)
