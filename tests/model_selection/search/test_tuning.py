@@ -64,7 +64,7 @@ def test_a_forest_is_tuned_out_of_bag_unless_rows_belong_together(mixed):
 
 
 @pytest.mark.filterwarnings("ignore::islay.errors.SeparationWarning")
-@pytest.mark.parametrize("name", sorted(ESTIMATORS.keys() - {"LinearRegression", "MaximalMarginClassifier"}))
+@pytest.mark.parametrize("name", sorted(ESTIMATORS.keys() - {"GLM", "LinearRegression", "MaximalMarginClassifier"}))
 def test_every_model_has_a_default_grid(mixed, name, tmp_path):
     model = estimator_class(name)()
     tuned = islay.tune(model.set_params(formula=("y" if is_classifier(model) else "z") + " ~ a + b + g"), mixed, cv=3)

@@ -32,6 +32,7 @@ HYPERPARAMETERS = {
     "firth": _PENALTY,
     "shrinkage": _PENALTY.within(0, 1),
     "smoothing": _PENALTY,
+    "theta": _PENALTY,  # the negative binomial tends to the Poisson
     "tol": _PENALTY,
     "l2_regularization": _PENALTY,
     "reg_param": _PENALTY,
