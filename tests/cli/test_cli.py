@@ -155,7 +155,7 @@ def test_warnings_are_one_line(run):
         ("plot m.islay level.csv -o m.png", "lacks: 'y'"),
         ("fit data.csv 'y ~ a' -m svm -o one.csv", "End the name in .islay"),
         ("predict m.islay data.csv --interval", "gives no intervals"),
-        ("anova m.islay m.islay", "linear or logistic regressions, or GAMs"),
+        ("anova m.islay m.islay", "linear or logistic regressions, GLMs or GAMs"),
         ("summary absent.islay", "No such file"),
     ],
 )
