@@ -42,7 +42,7 @@ from islay.design.terms.conditional import is_conditional
 from islay.design.terms.expressions import evaluate
 from islay.design.terms.factor_terms import factor_calls, gives_levels, references
 from islay.design.terms.known_rows import is_imputed_by_mean, known_rows
-from islay.design.weights import Weighting, read_weights, repeats_of
+from islay.design.weights import Weighting, read_weights, repeats_of, with_trials
 from islay.errors import DataError, FormulaError
 from islay.formula.syntax import Node
 
@@ -58,6 +58,14 @@ class UsedRows(NamedTuple):
     raw_response: RawResponse  # of all the partition's rows
     keep: np.ndarray  # the mask that picks the used rows from those
     tally: RowTally
+
+    @property
+    def trials(self) -> np.ndarray | None:
+        return None if self.raw_response.trials is None else self.raw_response.trials[self.keep]
+
+    @property
+    def model_weights(self) -> np.ndarray:
+        return with_trials(self.weights, self.trials)
 
     def response(self, constants: Constants) -> Values:
         return self.raw_response.take(self.keep, MISSING_REMEDY, constants)
@@ -78,7 +86,7 @@ class PartitionReader:
     def read(self, partition: Partition) -> UsedRows:
         """Return the rows that the fit uses, with their weights on the scale of the fit."""
         table, missing = partition.table, self.handling.missing
-        response = RawResponse(self.left_side, table, partition.y, self.classify)
+        response = RawResponse(self.left_side, table, partition.y, self.classify, self.handling.is_binomial)
         columns = table.read(self.number_names, self.factor_names, self.dates)
         columns = replace(columns, allows_missing=missing == "impute")
         weights = read_weights(partition.sample_weight, table, may_all_be_zero=True, may_be_missing=missing != "raise")
@@ -255,7 +263,7 @@ class FirstPass:
             ranges=RangeSums.of(list(numbers.values()), repeats),
             response=self._sum_response(used, partition.table),
             n_observations=float(repeats.sum()),
-            min_weight=float(used.weights.min()),
+            min_weight=float(used.model_weights.min()),
             numeric_levels=numeric_levels,
             missing_patterns=missing_patterns,
             quantiles=quantiles,
@@ -268,7 +276,7 @@ class FirstPass:
         order = raw.vector.categories if isinstance(y, Factor) and raw.vector else None
         if isinstance(y, Factor) and raw.node is not None and raw.vector is None:
             order = _declared_order(raw.node, y, table)
-        return ResponseSums.of(y, order, used.weights, used.columns.positions)
+        return ResponseSums.of(y, order, used.model_weights, used.columns.positions)
 
 
 def learned_argument(call: Node) -> Node:
