@@ -221,3 +221,16 @@ def test_a_stored_family_without_a_link_has_its_usual_one():
 def test_a_stored_family_that_makes_no_sense_is_refused(stored):
     with pytest.raises(ModelFileError, match="family"):
         families.restore_family(*stored)
+
+
+@pytest.mark.parametrize("is_observed", [False, True])
+@pytest.mark.parametrize("size", [1e-95, 1e-30, 1.0, 1e6])
+@pytest.mark.parametrize(
+    "family", [Poisson(), Gamma(), NEGATIVE_BINOMIAL, NegativeBinomial(theta=1e7), Tweedie(power=1.3)], ids=repr
+)
+def test_the_compiled_sums_are_those_of_the_rows_terms(family, size, is_observed, rng):
+    y = size * (rng.poisson(2, 300) + (not family.takes_zero))
+    eta, weights = np.log(size) + rng.normal(size=(1, 300)), rng.random(300)
+    expected = UnivariateFamily.weighted_terms(family, eta, y, weights, is_observed)
+    for found, wanted in zip(family.weighted_terms(eta, y, weights, is_observed), expected, strict=True):
+        assert_allclose(found, wanted, rtol=1e-7, atol=1e-12 * np.abs(wanted).max())

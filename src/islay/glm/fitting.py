@@ -53,6 +53,9 @@ _CHEAP_HESSIAN_PRODUCTS = 3e6  # if rows times coefficients squared is less, eve
 _MIN_LONG_ROWS, _MIN_LONG_ROWS_PER_COLUMN = 20_000, 300
 _SAMPLE_ROWS_PER_COEFFICIENT = 100  # enough for a good Hessian
 _MIN_SAMPLING_INTERVAL, _MAX_SAMPLE_VALUES = 6, 4_000_000  # the sample is a copy, and must stay small
+# In a long table each pass is costly. So IRLS stops at this decrement, and the last step is taken without a pass, which
+# leaves the standard errors with about seven digits.
+_TOLERANCE_IF_LONG = 1e-13
 _SAMPLE_TOLERANCE, _MAX_SAMPLE_STEPS = 1e-6, 16
 
 # These two are fractions of the loss below which separation is certainly complete. IRLS stops at the first, and gamma
@@ -175,10 +178,15 @@ def _fit_numbers(
         raise triangular.overflow_error()
     # The loss has the units of the response, and Newton's method wants one of about the rows' total weight.
     unit = loss_scale / total_weight or 1.0
+    options = replace(
+        _newton_options(objective, total_weight), ends_with_hessian=not objective.uses_observed_information
+    )
+    if is_long := objective.rows.count >= _MIN_LONG_ROWS:
+        options = replace(options, tolerance=_TOLERANCE_IF_LONG)
     model, n_steps, converged = irls.irls(
         lambda gamma, with_information: objective.working_model(gamma, with_information).in_units_of(unit),
         start.in_units_of(unit),
-        _newton_options(objective, total_weight),
+        options,
         None if objective.penalty is None else objective.penalty / unit,
         None if hessian_guess is None else hessian_guess / unit,
     )
@@ -187,17 +195,23 @@ def _fit_numbers(
         if objective.uses_observed_information
         else model.in_units_of(1 / unit)
     )
-    result = IrlsResult(model, n_steps, converged)
 
     separated = np.empty((objective.whitening.n_columns, 0))
     if earlier is not None:
         separated = earlier.separation_directions
     elif family.can_separate and family.link.is_infinite_at(0.0) and not objective.ridge:
         constant = family.expected.terms(family.link.apply(mean)[None], mean, None).irls_weight[0, 0]
-        if not _exceeds(result.model.information, _CLEAR_INFORMATION * total_weight * constant):
+        if not _exceeds(model.information, _CLEAR_INFORMATION * total_weight * constant):
             separated = _separation_of_numbers(objective)
+    if (
+        is_long
+        and converged
+        and not (separated.size or objective.ridge)
+        and irls.is_positive_definite(model.information)
+    ):
+        model = model._replace(beta=model.beta + np.linalg.solve(model.information, model.score))
     is_complete = separated.shape[1] == len(model.beta)
-    return _solution(objective, result._replace(converged=converged or is_complete), separated)
+    return _solution(objective, IrlsResult(model, n_steps, converged or is_complete), separated)
 
 
 def _separation_of_numbers(objective: GlmObjective) -> np.ndarray:

@@ -35,21 +35,24 @@ _MIN_ROWS_FOR_TALL_BLOCKS = 200_000
 _TALL_BLOCK_SCALE = 4
 
 
+def block_scale(rows: Rows) -> int:
+    """Return the `scale` for a pass that does little with each row, and would otherwise be slowed by Python."""
+    return _TALL_BLOCK_SCALE if rows.count > _MIN_ROWS_FOR_TALL_BLOCKS else 1
+
+
 def likelihood_sums(
-    family: Family, Z: AugmentedMatrix, block: Block, theta: np.ndarray, with_information: bool
+    family: Family,
+    Z: AugmentedMatrix,
+    block: Block,
+    theta: np.ndarray,
+    with_information: bool,
+    is_observed: bool = False,
 ) -> LikelihoodSums:
     """Return one block's sums. Several equations are the log odds of the later classes against class 0."""
     if family.n_equations > 1:
         return multinomial_sums(Z, block, theta, with_information)
-    loss, scores, irls_weights = family.weighted_terms(Z.times(theta), block.y, block.weights)
+    loss, scores, irls_weights = family.weighted_terms(Z.times(theta), block.y, block.weights, is_observed)
     return LikelihoodSums(loss, Z.sums(scores), Z.gram(irls_weights) if with_information else 0.0)
-
-
-def _observed_sums(
-    family: Family, Z: AugmentedMatrix, block: Block, theta: np.ndarray, with_information: bool
-) -> LikelihoodSums:
-    loss, scores, irls_weights = map(block.weighted, family.terms(Z.times(theta), block.y, None)[:3])
-    return LikelihoodSums(loss.sum(), Z.sums(scores), Z.gram(irls_weights[0]) if with_information else 0.0)
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,11 @@ class GlmObjective:
 
         def block_sums(block: Block) -> tuple:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                sums = _observed_sums if self.uses_observed_information else likelihood_sums
-                return sums(family, self._summed_columns(block), block, coefficients, with_information)
+                Z = self._summed_columns(block)
+                return likelihood_sums(family, Z, block, coefficients, with_information, self.uses_observed_information)
 
         rows = self.rows.as_sparse() if self._whitens_sums else self.rows
-        is_long = family.n_equations == 1 and rows.count > _MIN_ROWS_FOR_TALL_BLOCKS
-        loss, score, information = rows.fold(block_sums, add_each, _TALL_BLOCK_SCALE if is_long else 1)
+        loss, score, information = rows.fold(block_sums, add_each, block_scale(rows) if family.n_equations == 1 else 1)
         if not np.isfinite(score).all():
             if family.is_categorical:  # whose residuals are bounded, so the columns are at fault
                 raise triangular.overflow_error()

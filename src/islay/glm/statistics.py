@@ -8,6 +8,7 @@ from scipy import stats
 from islay.design.rows import Block, Rows
 from islay.glm.families import Family, UnivariateFamily
 from islay.glm.fitting import GlmSolution, fit_glm
+from islay.glm.objective import block_scale
 from islay.linalg import triangular
 
 # Overdispersion is reported if it is both this large and this significant.
@@ -66,7 +67,8 @@ def glm_statistics(
                 ]
             )
 
-    pearson, magnitude, null_loss, saturated, at_edge, fractional, grouped, n_sparse = rows.as_sparse().fold(block_sums)
+    sums = rows.as_sparse().fold(block_sums, scale=block_scale(rows))
+    pearson, magnitude, null_loss, saturated, at_edge, fractional, grouped, n_sparse = sums
     if not np.isfinite([pearson, solution.deviance]).all():
         raise triangular.overflow_error()
     if n_offsets and predictor.has_intercept:

@@ -5,7 +5,7 @@ the Newton decrement g' H^-1 g, which is about twice the loss that is still to b
 coordinates (Boyd and Vandenberghe 2004, section 9.5).
 
 The Hessian costs much more than the score. So while the steps converge quickly, the last Hessian is kept and improved
-by BFGS updates (Nocedal and Wright 2006, section 6.1). The result always has the exact Hessian, which inference needs.
+by BFGS updates (Nocedal and Wright 2006, section 6.1). The result has the exact Hessian, which inference needs.
 """
 
 from collections.abc import Callable
@@ -47,7 +47,8 @@ class NewtonOptions:
 
     An older Hessian serves while each step cuts the decrement to `patience` times the last one; at 0 none is reused.
     With `is_rough` the Hessian on offer is only approximate, so near the optimum BFGS updates do better. The method
-    stops when the decrement is under `tolerance` times `scale`, or the loss is under `target_loss`.
+    stops when the decrement is under `tolerance` times `scale`, or the loss is under `target_loss`. A caller that will
+    make a last pass of its own can turn off `ends_with_hessian`.
     """
 
     scale: float
@@ -56,6 +57,7 @@ class NewtonOptions:
     tolerance: float = 1e-17
     max_steps: int = MAX_STEPS
     target_loss: float = -np.inf
+    ends_with_hessian: bool = True
 
 
 class NewtonResult(NamedTuple):
@@ -79,7 +81,7 @@ def minimise(
         decrement = point.score @ step
         # Under separation the decrement falls only by a constant factor, and never down to rounding error.
         if decrement <= tolerance or last_decrement / 4 < decrement <= _SLOW_TOLERANCE * options.scale:
-            if point.hessian is not None:
+            if point.hessian is not None or not options.ends_with_hessian:
                 converged = True
                 break
             # Convergence is confirmed only by the exact Hessian.
@@ -88,7 +90,8 @@ def minimise(
             n_steps += 1
             continue
         is_slow = not options.patience or decrement > options.patience * last_decrement
-        following = _halve_until_lower(evaluate, point, step, wants_hessian=is_slow or decrement <= 10 * tolerance)
+        is_last = options.ends_with_hessian and decrement <= 10 * tolerance
+        following = _halve_until_lower(evaluate, point, step, wants_hessian=is_slow or is_last)
         if following is None:
             converged = decrement <= _STALLED_TOLERANCE * options.scale
             break
@@ -99,7 +102,9 @@ def minimise(
         point = following
         last_decrement = decrement
         n_steps += 1
-    return NewtonResult(point if point.hessian is not None else evaluate(point.at, True), n_steps, converged)
+    if point.hessian is None and options.ends_with_hessian:
+        point = evaluate(point.at, True)
+    return NewtonResult(point, n_steps, converged)
 
 
 def _halve_until_lower(evaluate: Evaluate, point: Iterate, step: np.ndarray, wants_hessian: bool) -> Iterate | None:

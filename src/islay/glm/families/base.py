@@ -135,10 +135,13 @@ class Family(ABC):
         return self.link.inverse(eta)
 
     def weighted_terms(
-        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None, is_observed: bool = False
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        """Return the total loss, the scores and Fisher's weights, under the rows' own weights, for one equation."""
-        loss, score, irls_weight, _ = self.expected.terms(eta, y, None)
+        """Return the total loss, the scores and the IRLS weights, under the rows' own weights, for one equation.
+
+        The IRLS weights are Fisher's, or with `is_observed` the loss's second derivatives.
+        """
+        loss, score, irls_weight, _ = (self if is_observed else self.expected).terms(eta, y, None)
         if weights is None:
             return loss.sum(), score, irls_weight[0]
         return weights @ loss, weights * score, weights * irls_weight[0]

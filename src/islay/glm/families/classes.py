@@ -56,10 +56,10 @@ class Binomial(UnivariateFamily):
         return LikelihoodTerms((hinge + np.log(1 + t))[0], score, irls_weight, log_det_gradient)
 
     def weighted_terms(
-        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None, is_observed: bool = False
     ) -> tuple[float, np.ndarray, np.ndarray]:
         if not self.has_canonical_link:
-            return super().weighted_terms(eta, y, weights)
+            return super().weighted_terms(eta, y, weights, is_observed)
         return logit.weighted_binomial_terms(eta[0], y, weights)
 
 
@@ -84,11 +84,11 @@ class BinomialProportion(Binomial):
         return UnivariateFamily.terms(self, eta, y, leverage)  # the logit's closed form is for 0 and 1
 
     def weighted_terms(
-        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None, is_observed: bool = False
     ) -> tuple[float, np.ndarray, np.ndarray]:
         if has_fractions(y):  # the compiled loops are for 0 and 1
-            return UnivariateFamily.weighted_terms(self, eta, y, weights)
-        return super().weighted_terms(eta, y.astype(np.intp), weights)
+            return UnivariateFamily.weighted_terms(self, eta, y, weights, is_observed)
+        return super().weighted_terms(eta, y.astype(np.intp), weights, is_observed)
 
 
 class QuasiBinomial(BinomialProportion):

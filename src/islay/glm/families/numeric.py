@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
+from islay.glm.families import log_link_loops
 from islay.glm.families.base import LikelihoodTerms, UnivariateFamily
 from islay.glm.links import IDENTITY, INVERSE, INVERSE_SQUARE, LOG, Link
 
 _MIN_STIRLING_SHAPE = 1e4
 _MIN_MEAN = 1e-100
-_MAX_SMALL_COUNT = 100
+_NO_WEIGHTS = np.empty(0)
 
 
 def of_each_value(function: Callable[[np.ndarray], np.ndarray], y: np.ndarray) -> np.ndarray:
@@ -48,8 +51,32 @@ class Gaussian(UnivariateFamily):
         return LikelihoodTerms(residual[0] * residual[0] / 2, residual, np.ones_like(residual), None)
 
 
-class Poisson(UnivariateFamily):
+class _CompiledUnderLogLink(UnivariateFamily):
+    """A family whose sums `log_link_loops` takes, several times as fast as NumPy."""
+
+    loop_code: ClassVar[int]
+
+    @cached_property
+    def _parameter(self) -> float:
+        return next(iter(self.parameters.values()), 0.0)
+
+    def weighted_terms(
+        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None, is_observed: bool = False
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        if self.link == LOG:
+            score, irls_weight = np.empty((2, len(y)))
+            rows = (
+                np.ascontiguousarray(part, float) for part in (eta[0], y, _NO_WEIGHTS if weights is None else weights)
+            )
+            loss = log_link_loops.log_link_loss(*rows, self.loop_code, self._parameter, is_observed, score, irls_weight)
+            if not np.isnan(loss):
+                return loss, score[None], irls_weight
+        return super().weighted_terms(eta, y, weights, is_observed)
+
+
+class Poisson(_CompiledUnderLogLink):
     name = "poisson"
+    loop_code = log_link_loops.POISSON
     canonical_link = LOG
     is_count = True
     remedy_for_overdispersion = "family='negative_binomial' or 'quasipoisson'"
@@ -72,18 +99,6 @@ class Poisson(UnivariateFamily):
         loss = np.where(y > 0, y * (np.expm1(log_ratio) - log_ratio), mean[0])
         return LikelihoodTerms(loss, y - mean, mean, None if leverage is None else leverage * mean)
 
-    def weighted_terms(
-        self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        if not self.has_canonical_link or y.max() > _MAX_SMALL_COUNT:
-            return super().weighted_terms(eta, y, weights)
-        # Small counts lose no digits in the plain form of the loss, which takes one exponential for each row.
-        mean = np.exp(eta[0])
-        score, log_ratio = y - mean, of_each_value(lambda y: np.log(y + (y == 0)), y) - eta[0]
-        if weights is not None:
-            y, score, mean = weights * y, weights * score, weights * mean
-        return np.einsum("i,i", y, log_ratio) - score.sum(), score[None], mean
-
 
 class QuasiPoisson(Poisson):
     name = "quasipoisson"
@@ -93,10 +108,11 @@ class QuasiPoisson(Poisson):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NegativeBinomial(UnivariateFamily):
+class NegativeBinomial(_CompiledUnderLogLink):
     """Counts whose variance is mu + mu^2 / theta."""
 
     name = "negative_binomial"
+    loop_code = log_link_loops.NEGATIVE_BINOMIAL
     is_convex_in_log_mean = True
     is_count = True
 
@@ -116,21 +132,12 @@ class NegativeBinomial(UnivariateFamily):
 
         return of_each_value(at, y)
 
-    def terms(self, eta: np.ndarray, y: np.ndarray, leverage: np.ndarray | None) -> LikelihoodTerms:
-        if self.link != LOG or leverage is not None:
-            return super().terms(eta, y, leverage)
-        mean = np.maximum(np.exp(eta), _MIN_MEAN)
-        shrinkage = self.theta / (mean + self.theta)
-        irls_weight = mean * shrinkage
-        if not self.uses_expected_information:
-            irls_weight *= (y + self.theta) / (mean + self.theta)
-        return LikelihoodTerms(self.unit_deviance(y, mean[0]) / 2, (y - mean) * shrinkage, irls_weight, None)
 
-
-class Gamma(UnivariateFamily):
+class Gamma(_CompiledUnderLogLink):
     """The gamma distribution, whose shape is the precision. As in most applied work, its usual link is the log."""
 
     name = "gamma"
+    loop_code = log_link_loops.GAMMA
     is_convex_in_log_mean = True
     canonical_link = INVERSE
     has_scale = True
@@ -185,13 +192,14 @@ class InverseGaussian(UnivariateFamily):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tweedie(UnivariateFamily):
+class Tweedie(_CompiledUnderLogLink):
     """A Poisson number of gamma amounts, whose variance is scale * mu ** power for a power between 1 and 2.
 
     Its density is a series in which the response and the scale do not come apart. `glm.tweedie` has it.
     """
 
     name = "tweedie"
+    loop_code = log_link_loops.TWEEDIE
     is_convex_in_log_mean = True
     has_scale = True
     has_likelihood = has_term_in_response = False
