@@ -37,6 +37,8 @@ class ModelKind:
     fits_smooths: bool = False  # its formula gets a smooth for each numeric column
     averages_trees: bool = False  # more trees never overfit, so it gets as many as the table's length allows
     holds_out_rows: bool = False  # its `fit` takes `groups` and a validation table
+    family_option: str | None = None  # the option by which it fits a GLM's family; with one it takes offsets too
+    averages_responses: bool = False  # its predictions are means of training responses, so they suit any family
     options: dict[str, Any] = field(default_factory=dict)  # where `compare` departs from the estimator's defaults
 
     @property
@@ -57,7 +59,7 @@ MODELS = {
     ),
     "glm": ModelKind(
         "islay.linear.generalized", None, "GLM", LINEAR,
-        complexity_rank=2, run_order=None, is_tuned=False, max_dummies=500,
+        complexity_rank=2, run_order=None, is_tuned=False, max_dummies=500, family_option="family",
     ),
     "lda": ModelKind(
         "islay.discriminant.estimators", "LDA", None, LINEAR,
@@ -70,31 +72,32 @@ MODELS = {
     "knn": ModelKind(
         "islay.neighbors.estimators", "KNNClassifier", "KNNRegressor", COMPLICATED,
         complexity_rank=9, run_order=9, relative_cost=3, min_cells_for_threads=10_000, is_optional=True,
+        averages_responses=True,
     ),
     "gam": ModelKind(
         "islay.gam.estimators", "GAMClassifier", "GAMRegressor", CURVED,
         complexity_rank=7, run_order=5, relative_cost=3, min_cells_for_threads=10_000,
-        is_tuned=False, max_dummies=200, fits_smooths=True,
+        is_tuned=False, max_dummies=200, fits_smooths=True, family_option="family",
     ),
     "tree": ModelKind(
         "islay.trees.cart.estimators", "TreeClassifier", "TreeRegressor", COMPLICATED,
-        complexity_rank=8, run_order=6, relative_cost=3,
+        complexity_rank=8, run_order=6, relative_cost=3, averages_responses=True,
         takes_any_levels=True, options={"min_samples_split": 10, "min_samples_leaf": 5},
     ),
     "bagging": ModelKind(
         "islay.trees.forest.estimators", "BaggingClassifier", "BaggingRegressor", COMPLICATED,
         complexity_rank=11, run_order=11, relative_cost=10, min_cells_for_threads=0,
-        is_tuned=False, is_optional=True, takes_any_levels=True, averages_trees=True,
+        is_tuned=False, is_optional=True, takes_any_levels=True, averages_trees=True, averages_responses=True,
     ),
     "forest": ModelKind(
         "islay.trees.forest.estimators", "RandomForestClassifier", "RandomForestRegressor", COMPLICATED,
         complexity_rank=12, run_order=8, relative_cost=15, min_cells_for_threads=0,
-        takes_any_levels=True, averages_trees=True,
+        takes_any_levels=True, averages_trees=True, averages_responses=True,
     ),
     "boosting": ModelKind(
         "islay.trees.boosting.estimators", "BoostingClassifier", "BoostingRegressor", COMPLICATED,
         complexity_rank=13, run_order=7, relative_cost=25, min_cells_for_threads=2000, takes_any_levels=True,
-        holds_out_rows=True, is_tuned=False,  # it chooses its own rounds and depth
+        family_option="loss", holds_out_rows=True, is_tuned=False,  # it chooses its own rounds and depth
     ),
     # A hard margin is svc with an infinite cost, so it adds nothing to a comparison.
     "margin": ModelKind(

@@ -32,6 +32,10 @@ def compare(
     formula: arguments.FormulaText,
     *,
     models: Annotated[str | None, Option(metavar="NAME,NAME", help="By default, every model that suits.")] = None,
+    family: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A GLM's family. By default it follows from the table."),
+    ] = None,
     report: Annotated[Path | None, Option(help="Write a report to this HTML file.")] = None,
     output: arguments.ModelOutput = None,
     plot: arguments.FigureOutput = None,
@@ -72,7 +76,8 @@ def compare(
     with connected(scheduler):
         training = fitting.load_table(request)
         library_options = {
-            "task": fitting.choose_task(request, training),
+            "task": fitting.choose_task(request, training, ("regression", "as --family asks") if family else None),
+            "family": family,
             **arguments.given(missing=missing, unseen=unseen, weight_type=weight_type, positive=positive),
             **_library_cv_options(cv_options),
         }

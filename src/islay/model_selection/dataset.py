@@ -127,6 +127,10 @@ class Dataset:
         return self.training.weights
 
     @property
+    def mean_response(self) -> float:
+        return float(np.average(self.y, weights=self.weights))
+
+    @property
     def classes(self) -> Classes | None:
         return self.training.design.response.classes
 

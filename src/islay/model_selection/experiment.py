@@ -14,8 +14,9 @@ from islay.base.protocols import SupervisedEstimator
 from islay.design.terms.variables import Variable
 from islay.design.weights import WEIGHT_TYPES
 from islay.errors import OptionError, counted, listing
+from islay.glm.families import UnivariateFamily
 from islay.model_selection.dataset import Dataset, FitArguments
-from islay.model_selection.evaluation.metrics import Metric, available_metrics, metric_named
+from islay.model_selection.evaluation.metrics import Metric, available_metrics, deviance_metric, metric_named
 from islay.model_selection.evaluation.scoring import Scorer
 from islay.model_selection.folds import FoldOptions, Folds
 from islay.model_selection.learners.base import Learner, deviance_family, weight_type_params
@@ -32,6 +33,7 @@ class Experiment:
     folds: Folds
     metrics: dict[str, Metric]
     metric: Metric
+    family_name: str | None = None  # the family that a comparison fits, unless it is the Gaussian
 
     @classmethod
     def create(
@@ -48,16 +50,7 @@ class Experiment:
             # The response is read as a proportion, so from here on it has no classes.
             arguments, positive = replace(arguments, is_binomial=True, success=positive), None
         dataset = Dataset.read(arguments, fold_options.keys, job)
-        # Deviances are comparable only at one theta or power, so a fit to all the rows estimates it.
-        family = deviance_family(
-            [
-                each.fit_to_all(dataset)
-                if isinstance(each.model, FamilyOptions) and each.model._estimated_parameters
-                else each.model
-                for each in learners
-            ]
-        )
-        metrics = available_metrics(dataset.classes, positive, family, dataset.y)
+        metrics = available_metrics(dataset.classes, positive, _measuring_family(learners, dataset), dataset.y)
         metric = metric_named(metric_name, metrics)
         folds = fold_options.make_folds(dataset)
         dataset = replace(dataset, training=replace(dataset.training, groups=folds.splitter.groups))
@@ -94,6 +87,12 @@ class Experiment:
             positive = learner.positive
         return cls.create(arguments, fold_options.with_keys(groups, ordered), metric_name, positive, [learner], job)
 
+    def with_family(self, name: str, learners: Sequence[Learner], metric_name: str) -> "Experiment":
+        """Return the experiment for a family whose range holds the response. The `learners` have that family."""
+        deviance = deviance_metric(_measuring_family(learners, self.dataset), self.dataset.mean_response)
+        metrics = self.metrics | {"deviance": deviance}
+        return replace(self, metrics=metrics, metric=metric_named(metric_name, metrics), family_name=name)
+
     @cached_property
     def scorer(self) -> Scorer:
         return self.scorer_for(self.folds.tests)
@@ -110,6 +109,7 @@ class Experiment:
         return {
             "task": dataset.task,
             "response": dataset.response_name,
+            **({"family": self.family_name} if self.family_name else {}),
             "positive_class": None if dataset.classes is None or positive is None else dataset.classes.names[positive],
             "rows": counts.used,
             "rows_left_out": counts.given - counts.used or None,
@@ -168,6 +168,18 @@ class Experiment:
         if not n_folds:
             return None
         return f"{counted(n_folds, 'fold')} tested a class that the training rows lacked. Every model misses it."
+
+
+def _measuring_family(learners: Sequence[Learner], dataset: Dataset) -> UnivariateFamily:
+    """Deviances are comparable only at one theta or power, so a fit to all the rows estimates it."""
+    return deviance_family(
+        [
+            each.fit_to_all(dataset)
+            if isinstance(each.model, FamilyOptions) and each.model._estimated_parameters
+            else each.model
+            for each in learners
+        ]
+    )
 
 
 def shared_weight_type(weight_type: str | None, models: Sequence[SupervisedEstimator]) -> str | None:

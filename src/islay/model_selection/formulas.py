@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from islay.design.coding import MODEL_MATRIX
+from islay.design.coding import Coding
 from islay.design.dot import has_dot
 from islay.design.handling import Handling
 from islay.design.preparing import read_predictors
@@ -16,12 +16,24 @@ from islay.formula.terms import FormulaTerms
 from islay.model_selection.dataset import Dataset
 
 # Calls that do not by themselves make a model nonlinear. `s` is here because a smooth is judged after it is fitted.
-_LINEAR_CALLS = (*FACTOR_FUNCTIONS, *STATISTICS, "scale", "c", "pi", "s", "offset", "I", "is.na")
+_LINEAR_CALLS = (*FACTOR_FUNCTIONS, *STATISTICS, "scale", "c", "pi", "s", "I", "is.na")
 
 
 def has_nonlinear_terms(formula: str | None) -> bool:
     """Return whether a formula has a basis, a transformation, a power or a product, which curve a linear model."""
-    return formula is not None and any(map(_is_nonlinear, parse_formula(formula).predictors.walk()))
+    return formula is not None and _has_nonlinear_part(parse_formula(formula).predictors)
+
+
+def offsets_of(formula: str | None) -> list[Node]:
+    """Return a formula's calls to offset()."""
+    nodes = () if formula is None else parse_formula(formula).predictors.walk()
+    return list(dict.fromkeys(node for node in nodes if smooth_terms.is_offset(node) and node.operands))
+
+
+def _has_nonlinear_part(node: Node) -> bool:
+    if smooth_terms.is_offset(node):  # it has no coefficient, so its logarithm says nothing of the shape
+        return False
+    return _is_nonlinear(node) or any(map(_has_nonlinear_part, node.operands))
 
 
 def _is_nonlinear(node: Node) -> bool:
@@ -54,7 +66,8 @@ def adapt_formula(text: str | None, dataset: Dataset, fits_smooths: bool) -> str
     has_smooths = any(map(_is_smooth, formula.predictors.walk()))
     if has_smooths == fits_smooths or (fits_smooths and has_dot(formula)):  # a GAM smooths the columns of `.` itself
         return text
-    terms, _, columns, _ = read_predictors(formula, dataset.table, MODEL_MATRIX, Handling(dataset.arguments.missing))
+    coding = Coding(takes_offsets=bool(offsets_of(text)))  # so that `.` leaves out the exposure
+    terms, _, columns, _ = read_predictors(formula, dataset.table, coding, Handling(dataset.arguments.missing))
     assert terms is not None
     if fits_smooths:
         _, calls = smooth_terms.split_specials(terms, partial(smooth_terms.has_many_values, columns), ())

@@ -7,6 +7,7 @@ changed as little as possible, and is tuned only if the user gives it a grid.
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -16,12 +17,14 @@ from islay.base.protocols import HasKernel, HasRandomState, is_supervised
 from islay.catalog import CURVED, LINEAR, MODELS, SHAPES, estimator_class, model_named
 from islay.errors import OptionError, listing
 from islay.formula.grammar import parse_formula
+from islay.model_selection.compare.family import ResponseFamily
 from islay.model_selection.dataset import Dataset
 from islay.model_selection.experiment import Experiment
 from islay.model_selection.folds import N_INNER_FOLDS
-from islay.model_selection.formulas import adapt_formula, has_nonlinear_terms
+from islay.model_selection.formulas import adapt_formula, has_nonlinear_terms, offsets_of
 from islay.model_selection.learners.base import Learner, Params
 from islay.model_selection.learners.external import ExternalLearner, make_learner
+from islay.model_selection.learners.family import OffsetBaselineLearner, PlugInLearner
 from islay.model_selection.learners.native import BaselineLearner, NativeLearner
 from islay.model_selection.search.grids import TuningGrid
 from islay.runtime.job import Job
@@ -139,7 +142,12 @@ def models_for_task(task: str, requested: RequestedModels | None) -> RequestedMo
 
 
 def make_candidates(
-    requested: RequestedModels, grids: object, formula: str | None, experiment: Experiment, shared_params: Params
+    requested: RequestedModels,
+    grids: object,
+    formula: str | None,
+    experiment: Experiment,
+    shared_params: Params,
+    family: ResponseFamily | None,
 ) -> list[Candidate]:
     """Return the baseline and then the requested models. Every one of islay's models gets the `shared_params`."""
     expected = f"grids must be a dict from some of {listing(requested, 20)} to a grid"
@@ -148,11 +156,13 @@ def make_candidates(
     if unknown := grids.keys() - requested.keys():
         raise OptionError(f"{expected}, and not {listing(sorted(map(str, unknown)))}.")
 
-    candidates = [_baseline(formula, experiment, shared_params)]
+    candidates = [_baseline(formula, experiment, shared_params, family)]
     for name, model in requested.items():
         is_short_name = isinstance(model, str)
         learner = _from_short_name(model, experiment) if isinstance(model, str) else model
         learner = _configured(learner, is_short_name, formula, experiment.dataset, shared_params)
+        if family and is_short_name:
+            learner = _with_family(learner, family, formula, experiment.dataset, shared_params)
         if name in grids:
             grid = TuningGrid.from_user(grids[name], learner)
         elif isinstance(model, str) and MODELS[model].is_tuned:
@@ -163,12 +173,46 @@ def make_candidates(
     return candidates
 
 
-def _baseline(formula: str | None, experiment: Experiment, shared_params: Params) -> Candidate:
-    response = None if formula is None else parse_formula(formula).response
-    regression = estimator_class("LinearRegression" if experiment.dataset.classes is None else "LogisticRegression")
-    intercept_only = regression(f"{response.text} ~ 1" if response else "~ 1", **shared_params)
-    learner = BaselineLearner(intercept_only, uses_median=experiment.metric.name == "mae")
+def _baseline(
+    formula: str | None, experiment: Experiment, shared_params: Params, family: ResponseFamily | None
+) -> Candidate:
+    uses_median = experiment.metric.name == "mae"
+    if family and (not uses_median or family.is_binomial or offsets_of(formula)):
+        learner = null_glm(family, formula, shared_params)
+    else:
+        regression = estimator_class("LinearRegression" if experiment.dataset.classes is None else "LogisticRegression")
+        learner = BaselineLearner(regression(_intercept_only(formula), **shared_params), uses_median)
     return Candidate(BASELINE, learner, TuningGrid({}))
+
+
+def _intercept_only(formula: str | None) -> str:
+    response = None if formula is None else parse_formula(formula).response
+    return f"{response.text} ~ 1" if response else "~ 1"
+
+
+def null_glm(family: ResponseFamily, formula: str | None, shared_params: Params) -> BaselineLearner:
+    """Return the family's GLM of an intercept and the formula's offsets."""
+    offsets = [offset.text for offset in offsets_of(formula)]
+    params = family.params_for(MODELS["glm"]) | shared_params
+    model = estimator_class("GLM")(" + ".join([_intercept_only(formula), *offsets]), **params)
+    return OffsetBaselineLearner(model) if offsets else BaselineLearner(model)
+
+
+def full_glm(family: ResponseFamily, formula: str | None, dataset: Dataset, shared_params: Params) -> NativeLearner:
+    """Return the family's GLM of the formula, as the short name "glm" gives it."""
+    learner = NativeLearner(estimator_class("GLM")(**family.params_for(MODELS["glm"])))
+    return cast(NativeLearner, _configured(learner, True, formula, dataset, shared_params))
+
+
+def _with_family(
+    learner: Learner, family: ResponseFamily, formula: str | None, dataset: Dataset, shared_params: Params
+) -> Learner:
+    assert isinstance(learner, NativeLearner)
+    params = family.params_for(learner.kind)
+    learner = learner.with_params(params)
+    if family.has_parameter and family.name in params.values() and learner.short_name != "glm":
+        return PlugInLearner(learner.model, full_glm(family, formula, dataset, shared_params))
+    return learner
 
 
 def _from_short_name(name: str, experiment: Experiment) -> Learner:

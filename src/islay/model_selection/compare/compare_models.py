@@ -1,14 +1,31 @@
 """`compare`: every model on the same folds, with its tuning nested inside them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from islay.base import options
+from islay.base.family_options import FAMILY_RULES
 from islay.base.lazy import gathered
 from islay.base.protocols import SupervisedEstimator
+from islay.catalog import MODELS
 from islay.design.task import task_of
-from islay.model_selection.compare.candidates import make_candidates, models_for_task, parse_models, task_of_learner
+from islay.model_selection.compare.candidates import (
+    full_glm,
+    make_candidates,
+    models_for_task,
+    null_glm,
+    parse_models,
+    task_of_learner,
+)
+from islay.model_selection.compare.family import (
+    ResponseFamily,
+    declared_family,
+    inferred_family,
+    reason_unsuited,
+    require_quantity,
+)
+from islay.model_selection.compare.family_notes import family_notes
 from islay.model_selection.compare.leaks import leak_notes
 from islay.model_selection.compare.ranking import rank_candidates
 from islay.model_selection.compare.result import Comparison
@@ -23,6 +40,7 @@ from islay.model_selection.learners.base import Learner, Params
 from islay.model_selection.learners.native import NativeLearner
 from islay.runtime import clock
 from islay.runtime.job import start_job
+from islay.runtime.warning_capture import recorded_warnings
 
 _FINAL_FIT_SHARE = 0.05  # of the progress bar
 
@@ -38,6 +56,7 @@ def compare(
     *,
     models: _NameOrEstimator | Iterable[_NameOrEstimator] | Mapping[str, _NameOrEstimator] | None = None,
     grids: Mapping[str, Mapping[str, Any]] | None = None,
+    family: str | None = None,
     metric: str | None = None,
     positive: Any = None,
     weight_type: str | None = None,
@@ -72,7 +91,14 @@ def compare(
         that does the task runs. A baseline that ignores the predictors is always added.
     grids : dict, default=None
         A grid for some of the models, by name, in place of the default grid. Each is as for `tune`.
-    {ranking_metric}
+    family : str, default=None
+        Any family of `GLM`. Unless it is "gaussian", "glm" runs in place of "linear", the models that are given by
+        short names fit that family, and the baseline has the formula's offset. By default it is "binomial" for
+        ``cbind(successes, failures)``. It is "poisson" if the offset is a logarithm and the response is never negative,
+        or if the response is small whole numbers from 0 that are skewed to the right. Otherwise it is "gaussian".
+    metric : str, default=None
+        The error to minimise, which is any metric of `cross_validate`. By default it is "log_loss" for classification,
+        "rmse" for the Gaussian family and "deviance" for the others.
     {positive}
     {weight_type}
     {folds}
@@ -109,6 +135,7 @@ def compare(
     """
     start = clock.now()
     (options.one_of("classification", "regression") | options.NONE).enforce("task", task)
+    (FAMILY_RULES["family"] | options.NONE).enforce("family", family)
     (options.POSITIVE | options.NONE).enforce("time_limit", time_limit)
     (options.TEXT | options.NONE).enforce("formula", formula)
     options.JOBS.enforce("n_jobs", n_jobs)
@@ -143,28 +170,67 @@ def compare(
             weight_type=weight_type,
             allows_unreadable=formula is None and are_all_external,
         )
-        if task is None:
+        if family is not None:
+            require_quantity(family, formula, arguments.table(), y, task)
+            task = "regression"
+        elif task is None:
             task = task_of_learner(user_learners[0]) if user_learners else task_of(formula, arguments.table(), y)
+        listed = [model for model in (requested or {}).values() if isinstance(model, str)]
+        listed += [name for name in grids if name in MODELS] if models is None and isinstance(grids, Mapping) else []
         requested = models_for_task(task, requested)
-        arguments = replace(arguments, is_classification=task == "classification")
-        metric = ranking_metric_name(metric, arguments.is_classification)
+        taken = declared_family(family, formula, y, native) if task == "regression" else None
+        arguments = replace(
+            arguments, is_classification=task == "classification", is_binomial=taken is not None and taken.is_binomial
+        )
+        metric_name = ranking_metric_name(metric, arguments.is_classification)
         experiment = Experiment.create(
-            arguments, fold_options.with_keys(groups, ordered), metric, positive, native, job
+            arguments, fold_options.with_keys(groups, ordered), metric_name, positive, native, job
         )
 
         shared_params: Params = {"missing": missing, "unseen": unseen, "n_jobs": n_jobs}
         if arguments.is_classification:
             shared_params["positive"] = positive
-        candidates = make_candidates(requested, grids or {}, formula, experiment, shared_params)
+        if family is None and taken is None:
+            taken = inferred_family(formula, experiment.dataset, user_learners, listed)
+        if taken is not None:
+            experiment = _with_family(experiment, taken, formula, metric or "deviance", native, shared_params)
+            if models is None:
+                requested = {name: name for name in [*taken.default_models(), *listed]}
+        candidates = make_candidates(requested, grids or {}, formula, experiment, shared_params, taken)
+        unsuited = {
+            candidate.name: reason
+            for candidate in (candidates if taken else ())
+            if not candidate.is_baseline and (reason := reason_unsuited(candidate.learner, formula, y))
+        }
+        candidates = [candidate for candidate in candidates if candidate.name not in unsuited]
         leaks = leak_notes(experiment.dataset)
         notes = [*experiment.notes, *table_notes(experiment, candidates)]
 
         scheduler = Scheduler(experiment, start, time_limit, drops_early=models is None)
-        ranking = rank_candidates(scheduler.run(candidates, job.part(1 - _FINAL_FIT_SHARE)), experiment)
+        ranking = rank_candidates(scheduler.run(candidates, job.part(1 - _FINAL_FIT_SHARE)), experiment, unsuited)
         with job.part(_FINAL_FIT_SHARE).hosting():
             chosen = ranking.chosen
             best = chosen.candidate.learner.with_params(chosen.params).fit_to_all(experiment.dataset)
+        if taken is not None:
+            notes = [*family_notes(taken, formula, ranking, best), *notes]
         return Comparison(formula, ranking, best, leaks, notes)
+
+
+def _with_family(
+    experiment: Experiment,
+    family: ResponseFamily,
+    formula: str | None,
+    metric_name: str,
+    estimators: Sequence[Learner],
+    shared_params: Params,
+) -> Experiment:
+    """Check that the family suits the table, and measure by its deviance."""
+    dataset = experiment.dataset
+    with recorded_warnings():  # a model that is ranked gives its own
+        # This fit refuses a response or an offset that is out of range, and names the row of the whole table.
+        null_glm(family, formula, shared_params).fit_to_all(dataset)
+        learners = estimators if family.is_from_estimators else [full_glm(family, formula, dataset, shared_params)]
+        return experiment.with_family(family.name, learners, metric_name)
 
 
 def _formulas_in(grids: object) -> Iterator[str]:

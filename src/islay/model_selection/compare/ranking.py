@@ -4,7 +4,7 @@ The *leader* has the lowest error. The *chosen* model is the simplest that ties 
 difference over the folds of at most about one standard error (paired.py has the exact rule).
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,6 +44,11 @@ class LeftOutModel:
     reason: str
     is_dropped: bool  # it was stopped for being far behind, so the verdict can count it as beaten
     seconds: float
+    is_unsuited: bool = False  # it cannot take the formula, so it never started
+
+    @property
+    def is_unfinished(self) -> bool:
+        return not (self.is_dropped or self.is_unsuited)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +87,7 @@ class Ranking:
     def verdict(self, fitted_shape: str | None) -> str:
         """Say what the ranking suggests, given the shape that the chosen model has when fitted to all rows."""
         conclusion = self._conclusion(fitted_shape)
-        if unfinished := [model.name for model in self.left_out if not model.is_dropped]:
+        if unfinished := [model.name for model in self.left_out if model.is_unfinished]:
             return f"{conclusion} This says nothing of {_joined(unfinished)}, which did not finish."
         return conclusion
 
@@ -97,7 +102,7 @@ class Ranking:
     def _conclusion(self, shape: str | None) -> str:
         chosen, subject = self.chosen, self._subject
         if chosen.candidate.is_baseline:
-            if self._shapes_run >= set(SHAPES) and all(model.is_dropped for model in self.left_out):
+            if self._shapes_run >= set(SHAPES) and not any(model.is_unfinished for model in self.left_out):
                 return f"No model clearly beats the baseline, so these rows show no {subject} by this metric."
             names = [model.name for model in self.models if model is not chosen]
             return f"Only {_joined(names)} ran, and did not clearly beat the baseline. Another model may do better."
@@ -145,8 +150,10 @@ class Ranking:
         return f"{sentence} But the 95% interval of {rival.name} includes 0, so it may be {rival.candidate.shape}."
 
 
-def rank_candidates(progresses: Sequence[CandidateProgress], experiment: Experiment) -> Ranking:
-    """Rank the candidates that finished, and list the others with their reasons."""
+def rank_candidates(
+    progresses: Sequence[CandidateProgress], experiment: Experiment, unsuited: Mapping[str, str]
+) -> Ranking:
+    """Rank the candidates that finished, and list the others and the `unsuited` models with their reasons."""
     ranked, left_out = [], []
     for progress in progresses:
         reason = progress.reason_left_out
@@ -157,6 +164,7 @@ def rank_candidates(progresses: Sequence[CandidateProgress], experiment: Experim
                 reason = str(error)
         if reason:
             left_out.append(LeftOutModel(progress.candidate.name, reason, progress.is_dropped, progress.seconds))
+    left_out += [LeftOutModel(name, reason, False, 0.0, is_unsuited=True) for name, reason in unsuited.items()]
     if all(model.candidate.is_baseline for model in ranked) and not any(model.is_dropped for model in left_out):
         raise DataError(f"No model could be run. {left_out[0].name}: {left_out[0].reason}")
     ranked.sort(key=lambda model: (float(f"{model.validation.error:.{_ERROR_DIGITS}g}"), model.candidate.complexity))

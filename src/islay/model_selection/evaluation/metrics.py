@@ -19,6 +19,9 @@ from islay.model_selection.evaluation.predictions import Predictions
 # A predicted probability or mean of 0 would make a loss infinite.
 _MIN_PROBABILITY = 1e-15
 _MIN_MEAN = 1e-15
+# A comparison counts a mean as at least this fraction of the response, or of the mean response if that is less. With
+# `_MIN_MEAN` alone, one leaf of zeros or one separated level would outweigh all the other rows.
+_BOUND_FRACTION = 1e-3
 
 # A loss of (y, predictions, weights, the index of the positive class or None).
 LossFunction = Callable[[np.ndarray, Predictions, np.ndarray, int | None], float]
@@ -112,12 +115,26 @@ def _brier(y: np.ndarray, predictions: Predictions) -> np.ndarray:
     return squares / 2 if predictions.scores.shape[1] == 2 else squares
 
 
-def _deviance_metric(family: UnivariateFamily) -> Metric:
+def bounded_means(family: UnivariateFamily, y: np.ndarray, means: np.ndarray, mean_response: float) -> np.ndarray:
+    """Keep each mean off any end of its range that its response is not at, since the deviance is infinite there."""
+    _, high = family.mean_range
+    means = np.where(y > 0, np.maximum(means, _BOUND_FRACTION * np.minimum(y, mean_response)), means)
+    if np.isinf(high):
+        return means
+    ceiling = high - _BOUND_FRACTION * (high - np.maximum(y, mean_response))
+    return np.where(y < high, np.minimum(means, ceiling), means)
+
+
+def deviance_metric(family: UnivariateFamily, mean_response: float | None = None) -> Metric:
+    """Return the mean deviance. With a `mean_response`, it is that of the `bounded_means`."""
     low, high = family.mean_range
 
     def unit_deviances(y: np.ndarray, predictions: Predictions) -> np.ndarray:
+        means = predictions.values
+        if mean_response is not None:
+            means = bounded_means(family, y, means, mean_response)
         floor = low + _MIN_MEAN * (1 if family.takes_zero else y)
-        return family.unit_deviance(y, np.clip(predictions.values, floor, high - _MIN_PROBABILITY))
+        return family.unit_deviance(y, np.clip(means, floor, high - _MIN_PROBABILITY))
 
     name = family.name.removeprefix("quasi").replace("_", " ")
     name = " ".join(word.title() if word in ("gaussian", "poisson", "tweedie") else word for word in name.split())
@@ -169,7 +186,7 @@ def available_metrics(classes: Classes | None, positive: Any, family: Univariate
     metrics = {metric.name: metric for metric in _REGRESSION_METRICS}
     low, high = family.mean_range
     if (y.min() >= low if family.takes_zero else y.min() > low) and y.max() <= high:
-        metrics["deviance"] = _deviance_metric(family)
+        metrics["deviance"] = deviance_metric(family)
     return metrics
 
 
