@@ -207,6 +207,14 @@ def test_a_gam_from_fit_to_plot(run, mixed):
     assert Path("r.png").read_bytes() != Path("s.png").read_bytes()
 
 
+def test_compare_with_a_family(run, mixed):
+    formula = "k ~ a + offset(log(b))"
+    printed = run(f"compare data.csv '{formula}' --family quasipoisson --models glm --cv 3 -o m.islay --json")
+    result = islay.compare(formula, mixed, family="quasipoisson", models="glm", cv=3)
+    assert_allclose([row["error"] for row in json.loads(printed.out)["tables"]["ranking"]], result.table.error)
+    assert islay.load("m.islay").family == "quasipoisson"
+
+
 def test_compare_tune_and_assess(run, mixed):
     printed = run("compare data.csv 'y ~ a + b' --models lda,knn --cv 4 --seed 3 -o m.islay --report r.html --json")
     result = islay.compare("y ~ a + b", mixed, models=["lda", "knn"], cv=4, random_state=3)

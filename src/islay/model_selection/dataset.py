@@ -20,8 +20,8 @@ from islay.design.handling import Handling
 from islay.design.preparing import prepare
 from islay.design.response import Classes
 from islay.design.training import Training
-from islay.design.weights import read_weights
-from islay.errors import IslayError, OptionError
+from islay.design.weights import PRECISION, SAMPLING, read_weights
+from islay.errors import IslayError, OptionError, counted
 from islay.formula.grammar import parse_formula
 from islay.runtime.job import Job
 
@@ -45,6 +45,7 @@ class FitArguments:
     allows_unreadable: bool
     is_binomial: bool = False  # whether the response is read as a proportion of successes
     success: Any = None  # the label that counts as one
+    offset_columns: tuple[str, ...] = ()  # under missing="impute", a row that lacks one of these is left out
 
     def table(self) -> InputTable:
         """Return `X` as a table. Unreadable input, where allowed, gives a placeholder with the same number of rows."""
@@ -104,6 +105,14 @@ class Dataset:
 
         training = prepared(formulas[0], arguments.sample_weight)
         notes = training.notes
+        if arguments.missing == "impute" and arguments.offset_columns:
+            # An offset has no coefficient that could make up for an imputed value, so such a row gets a weight of 0.
+            lacks_offset = ~table.read_as_typed(arguments.offset_columns).complete_rows()
+            if n_rows := int(lacks_offset[training.positions].sum()):
+                weights = read_weights(arguments.sample_weight, table, may_be_missing=True)
+                arguments = replace(arguments, sample_weight=np.where(lacks_offset, 0.0, weights))
+                training = prepared(formulas[0], arguments.sample_weight)
+                notes = (*training.notes, f"{counted(n_rows, 'row')} had no offset, and had to be left out.")
         if arguments.missing == "drop" and len(set(formulas)) > 1:
             # All models must have the same rows, so a row that one formula drops gets a weight of 0 for the next.
             # The first formula comes again at the end, since its columns are the ones that are kept.
@@ -156,6 +165,14 @@ class Dataset:
         """The type of the weights. The whole table decides it, since a fold alone might suggest another."""
         weighting = self.training.counts.weighting
         return weighting.type if weighting and not self.training.counts.has_trial_weights else None
+
+    def without_scale(self) -> "Dataset":
+        """Return the dataset for a family that fixes the variance, where fractional weights are sampling weights."""
+        counts = self.training.counts
+        if self.arguments.weight_type or counts.weighting is None or counts.weighting.type != PRECISION:
+            return self
+        counts = replace(counts, weighting=replace(counts.weighting, type=SAMPLING, needs_sandwich=True))
+        return replace(self, training=replace(self.training, counts=counts))
 
     @property
     def level_counts(self) -> dict[str, int]:

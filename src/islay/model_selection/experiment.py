@@ -14,7 +14,7 @@ from islay.base.protocols import SupervisedEstimator
 from islay.design.terms.variables import Variable
 from islay.design.weights import WEIGHT_TYPES
 from islay.errors import OptionError, counted, listing
-from islay.glm.families import UnivariateFamily
+from islay.glm.families import REGRESSION_FAMILIES, UnivariateFamily
 from islay.model_selection.dataset import Dataset, FitArguments
 from islay.model_selection.evaluation.metrics import Metric, available_metrics, deviance_metric, metric_named
 from islay.model_selection.evaluation.scoring import Scorer
@@ -89,9 +89,10 @@ class Experiment:
 
     def with_family(self, name: str, learners: Sequence[Learner], metric_name: str) -> "Experiment":
         """Return the experiment for a family whose range holds the response. The `learners` have that family."""
-        deviance = deviance_metric(_measuring_family(learners, self.dataset), self.dataset.mean_response)
+        dataset = self.dataset if REGRESSION_FAMILIES[name].has_scale else self.dataset.without_scale()
+        deviance = deviance_metric(_measuring_family(learners, dataset), dataset.mean_response)
         metrics = self.metrics | {"deviance": deviance}
-        return replace(self, metrics=metrics, metric=metric_named(metric_name, metrics), family_name=name)
+        return Experiment(dataset, self.folds, metrics, metric_named(metric_name, metrics), name)
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -73,6 +73,23 @@ def test_the_choice_is_saved_with_its_offset(claims, insurance, tmp_path):
     assert "mean Poisson deviance" in (tmp_path / "report.html").read_text()
 
 
+def test_a_missing_exposure_is_not_imputed(insurance):
+    blank = insurance.assign(Holders=insurance.Holders.mask(insurance.index == 3))
+    result = islay.compare(CLAIMS, blank, models=["glm", "boosting"], cv=3)
+    assert has_note(result, "1 row had no offset")
+    assert not result.left_out
+    np.testing.assert_allclose(result.best.coef_, islay.GLM(CLAIMS, family="poisson").fit(blank.dropna()).coef_)
+
+
+def test_a_gam_without_smooths_ties_with_the_glm(insurance):
+    assert islay.compare(CLAIMS, insurance, None, np.arange(64) % 3, models=["glm", "gam"], cv=3).best_name == "glm"
+
+
+def test_fractional_weights_of_counts_are_sampling_weights(insurance):
+    result = islay.compare(CLAIMS, insurance, None, np.linspace(0.5, 2, 64), models="glm", cv=3)
+    assert result.summary().to_dict()["weight_type"] == result.best.summary().to_dict()["weight_type"] == "sampling"
+
+
 def test_a_curve_in_counts_is_found_and_is_not_overdispersion(counts):
     result = islay.compare("n ~ x + z", counts, models=["glm", "gam"], cv=5)
     held_out = result.validations["gam"].predictions

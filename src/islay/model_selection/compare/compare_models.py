@@ -36,6 +36,7 @@ from islay.model_selection.descriptions import fill_selection_docstring
 from islay.model_selection.evaluation.metrics import ranking_metric_name
 from islay.model_selection.experiment import Experiment, shared_weight_type
 from islay.model_selection.folds import CVOption, FoldOptions, Seed
+from islay.model_selection.formulas import offsets_of
 from islay.model_selection.learners.base import Learner, Params
 from islay.model_selection.learners.native import NativeLearner
 from islay.runtime import clock
@@ -178,9 +179,13 @@ def compare(
         listed = [model for model in (requested or {}).values() if isinstance(model, str)]
         listed += [name for name in grids if name in MODELS] if models is None and isinstance(grids, Mapping) else []
         requested = models_for_task(task, requested)
+        in_offsets = {name for offset in offsets_of(formula) for name in offset.names()}
         taken = declared_family(family, formula, y, native) if task == "regression" else None
         arguments = replace(
-            arguments, is_classification=task == "classification", is_binomial=taken is not None and taken.is_binomial
+            arguments,
+            is_classification=task == "classification",
+            is_binomial=taken is not None and taken.is_binomial,
+            offset_columns=tuple(name for name in arguments.table().names if name in in_offsets) if in_offsets else (),
         )
         metric_name = ranking_metric_name(metric, arguments.is_classification)
         experiment = Experiment.create(

@@ -25,7 +25,7 @@ from islay.model_selection.evaluation.scoring import Scorer
 _TAIL_PROBABILITY = 0.025
 _MIN_FOLDS_FOR_SIGN_TEST = 5  # all of five go one way with probability 1 / 32
 _MAX_FOLDS_FOR_SIGN_TEST = 10  # more are merged, since even the clearest winner loses on some very small folds
-_EQUAL_ERRORS_RTOL = 1e-12
+_EQUAL_ERRORS_RTOL = 1e-7  # a GLM and a GAM without smooths are one model, but their iterations stop differently
 
 
 class PairedDifference(NamedTuple):
