@@ -6,9 +6,10 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from islay.plots import charts, classification, curves, diagnostics, ensembles, replicates, tree_diagram
+from islay.plots import charts, classification, curves, diagnostics, ensembles, estimates, replicates, tree_diagram
 from islay.reporting import figures, tree_figures
 from islay.reporting.charts import ChartRow
+from islay.reporting.estimates import EstimatePlot
 from islay.reporting.replicates import ReplicatePlot
 
 _DRAWERS: dict[type, Callable[[Any], Figure]] = {
@@ -21,11 +22,12 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     tree_figures.TreeDiagram: tree_diagram.draw_diagram,
     tree_figures.EnsemblePlot: ensembles.draw_overview,
     ChartRow: charts.draw_charts,
+    EstimatePlot: estimates.draw_estimates,
     ReplicatePlot: replicates.draw_replicates,
 }
 
 
-def draw(picture: figures.Picture | tree_figures.TreePicture | ChartRow | ReplicatePlot) -> Figure:
+def draw(picture: figures.Picture | tree_figures.TreePicture | ChartRow | ReplicatePlot | EstimatePlot) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):
         return _DRAWERS[type(picture)](picture)
