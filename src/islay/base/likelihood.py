@@ -11,6 +11,7 @@ import pandas as pd
 
 from islay.base import options
 from islay.base.estimator import Estimator, Solution
+from islay.base.marginal.methods import MarginalMixin
 from islay.glm.coefficients import Coefficients, ReferenceDistribution
 from islay.glm.families import Family
 from islay.glm.predictor import LinearPredictor
@@ -53,7 +54,7 @@ class AnovaInfo(NamedTuple):
     caution: str | None = None
 
 
-class LikelihoodModel(Estimator[FitT]):
+class LikelihoodModel(MarginalMixin, Estimator[FitT]):
     """A model with coefficients, standard errors, a deviance and an AIC."""
 
     _fits_a_constant = _streams = True
