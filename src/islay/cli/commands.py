@@ -7,7 +7,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import islay
 from islay.catalog import load, model_named
-from islay.cli import selection_commands
+from islay.cli import marginal_commands, selection_commands
 from islay.cli.arguments import (
     AxisNames,
     Data,
@@ -224,6 +224,7 @@ def anova(
 
 
 app.command()(selection_commands.assess)
+marginal_commands.add_to(app)
 
 
 @app.command()
