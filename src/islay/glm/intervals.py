@@ -38,10 +38,11 @@ def wald_intervals(
         return np.concatenate([_per_class(predictor, Z[rows], eta[:, rows], critical_value, sigma) for rows in chunks])
     errors = predictor.errors(Z)
     half_width = critical_value * sigma * (np.hypot(errors, 1) if is_new else errors)
-    return _columns(link, eta[0], sigma * errors, half_width)
+    return interval_columns(link, eta[0], sigma * errors, half_width)
 
 
-def _columns(link: Link, eta: np.ndarray, errors: np.ndarray, half_width: np.ndarray) -> np.ndarray:
+def interval_columns(link: Link, eta: np.ndarray, errors: np.ndarray, half_width: np.ndarray) -> np.ndarray:
+    """Return `COLUMNS` for intervals that are given on the link's scale."""
     min_eta, max_eta = link.eta_range
     ends = link.inverse(np.maximum(eta - half_width, min_eta)), link.inverse(np.minimum(eta + half_width, max_eta))
     # A falling link swaps the ends.
@@ -67,4 +68,4 @@ def _per_class(
     # A class that the row has ruled out has no part in its error, even if that class's equation is separated.
     gradients = np.where(np.abs(gradients) > _NEGLIGIBLE_PROBABILITY, gradients, 0)[:, 1:].transpose(2, 0, 1)
     errors = sigma * predictor.errors_along(Z, np.ascontiguousarray(gradients)).ravel()
-    return _columns(LOGIT, log_odds.T.ravel(), errors, critical_value * errors).reshape(len(Z), -1)
+    return interval_columns(LOGIT, log_odds.T.ravel(), errors, critical_value * errors).reshape(len(Z), -1)
