@@ -94,8 +94,22 @@ def test_effects_on_three_classes(births):
     saturated = islay.LogisticRegression("factor(race) ~ smoke").fit(births)
     p, n = pd.crosstab(births["race"], births["smoke"], normalize="columns"), births["smoke"].value_counts()
     assert_allclose(saturated.marginal_effects(births)["std_error"], (p * (1 - p) / n).sum(axis=1) ** 0.5, 1e-6)
-    with pytest.raises(OptionError, match="two classes"):
-        saturated.marginal_means(births, "smoke")
+
+
+def test_means_and_odds_ratios_of_three_classes():
+    case = Case("classes_means")
+    table = case.with_categoricals()
+    model = islay.LogisticRegression("Sat ~ Infl").fit(table, sample_weight="Freq")
+    means = model.marginal_means(table, "Infl")
+    assert means["class"].tolist() == np.repeat(["Low", "Medium", "High"], 3).tolist()
+    case.check(estimate=means["estimate"], std_error=means["std_error"])
+
+    model = islay.LogisticRegression("Sat ~ Infl + Type").fit(table, sample_weight="Freq")
+    ratios = model.contrasts(table, "Infl", reference="Low", adjust="none")
+    wanted = model.coefficient_table().query("term.str.startswith('Infl')")
+    assert ratios["class"].tolist() == wanted["class"].tolist()
+    assert_allclose(np.log(ratios[["estimate", "lower", "upper"]]), wanted[["estimate", "lower", "upper"]])
+    assert model.marginal_means(table, "Infl", scale="link")["class"].tolist() == ["Medium"] * 3 + ["High"] * 3
 
 
 def test_frequencies_are_repeated_rows_in_a_loaded_model(births, tmp_path):

@@ -1,7 +1,7 @@
 # Reference values for adjusted means and contrasts, from emmeans, and for average marginal effects, from a numerical
 # delta method.
 # Usage: Rscript marginal.R      (writes r_marginal.json next to this script)
-suppressMessages({library(MASS); library(mgcv); library(splines); library(emmeans)})
+suppressMessages({library(MASS); library(mgcv); library(splines); library(nnet); library(emmeans)})
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 here <- if (length(script)) dirname(script) else "."
 source(file.path(here, "common.R"))
@@ -40,11 +40,17 @@ means("covariates", "datasets/mtcars", "mpg ~ factor(cyl) * log(wt) + am + poly(
 means("precisions", "datasets/mtcars", "mpg ~ factor(cyl) + factor(gear) + wt", "gaussian", "cyl", list(weights = "proportional"), "drat")
 means("empty_cell", "datasets/mtcars", "mpg ~ factor(cyl) * factor(gear)", "gaussian", "cyl", list(by = "gear"))
 means("empty_cells", "MASS/Cars93", "Price ~ Type * Origin", "gaussian", "Type")
+means("nested", "MASS/Cars93", "Price ~ Manufacturer + Origin", "gaussian", "Manufacturer",
+  list(at = list(Manufacturer = c("Audi", "Buick", "Dodge", "Ford", "Honda", "Mazda"))))
 means("offset", "MASS/Insurance", "Claims ~ Group + Age + offset(log(Holders))", "poisson", "Age", reference = "<25", adjust = "holm")
 means("logit", "MASS/birthwt", "low ~ factor(race) * smoke + age + ui * ht", "binomial", "race", list(at = list(ht = 0, age = c(20, 30))), adjust = "none")
 means("proportional", "MASS/birthwt", "low ~ factor(race) + smoke * ui + age", "binomial", "race", list(weights = "proportional"))
 means("trials", "datasets/esoph", "cbind(ncases, ncontrols) ~ agegp + tobgp", "binomial", "tobgp", list(weights = "proportional"))
 means("smooth", "MASS/Cars93", "Price ~ DriveTrain + Origin + s(Horsepower, bs = 'cr')", "gaussian", "DriveTrain")
+
+f <- run("multinom(Sat ~ Infl, housing, weights = Freq, reltol = 1e-14, trace = FALSE)")
+m <- summary(emmeans(f, ~ Infl | Sat))
+add("classes_means", "MASS/housing", "all", "emmeans", TOLERANCE, "", list(estimate = v(m$prob), std_error = v(m$SE)))
 
 # The five-point rule, whose error falls with the fourth power of the step.
 central <- function(g, h) (8 * (g(h) - g(-h)) - (g(2 * h) - g(-2 * h))) / (12 * h)

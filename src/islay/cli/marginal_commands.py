@@ -1,5 +1,6 @@
 """The commands for adjusted means, contrasts and marginal effects."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,12 @@ from islay.cli.arguments import (
 from islay.cli.terminal import print_summary
 from islay.errors import OptionError
 
+
+class AverageName(StrEnum):
+    equal = "equal"
+    proportional = "proportional"
+
+
 FactorName = Annotated[str, Argument(metavar="NAME", help="The factor's column.")]
 By = Annotated[
     list[str] | None, Option(metavar="NAME", help="Give results within this column's levels. Repeat for more.")
@@ -27,7 +34,7 @@ By = Annotated[
 At = Annotated[
     list[str] | None, Option(metavar="NAME=VALUE", help="Hold a predictor here. Repeat for more values or predictors.")
 ]
-Average = Annotated[str, Option(metavar="equal|proportional", help="The weights of the other factors' levels.")]
+Average = Annotated[AverageName, Option(help="The weights of the other factors' levels.")]
 Scale = Annotated[str, Option(metavar="response|link", help="The scale of the results.")]
 Level = Annotated[float, Option(help="The intervals' coverage.")]
 
@@ -45,7 +52,7 @@ def means(
     *,
     by: By = None,
     at: At = None,
-    average: Average = "equal",
+    average: Average = AverageName.equal,
     scale: Scale = "response",
     level: Level = 0.95,
     weights: WeightColumn = None,
@@ -71,7 +78,7 @@ def contrasts(
         str | None, Option(metavar="tukey|holm|bonferroni|none", help="By default tukey, or holm with --reference.")
     ] = None,
     at: At = None,
-    average: Average = "equal",
+    average: Average = AverageName.equal,
     scale: Scale = "response",
     level: Level = 0.95,
     weights: WeightColumn = None,

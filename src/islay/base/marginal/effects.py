@@ -24,6 +24,7 @@ from islay.base.marginal.tables import (
     Caption,
     EstimateFrame,
     changes_along,
+    class_column,
     contrast_label,
     df_column,
     errors_and_status,
@@ -95,9 +96,8 @@ class AverageEffects:
         statistics = estimates / np.where(errors > 0, errors, np.nan)
         p_values, critical_value = adjusted_tests(statistics, model._reference, "none", level)
         _, groups, means = np.unravel_index(np.arange(len(estimates)), (len(effects), *self._shape))
-        classes = design.response.classes
         columns = {
-            **({"class": np.array(classes.as_modelled.names)[means]} if classes and len(classes) > 2 else {}),
+            **class_column(model, means),
             "term": np.repeat(terms, np.prod(self._shape)),
             "contrast": np.repeat(contrasts, np.prod(self._shape)),
             "estimate": estimates,

@@ -37,10 +37,14 @@ class ReferenceGrid:
     kept: Sequence[str]
     row_weights: np.ndarray | None
 
+    @property
+    def n_cells(self) -> int:
+        return math.prod(self._shape(self.kept))
+
     def average(self, model: "LikelihoodModel") -> tuple[np.ndarray, np.ndarray]:
-        """Return each cell's average row of the model matrix, and its average linear predictor with any offset."""
-        n_cells, n_columns = math.prod(self._shape(self.kept)), model._predictor.theta.size
-        self._require_room(self.kept, n_columns)
+        """Return each cell's average row of the model matrix, and eta with any offset, as (n_equations, n_cells)."""
+        n_cells, (n_equations, n_columns) = self.n_cells, model._predictor.theta.shape
+        self._require_room(self.kept, n_columns * n_equations**2)
         cell_codes = dict(zip(self.kept, np.unravel_index(np.arange(n_cells), self._shape(self.kept)), strict=True))
         parametric, covariates, covariate_names = self._columns_by_predictors()
 
@@ -53,12 +57,12 @@ class ReferenceGrid:
             X[:, columns] = sums[np.ravel_multi_index([cell_codes[name] for name in kept], self._shape(kept))]
 
         # The model matrix is linear in the parametric columns, but not in a smooth's covariates or in its `by` codes.
-        Z, eta = np.zeros((n_cells, n_columns)), np.zeros(n_cells)
+        Z, eta = np.zeros((n_cells, n_columns)), np.zeros((n_equations, n_cells))
         for cells, weights, rows in self._blocks(self.kept, covariate_names, n_columns):
             mixed = X[cells]
             mixed[:, covariates] = rows[:, covariates]
             np.add.at(Z, cells, weights[:, None] * model._model_matrix(mixed))
-            np.add.at(eta, cells, weights * model._eta(mixed)[0])
+            np.add.at(eta.T, cells, (weights * model._eta(mixed)).T)
         return Z, eta
 
     def _shape(self, names: Sequence[str]) -> tuple[int, ...]:

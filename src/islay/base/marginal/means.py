@@ -12,6 +12,8 @@ from islay.base.marginal.predictors import Sample, as_list, predictor_name, refe
 from islay.base.marginal.tables import (
     Caption,
     EstimateFrame,
+    changes_along,
+    class_column,
     contrast_label,
     df_column,
     errors_and_status,
@@ -19,7 +21,7 @@ from islay.base.marginal.tables import (
     scale_text,
 )
 from islay.errors import OptionError, listing
-from islay.glm.intervals import wald_intervals
+from islay.glm.intervals import COLUMNS, interval_columns, wald_intervals
 from islay.glm.links import LINKS
 from islay.glm.multiplicity import adjusted_tests
 from islay.runtime.job import slices
@@ -27,7 +29,8 @@ from islay.runtime.job import slices
 if TYPE_CHECKING:
     from islay.base.likelihood import LikelihoodModel
 
-_RATIOS = {"log": "ratio", "logit": "odds ratio"}
+_LINKS_WITH_RATIOS = ("log", "logit")
+_MAX_HELD_VALUES_NAMED = 6
 _MAX_CONTRASTS = 50_000
 _BLOCK_VALUES = 2_000_000
 _ROUNDING = 1e-12  # two averages that differ by less than this fraction are the same
@@ -35,7 +38,10 @@ _ROUNDING = 1e-12  # two averages that differ by less than this fraction are the
 
 @dataclass(frozen=True)
 class AdjustedMeans:
-    """Each cell's row Z of the model matrix and its linear predictor. The factor is the grid's last kept column."""
+    """Each cell's row Z of the model matrix and its linear predictor. The factor is the grid's last kept column.
+
+    With several equations, `eta` has all the cells of each in turn, and `Z` has their gradients in the flattened theta.
+    """
 
     model: "LikelihoodModel"
     grid: ReferenceGrid
@@ -45,11 +51,6 @@ class AdjustedMeans:
     @classmethod
     def of(cls, model: "LikelihoodModel", sample: Sample, name: Any, by: Any, at: Any, weights: str) -> "AdjustedMeans":
         design = model._fitted.design
-        if len(model._predictor.theta) > 1:
-            raise OptionError(
-                "Adjusted means and their contrasts are for a response of two classes, and this one has more. "
-                "marginal_effects gives the differences in each class's probability."
-            )
         if not isinstance(at, Mapping | None):
             raise OptionError(f"at must be a dict from predictors to their values, not a {type(at).__name__}.")
         kept = [predictor_name(design, column) for column in (*as_list(by), name)]
@@ -64,12 +65,18 @@ class AdjustedMeans:
                     "factor() in the formula. marginal_effects gives its slope."
                 )
         grid = ReferenceGrid(design, levels, kept, sample.weights if weights == "proportional" else None)
-        return cls(model, grid, *grid.average(model))
+        Z, eta = grid.average(model)
+        return cls(model, grid, np.kron(np.eye(len(eta)), Z), eta.ravel())
 
     def _keys(self, cells: np.ndarray) -> dict[str, list[Any]]:
         """Return the levels of some cells, by column."""
         labels = list(product(*(self.grid.levels[name].labels for name in self.grid.kept)))
-        return {name: [labels[cell][index] for cell in cells] for index, name in enumerate(self.grid.kept)}
+        return {
+            name: [labels[cell % len(labels)][index] for cell in cells] for index, name in enumerate(self.grid.kept)
+        }
+
+    def _class_column(self, cells: np.ndarray, has_baseline: bool = False) -> dict[str, np.ndarray]:
+        return class_column(self.model, cells // self.grid.n_cells + (not has_baseline))
 
     @property
     def _note(self) -> str:
@@ -82,30 +89,53 @@ class AdjustedMeans:
             if len(levels) == 1
         ]
         sentences = [f"Averaged over {listing(averaged)} with {shares} weights."] * bool(averaged)
-        return " ".join(sentences + [f"Held at {listing(held)}."] * bool(held))
+        if len(held) > _MAX_HELD_VALUES_NAMED:
+            return " ".join([*sentences, f"Another {len(held):,} predictors are held at their means or given values."])
+        return " ".join(sentences + [f"Held at {', '.join(held)}."] * bool(held))
+
+    def _means(self, scale: str, critical_value: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return a row of the estimate, its error and its limits for each cell, and the cells' statuses."""
+        family = self.model._family
+        link = family.link if scale == "response" else LINKS["identity"]
+        errors, status = errors_and_status(self.model, self.Z)
+        if scale == "response":
+            is_in_range = family.is_in_range(self.eta, link.inverse(self.eta))
+            status = np.where((status == "") & ~is_in_range, "out of range", status)
+        means, lower, upper = interval_columns(link, self.eta, errors, critical_value * errors).T[:3]
+        return np.column_stack([means, errors * np.abs(link.inverse_derivatives(self.eta)[0]), lower, upper]), status
+
+    def _probabilities(self, critical_value: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the same for each of three or more classes, with intervals as in `predict_interval`."""
+        predictor, n_cells = self.model._predictor, self.grid.n_cells
+        Z = self.Z[:n_cells, : predictor.theta.shape[1]]
+        intervals = wald_intervals(predictor, self.model._family.link, Z, self.eta.reshape(-1, n_cells), critical_value)
+        p, lower, upper, _, errors = intervals.reshape(n_cells, -1, len(COLUMNS)).T.reshape(len(COLUMNS), -1)
+        is_aliased = np.resize(changes_along(Z, predictor.null_space), len(p))
+        numbers = np.column_stack([p, p * (1 - p) * errors, lower, upper])
+        if not self.model._reference.can_test:
+            numbers[:, 1:] = np.nan
+        return numbers, np.select([is_aliased, np.isinf(errors)], ["aliased", "separated"], "")
 
     def table(self, scale: str, level: float) -> EstimateFrame:
-        model, reference = self.model, self.model._reference
+        model, critical_value = self.model, self.model._critical_value(level)
         *by, name = self.grid.kept
-        link = model._family.link if scale == "response" else LINKS["identity"]
-        errors, status = errors_and_status(model, self.Z)
+        has_all_classes = scale == "response" and len(self.eta) > self.grid.n_cells
         with np.errstate(all="ignore"):
-            if scale == "response":
-                is_in_range = model._family.is_in_range(self.eta, link.inverse(self.eta))
-                status = np.where((status == "") & ~is_in_range, "out of range", status)
-            eta = np.where(status == "", self.eta, np.nan)
-            sigma = reference.scale if reference.can_test else np.nan
-            intervals = wald_intervals(model._predictor, link, self.Z, eta[None], model._critical_value(level), sigma)
-            errors = np.where(status == "", errors * np.abs(link.inverse_derivatives(eta)[0]), np.nan)
+            numbers, status = (
+                self._probabilities(critical_value) if has_all_classes else self._means(scale, critical_value)
+            )
+        estimates, errors, lower, upper = np.where(status == "", numbers.T, np.nan)
+        cells = np.arange(len(estimates))
         columns = {
-            "estimate": intervals[:, 0],
+            **self._class_column(cells, has_all_classes),
+            "estimate": estimates,
             "std_error": errors,
             **df_column(model),
-            "lower": intervals[:, 1],
-            "upper": intervals[:, 2],
+            "lower": lower,
+            "upper": upper,
             "status": status,
         }
-        keys = self._keys(np.arange(len(eta)))
+        keys = self._keys(cells)
         words = scale_text(model, "identity" if scale == "response" else model._family.link.name)
         caption = Caption(f"Adjusted means by {name}", words, self._note, [name], by)
         return estimate_frame(model, level, {name: keys[name]} | keys, columns, caption)
@@ -153,14 +183,16 @@ class AdjustedMeans:
         half_widths = errors * np.repeat([critical_value for _, critical_value in families], pairs[0].shape[1])
         lower, upper = estimates - half_widths, estimates + half_widths
         words, sign, null = f"difference in the {scale_text(model, link)}", "-", 0.0
-        if scale == "response" and link in _RATIOS:
+        if scale == "response" and link in _LINKS_WITH_RATIOS:
             with np.errstate(over="ignore"):
                 estimates, lower, upper = np.exp([estimates, lower, upper])
             errors = errors * estimates
-            words, sign, null = f"{_RATIOS[link]} for the {scale_text(model, 'identity')}", "/", 1.0
+            mean = scale_text(model, "identity" if link == "log" else link).removeprefix("log ")
+            words, sign, null = f"ratio of the {mean}", "/", 1.0
         keys = self._keys(first)
         names = zip(keys.pop(name), self._keys(second)[name], strict=True)
         columns = {
+            **self._class_column(first),
             "contrast": [contrast_label(left, sign, right) for left, right in names],
             "estimate": estimates,
             "std_error": errors,

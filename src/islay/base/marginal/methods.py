@@ -73,7 +73,8 @@ class MarginalMixin:
         -------
         DataFrame
             A column for the factor and for each of `by`, then `estimate`, `std_error`, `df` if the model has t tests,
-            `lower`, `upper` and `status`, which says why a mean is NaN. Its `plot` method draws it.
+            `lower`, `upper` and `status`, which says why a mean is NaN. With more than two classes there is a row
+            for each `class`. Its `plot` method draws it.
         """
         _enforce(weights=weights, scale=scale, level=level)
         model = cast("LikelihoodModel", self)
@@ -127,7 +128,8 @@ class MarginalMixin:
         -------
         DataFrame
             The columns `contrast`, those of `by`, `estimate`, `std_error`, `df` if the model has t tests, `statistic`,
-            `p_value`, `lower`, `upper` and `status`, which says why a contrast is NaN. Its `plot` method draws it.
+            `p_value`, `lower`, `upper` and `status`, which says why a contrast is NaN. With more than two classes,
+            the odds are those of each `class` against the baseline. Its `plot` method draws it.
         """
         _enforce(adjust=adjust, weights=weights, scale=scale, level=level)
         if adjust == "tukey" and reference is not None:

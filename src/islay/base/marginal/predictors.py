@@ -137,6 +137,8 @@ def reference_levels(design: Design, sample: Sample, at: Mapping[str, Any]) -> d
             found[name] = _chosen_numbers(design, name, as_list(at[name]))
         else:
             found[name] = _typical_numbers(np.asarray(sample.columns[name], float), sample.repeats, name)
+        if name in design.inputs.dates and name not in design.inputs.factor_levels:
+            found[name] = replace(found[name], labels=design.inputs.dates[name].labels(found[name].values))
     return found
 
 
@@ -146,7 +148,7 @@ def _chosen_numbers(design: Design, name: str, given: list[Any]) -> Levels:
     if not np.isfinite(values).all():
         raise OptionError(f"at must give finite numbers for {name!r}.")
     values = np.array(list(dict.fromkeys(values)), float)
-    return Levels(dates[name].labels(values) if name in dates else values.tolist(), values)
+    return Levels(values.tolist(), values)
 
 
 def _typical_numbers(x: np.ndarray, repeats: np.ndarray, name: str) -> Levels:

@@ -89,6 +89,12 @@ def changes_along(gradients: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return np.isinf(standard_errors(gradients, np.ones((len(directions), 1)), directions))
 
 
+def class_column(model: "LikelihoodModel", indices: np.ndarray) -> dict[str, np.ndarray]:
+    """Name classes by their indices in the model's order, if there are more than two."""
+    classes = model._fitted.design.response.classes
+    return {"class": np.array(classes.as_modelled.names)[indices]} if classes and len(classes) > 2 else {}
+
+
 def df_column(model: "LikelihoodModel") -> dict[str, float]:
     return {} if (df := model._reference.df) is None else {"df": df}
 
