@@ -28,6 +28,13 @@ _SHARED = {
         weight_type : {"frequency", "precision", "sampling"}, default=None
             What `sample_weight` means. By default whole numbers count repeated rows, and other numbers are precisions
             for a quantity and sampling weights for classes and counts.""",
+    "covariance": """
+        covariance : {"HC0", "HC1", "HC2", "HC3"}, default=None
+            A covariance that is robust to unequal variances, as sandwich's vcovHC, for every test and interval.""",
+    "cluster": """
+        cluster : str, default=None
+            The column whose values mark clusters of correlated rows, for the covariance of sandwich's vcovCL. Its type
+            is `covariance`, or by default "HC1" in `LinearRegression` and "HC0" elsewhere. ``.`` leaves it out.""",
     "positive": """
         positive : str, number or bool, default=None
             The class that thresholds, rates and tables speak of. By default it is the later of two levels.""",

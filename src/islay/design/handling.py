@@ -1,4 +1,4 @@
-"""The user's options for missing values, unseen and rare levels, weights and the positive class."""
+"""The user's options for missing values, unseen and rare levels, weights, clusters and the positive class."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +29,7 @@ class Handling:
     positive: Any = None
     has_scale: bool = True
     is_binomial: bool = False
+    cluster: str | None = None
 
     @classmethod
     def of(cls, model: Any) -> "Handling":
@@ -36,7 +37,8 @@ class Handling:
         positive = getattr(model, "positive", None)
         has_scale = getattr(model, "_has_scale", True)
         is_binomial = getattr(model, "_is_binomial", False)
-        return cls(model.missing, model.unseen, model.max_levels, model.weight_type, positive, has_scale, is_binomial)
+        shared = model.missing, model.unseen, model.max_levels, model.weight_type
+        return cls(*shared, positive, has_scale, is_binomial, getattr(model, "cluster", None))
 
     @property
     def needs_level_totals(self) -> bool:

@@ -15,6 +15,7 @@ from islay.data.columns import Columns
 from islay.data.subsets import TableSubset, names_key
 from islay.data.table import ArrayTable, InputTable, as_table, without
 from islay.design.binomial import has_labels
+from islay.design.clusters import cluster_keys, require_cluster_column
 from islay.design.coding import MODEL_MATRIX, Coding
 from islay.design.contingency import MAX_CELLS, RawColumns
 from islay.design.dot import Screening, has_dot, screen
@@ -59,6 +60,7 @@ def prepare(
     left_side = formula.response if formula else None
     classify = classify or (handling.is_binomial and has_labels(left_side, table, y))
     response = RawResponse(left_side, table, y, classify, handling.is_binomial)
+    require_cluster_column(handling.cluster, table)
     terms, names, columns, screening = read_predictors(formula, table, coding, handling, sample_weight)
 
     name, node = response_name(left_side, y), response_node_for(left_side, y)
@@ -66,7 +68,10 @@ def prepare(
     predictors = Predictors(terms, names, formula.predictors.names() if formula else (), screening)
     design, counts, specials, notes, target = learn_design(table, predictors, summary, handling, coding, not is_subset)
     weights = with_trials(summary.weights, summary.trials)
-    return Training(design, summary.columns, target, weights, counts, specials, notes, trials=summary.trials)
+    clusters = cluster_keys(handling.cluster, table, summary.columns.positions)
+    return Training(
+        design, summary.columns, target, weights, counts, specials, notes, trials=summary.trials, clusters=clusters
+    )
 
 
 class _SummaryInMemory(ColumnSummary):
@@ -155,7 +160,7 @@ def read_predictors(
     formula: Formula | None, table: InputTable, coding: Coding, handling: Handling, sample_weight: Any = None
 ) -> tuple[FormulaTerms | None, Sequence[str], Columns, Screening]:
     """Return the terms, the names of the columns that they read, those columns, and what `.` made of the table."""
-    terms, names = choose_predictors(formula, table, coding, sample_weight=sample_weight)
+    terms, names = choose_predictors(formula, table, coding, sample_weight=sample_weight, cluster=handling.cluster)
     whole = _whole_table(table)
     if not has_dot(formula) or isinstance(whole, ArrayTable):
         return terms, names, table.read_as_typed(names), Screening()
@@ -168,7 +173,7 @@ def read_predictors(
         columns = table.read_as_typed(names)
         screening = screen(columns, formula, leaves_out_empty)
     if screening:
-        terms, names = choose_predictors(formula, table, coding, screening, sample_weight)
+        terms, names = choose_predictors(formula, table, coding, screening, sample_weight, handling.cluster)
     if columns is None or screening.left_out:
         columns = table.read_as_typed(names)
     return terms, names, columns, screening
@@ -180,15 +185,18 @@ def choose_predictors(
     coding: Coding,
     screening: Screening | None = None,
     sample_weight: Any = None,
+    cluster: str | None = None,
 ) -> tuple[FormulaTerms | None, Sequence[str]]:
     """Return the terms, and the names of the columns that they read, in the table's order.
 
     The terms are None if there is no formula and each column is simply a predictor. `.` stands for every column but
-    those of the response, the weights, the smooths and the offsets, and those that the `screening` leaves out.
+    those of the response, the weights, the clusters, the smooths and the offsets, and those that the `screening` leaves
+    out.
     """
     available = without(table.names, list(screening.left_out)) if screening else table.names
-    if isinstance(sample_weight, str) and sample_weight not in (formula.predictors.names() if formula else ()):
-        available = without(available, [sample_weight])
+    for name in (sample_weight, cluster):
+        if isinstance(name, str) and name not in (formula.predictors.names() if formula else ()):
+            available = without(available, [name])
     if formula is None:
         return screening.with_calendar_terms(main_effects(available), None) if screening else None, available
 

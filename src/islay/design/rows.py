@@ -33,13 +33,15 @@ class Block(NamedTuple):
     """Some rows of the design matrix, with their responses and weights.
 
     `X` is dense unless the block comes from `Rows.as_sparse`. `weights` is None where all are 1. `trials` are those of
-    a binomial proportion, if it has any, and are a factor of the weights.
+    a binomial proportion, if it has any, and are a factor of the weights. `clusters` are the keys of the rows'
+    clusters, if the model has any.
     """
 
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
     trials: np.ndarray | None = None
+    clusters: np.ndarray | None = None
 
     def take(self, rows: slice | np.ndarray) -> "Block":
         return Block(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]

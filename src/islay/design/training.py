@@ -142,6 +142,7 @@ class Training(StreamingTraining):
     notes: tuple[str, ...] = ()
     groups: np.ndarray | None = None  # a number for each row, shared by those that any inner folds must keep together
     trials: np.ndarray | None = None  # of cbind(successes, failures), by which the weights have been multiplied
+    clusters: np.ndarray | None = None  # a key for each row, shared by those whose errors may be correlated
 
     @cached_property
     def X(self) -> Matrix:
@@ -163,9 +164,14 @@ class Training(StreamingTraining):
         return self.copies if self.groups is None else self.groups
 
     @property
+    def own_weights(self) -> np.ndarray:
+        """The weights before they were multiplied by the trials of cbind(successes, failures)."""
+        return self.weights if self.trials is None else self.weights / self.trials
+
+    @property
     def repeats(self) -> np.ndarray:
         """How many observations each row stands for."""
-        return repeats_of(self.weights if self.trials is None else self.weights / self.trials, self.counts.weighting)
+        return repeats_of(self.own_weights, self.counts.weighting)
 
     def rows(self, job: Job) -> RowsInMemory:
         """Return the rows. A large table is encoded a block at a time on each pass, so that memory stays small."""
@@ -196,7 +202,8 @@ class Training(StreamingTraining):
         weights = None if self._is_unweighted else self.weights[rows]
         trials = self.weights if self.counts.has_trial_weights else self.trials
         X = self.design.matrix(self.columns.window(rows, is_sparse), is_sparse)
-        return Block(X, self.y[rows], weights, None if trials is None else trials[rows])
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Block(X, self.y[rows], weights, None if trials is None else trials[rows], clusters)
 
     @property
     def totals(self) -> tuple[np.ndarray, np.ndarray]:

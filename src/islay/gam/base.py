@@ -13,6 +13,7 @@ from islay.base.estimator import Estimator
 from islay.base.lazy import row_wise_method
 from islay.base.likelihood import AnovaInfo, LikelihoodModel
 from islay.base.options import Rule
+from islay.base.robust import ROBUST_RULES, RobustOptions, with_covariance
 from islay.base.tasks import finite_results
 from islay.base.view import View
 from islay.design.coding import Coding
@@ -38,12 +39,12 @@ if TYPE_CHECKING:
 _MAX_LINEAR_EDF = 1.5  # A smooth with less edf than this, for each equation, is practically a line.
 
 
-class AdditiveModel(LikelihoodModel[AdditiveFit]):
+class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
     """The fitting, inference and plots of a GAM. A subclass chooses the family, and turns the link into predictions."""
 
     _solution_type = AdditiveFit
     _coding = Coding(takes_smooths=True, uses_effective_size=True, orders_classes=True)
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {"select": options.BOOLEAN}
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | ROBUST_RULES | {"select": options.BOOLEAN}
     select: bool
 
     @abstractmethod
@@ -57,7 +58,7 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
         """Return a picture of the whole model over two columns."""
 
     def _fit_family(self, training: StreamingTraining, family: Family, method: str, job: Job) -> AdditiveFit:
-        fit = fit_additive(training, family, method, bool(self.select), job)
+        fit = fit_additive(training, family, method, bool(self.select), self._sandwich(training.counts), job)
         if fit.separation:
             warnings.warn(fit.separation, SeparationWarning, stacklevel=5)
         if not fit.converged:
@@ -130,7 +131,7 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
         -------
         DataFrame
             The columns `term`, `max_df`, `edf`, `ref_df`, `statistic` and `p_value`. The statistic is F if the family
-            has a scale to estimate, and chi-squared otherwise.
+            has a scale to estimate, and chi-squared otherwise or with `covariance` or `cluster`.
         """
         return pd.DataFrame(report.smooth_columns(self._solution, self._reference))
 
@@ -214,7 +215,7 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
             return TermPlots(self._solution, view, critical_value * self._error_unit, intervals, residuals).panels()
 
     def _report(self) -> Summary:
-        return report.summary(self._fitted, self._coefficients)
+        return with_covariance(report.summary(self._fitted, self._coefficients), self._fitted)
 
     @property
     def _family(self) -> Family:
@@ -229,7 +230,8 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
     @property
     def _reference(self) -> ReferenceDistribution:
         fit = self._solution
-        df = fit.df_residual if fit.family.has_scale else None
+        # With a robust covariance the tests are z tests, as in lmtest's coeftest.
+        df = fit.df_residual if fit.family.has_scale and fit.predictor.robust is None else None
         return ReferenceDistribution(fit.scale**0.5, df, fit.has_errors and fit.converged and df != 0)
 
     @property

@@ -47,6 +47,8 @@ _fill_gam_docstring = fill_docstring(
             The residual degrees of freedom, which allow for the model's total edf.
         aic_ : float
             The AIC, corrected for the choice of smoothing as in mgcv. It is NaN under sampling weights.
+        bic_ : float
+            The Bayesian information criterion, on the same degrees of freedom as ``aic_``.
         separated_ : bool
             Whether some coefficients have no finite estimate. The summary names them.
         converged_ : bool
@@ -88,6 +90,8 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
     {unseen}
     {max_levels}
     {weight_type}
+    {covariance}
+    {cluster}
     positive : str, default=None
         The label that counts as a success, if a binomial response has two. By default it is the later level.
     {n_jobs}
@@ -134,6 +138,8 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
         unseen: str = "raise",
         max_levels: int | None = None,
         weight_type: str | None = None,
+        covariance: str | None = None,
+        cluster: str | None = None,
         positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -212,6 +218,8 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
     {unseen}
     {max_levels}
     {weight_type}
+    {covariance}
+    {cluster}
     {positive}
     {n_jobs}
 
@@ -247,6 +255,8 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
         unseen: str = "raise",
         max_levels: int | None = None,
         weight_type: str | None = None,
+        covariance: str | None = None,
+        cluster: str | None = None,
         positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:

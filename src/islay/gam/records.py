@@ -157,7 +157,7 @@ class AdditiveFit:
     @cached_property
     def sandwich_factor(self) -> np.ndarray | None:
         """The sandwich's covariance factor, if there is one, in the coordinates of `effective_df.covariance_factor`."""
-        if self.predictor.model_covariance_factor is None:
+        if not self.predictor.has_sandwich:
             return None
         return self._effective_df_of(self.predictor).covariance_factor
 
@@ -173,7 +173,7 @@ class AdditiveFit:
     @property
     def overdispersion(self) -> str | None:
         """A caution, unless the sandwich already allows for it. Single trials cannot show overdispersion."""
-        if self.predictor.model_covariance_factor is not None or not (self.family.is_count or self.is_grouped):
+        if self.predictor.has_sandwich or not (self.family.is_count or self.is_grouped):
             return None
         return overdispersion_note(self.family, self.statistics.pearson, self.df_residual)
 
@@ -194,6 +194,10 @@ class AdditiveFit:
         if not self.family.has_likelihood or (self.family.has_scale and not self.has_errors):
             return np.nan
         return 2 * (df + self.family.has_scale - self.statistics.log_likelihood)
+
+    @property
+    def n_likelihood_parameters(self) -> float:
+        return self.corrected_df + self.family.has_scale
 
     @property
     def aic(self) -> float:

@@ -40,7 +40,7 @@ def smooth_columns(fit: AdditiveFit, reference: ReferenceDistribution) -> dict[s
         for index, curve in enumerate(fit.curves)
     ]
     statistics, reference_df, p_values = np.array(tests, float).reshape(-1, 3).T
-    if fit.family.has_scale:  # An F statistic is a chi-squared over its degrees of freedom.
+    if reference.df is not None:  # An F statistic is a chi-squared over its degrees of freedom.
         statistics = statistics / np.where(reference_df > 0, reference_df, 1)
     return edf_columns(fit) | {"ref_df": reference_df, "statistic": statistics, "p_value": p_values}
 
@@ -104,7 +104,7 @@ def summary(fitted: Fitted[AdditiveFit], coefficients: Coefficients) -> Summary:
         "separation": None if family.has_scale else fit.separation is not None,
         "converged": fit.converged,
     }
-    coefficient_test, smooth_test = ("t", "F") if family.has_scale else ("z", "chi-squared")
+    coefficient_test, smooth_test = ("t", "F") if reference.df is not None else ("z", "chi-squared")
     notes = []
     if reference.can_test:
         notes.append(

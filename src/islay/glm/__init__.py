@@ -8,5 +8,5 @@ Throughout, the loss is half the deviance, the score is minus its gradient, and 
     Fitting        whitening, irls, objective, fitting; least_squares needs no iteration
     Theta, power   negative_binomial, tweedie; scalar maximises over one parameter
     Separation     separation finds it, and causes puts it into words
-    Inference      predictor, coefficients, intervals, sandwich, statistics
+    Inference      predictor, coefficients, intervals, sandwich, cluster_sums, statistics
 """

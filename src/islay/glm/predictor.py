@@ -19,6 +19,21 @@ from islay.records import Floats, Integers, are_indices, require, stored
 _CANCELLATION = 1e-6  # a sum under this fraction of its terms' sizes counts as 0
 _MAX_INTERCEPT_SHIFT = 1e4  # relative to the intercept, which leaves twelve digits
 _MAX_SAFE_NORM = 1e140  # squares may overflow above this, and underflow below its inverse
+COVARIANCE_TYPES = ("HC0", "HC1", "HC2", "HC3")
+
+
+@dataclass(frozen=True)
+class RobustCovariance:
+    """Which sandwich the options `covariance` and `cluster` gave, and what a summary should say of it."""
+
+    type: str
+    n_clusters: int | None
+    n_exact_rows: int  # those with a leverage of 1
+    is_singular: bool  # whether the clusters leave some contrast with no variance
+
+    def check(self) -> None:
+        has_enough_clusters = self.n_clusters is None or self.n_clusters > 1
+        require(self.type in COVARIANCE_TYPES and has_enough_clusters and self.n_exact_rows >= 0, "covariance")
 
 
 @dataclass(frozen=True)
@@ -28,7 +43,8 @@ class LinearPredictor:
     `aliased` lists the columns of Z that earlier ones explain, where theta is 0. For each, `null_space` has a column v
     with Z v = 0 in the training rows. The columns of `separation_directions` span the directions in which the
     flattened theta has no finite estimate. If `covariance_factor` is a sandwich estimator's, then
-    `model_covariance_factor` is that of the inverse information.
+    `model_covariance_factor` is that of the inverse information. `robust` describes a sandwich that an option asked
+    for, and is None for that of sampling weights.
     """
 
     center: Floats
@@ -39,6 +55,7 @@ class LinearPredictor:
     covariance_factor: Floats = stored("root")
     separation_directions: Floats = stored("loose")
     model_covariance_factor: Floats | None = stored(default=None)
+    robust: RobustCovariance | None = stored(default=None)
 
     def check(self, n_equations: int, n_features: int) -> None:
         n_columns = n_features + self.has_intercept
@@ -49,13 +66,20 @@ class LinearPredictor:
             require(matrix.ndim == 2 and len(matrix) == self.theta.size, "covariance")
         if self.model_covariance_factor is not None:
             require(self.model_covariance_factor.shape == self.covariance_factor.shape, "covariance")
+        if self.robust is not None:
+            require(self.has_sandwich, "covariance")
+            self.robust.check()
+
+    @property
+    def has_sandwich(self) -> bool:
+        return self.model_covariance_factor is not None
 
     @cached_property
     def model_based(self) -> "LinearPredictor":
         """The same fit with the inverse information as its covariance, which leverages and edf need."""
         if self.model_covariance_factor is None:
             return self
-        return replace(self, covariance_factor=self.model_covariance_factor, model_covariance_factor=None)
+        return replace(self, covariance_factor=self.model_covariance_factor, model_covariance_factor=None, robust=None)
 
     @property
     def rank(self) -> int:
@@ -115,12 +139,17 @@ class LinearPredictor:
             is_undetermined = is_undetermined | (np.abs(changes(Z, contrasts, separated)) > rounding).any(axis=2)
         return np.where(is_undetermined, np.inf, _norms(changes(Z, contrasts, self.covariance_factor)))
 
+    @property
+    def uncentring(self) -> np.ndarray:
+        """The matrix that turns a row of theta into the coefficients of [1, X]."""
+        matrix = np.eye(self.theta.shape[1])
+        if self.has_intercept:
+            matrix[0, 1:] = -self.center
+        return matrix
+
     def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the estimates and standard errors for [1, X], in the shape of theta. Both are NaN where aliased."""
-        n_equations, n_columns = self.theta.shape
-        uncentring = np.eye(n_columns)
-        if self.has_intercept:
-            uncentring[0, 1:] = -self.center
+        n_equations, uncentring = len(self.theta), self.uncentring
         factors = np.split(self.covariance_factor, n_equations)
         separated = np.split(self.separation_directions, n_equations)
         estimates = self.theta @ uncentring.T

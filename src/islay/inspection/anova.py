@@ -27,7 +27,8 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     likelihood-ratio tests, as do GLMs that estimate theta or the Tweedie power. Overdispersed counts get a warning.
     A GAM can be compared with a linear or logistic regression or a GLM. Its tests are
     approximate, with mgcv's degrees of freedom, but on at least one. Fits with sampling weights have no likelihood,
-    so they get Wald tests from the sandwich, as in survey's regTermTest.
+    so they get Wald tests from the sandwich, as in survey's regTermTest. So do fits with `covariance` or `cluster`,
+    as in lmtest's waldtest: F tests for linear regression, and chi-squared tests for the others.
 
     Parameters
     ----------
@@ -78,10 +79,11 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     # A smooth that has shrunk to a line adds next to no df, and a new term may even lower the other smooths' edf.
     # Judged on such df, any gain at all would look real.
     test_df = np.where(df != 0, np.maximum(df, 1), np.nan)
-    scale = ordered[-1]._anova_info.scale
+    is_robust = ordered[-1]._predictor.robust is not None
+    scale = None if is_robust and ordered[-1]._reference.df is None else ordered[-1]._anova_info.scale
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit is refused below
         statistic = gain if scale is None else gain / scale
-    if ordered[-1]._fitted.counts.needs_sandwich:
+    if is_robust or ordered[-1]._fitted.counts.needs_sandwich:
         statistic = np.array([np.nan, *(_wald(*pair) for pair in pairwise(ordered))])
     table = {"model": names, "df_residual": df_residual}
     if scale is None:
@@ -95,7 +97,7 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     if not ordered[-1]._reference.can_test or df_residual[-1] <= 0:
         raise DataError(f"{names[-1]!r} fits exactly, which leaves no residual variance to test against.")
     ratio = statistic / test_df
-    p_value = stats.f.sf(ratio, test_df, df_residual[-1])
+    p_value = stats.f.sf(ratio, test_df, df_residual if is_robust else df_residual[-1])
     deviance_name, gain_name = ("rss", "sum_sq") if "gaussian" in families else ("deviance", "gain")
     return ReportFrame(table | {deviance_name: deviance, "df": df, gain_name: gain, "F": ratio, "p_value": p_value})
 
@@ -130,7 +132,9 @@ def _wald(smaller: LikelihoodModel, larger: LikelihoodModel) -> float:
     """Return the Wald statistic for the larger model's predictor lying within the smaller model's columns."""
     designs = larger._fitted.design, smaller._fitted.design
     if (drawn := encoded_random_rows(*designs)) is None or not spans(*designs):
-        raise OptionError("With sampling weights, anova needs fits to a table whose formulas are nested.")
+        raise OptionError(
+            "With sampling weights, covariance or cluster, anova needs fits to a table whose formulas are nested."
+        )
     predictor = larger._predictor
     wide, narrow = (
         np.delete(model._predictor.rows(X).full(), model._predictor.aliased, axis=1)
@@ -151,8 +155,17 @@ def _require_comparable(smaller: LikelihoodModel, larger: LikelihoodModel, both:
     counts = [model._fitted.counts for model in (smaller, larger)]
     if len({(count.has_frequencies, count.needs_sandwich) for count in counts}) > 1:
         raise DataError(f"{both} take their weights in different ways. Give both one weight_type.")
-    if counts[0].needs_sandwich and (smaller._anova_info.is_smoothed or larger._anova_info.is_smoothed):
-        raise OptionError("With sampling weights, anova cannot compare GAMs. The tests of smooth_table allow for them.")
+    if (
+        len({(model._fitted.options["covariance"], model._fitted.options["cluster"]) for model in (smaller, larger)})
+        > 1
+    ):
+        raise OptionError(f"{both} have different covariances. Give both the same covariance and cluster.")
+    has_sandwich = counts[0].needs_sandwich or larger._predictor.has_sandwich
+    if has_sandwich and (smaller._anova_info.is_smoothed or larger._anova_info.is_smoothed):
+        raise OptionError(
+            "With sampling weights, covariance or cluster, anova cannot compare GAMs. The tests of smooth_table allow "
+            "for them."
+        )
     # Where no row was left out, their order does not matter.
     compared = slice(2 if all(count.used == count.given for count in counts) else None)
     first, second = (model._solution.fingerprint[compared] for model in (smaller, larger))

@@ -15,6 +15,7 @@ from islay.base.family_options import FAMILY_RULES, FamilyOptions
 from islay.base.lazy import row_wise_method
 from islay.base.likelihood import AnovaInfo
 from islay.base.options import Rule
+from islay.base.robust import ROBUST_RULES, RobustOptions, with_covariance
 from islay.base.tasks import Regressor, finite_results
 from islay.data.columns import Columns, rows_text
 from islay.design.coding import Coding
@@ -35,7 +36,7 @@ from islay.runtime.job import Job
 
 
 @fill_docstring()
-class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit]):
+class GLM(FamilyOptions, RobustOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit]):
     """A generalized linear model, with the fit and inference of R's glm and MASS's glm.nb.
 
     It minimises the deviance of ``link(mean) = b0 + x . b + offset``, where the response's variance is
@@ -62,6 +63,8 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
     {unseen}
     {max_levels}
     {weight_type}
+    {covariance}
+    {cluster}
     positive : str, default=None
         The label that counts as a success, if a binomial response has two. By default it is the later level.
     {n_jobs}
@@ -90,6 +93,8 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
         The residual degrees of freedom.
     aic_ : float
         Akaike's information criterion. It is NaN for a quasi family, a given Tweedie power, or sampling weights.
+    bic_ : float
+        The Bayesian information criterion, or NaN where ``aic_`` is.
     separated_ : bool
         Whether some coefficients have no finite estimate. The summary names them.
     converged_ : bool
@@ -114,7 +119,7 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
 
     _solution_type = GeneralizedFit
     _coding = Coding(takes_sparse=True, takes_offsets=True)
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | FAMILY_RULES
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | FAMILY_RULES | ROBUST_RULES
 
     def __init__(
         self,
@@ -128,6 +133,8 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
         unseen: str = "raise",
         max_levels: int | None = None,
         weight_type: str | None = None,
+        covariance: str | None = None,
+        cluster: str | None = None,
         positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -141,7 +148,7 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
     def _solve(self, training: StreamingTraining, job: Job) -> GeneralizedFit:
         family = self._chosen_family
         self._require_suitable_response(training, family)
-        fit = fit_generalized(training, family, bool(self._estimated_parameters), job)
+        fit = fit_generalized(training, family, bool(self._estimated_parameters), self._sandwich(training.counts), job)
         if fit.separation:
             warnings.warn(fit.separation, SeparationWarning, stacklevel=5)
         if not fit.converged:
@@ -244,9 +251,8 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
     @property
     def _reference(self) -> ReferenceDistribution:
         fit = self._solution
-        return ReferenceDistribution(
-            fit.dispersion**0.5, fit.df_residual if fit.family.has_scale else None, fit.can_test
-        )
+        has_t_tests = fit.family.has_scale and fit.predictor.robust is None  # as in lmtest's coeftest
+        return ReferenceDistribution(fit.dispersion**0.5, fit.df_residual if has_t_tests else None, fit.can_test)
 
     @property
     def _anova_info(self) -> AnovaInfo:
@@ -264,7 +270,7 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
         return info._replace(scale=None, log_likelihood=fit.n_likelihood_parameters - self.aic_ / 2)
 
     def _report(self) -> Summary:
-        return generalized_report.summary(self._fitted, self._coefficients)
+        return with_covariance(generalized_report.summary(self._fitted, self._coefficients), self._fitted)
 
     def _figure(self, X: Any, y: Any, axes: Any) -> Picture:
         view, critical_value, family = self._view(X, y, axes), self._critical_value(0.95), self._family
@@ -318,7 +324,7 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
 
     @property
     def theta_std_error_(self) -> float:
-        """The standard error of theta. It is NaN if theta was given or is infinite, and under sampling weights."""
+        """The standard error of theta. It is NaN if theta was given or is infinite, and beside a sandwich."""
         self._require_family("negative_binomial", "theta_std_error_")
         return self._solution.theta_error or np.nan
 

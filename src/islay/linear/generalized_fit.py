@@ -16,7 +16,7 @@ from islay.glm.fitting import GlmSolution, fit_glm, offset_range
 from islay.glm.links import LOG, LOGIT
 from islay.glm.negative_binomial import fit_with_theta
 from islay.glm.predictor import LinearPredictor
-from islay.glm.sandwich import SandwichTerms, with_sandwich
+from islay.glm.sandwich import SandwichOptions, SandwichTerms, with_sandwich
 from islay.glm.separation import as_classes, totals_of_classes
 from islay.glm.statistics import GlmStatistics, glm_statistics
 from islay.glm.tweedie import fit_with_power
@@ -92,7 +92,11 @@ class GeneralizedFit:
 
 
 def fit_generalized(
-    training: StreamingTraining, family: UnivariateFamily, estimates_parameter: bool, job: Job
+    training: StreamingTraining,
+    family: UnivariateFamily,
+    estimates_parameter: bool,
+    sandwich: SandwichOptions | None,
+    job: Job,
 ) -> GeneralizedFit:
     """Fit by maximum likelihood, and with `estimates_parameter` find the family's theta or power too."""
     rows, design, counts, totals = training.rows(job), training.design, training.counts, training.totals
@@ -124,15 +128,17 @@ def fit_generalized(
         link_name=family.link.name,
         family_parameters=family.parameters,
         has_estimated_parameter=estimates_parameter,
-        theta_error=None if counts.needs_sandwich else theta_error,
+        theta_error=None if sandwich else theta_error,
         fit=solution,
         statistics=statistics if log_likelihood is None else replace(statistics, log_likelihood=log_likelihood),
         fingerprint=training.fingerprint,
         n_observations=float(counts.n_observations),
         separation=_separation_note(rows, design, family, solution.predictor),
     )
-    if counts.needs_sandwich and fit.can_test:
-        predictor = with_sandwich(solution.predictor, rows, partial(sandwich_terms, fit))
+    if sandwich and fit.can_test:
+        predictor = with_sandwich(
+            solution.predictor, rows, partial(sandwich_terms, fit), sandwich, solution.n_parameters
+        )
         fit = replace(fit, fit=replace(solution, predictor=predictor))
     return fit
 

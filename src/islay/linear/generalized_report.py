@@ -33,7 +33,7 @@ def overdispersion(fitted: Fitted[GeneralizedFit]) -> str | None:
     """Return a caution, unless the sandwich already allows for it. Single trials cannot show overdispersion."""
     fit = fitted.solution
     if (
-        fitted.counts.needs_sandwich
+        fit.predictor.has_sandwich
         or fit.has_estimated_parameter
         or not (fit.family.is_count or fit.statistics.is_grouped)
     ):
@@ -57,7 +57,7 @@ def summary(fitted: Fitted[GeneralizedFit], coefficients: Coefficients) -> Summa
     family, statistics, df = fit.family, fit.statistics, fit.df_residual
     outcomes = response.outcomes.as_modelled.names if response.outcomes else (None, None)
     offsets = offset_names(fitted.design)
-    tests_fit = statistics.is_grouped and not (family.has_scale or fitted.counts.needs_sandwich) and df > 0
+    tests_fit = statistics.is_grouped and not (family.has_scale or fit.predictor.has_sandwich) and df > 0
     facts: dict[str, Cell] = {
         "predictor_columns": fitted.design.width - len(offsets),
         "family": fitted.options["family"],
@@ -83,7 +83,7 @@ def summary(fitted: Fitted[GeneralizedFit], coefficients: Coefficients) -> Summa
     if fit.can_test:
         notes.append(
             f"Coefficients are on the scale of the {family.link.name} link. Tests are Wald "
-            f"{'t' if family.has_scale else 'z'} tests, and intervals are 95%."
+            f"{'z' if coefficients.reference.df is None else 't'} tests, and intervals are 95%."
         )
     elif fit.converged:
         notes.append("The fit is exact, which leaves no residual variation for standard errors or tests.")

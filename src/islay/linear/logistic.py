@@ -13,6 +13,7 @@ from islay.base.estimator import Estimator
 from islay.base.lazy import row_wise_method
 from islay.base.likelihood import AnovaInfo
 from islay.base.options import Rule
+from islay.base.robust import ROBUST_RULES, RobustOptions, with_covariance
 from islay.base.tasks import ScoringClassifier, finite_results, scores_against_first
 from islay.design.rows import Block
 from islay.design.training import StreamingTraining, Training
@@ -43,7 +44,7 @@ def _row_terms(predictor: LinearPredictor, block: Block) -> SandwichTerms:
 
 
 @fill_docstring()
-class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit]):
+class LogisticRegression(RobustOptions, ScoringClassifier[LogisticFit], LinearModel[LogisticFit]):
     """Binary and multinomial logistic regression, with the inference of R's glm and multinom.
 
     It maximises the likelihood of ``log(p_k / p_0) = b0_k + x . b_k``, where class 0 is the baseline. As in R, that is
@@ -64,6 +65,8 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
     {unseen}
     {max_levels}
     {weight_type}
+    {covariance}
+    {cluster}
     {positive}
     {n_jobs}
 
@@ -82,6 +85,8 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         The residual degrees of freedom.
     aic_ : float
         Akaike's information criterion, or NaN with sampling weights.
+    bic_ : float
+        The Bayesian information criterion, or NaN where ``aic_`` is.
     separated_ : bool
         Whether some coefficients have no finite estimate. The summary names them.
     converged_ : bool
@@ -106,6 +111,7 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
 
     _solution_type = LogisticFit
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        **ROBUST_RULES,
         "alpha": options.NOT_NEGATIVE,
         "firth": options.BOOLEAN | options.one_of("auto"),
     }
@@ -122,6 +128,8 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         unseen: str = "raise",
         max_levels: int | None = None,
         weight_type: str | None = None,
+        covariance: str | None = None,
+        cluster: str | None = None,
         positive: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -137,8 +145,9 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         rows, design = training.rows(job), training.design
         totals = training.class_totals
         fit = fit_logistic(rows, design.has_intercept, totals, float(self.alpha), self._firth)
-        if training.counts.needs_sandwich:
-            fit = replace(fit, predictor=with_sandwich(fit.predictor, rows, partial(_row_terms, fit.predictor)))
+        if sandwich := self._sandwich(training.counts):
+            terms_of = partial(_row_terms, fit.predictor)
+            fit = replace(fit, predictor=with_sandwich(fit.predictor, rows, terms_of, sandwich, fit.n_parameters))
         causes: tuple[str, ...] = ()
         if fit.predictor.separation_directions.size:
             causes = find_causes(
@@ -205,7 +214,7 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
         return AnovaInfo("binomial" if len(self._classes) == 2 else "multinomial", self.df_residual_, None)
 
     def _report(self) -> Summary:
-        return report.logistic_summary(self._fitted, self._coefficients)
+        return with_covariance(report.logistic_summary(self._fitted, self._coefficients), self._fitted)
 
     def _figure(self, X: Any, y: Any, axes: Any) -> Picture:
         view, critical_value = self._view(X, y, axes), self._critical_value(0.95)

@@ -67,10 +67,14 @@ class LinearFit(_Fit):
         return float(self.fit.explained_norm / total_norm) ** 2 if total_norm else np.nan
 
     @property
+    def n_likelihood_parameters(self) -> float:
+        return self.predictor.rank + 1
+
+    @property
     def aic(self) -> float:
         with np.errstate(divide="ignore"):
             log_variance = 2 * np.log(self.fit.residual_norm) - np.log(self.total_weight)
-        return float(self.total_weight * (np.log(2 * np.pi) + 1 + log_variance) + 2 * (self.predictor.rank + 1))
+        return float(self.total_weight * (np.log(2 * np.pi) + 1 + log_variance) + 2 * self.n_likelihood_parameters)
 
 
 @dataclass(frozen=True)
@@ -107,5 +111,9 @@ class LogisticFit(_Fit):
         return float(-2 * totals @ np.log(shares))
 
     @property
+    def n_likelihood_parameters(self) -> float:
+        return self.fit.n_parameters
+
+    @property
     def aic(self) -> float:
-        return self.deviance + 2 * self.fit.n_parameters
+        return self.deviance + 2 * self.n_likelihood_parameters

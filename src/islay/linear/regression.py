@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.estimator import Estimator
 from islay.base.lazy import row_wise_method
 from islay.base.likelihood import AnovaInfo
+from islay.base.options import Rule
+from islay.base.robust import ROBUST_RULES, RobustOptions, with_covariance
 from islay.base.tasks import Regressor, finite_results
 from islay.data.columns import Columns
 from islay.design.rows import Block
@@ -37,7 +40,7 @@ def _row_terms(predictor: LinearPredictor, sigma: float, block: Block) -> Sandwi
 
 
 @fill_docstring()
-class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
+class LinearRegression(RobustOptions, Regressor[LinearFit], LinearModel[LinearFit]):
     """Linear regression by least squares, with the inference of R's lm.
 
     It minimises ``sum(weight * (y - b0 - x . b)^2)``. Steps and splines come through the formula. A column that earlier
@@ -50,6 +53,8 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
     {unseen}
     {max_levels}
     {weight_type}
+    {covariance}
+    {cluster}
     {n_jobs}
 
     Attributes
@@ -68,6 +73,8 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         The residual degrees of freedom.
     aic_ : float
         Akaike's information criterion, or NaN with sampling weights.
+    bic_ : float
+        The Bayesian information criterion, or NaN where ``aic_`` is.
     {input_attributes}
 
     References
@@ -84,6 +91,7 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
     """
 
     _solution_type = LinearFit
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | ROBUST_RULES
 
     def __init__(
         self,
@@ -93,6 +101,8 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         unseen: str = "raise",
         max_levels: int | None = None,
         weight_type: str | None = None,
+        covariance: str | None = None,
+        cluster: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self._keep_options(locals())
@@ -101,9 +111,11 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         rows, fingerprint = training.rows(job), training.fingerprint
         fit = fit_least_squares(rows, training.design.has_intercept, fingerprint[0])
         solution = LinearFit(fit, fingerprint)
-        if not training.counts.needs_sandwich or solution.is_exact or not solution.df_residual:
+        sandwich = self._sandwich(training.counts, type_for_clusters="HC1")
+        if sandwich is None or solution.is_exact or not solution.df_residual:
             return solution
-        predictor = with_sandwich(fit.predictor, rows, partial(_row_terms, fit.predictor, solution.sigma))
+        terms_of = partial(_row_terms, fit.predictor, solution.sigma)
+        predictor = with_sandwich(fit.predictor, rows, terms_of, sandwich, fit.predictor.rank)
         return LinearFit(replace(fit, predictor=predictor), fingerprint)
 
     def _predict(self, columns: Columns) -> np.ndarray:
@@ -154,7 +166,7 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
         return AnovaInfo("gaussian", self.df_residual_, self.sigma_**2)
 
     def _report(self) -> Summary:
-        return report.linear_summary(self._fitted, self._coefficients)
+        return with_covariance(report.linear_summary(self._fitted, self._coefficients), self._fitted)
 
     def _figure(self, X: Any, y: Any, axes: Any) -> Picture:
         view, critical_value = self._view(X, y, axes), self._critical_value(0.95)

@@ -32,7 +32,7 @@ def separation_message(design: Design, fit: LogisticFit) -> str:
 def _overall_f(fitted: Fitted[LinearFit], n_slopes: int) -> float:
     """Return the F statistic for all slopes being 0. With the sandwich it is the Wald statistic over their number."""
     fit = fitted.solution
-    if not fitted.counts.needs_sandwich:
+    if not fit.predictor.has_sandwich:
         return (fit.fit.explained_norm / fit.sigma) ** 2 / n_slopes
     predictor = fit.predictor
     slopes = np.setdiff1d(np.arange(predictor.has_intercept, predictor.theta.shape[1]), predictor.aliased)

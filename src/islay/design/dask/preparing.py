@@ -14,6 +14,7 @@ import numpy as np
 from islay.data.partitions import Partition, Partitions, schema_of
 from islay.data.table import without
 from islay.design.binomial import has_labels, is_cbind
+from islay.design.clusters import cluster_keys, require_cluster_column
 from islay.design.coding import Coding
 from islay.design.contingency import MAX_CELLS, RawColumns
 from islay.design.dask.dot import screen_partitions
@@ -93,14 +94,17 @@ def prepare_partitions(
     classify = classify or (handling.is_binomial and has_labels(left_side, schema, getattr(y, "_meta", y)))
     if isinstance(sample_weight, str):
         require_columns([sample_weight], schema, OptionError, "sample_weight names")
+    require_cluster_column(cluster := handling.cluster, schema)
 
-    _, candidates = choose_predictors(formula, schema, coding, sample_weight=sample_weight)
+    _, candidates = choose_predictors(formula, schema, coding, sample_weight=sample_weight, cluster=cluster)
     numeric, dates, screening = screen_partitions(frame, candidates, formula, job, handling.missing == "impute")
-    terms, names = choose_predictors(formula, schema, coding, screening, sample_weight)
+    terms, names = choose_predictors(formula, schema, coding, screening, sample_weight, cluster)
     predictors = Predictors(terms, names, formula.predictors.names() if formula else (), screening)
     number_names = [name for name in names if name in numeric or name in dates]
     reader = PartitionReader(number_names, without(names, number_names), dates, left_side, classify, handling)
-    partitions = Partitions(frame, [*names, *response_columns], y, sample_weight, job)
+    partitions = Partitions(
+        frame, [*names, *response_columns, *([] if cluster is None else [cluster])], y, sample_weight, job
+    )
     if sample_weight is not None:
         reader = replace(reader, weighting=_learn_weighting(partitions, reader, coding, frame, y, sample_weight))
 
@@ -112,7 +116,11 @@ def prepare_partitions(
         used = reader.read(partition)
         values, classes = design.response.as_modelled(used.response(design.response.constants)), design.response.classes
         target = np.asarray(values) if classes is None else classes.as_modelled.indices_of(values)
-        return Training(design, used.columns, target, used.model_weights, counts, trials=used.trials).rows(serial_job())
+        clusters = cluster_keys(cluster, partition.table, used.columns.positions)
+        training = Training(
+            design, used.columns, target, used.model_weights, counts, trials=used.trials, clusters=clusters
+        )
+        return training.rows(serial_job())
 
     rows = PartitionedRows.of(partitions, encode, summary.n_used_by_partition, design.width, summary.table.min_weight)
     notes += summary.sketch_notes(specials)

@@ -37,7 +37,7 @@ from islay.gam.smooths.terms import AdditiveTerms, learn_terms
 from islay.glm import irls
 from islay.glm.families import Family
 from islay.glm.irls import Subsample, WorkingModel
-from islay.glm.sandwich import SandwichTerms, with_sandwich
+from islay.glm.sandwich import SandwichOptions, SandwichTerms, with_sandwich
 from islay.glm.separation import complete_separation_loss
 from islay.linalg import triangular
 from islay.runtime.job import Job
@@ -61,17 +61,19 @@ _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COEFFICIENT = 4000, 100_000
 _MIN_SAMPLING_INTERVAL = 5  # there is no warm start if it would need more than one row in so many
 
 
-def fit_additive(training: StreamingTraining, family: Family, method: str, select: bool, job: Job) -> AdditiveFit:
+def fit_additive(
+    training: StreamingTraining, family: Family, method: str, select: bool, sandwich: SandwichOptions | None, job: Job
+) -> AdditiveFit:
     """Fit a GAM. `method` is "reml", or under least squares "gcv" or "loocv". `select` penalises null spaces too."""
     structure = learn_terms(training, job)
     _check_size(structure, family)
     fit = _AdditiveFitter(training, structure, family, select, job).fit(method)
-    if not (training.counts.needs_sandwich and fit.has_errors and fit.scale > 0):
+    if not (sandwich and fit.has_errors and fit.scale > 0):
         return fit
-    # Some weights, such as sampling weights, call for a sandwich covariance. It allows for the bias of smoothing
-    # through C' S C, where C is the model-based covariance factor.
+    # The sandwich allows for the bias of smoothing through C' S C, where C is the model-based covariance factor.
     scaled = fit.effective_df.covariance_factor * np.sqrt(fit.effective_df.penalty)[:, None]
-    predictor = with_sandwich(fit.predictor, training.rows(job), partial(_sandwich_terms, fit), scaled.T @ scaled)
+    rows, terms_of = training.rows(job), partial(_sandwich_terms, fit)
+    predictor = with_sandwich(fit.predictor, rows, terms_of, sandwich, fit.effective_df.total, scaled.T @ scaled)
     return replace(fit, predictor=predictor)
 
 
