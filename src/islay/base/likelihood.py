@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.covariance import CovarianceMixin
 from islay.base.estimator import Estimator, Solution
 from islay.glm.coefficients import Coefficients, ReferenceDistribution
 from islay.glm.families import Family
@@ -53,7 +54,7 @@ class AnovaInfo(NamedTuple):
     caution: str | None = None
 
 
-class LikelihoodModel(Estimator[FitT]):
+class LikelihoodModel(CovarianceMixin, Estimator[FitT]):
     """A model with coefficients, standard errors, a deviance and an AIC."""
 
     _fits_a_constant = _streams = True
