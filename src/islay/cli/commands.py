@@ -72,6 +72,12 @@ def fit(
     task: TaskChoice = None,
     weights: WeightColumn = None,
     weight_type: WeightTypeName = None,
+    covariance: Annotated[
+        str | None, Option(metavar="TYPE", help="Robust standard errors: HC0, HC1, HC2 or HC3.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="NAME", help="Cluster the standard errors by the values of this column.")
+    ] = None,
     missing: MissingPolicy = None,
     unseen: UnseenPolicy = None,
     positive: PositiveClass = None,
@@ -94,12 +100,18 @@ def fit(
 
     summary_format = chosen_format(summary_format, as_json)
     options = parse_set_options([*(settings or []), *context.args]) | given(
-        missing=missing, unseen=unseen, weight_type=weight_type, positive=positive
+        missing=missing,
+        unseen=unseen,
+        weight_type=weight_type,
+        positive=positive,
+        covariance=covariance,
+        cluster=cluster,
     )
     writing.check_outputs([data, *filter(None, [validation])], model=output, figure=plot)
     if (groups or validation) and not model_named(model).holds_out_rows:
         raise OptionError(f"--groups and --validation are for boosting, and the model {model!r} takes neither.")
-    request = fitting.FitRequest(data, formula, task, weights, reading, out_of_core or bool(scheduler), (groups,))
+    keys = groups, options["cluster"] if isinstance(options.get("cluster"), str) else None
+    request = fitting.FitRequest(data, formula, task, weights, reading, out_of_core or bool(scheduler), keys)
     with connected(scheduler):
         estimator, training = fitting.prepare_model(request, model, options)
         held_out = given(groups=groups, X_val=validation and fitting.read_validation(validation, training, reading))

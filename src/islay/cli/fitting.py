@@ -40,7 +40,7 @@ class FitRequest:
     weights: str | None
     reading: ReadingArguments
     is_partitioned: bool
-    fold_columns: tuple[str | None, ...] = ()  # those of --groups and --ordered
+    fold_columns: tuple[str | None, ...] = ()  # those of --groups, --ordered and --cluster
     other_formulas: tuple[str, ...] = ()  # those of a grid
 
 
