@@ -122,13 +122,18 @@ def _result_as_frame(
 
 @contextmanager
 def gathered(
-    who: str, data: tuple[Any, Any, Any], formulas: Sequence[str | None], job: Job, keys: Sequence[Any] = ()
+    who: str,
+    data: tuple[Any, Any, Any],
+    formulas: Sequence[str | None],
+    job: Job,
+    keys: Sequence[Any] = (),
+    clusters: Sequence[str | None] = (),
 ) -> Iterator[tuple[Any, ...]]:
     """Yield X, y, the weights and then the `keys` in memory, for a method that needs every row at once.
 
     `keys` are the folds' `groups` and `ordered`. Those that are Dask Series are gathered with the same rows as X.
-    Only the columns that the formulas read, and any that the weights or `keys` name, are gathered. Meanwhile `job` uses
-    any cluster.
+    Only the columns that the formulas read, and any that the weights, the `keys` or the models' `clusters` name, are
+    gathered. Meanwhile `job` uses any Dask cluster.
     """
     (frame, y, sample_weight), client = data, active_client()
     if not is_partitioned(frame):
@@ -144,7 +149,7 @@ def gathered(
     outline = schema_of(frame)
     names = {name for formula in formulas for name in columns_read(formula, outline, Coding(takes_smooths=True))}
     names |= {name for formula in filter(None, formulas) for name in parse_formula(formula).predictors.names()}
-    names |= {key for key in (sample_weight, *keys) if isinstance(key, str)}
+    names |= {key for key in (sample_weight, *keys, *clusters) if isinstance(key, str)}
     rows = Partitions(frame, list(names), y, sample_weight, job).fold(_row_count) or 0
     needed = 8.0 * rows * (len(names) + 2) * _N_COPIES  # with the response and the weights, as float64
     room = min(memory.usable_bytes(), worker_bytes(client) if client else np.inf)

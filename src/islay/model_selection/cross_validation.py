@@ -88,7 +88,7 @@ def cross_validate(
     with (
         start_job("Cross-validating", learner.n_jobs) as job,
         collect_warnings(warnings),
-        gathered("cross_validate", (X, y, sample_weight), formulas, job, fold_options.keys) as data,
+        gathered("cross_validate", (X, y, sample_weight), formulas, job, fold_options.keys, [learner.cluster]) as data,
     ):
         experiment = Experiment.for_learner(learner, data, formulas, fold_options, metric, positive, weight_type, job)
         dataset = experiment.dataset

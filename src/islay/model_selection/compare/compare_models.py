@@ -130,7 +130,9 @@ def compare(
     fold_options = FoldOptions(cv, repeats, stratify, groups, ordered, random_state)
     with (
         start_job("Comparing", n_jobs) as job,
-        gathered("compare", (table, y, sample_weight), formulas, job, fold_options.keys) as data,
+        gathered(
+            "compare", (table, y, sample_weight), formulas, job, fold_options.keys, [each.cluster for each in native]
+        ) as data,
     ):
         table, y, sample_weight, groups, ordered = data
         arguments = FitArguments(

@@ -55,6 +55,11 @@ class Learner(ABC):
         return None
 
     @property
+    def cluster(self) -> str | None:
+        """The column of clusters, which a fit reads beside those of the formula."""
+        return None
+
+    @property
     def missing(self) -> str:
         return "raise"
 

@@ -59,6 +59,10 @@ class NativeLearner(Learner):
         return self.model.formula
 
     @property
+    def cluster(self) -> str | None:
+        return Handling.of(self.model).cluster
+
+    @property
     def missing(self) -> str:
         return self.model.missing
 

@@ -110,7 +110,7 @@ def tune(
     warnings: list[Warning] = []
     with (
         start_job("Tuning", learner.n_jobs) as job,
-        gathered("tune", (X, y, sample_weight), formulas, job, fold_options.keys) as data,
+        gathered("tune", (X, y, sample_weight), formulas, job, fold_options.keys, [learner.cluster]) as data,
     ):
         with collect_warnings(warnings):
             experiment = Experiment.for_learner(
