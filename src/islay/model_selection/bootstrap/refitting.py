@@ -15,7 +15,7 @@ from islay.base.transformer import FormulaTransformer
 from islay.design.coding import MODEL_MATRIX
 from islay.design.handling import Handling
 from islay.design.training import RowCounts, Training
-from islay.design.weights import WeightSummary
+from islay.design.weights import WeightSummary, with_trials
 from islay.model_selection.bootstrap.resampling import Resample
 from islay.model_selection.dataset import Dataset
 from islay.model_selection.learners.base import Learner
@@ -89,19 +89,29 @@ class _NativeRefitter(Refitter):
             # The weights are scaled afresh, as in a fit to a table of these rows.
             weights = weights * (weighting.total / weighting.scaled_total)
             coding = getattr(model, "_coding", MODEL_MATRIX)
-            weighting = WeightSummary.of(weights).weighting(Handling.of(model), coding, weighting.column, lambda: True)
+            summary = WeightSummary.of(weights, has_proportions=whole.counts.has_trial_weights)
+            weighting = summary.weighting(Handling.of(model), coding, weighting.column, lambda: True)
             weights = weighting.scaled(weights)
+        trials = None if whole.trials is None else whole.trials[rows]
         training = replace(
             whole,
             columns=whole.columns.window(rows, keeps_sparse=True),
             y=whole.y[rows],
-            weights=weights,
+            weights=with_trials(weights, trials),
+            trials=trials,
+            clusters=None if whole.clusters is None else _clusters_of_copies(whole.clusters, rows),
             counts=RowCounts(len(rows), 0, 0, weighting),
             # A model's own folds must not test a row on its copies.
             groups=groups if groups is not None else _copies(rows),
         )
         with model._job() as job:
             return model._fit_to(training, model._checked_options(), job)
+
+
+def _clusters_of_copies(clusters: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the clusters of sorted rows that may repeat. Each copy of a cluster is a cluster of its own."""
+    copy_numbers = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return np.unique(clusters[rows], return_inverse=True)[1] + len(rows) * copy_numbers
 
 
 def _copies(rows: np.ndarray) -> np.ndarray | None:

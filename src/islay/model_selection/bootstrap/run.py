@@ -12,7 +12,9 @@ from sklearn.utils import check_random_state
 from islay.base import options
 from islay.base.lazy import gathered
 from islay.base.protocols import SupervisedEstimator
+from islay.design.clusters import cluster_keys, require_cluster_column
 from islay.design.groups import group_codes
+from islay.design.handling import Handling
 from islay.errors import DataError, IslayWarning
 from islay.model_selection.bootstrap.intervals import acceleration
 from islay.model_selection.bootstrap.refitting import Refitter
@@ -26,6 +28,7 @@ from islay.model_selection.experiment import shared_weight_type
 from islay.model_selection.folds import Seed
 from islay.model_selection.learners.base import Learner
 from islay.model_selection.learners.external import make_learner
+from islay.model_selection.learners.native import NativeLearner
 from islay.model_selection.parallel import map_fits
 from islay.reporting.summary import number
 from islay.reporting.text import Cell
@@ -54,8 +57,8 @@ def bootstrap(
 
     The formula's levels, knots, polynomial bases and medians are learned once, from the whole table, so a coefficient
     means the same in every resample. Frequency weights are resampled as the observations that they count, and other
-    weights stay with their rows. Resamples that lack a level or a class, are separated, or fail are counted in the
-    result, and cause one warning.
+    weights stay with their rows, as do offsets and a binomial row's trials. Resamples that lack a level or a class, are
+    separated, or fail are counted in the result, and cause one warning.
 
     Parameters
     ----------
@@ -71,7 +74,8 @@ def bootstrap(
     level : float, default=0.95
         The confidence level of the intervals.
     groups : str or array-like of shape (n_samples,), default=None
-        The rows' groups, or the name of the column that holds them. Whole groups are then drawn, and not rows.
+        The rows' groups, or the name of the column that holds them. Whole groups are then drawn, and not rows. By
+        default they are the model's `cluster`, if it has one.
     {weight_type}
     random_state : int, RandomState or None, default=0
         The seed of the resamples, and of a model that has no seed of its own.
@@ -101,10 +105,11 @@ def bootstrap(
     options.SEED.enforce("random_state", random_state)
     options.JOBS.enforce("n_jobs", n_jobs)
     learner = make_learner(model)
+    groups = learner.cluster if groups is None else groups
     seed = int(check_random_state(random_state).randint(_SEED_LIMIT))
     with (
         start_job("Bootstrapping", learner.n_jobs if n_jobs is None else n_jobs) as job,
-        gathered("bootstrap", (X, y, sample_weight), [learner.formula], job, [groups]) as data,
+        gathered("bootstrap", (X, y, sample_weight), [learner.formula], job, [groups], [learner.cluster]) as data,
     ):
         dataset, resampler = _read(learner, data, weight_type, job)
         with job.hosting():
@@ -148,6 +153,7 @@ def bootstrap(
 
 def _read(learner: Learner, data: tuple[Any, ...], weight_type: str | None, job: Job) -> tuple[Dataset, Resampler]:
     X, y, sample_weight, groups = data
+    handling = Handling.of(learner.model) if isinstance(learner, NativeLearner) else Handling()
     arguments = FitArguments(
         X,
         y,
@@ -157,8 +163,13 @@ def _read(learner: Learner, data: tuple[Any, ...], weight_type: str | None, job:
         missing=learner.missing,
         weight_type=shared_weight_type(weight_type, [learner.model]),
         allows_unreadable=learner.kind is None,
+        is_binomial=handling.is_binomial,
+        success=handling.positive if handling.is_binomial else None,
     )
-    dataset = Dataset.read(arguments, [groups], job)
+    if (cluster := learner.cluster) is not None:
+        require_cluster_column(cluster, arguments.table())
+    dataset = Dataset.read(arguments, [groups, cluster], job)
+    cluster_keys(cluster, dataset.table, dataset.training.positions)  # a missing value is refused as a cluster's
     codes = None if groups is None else group_codes(groups, dataset.table, dataset.training.positions)
     return dataset, Resampler.of(dataset, codes)
 
@@ -171,7 +182,7 @@ def _facts(learner: Learner, dataset: Dataset, resampler: Resampler) -> dict[str
         "response": dataset.response_name,
         "rows": counts.used,
         "rows_left_out": counts.given - counts.used or None,
-        "weight_type": dataset.weight_type,
+        "weight_type": counts.weighting.type if counts.weighting else None,
         "total_weight": number(counts.weighting.total, whole=True) if counts.weighting else None,
         "resampled": f"{resampler.unit}s",
         "groups": None if resampler.groups is None else resampler.n_units,
