@@ -169,6 +169,8 @@ def test_folds_have_the_clusters(chicks):
     for groups in (None, "Chick"):
         found, wanted = (islay.cross_validate(model, chicks, cv=3, groups=groups) for model in (clustered, plain))
         assert_allclose(found.predictions, wanted.predictions)
+    pairs = chicks.assign(Chick=(chicks.index // 2).astype(str) + "th")
+    assert "Chick" not in str(islay.cross_validate(clustered, pairs, cv=3))
     lazy = islay.cross_validate(plain.set_params(cluster="Chick"), dd.from_pandas(chicks, 2), cv=3)
     assert_allclose(lazy.predictions, islay.cross_validate(clustered, chicks, cv=3).predictions)
 

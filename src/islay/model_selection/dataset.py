@@ -45,6 +45,7 @@ class FitArguments:
     allows_unreadable: bool
     is_binomial: bool = False  # whether the response is read as a proportion of successes
     success: Any = None  # the label that counts as one
+    cluster: str | None = None  # the column of a single model's clusters, which `.` leaves out
 
     def table(self) -> InputTable:
         """Return `X` as a table. Unreadable input, where allowed, gives a placeholder with the same number of rows."""
@@ -88,6 +89,7 @@ class Dataset:
             positive=arguments.success,
             has_scale=not classify,
             is_binomial=arguments.is_binomial,
+            cluster=arguments.cluster,
         )
 
         def prepared(formula: str | None, weights: Any) -> Training:

@@ -89,6 +89,7 @@ class Experiment:
             missing=learner.missing,
             weight_type=shared_weight_type(weight_type, [learner.model]),
             allows_unreadable=learner.kind is None,
+            cluster=learner.cluster,
         )
         if positive is None:
             positive = learner.positive

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from islay.base import options
 from islay.base.lazy import gathered
 from islay.base.protocols import SupervisedEstimator
-from islay.design.clusters import cluster_keys, require_cluster_column
+from islay.design.clusters import require_cluster_column
 from islay.design.groups import group_codes
 from islay.design.handling import Handling
 from islay.errors import DataError, IslayWarning
@@ -165,11 +165,11 @@ def _read(learner: Learner, data: tuple[Any, ...], weight_type: str | None, job:
         allows_unreadable=learner.kind is None,
         is_binomial=handling.is_binomial,
         success=handling.positive if handling.is_binomial else None,
+        cluster=learner.cluster,
     )
-    if (cluster := learner.cluster) is not None:
-        require_cluster_column(cluster, arguments.table())
-    dataset = Dataset.read(arguments, [groups, cluster], job)
-    cluster_keys(cluster, dataset.table, dataset.training.positions)  # a missing value is refused as a cluster's
+    if learner.cluster is not None:  # or else the message would speak of folds
+        require_cluster_column(learner.cluster, arguments.table())
+    dataset = Dataset.read(arguments, [groups], job)
     codes = None if groups is None else group_codes(groups, dataset.table, dataset.training.positions)
     return dataset, Resampler.of(dataset, codes)
 
