@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
+from islay.base.covariance import CovarianceMixin
 from islay.base.estimator import Estimator, Solution
 from islay.base.marginal.methods import MarginalMixin
 from islay.glm.coefficients import Coefficients, ReferenceDistribution
@@ -54,7 +55,7 @@ class AnovaInfo(NamedTuple):
     caution: str | None = None
 
 
-class LikelihoodModel(MarginalMixin, Estimator[FitT]):
+class LikelihoodModel(CovarianceMixin, MarginalMixin, Estimator[FitT]):
     """A model with coefficients, standard errors, a deviance and an AIC."""
 
     _fits_a_constant = _streams = True

@@ -46,6 +46,7 @@ class FitArguments:
     is_binomial: bool = False  # whether the response is read as a proportion of successes
     success: Any = None  # the label that counts as one
     offset_columns: tuple[str, ...] = ()  # under missing="impute", a row that lacks one of these is left out
+    cluster: str | None = None  # the column of a single model's clusters, which `.` leaves out
 
     def table(self) -> InputTable:
         """Return `X` as a table. Unreadable input, where allowed, gives a placeholder with the same number of rows."""
@@ -89,6 +90,7 @@ class Dataset:
             positive=arguments.success,
             has_scale=not classify,
             is_binomial=arguments.is_binomial,
+            cluster=arguments.cluster,
         )
 
         def prepared(formula: str | None, weights: Any) -> Training:
