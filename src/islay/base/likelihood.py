@@ -4,17 +4,36 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from islay.base import options
+from islay.base import inference, options, training_table
 from islay.base.estimator import Estimator, Solution
-from islay.glm.coefficients import Coefficients, ReferenceDistribution
+from islay.base.training_table import TrainingTable
+from islay.docstrings import fill_docstring
+from islay.glm.coefficients import Coefficients, ReferenceDistribution, TableColumns
 from islay.glm.families import Family
 from islay.glm.predictor import LinearPredictor
-from islay.reporting.labels import LABELS_ATTR
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Penalty = Literal["ridge", "firth", "smooths"]
+
+_DESCRIPTIONS = {
+    "interval_options": """
+        level : float, default=0.95
+            The confidence level of the intervals.
+        exponentiate : bool, default=False
+            Whether to give ratios, such as odds or rate ratios. That takes a logit, log or cloglog link, or a linear
+            model of log(y).
+        method : {"wald", "profile"}, default="wald"
+            How the intervals are made. "profile" inverts the likelihood-ratio test, as R's confint does.
+        table : table or array of shape (n_samples, n_features), default=None
+            The training rows, which "profile" needs unless the fit is by least squares."""
+}
 
 
 class LikelihoodFit(Solution, Protocol):
@@ -73,6 +92,16 @@ class LikelihoodModel(Estimator[FitT]):
     def _family(self) -> Family:
         """The fitted family, with its link and its parameters."""
 
+    @property
+    def _penalty(self) -> Penalty | None:
+        """What the fit adds to the likelihood, if anything."""
+        return None
+
+    @property
+    def _smooth_tests(self) -> TableColumns | None:
+        """The columns of `smooth_table`, if the model has smooths."""
+        return None
+
     def _eta(self, X: np.ndarray) -> np.ndarray:
         """Return the linear predictor of encoded rows with any offset, of the shape (n_equations, n_samples)."""
         return self._predictor.values(X)
@@ -126,25 +155,118 @@ class LikelihoodModel(Estimator[FitT]):
         intercepts = estimates[:, 0] if first else np.zeros(len(estimates))
         return (slopes, intercepts) if self._classifies else (slopes[0], float(intercepts[0]))
 
-    def coefficient_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Return the estimate, standard error, test and Wald interval of each unpenalised coefficient.
+    @fill_docstring(**_DESCRIPTIONS)
+    def coefficient_table(
+        self,
+        level: float = 0.95,
+        exponentiate: bool = False,
+        method: str = "wald",
+        table: Any = None,
+        *,
+        y: Any = None,
+        sample_weight: Any = None,
+    ) -> pd.DataFrame:
+        """Return the estimate, standard error, Wald test and interval of each unpenalised coefficient.
 
         Parameters
         ----------
-        level : float, default=0.95
-            The confidence level of the intervals.
+        {interval_options}
+        {y}
+        {sample_weight}
 
         Returns
         -------
         DataFrame
             The columns `term`, `estimate`, `std_error`, `statistic`, `p_value`, `lower`, `upper` and `status`, and with
-            more than two classes `class`. What cannot be estimated is NaN, and `status` says why: "aliased" or
-            "separated".
+            more than two classes `class`. What cannot be estimated is NaN, and `status` says why: "aliased",
+            "separated" or "limit not found". Beside a ratio, `std_error` is that of its logarithm.
         """
-        options.FRACTION.enforce("level", level)
-        frame = pd.DataFrame(self._coefficients.columns(level))
-        frame.attrs[LABELS_ATTR] = self._coefficients.labels(level)
-        return frame
+        return inference.coefficient_table(self, level, exponentiate, method, TrainingTable(table, y, sample_weight))
+
+    @fill_docstring(**_DESCRIPTIONS)
+    def plot_coefficients(
+        self,
+        level: float = 0.95,
+        exponentiate: bool = False,
+        method: str = "wald",
+        table: Any = None,
+        *,
+        y: Any = None,
+        sample_weight: Any = None,
+    ) -> "Figure":
+        """Draw a forest plot of `coefficient_table`, without the intercept and with each factor's reference level.
+
+        Parameters
+        ----------
+        {interval_options}
+        {y}
+        {sample_weight}
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A row for each coefficient, and with more than two classes a panel for each. Ratios have a log axis.
+        """
+        from islay.plots import draw
+
+        coefficients = self.coefficient_table(level, exponentiate, method, table, y=y, sample_weight=sample_weight)
+        return draw(inference.forest_plot(self, coefficients, level, exponentiate, method))
+
+    @fill_docstring()
+    def term_tests(self, table: Any = None, *, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """Test each term after all the others that do not contain it: the type II tests of car's Anova.
+
+        The statistic is F if the family has a dispersion to estimate, and chi-squared otherwise. A GAM's smooths follow
+        its other terms, with the tests of `smooth_table`.
+
+        Parameters
+        ----------
+        table : table or array of shape (n_samples, n_features), default=None
+            The training rows. With them the tests are likelihood ratios, and without them Wald tests. A fit with
+            smooths or a sandwich covariance always has Wald tests.
+        {y}
+        {sample_weight}
+
+        Returns
+        -------
+        DataFrame
+            The columns `term`, `df`, `statistic` and `p_value`, and `status`, which says why a test is NaN.
+            ``attrs["test"]`` names the test, and ``attrs["df_residual"]`` is the denominator's df for an F test.
+        """
+        return inference.term_tests(self, TrainingTable(table, y, sample_weight))
+
+    @fill_docstring()
+    def diagnostics(self, table: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """Return the residuals, leverage and influence of each row that the fit used, as R defines them.
+
+        With frequency weights they are those of one of a row's repeats.
+
+        Parameters
+        ----------
+        table : table or array of shape (n_samples, n_features)
+            The training rows.
+        {y}
+        {sample_weight}
+
+        Returns
+        -------
+        DataFrame
+            The columns `fitted`, `residual`, `pearson_residual`, `deviance_residual`, `standardised_residual`,
+            `studentised_residual`, `leverage` and `cooks_distance`, and `status`, which says why some are NaN. The
+            index is that of a pandas table, or else the rows' positions.
+        """
+        return training_table.diagnostics(self, TrainingTable(table, y, sample_weight))
+
+    def vif(self) -> pd.DataFrame:
+        """Return the generalised variance inflation factor of each unpenalised term, as car's vif does.
+
+        Returns
+        -------
+        DataFrame
+            The columns `term`, `gvif`, `df`, `adjusted_gvif` and `status`. With one column, `gvif` is the usual
+            VIF. `adjusted_gvif` is gvif^(1 / (2 df)), the factor by which collinearity widens an interval.
+        """
+        return inference.vif(self)
 
     @property
     def coef_(self) -> np.ndarray:

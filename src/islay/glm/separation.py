@@ -17,6 +17,7 @@ from scipy import optimize, sparse
 
 from islay.design.rows import Block, Rows
 from islay.glm.families import Family
+from islay.glm.predictor import LinearPredictor
 from islay.glm.whitening import Whitening
 from islay.linalg import triangular
 from islay.runtime.job import Job, slices
@@ -93,6 +94,32 @@ def find_separation_directions(rows: Rows, family: Family, whitening: Whitening,
     directions = np.zeros((theta.size, candidates.shape[1]))
     directions[indices] = candidates
     return directions
+
+
+def unbounded_sides(rows: Rows, family: Family, predictor: LinearPredictor, changes: np.ndarray) -> tuple[bool, bool]:
+    """Return whether some separating direction lowers a contrast, and whether some raises it.
+
+    `changes` says how the contrast changes along each of the predictor's `separation_directions`.
+    """
+    directions, indicators = predictor.separation_directions, np.eye(family.n_equations + 1)[:, 1:]
+
+    def constraints(block: Block) -> list[np.ndarray]:
+        block = block if family.is_categorical else as_classes(family, block)
+        design = predictor.rows(block.X[:, : len(predictor.center)]).full()
+        by_rival = ((indicators[block.y] - rival)[:, :, None] * design[:, None] for rival in indicators)
+        return [np.unique(_project(part.reshape(len(design), -1), directions), axis=0) for part in by_rival]
+
+    margins = np.vstack(rows.fold(constraints))
+    units = np.abs(margins).max(axis=0)
+    margins, gains = margins / units, changes / units
+    margins /= np.abs(margins).max(axis=1, keepdims=True)
+
+    def can_move(side: int) -> bool:
+        costs = -side * gains / np.abs(gains).max()
+        result = optimize.linprog(costs, -margins, np.zeros(len(margins)), bounds=(-1, 1))
+        return result.x is not None and bool(-result.fun > _MIN_POSITIVE_MARGIN)
+
+    return can_move(-1), can_move(1)
 
 
 def _project(constraints: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -1,18 +1,14 @@
 """What linear regression, logistic regression and GLMs have in common."""
 
-from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from islay.base.likelihood import FitT, LikelihoodModel
-from islay.data.columns import Columns, Values
-from islay.data.table import as_table
+from islay.base.training_table import TrainingTable, read_again, require_residuals, residuals_of
 from islay.design.coding import Coding
 from islay.design.rows import Rows
-from islay.design.weights import repeats_of
 from islay.docstrings import fill_docstring
 from islay.glm.fitting import GlmSolution, fit_to_rows
+from islay.linear import figures
 from islay.reporting.figures import DiagnosticsPlot
 
 if TYPE_CHECKING:
@@ -22,6 +18,7 @@ if TYPE_CHECKING:
 class LinearModel(LikelihoodModel[FitT]):
     _coding = Coding(takes_sparse=True, orders_classes=True)
     _max_columns = 10_000
+    _fit_label = "fitted value"  # the linear predictor's name in residual plots
 
     @property
     def _n_offsets(self) -> int:
@@ -32,9 +29,11 @@ class LinearModel(LikelihoodModel[FitT]):
         """Fit the same family and link, with no penalty, to other columns. The last `n_offsets` are offsets."""
         return fit_to_rows(rows, self._family, has_intercept, n_offsets)
 
-    @abstractmethod
     def _diagnostics(self, X: Any, y: Any, sample_weight: Any) -> DiagnosticsPlot:
         """Return what `plot_diagnostics` draws, as plain data."""
+        require_residuals(self)
+        rows = read_again(self, TrainingTable(X, y, sample_weight))
+        return figures.diagnostics(self._fitted, rows.columns, residuals_of(self, rows), self._fit_label)
 
     @fill_docstring()
     def plot_diagnostics(self, X: Any, y: Any = None, sample_weight: Any = None) -> "Figure":
@@ -57,10 +56,3 @@ class LinearModel(LikelihoodModel[FitT]):
         from islay.plots import draw
 
         return draw(self._diagnostics(X, y, sample_weight))
-
-    def _diagnosed_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Columns, Values, np.ndarray]:
-        """Return the rows, and the weight of one observation in each."""
-        columns, truth, weights = self._training_rows(X, y, sample_weight)
-        trials = self._fitted.design.response.trials_in(as_table(X), y)
-        own_weights = weights if trials is None else weights / trials[columns.positions]
-        return columns, truth, weights / repeats_of(own_weights, self._fitted.counts.weighting)

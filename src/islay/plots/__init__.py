@@ -6,9 +6,10 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from islay.plots import charts, classification, curves, diagnostics, ensembles, replicates, tree_diagram
+from islay.plots import charts, classification, curves, diagnostics, ensembles, forest, replicates, tree_diagram
 from islay.reporting import figures, tree_figures
 from islay.reporting.charts import ChartRow
+from islay.reporting.forest import ForestPlot
 from islay.reporting.replicates import ReplicatePlot
 
 _DRAWERS: dict[type, Callable[[Any], Figure]] = {
@@ -20,12 +21,13 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.DiagnosticsPlot: diagnostics.draw_diagnostics,
     tree_figures.TreeDiagram: tree_diagram.draw_diagram,
     tree_figures.EnsemblePlot: ensembles.draw_overview,
+    ForestPlot: forest.draw_forest,
     ChartRow: charts.draw_charts,
     ReplicatePlot: replicates.draw_replicates,
 }
 
 
-def draw(picture: figures.Picture | tree_figures.TreePicture | ChartRow | ReplicatePlot) -> Figure:
+def draw(picture: figures.Picture | tree_figures.TreePicture | ChartRow | ForestPlot | ReplicatePlot) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):
         return _DRAWERS[type(picture)](picture)
