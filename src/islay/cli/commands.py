@@ -7,7 +7,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import islay
 from islay.catalog import load, model_named
-from islay.cli import selection_commands
+from islay.cli import inference_commands, selection_commands
 from islay.cli.arguments import (
     AxisNames,
     Data,
@@ -223,6 +223,7 @@ def anova(
     print_summary(Summary("Analysis of variance", {}, (models_table,)), summary_format)
 
 
+inference_commands.register(app)
 app.command()(selection_commands.assess)
 
 

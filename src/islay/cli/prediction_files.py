@@ -43,7 +43,9 @@ def is_json(path: Path | None, is_asked_for: bool) -> bool:
     return is_asked_for or (path is not None and path.suffix.lower() == ".json")
 
 
-def write_tables(parts: Iterator[pd.DataFrame], path: Path | None, as_json: bool, untyped: Sequence[str]) -> None:
+def write_tables(
+    parts: Iterator[pd.DataFrame], path: Path | None, as_json: bool, untyped: Sequence[str], what: str = "predictions"
+) -> None:
     """Write each part as it comes, to standard output or to a file that appears only once it is whole.
 
     The `untyped` columns were copied as text from a file that has no types. In Parquet they get a type if one fits.
@@ -66,7 +68,7 @@ def write_tables(parts: Iterator[pd.DataFrame], path: Path | None, as_json: bool
     else:
         with atomic_write(path) as stream:
             stream.writelines(text.encode() for text in texts)
-    say(f"Saved the predictions to {path}")
+    say(f"Saved the {what} to {path}")
 
 
 def _quote_identifier(name: str) -> str:

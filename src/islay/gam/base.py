@@ -11,7 +11,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.lazy import row_wise_method
-from islay.base.likelihood import AnovaInfo, LikelihoodModel
+from islay.base.likelihood import AnovaInfo, LikelihoodModel, Penalty
 from islay.base.options import Rule
 from islay.base.tasks import finite_results
 from islay.base.view import View
@@ -25,7 +25,7 @@ from islay.gam.fit.fitting import fit_additive
 from islay.gam.inference import contributions
 from islay.gam.inference.k_check import k_check_p_values
 from islay.gam.records import AdditiveFit
-from islay.glm.coefficients import ReferenceDistribution
+from islay.glm.coefficients import ReferenceDistribution, TableColumns
 from islay.glm.families import Family
 from islay.glm.predictor import LinearPredictor
 from islay.reporting.figures import Picture
@@ -219,6 +219,14 @@ class AdditiveModel(LikelihoodModel[AdditiveFit]):
     @property
     def _family(self) -> Family:
         return self._solution.family
+
+    @property
+    def _penalty(self) -> Penalty | None:
+        return "smooths" if self._solution.curves else None
+
+    @property
+    def _smooth_tests(self) -> TableColumns | None:
+        return report.smooth_columns(self._solution, self._reference) if self._solution.curves else None
 
     def _eta(self, X: np.ndarray) -> np.ndarray:
         return self._solution.eta(X)

@@ -9,9 +9,8 @@ from islay.base.estimator import Fitted
 from islay.base.view import Evaluate, View
 from islay.data.columns import Columns
 from islay.errors import DataError
+from islay.glm.residuals import FULL_LEVERAGE, Residuals
 from islay.reporting.figures import CurvePlot, DiagnosticsPlot, PanelPlot
-
-_FULL_LEVERAGE = 1 - 1e-9
 
 
 def curves(view: View, interval: Evaluate, kind: str, label: str | None = None) -> CurvePlot | PanelPlot:
@@ -25,11 +24,10 @@ def curves(view: View, interval: Evaluate, kind: str, label: str | None = None) 
     return drawn[0] if len(drawn) == 1 else PanelPlot(tuple(drawn))
 
 
-def diagnostics(
-    fitted: Fitted, columns: Columns, fit: np.ndarray, residual: np.ndarray, scaled: np.ndarray, leverage: np.ndarray
-) -> DiagnosticsPlot:
-    """Return the data of R's residual plots. `scaled` is the residual in units of the model's standard deviation."""
-    shown = np.isfinite(scaled) & (leverage < _FULL_LEVERAGE)  # a row of leverage 1 has no residual to judge
+def diagnostics(fitted: Fitted, columns: Columns, residuals: Residuals, fit_label: str) -> DiagnosticsPlot:
+    """Return the data of R's residual plots."""
+    scaled, leverage = residuals.deviance / residuals.scale, residuals.leverage
+    shown = np.isfinite(scaled) & (leverage < FULL_LEVERAGE)  # a row of leverage 1 has no residual to judge
     if not shown.any():
         raise DataError("Every row has leverage 1, so there are no residuals to draw.")
     standardised = scaled[shown] / np.sqrt(1 - leverage[shown])
@@ -38,10 +36,10 @@ def diagnostics(
     ranks = np.argsort(np.argsort(standardised)) + 1
     return DiagnosticsPlot(
         title=f"{fitted.design.response.name}: residuals",
-        fit_label="fitted value" if fitted.design.response.classes is None else "fitted log odds",
+        fit_label=fit_label,
         rows=columns.positions[shown] + 1,
-        fit=fit[shown],
-        residual=residual[shown],
+        fit=residuals.eta[shown],
+        residual=residuals.deviance[shown],
         standardised=standardised,
         normal_quantile=ndtri((ranks - offset) / (count + 1 - 2 * offset)),
         leverage=leverage[shown],

@@ -29,7 +29,7 @@ from islay.glm.predictor import LinearPredictor
 from islay.linear import figures, generalized_report
 from islay.linear.base import LinearModel
 from islay.linear.generalized_fit import GeneralizedFit, fit_generalized
-from islay.reporting.figures import DiagnosticsPlot, Picture
+from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 
@@ -113,6 +113,7 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
     """
 
     _solution_type = GeneralizedFit
+    _fit_label = "linear predictor"
     _coding = Coding(takes_sparse=True, takes_offsets=True)
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | FAMILY_RULES
 
@@ -282,19 +283,6 @@ class GLM(FamilyOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit])
         elif response.is_binomial:
             label = "proportion of successes"
         return figures.curves(view, drawn, kind, label)
-
-    def _diagnostics(self, X: Any, y: Any, sample_weight: Any) -> DiagnosticsPlot:
-        fit = self._solution
-        if not fit.can_test:
-            raise DataError("The fit is exact or did not converge, so there are no residuals to draw.")
-        columns, response, weights = self._diagnosed_rows(X, y, sample_weight)
-        predictor, sigma = self._predictor.model_based, fit.dispersion**0.5
-        mean, _, _, eta, error = self._by_block(columns, lambda rows: self._interval(rows, 1, predictor=predictor)).T
-        terms = fit.family.expected.terms(eta[None], np.asarray(response), None)
-        residual = np.sign(np.asarray(response) - mean) * np.sqrt(2 * weights * np.maximum(terms.loss, 0))
-        leverage = weights * terms.irls_weight[0] * (np.where(np.isinf(error), 0, error) / sigma) ** 2
-        picture = figures.diagnostics(self._fitted, columns, eta, residual, residual / sigma, leverage)
-        return replace(picture, fit_label="linear predictor")
 
     @property
     def link_(self) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.lazy import row_wise_method
-from islay.base.likelihood import AnovaInfo
+from islay.base.likelihood import AnovaInfo, Penalty
 from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results, scores_against_first
 from islay.design.rows import Block
@@ -30,7 +30,7 @@ from islay.glm.sandwich import SandwichTerms, with_sandwich
 from islay.linear import figures, report
 from islay.linear.base import LinearModel
 from islay.linear.records import LogisticFit
-from islay.reporting.figures import DiagnosticsPlot, Picture
+from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 
@@ -105,6 +105,7 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
     """
 
     _solution_type = LogisticFit
+    _fit_label = "fitted log odds"
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "alpha": options.NOT_NEGATIVE,
         "firth": options.BOOLEAN | options.one_of("auto"),
@@ -219,15 +220,11 @@ class LogisticRegression(ScoringClassifier[LogisticFit], LinearModel[LogisticFit
             label,
         )
 
-    def _diagnostics(self, X: Any, y: Any, sample_weight: Any) -> DiagnosticsPlot:
-        if len(self._classes) > 2:
-            raise OptionError("Residual plots need a response of two classes. Draw the regions with plot instead.")
-        columns, truth, weights = self._diagnosed_rows(X, y, sample_weight)
-        sign, predictor = 2 * self._classes.as_modelled.indices_of(truth) - 1, self._predictor.model_based
-        probability, _, _, link, error = self._by_block(columns, lambda rows: self._interval(rows, 1, predictor)).T
-        residual = sign * np.sqrt(2 * weights * np.logaddexp(0, -sign * link))
-        leverage = weights * probability * (1 - probability) * np.where(np.isinf(error), 0, error) ** 2
-        return figures.diagnostics(self._fitted, columns, link, residual, residual, leverage)
+    @property
+    def _penalty(self) -> Penalty | None:
+        if self._fitted.options["alpha"]:
+            return "ridge"
+        return "firth" if report.uses_firth(self._fitted) else None
 
     @property
     def null_deviance_(self) -> float:

@@ -15,7 +15,6 @@ from islay.data.columns import Columns
 from islay.design.rows import Block
 from islay.design.training import StreamingTraining
 from islay.docstrings import fill_docstring
-from islay.errors import DataError
 from islay.glm import intervals
 from islay.glm.coefficients import ReferenceDistribution
 from islay.glm.families import Family, Gaussian
@@ -26,7 +25,7 @@ from islay.glm.sandwich import SandwichTerms, with_sandwich
 from islay.linear import figures, report
 from islay.linear.base import LinearModel
 from islay.linear.records import LinearFit
-from islay.reporting.figures import DiagnosticsPlot, Picture
+from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 
@@ -165,15 +164,6 @@ class LinearRegression(Regressor[LinearFit], LinearModel[LinearFit]):
                 "least squares",
             )
         return view.plane(lambda rows: self._predictor.values(rows).T).picture("least squares")
-
-    def _diagnostics(self, X: Any, y: Any, sample_weight: Any) -> DiagnosticsPlot:
-        if self._solution.is_exact or not self.df_residual_:
-            raise DataError("The fit is exact, so there are no residuals to draw.")
-        columns, response, weights = self._diagnosed_rows(X, y, sample_weight)
-        predictor, sigma = self._predictor.model_based, self._solution.sigma
-        fit, _, _, _, error = self._by_block(columns, lambda rows: self._interval(rows, 1, predictor=predictor)).T
-        residual, leverage = np.sqrt(weights) * (response - fit), weights * (error / sigma) ** 2
-        return figures.diagnostics(self._fitted, columns, fit, residual, residual / sigma, leverage)
 
     @property
     def sigma_(self) -> float:
