@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from islay.plots import canvas
-from islay.reporting.digits import formatted
+from islay.reporting.digits import formatted_rows
 from islay.reporting.forest import ForestPlot, ForestRow
 
 _LABEL_WIDTH = 44  # characters in each of a label's two lines
@@ -37,7 +37,7 @@ def draw_forest(picture: ForestPlot) -> Figure:
         axes.set_yticks(positions, labels, parse_math=False)
         for tick, row in zip(axes.get_yticklabels(), rows, strict=True):
             tick.set_fontweight("normal" if row.is_level else "bold")
-        axes.tick_params(axis="y", length=0)
+        axes.tick_params(axis="y", length=0, pad=7)
         axes.spines[["left", "right", "top"]].set_visible(False)
         _draw_rows(axes, rows, positions, float(picture.are_ratios))
     return figure
@@ -93,6 +93,8 @@ def _draw_rows(axes: Axes, rows: Sequence[ForestRow], positions: np.ndarray, no_
 
 
 def _in_words(row: ForestRow) -> str:
-    estimate, lower, upper = (formatted("", float(value), 3) for value in (row.estimate, row.lower, row.upper))
+    ((estimate, lower, upper),) = formatted_rows(
+        ["estimate", "lower", "upper"], [[row.estimate, row.lower, row.upper]], 3
+    )
     text = row.status if np.isnan(row.estimate) else estimate
     return text if np.isnan(row.lower) and np.isnan(row.upper) else f"{text} ({lower} to {upper})"
