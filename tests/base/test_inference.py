@@ -183,6 +183,13 @@ def test_diagnostics_keep_the_index_of_the_rows_that_were_used():
     assert model.diagnostics(air).index.equals(air["Ozone"].dropna().index)
 
 
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_influence_does_not_depend_on_the_unit_of_the_response(births, unit):
+    tables = births, births.assign(bwt=births["bwt"] * unit)
+    first, second = (islay.LinearRegression("bwt ~ age").fit(table).diagnostics(table) for table in tables)
+    pd.testing.assert_frame_equal(first.iloc[:, 4:], second.iloc[:, 4:])
+
+
 def test_what_cannot_apply_is_refused(births):
     for model, options, message in [
         (islay.GLM("low ~ age", family="binomial", link="probit"), {"exponentiate": True}, "probit link"),

@@ -82,6 +82,8 @@ def _difference(model: "LikelihoodModel", training: Training) -> str | None:
             root = np.sqrt(max(2 * weights @ family.terms(eta, y, None).loss, 0))
             rounding = _DEVIANCE_TOLERANCE * np.sqrt(total_weight + size * (not family.has_scale))
         fitted_root = np.sqrt(model.deviance_)
+        if family.is_least_squares and model.df_residual_:  # the sum of squares itself may overflow or underflow
+            fitted_root = model._reference.scale * np.sqrt(model.df_residual_)
         if not abs(root - fitted_root) <= _DEVIANCE_TOLERANCE * fitted_root + rounding:
             return f"its values give a deviance of {root * root:.7g}, and the fit had {model.deviance_:.7g}"
     return None
@@ -112,7 +114,8 @@ def diagnostics(model: "LikelihoodModel", given: TrainingTable) -> pd.DataFrame:
     columns = residuals_of(model, training).columns(
         n_parameters=training.counts.n_observations - model.df_residual_,
         df_residual=model.df_residual_,
-        deviance=model.deviance_ if model._family.has_scale else None,
+        repeats=training.repeats,
+        has_scale=model._family.has_scale,
     )
     positions = training.positions
     return pd.DataFrame(columns, given.table.index[positions] if isinstance(given.table, pd.DataFrame) else positions)

@@ -46,16 +46,18 @@ class Residuals:
             leverage = leverage * terms.irls_weight[0]
         return cls(eta, fitted, response, pearson, deviance, np.minimum(leverage, 1), is_separated, scale)
 
-    def columns(self, n_parameters: float, df_residual: float, deviance: float | None) -> dict[str, np.ndarray]:
-        """Return the table of diagnostics. `deviance` is the fit's if it estimates a dispersion, and otherwise None."""
+    def columns(
+        self, n_parameters: float, df_residual: float, repeats: np.ndarray, has_scale: bool
+    ) -> dict[str, np.ndarray]:
+        """Return the table of diagnostics. `repeats` says how many observations each row stands for."""
         is_exact = self.leverage >= FULL_LEVERAGE
         leverage = np.where(self.is_separated, np.nan, self.leverage)
         remainder = np.where(is_exact, np.nan, 1 - leverage)
         standardised, pearson = (values / self.scale / np.sqrt(remainder) for values in (self.deviance, self.pearson))
         studentised = np.copysign(np.sqrt((self.deviance / self.scale) ** 2 + leverage * pearson**2), self.deviance)
-        if deviance is not None:  # the dispersion is estimated again without the row
+        if has_scale:  # the dispersion is estimated again without the row
             with np.errstate(divide="ignore", invalid="ignore"):
-                without_row = np.maximum(deviance / self.scale / self.scale - standardised**2, 0)
+                without_row = np.maximum(repeats @ (self.deviance / self.scale) ** 2 - standardised**2, 0)
                 studentised /= np.sqrt(without_row / (df_residual - 1 if df_residual > 1 else np.nan))
         return {
             "fitted": self.fitted,
