@@ -12,9 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import islay
 from islay import GLM
-from islay.design.rows import Block, RowsInMemory
 from islay.errors import ConvergenceWarning, IslayError, IslayWarning, SeparationWarning
-from islay.runtime.job import serial_job
 from tests.reference import Case, case_names, r_table
 
 DOSES = pd.DataFrame({"dose": [1, 2, 3, 4, 5], "dead": [1, 4, 9, 13, 18], "n": 20}).eval("share = dead / n")
@@ -152,13 +150,6 @@ def test_the_command_fits_and_predicts_grouped_data(tmp_path):
     )
     predicted = pd.read_csv(io.StringIO(run("predict", "m.islay", "doses.csv")))
     assert_allclose(predicted.iloc[:, 0], GLM(GROUPED, family="binomial").fit(DOSES).predict(DOSES))
-
-
-def test_a_model_can_be_refitted_to_other_rows():
-    X, y = DOSES[["dose"]].to_numpy(float), DOSES.dead.to_numpy(float)
-    model = GLM(family="poisson").fit(X, y)
-    rows = RowsInMemory.of_block(Block(X * model.coef_, y, None), serial_job())
-    assert model._refit(rows, True, 1).deviance == pytest.approx(model.deviance_)
 
 
 def test_counts_that_are_not_overdispersed_get_the_poisson_fit():

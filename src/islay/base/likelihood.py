@@ -297,5 +297,5 @@ class LikelihoodModel(CovarianceMixin, MarginalMixin, Estimator[FitT]):
 
     @property
     def aic_(self) -> float:
-        """NaN where the errors come from the sandwich, since such a fit has no likelihood."""
+        """NaN with sampling weights, since such a fit has no likelihood."""
         return self._fitted.counts.weighted_aic(self._solution.aic)

@@ -235,7 +235,7 @@ def anova(
     print_summary(Summary("Analysis of variance", {}, (models_table,)), summary_format)
 
 
-inference_commands.register(app)
+inference_commands.add_to(app)
 app.command()(selection_commands.assess)
 marginal_commands.add_to(app)
 

@@ -31,7 +31,7 @@ _Weights = Annotated[
 ]
 
 
-def register(app: Typer) -> None:
+def add_to(app: Typer) -> None:
     for name, command in (
         ("coefficients", coefficients),
         ("tests", term_tests),
@@ -41,7 +41,7 @@ def register(app: Typer) -> None:
         app.command(name)(command)
 
 
-def _load(path: Path) -> "LikelihoodModel":
+def load_likelihood_model(path: Path) -> "LikelihoodModel":
     from islay.base.likelihood import LikelihoodModel
     from islay.catalog import load
 
@@ -67,7 +67,9 @@ def _training_rows(
     return {"table": table, "y": y, "sample_weight": weights}
 
 
-def _print_table(title: str, key: str, frame: "pd.DataFrame", summary_format: str, facts: dict[str, Any]) -> None:
+def print_table(
+    title: str, key: str, frame: "pd.DataFrame", summary_format: str, facts: dict[str, Any], *notes: str
+) -> None:
     from dataclasses import replace
 
     from islay.reporting.summary import Summary, SummaryTable
@@ -76,7 +78,7 @@ def _print_table(title: str, key: str, frame: "pd.DataFrame", summary_format: st
     if summary_format == FormatName.json:  # which has no number for an infinite limit
         names: dict[Any, str] = {float("inf"): "Infinity", float("-inf"): "-Infinity"}
         table = replace(table, rows=[tuple(names.get(cell, cell) for cell in row) for row in table.rows])
-    print_summary(Summary(title, facts, (table,)), summary_format)
+    print_summary(Summary(title, facts, (table,), notes), summary_format)
 
 
 @reads_data
@@ -99,7 +101,7 @@ def coefficients(
 
     summary_format = chosen_format(summary_format, as_json)
     writing.check_outputs([model, *filter(None, [data])], figure=plot)
-    estimator, method = _load(model), "profile" if profile else "wald"
+    estimator, method = load_likelihood_model(model), "profile" if profile else "wald"
     table = estimator.coefficient_table(
         level, exponentiate, method, **_training_rows(estimator, data, weights, reading)
     )
@@ -113,7 +115,7 @@ def coefficients(
         key: summary[key] for key in ("response", "modelled_class", "baseline_class") if key in summary
     }
     title = f"{'Ratios' if exponentiate else 'Estimates'} with {'profile-likelihood' if profile else 'Wald'} intervals"
-    _print_table(title, "coefficients", table, summary_format, facts)
+    print_table(title, "coefficients", table, summary_format, facts)
 
 
 @reads_data
@@ -130,17 +132,19 @@ def term_tests(
     from islay.reporting.summary import number
 
     summary_format = chosen_format(summary_format, as_json)
-    estimator = _load(model)
+    estimator = load_likelihood_model(model)
     table = estimator.term_tests(**_training_rows(estimator, data, weights, reading))
     df = table.attrs["df_residual"]
     facts = {"test": table.attrs["test"], "df_residual": None if df is None else number(df, whole=True)}
-    _print_table("Type II tests", "terms", table, summary_format, facts)
+    print_table("Type II tests", "terms", table, summary_format, facts)
 
 
 def vif(model: ModelFile, as_json: Json = False, summary_format: SummaryFormat = None) -> None:
     """Print the variance inflation factors of a saved model's terms."""
     summary_format = chosen_format(summary_format, as_json)
-    _print_table("Generalised variance inflation factors", "terms", _load(model).vif(), summary_format, {})
+    print_table(
+        "Generalised variance inflation factors", "terms", load_likelihood_model(model).vif(), summary_format, {}
+    )
 
 
 @reads_data
@@ -162,10 +166,10 @@ def diagnostics(
         raise OptionError(f"-o writes a data file, and --format {summary_format} is for printing. Give one of them.")
     writing.check_outputs([model, data], table=output)
     as_json = prediction_files.is_json(output, chosen == FormatName.json)
-    estimator = _load(model)
+    estimator = load_likelihood_model(model)
     table = estimator.diagnostics(**_training_rows(estimator, data, weights, reading))
     table.insert(0, "row", table.index + 1)
     if as_json or summary_format is None:
         prediction_files.write_tables(iter([table]), output, as_json, (), "diagnostics")
     else:
-        _print_table("Diagnostics", "rows", table, chosen, {})
+        print_table("Diagnostics", "rows", table, chosen, {})

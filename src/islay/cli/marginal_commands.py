@@ -18,7 +18,7 @@ from islay.cli.arguments import (
     chosen_format,
     reads_data,
 )
-from islay.cli.terminal import print_summary
+from islay.cli.inference_commands import load_likelihood_model, print_table
 from islay.errors import OptionError
 
 
@@ -133,24 +133,16 @@ def _report(
     summary_format: FormatName,
 ) -> None:
     """Call a method of a saved model on a table, and print and draw its result."""
-    from dataclasses import replace
-
-    from islay.base.marginal.methods import MarginalMixin
     from islay.cli import writing
     from islay.cli.fitted_model import FittedModel
     from islay.cli.reading import read_observed
-    from islay.reporting.summary import Summary, SummaryTable, number
 
     writing.check_outputs([model, data], figure=plot)
-    fitted = FittedModel.load(model)
-    if not isinstance(fitted.estimator, MarginalMixin):
-        raise OptionError(f"This is for a linear or logistic model, a GLM or a GAM, and the model is a {fitted.name}.")
+    fitted = FittedModel(load_likelihood_model(model))
     weights = weights or fitted.weight_column
     groups = options["by"] or () if method == "marginal_effects" else ()
     table, y = read_observed(fitted.design, data, reading, [*filter(None, [weights]), *groups])
     result = getattr(fitted.estimator, method)(table, y=y, sample_weight=weights, **options)
     writing.write_results(None, None, result.plot, plot)
-    caption, shown = result.caption, SummaryTable.from_pandas(result)
-    rows = [tuple(number(cell) if isinstance(cell, float) else cell for cell in row) for row in shown.rows]
-    tables = (replace(shown, key="estimates", rows=rows),)  # JSON has no infinity
-    print_summary(Summary(caption.title, {"scale": caption.scale}, tables, (caption.note,)), summary_format)
+    caption = result.caption
+    print_table(caption.title, "estimates", result, summary_format, {"scale": caption.scale}, caption.note)

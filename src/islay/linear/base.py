@@ -3,13 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from islay.base.likelihood import FitT, LikelihoodModel
-from islay.base.training_table import TrainingTable, read_again, require_residuals, residuals_of
 from islay.design.coding import Coding
-from islay.design.rows import Rows
 from islay.docstrings import fill_docstring
-from islay.glm.fitting import GlmSolution, fit_to_rows
-from islay.linear import figures
-from islay.reporting.figures import DiagnosticsPlot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,21 +14,6 @@ class LinearModel(LikelihoodModel[FitT]):
     _coding = Coding(takes_sparse=True, orders_classes=True)
     _max_columns = 10_000
     _fit_label = "fitted value"  # the linear predictor's name in residual plots
-
-    @property
-    def _n_offsets(self) -> int:
-        """How many of the design's last columns are offsets."""
-        return 0
-
-    def _refit(self, rows: Rows, has_intercept: bool, n_offsets: int) -> GlmSolution:
-        """Fit the same family and link, with no penalty, to other columns. The last `n_offsets` are offsets."""
-        return fit_to_rows(rows, self._family, has_intercept, n_offsets)
-
-    def _diagnostics(self, X: Any, y: Any, sample_weight: Any) -> DiagnosticsPlot:
-        """Return what `plot_diagnostics` draws, as plain data."""
-        require_residuals(self)
-        rows = read_again(self, TrainingTable(X, y, sample_weight))
-        return figures.diagnostics(self._fitted, rows.columns, residuals_of(self, rows), self._fit_label)
 
     @fill_docstring()
     def plot_diagnostics(self, X: Any, y: Any = None, sample_weight: Any = None) -> "Figure":

@@ -3,12 +3,11 @@
 import textwrap
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from islay.errors import OptionError
 from islay.plots import canvas
+from islay.plots.forest import use_ratio_axis
 from islay.reporting.estimates import EstimatePlot
 
 _MAX_ESTIMATES = 500
@@ -44,7 +43,7 @@ def draw_estimates(picture: EstimatePlot) -> Figure:
     if picture.null is not None:
         axes.axvline(picture.null, color=canvas.INK, linestyle="--", linewidth=0.8, zorder=1)
     if picture.null == 1:
-        _use_log_scale(axes)
+        use_ratio_axis(axes, axes.dataLim.intervalx)
     axes.set_yticks(range(len(rows)), labels, parse_math=False)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xlabel(textwrap.fill(canvas.shorten(picture.scale, 120), 60))
@@ -55,13 +54,3 @@ def draw_estimates(picture: EstimatePlot) -> Figure:
         canvas.add_legend(figure, entries)
         figure.legends[0].set_title(canvas.shorten(picture.series_title, 24))
     return figure
-
-
-def _use_log_scale(axes: Axes) -> None:
-    """Put a ratio and its inverse equally far from 1, and label the axis with plain numbers."""
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    multiples = (1,) if high > 300 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 5, 7)
-    axes.xaxis.set_major_locator(LogLocator(subs=multiples))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())

@@ -65,13 +65,18 @@ def _axis_limits(picture: ForestPlot) -> np.ndarray:
 def _set_scale(axes: Axes, picture: ForestPlot, limits: np.ndarray) -> None:
     axes.set_xlabel(f"{picture.measure} ({picture.interval})")
     if picture.are_ratios:
-        axes.set_xscale("log")
-        n_decades = np.ptp(np.log10(limits))
-        by_decade = LogLocator(subs=(1, 2, 5) if n_decades < 2.7 else (1,), numticks=8)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if n_decades < 0.9 else by_decade)
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        use_ratio_axis(axes, limits)
     axes.set_xlim(*limits)
+
+
+def use_ratio_axis(axes: Axes, limits: np.ndarray) -> None:
+    """Put a ratio and its inverse equally far from 1, and label the axis with plain numbers that suit its limits."""
+    axes.set_xscale("log")
+    n_decades = np.ptp(np.log10(np.maximum(limits, np.finfo(float).tiny)))
+    by_decade = LogLocator(subs=(1, 2, 5) if n_decades < 2.7 else (1,), numticks=8)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]) if n_decades < 0.9 else by_decade)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _draw_rows(axes: Axes, rows: Sequence[ForestRow], positions: np.ndarray, no_effect: float) -> None:
