@@ -210,3 +210,27 @@ def test_the_commands_give_the_librarys_answers(run, births):
     ]:
         rows = json.loads(run(f"{command} --by smoke --format json").out)["tables"]["estimates"]
         assert_allclose(pd.DataFrame(rows)[NUMBERS], wanted[NUMBERS])
+
+
+@pytest.mark.parametrize("term", ["cut(lwt, c(0, 110, 140, 300))", "ifelse(lwt > 140, 'heavy', 'light')"])
+def test_the_bins_of_a_number_are_levels(term):
+    births = r_table("MASS", "birthwt")
+    births["bins"] = np.digitize(births.lwt, [110, 140] if "cut" in term else [140], right=True).astype(str)
+    binned, plain = (islay.LogisticRegression(f"low ~ age + factor(race) + {x}").fit(births) for x in (term, "bins"))
+    for weights in ("equal", "proportional"):
+        means = [model.marginal_means(births, "race", weights=weights).estimate for model in (binned, plain)]
+        assert_allclose(*means)
+    assert_allclose(binned.contrasts(births, "lwt").p_value, plain.contrasts(births, "bins").p_value)
+
+
+def test_a_printed_table_has_its_scale_and_any_caution_and_exports_by_itself():
+    quine = r_table("MASS", "quine")
+    model = islay.GLM("Days ~ Eth + Age", family="poisson").fit(quine)
+    contrasts = model.contrasts(quine, "Age")
+    assert all(words in repr(contrasts) for words in ("ratio of the", "Tukey", "overdispersed"))
+    assert "overdispersed" in repr(model.term_tests(quine))
+    assert (contrasts.to_markdown(digits=2), contrasts.to_latex()) == (
+        islay.to_markdown(contrasts, digits=2),
+        islay.to_latex(contrasts),
+    )
+    assert "p_value" in contrasts.to_latex(index=False)

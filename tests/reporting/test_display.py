@@ -56,7 +56,7 @@ def test_a_linear_summary_has_t_values_and_no_empty_column():
         assert "t value" in text
         assert "Status" not in text
     assert "&lt;2e-16" in summary._repr_html_()
-    pd.testing.assert_frame_equal(summary.table("coefficients").to_pandas(), model.coefficient_table())
+    pd.testing.assert_frame_equal(summary.table("coefficients").to_pandas(), pd.DataFrame(model.coefficient_table()))
     assert summary.to_pandas()["facts"].loc[0, "aic"] == model.aic_
     assert islay.to_markdown(model.coefficient_table()) == summary.table("Coefficients").to_markdown()
     assert islay.to_latex(model.coefficient_table()) == summary.table("coefficients").to_latex()

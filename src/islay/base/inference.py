@@ -22,7 +22,7 @@ from islay.glm.hypotheses import ChiSquared, Indices, TermColumns
 from islay.glm.profile import ProfileLikelihood
 from islay.glm.ratios import ratio_name
 from islay.reporting.forest import ForestPlot
-from islay.reporting.frames import ReportFrame
+from islay.reporting.frames import NOTES_ATTR, ReportFrame
 from islay.reporting.labels import LABELS_ATTR
 from islay.runtime.job import start_job
 
@@ -184,7 +184,7 @@ def term_tests(model: "LikelihoodModel", given: TrainingTable) -> ReportFrame:
         more: dict[str, Any] = {**smooths, "df": smooths["ref_df"], "status": status}
         columns = {key: [*values, *more[key]] for key, values in columns.items()}
     frame = _frame(columns, {"statistic": name})
-    frame.attrs |= {"test": name, "df_residual": reference.df}
+    frame.attrs |= {"test": name, "df_residual": reference.df, NOTES_ATTR: [*filter(None, [model._overdispersion])]}
     return frame
 
 

@@ -61,7 +61,7 @@ class AnovaInfo(NamedTuple):
 
     `smooth_df` holds, for each column that is smoothed, the most degrees of freedom that one of its smooths can have.
     `parameters` are those of the family that were given. If one was estimated, the deviances of two fits are not on one
-    scale, and `log_likelihood` is compared instead. `caution` says why the tests may mislead.
+    scale, and `log_likelihood` is compared instead.
     """
 
     family: str
@@ -71,7 +71,6 @@ class AnovaInfo(NamedTuple):
     smooth_df: Mapping[str, float] = MappingProxyType({})
     parameters: Mapping[str, float] = MappingProxyType({})
     log_likelihood: float | None = None
-    caution: str | None = None
 
 
 class LikelihoodModel(CovarianceMixin, MarginalMixin, Estimator[FitT]):
@@ -102,6 +101,11 @@ class LikelihoodModel(CovarianceMixin, MarginalMixin, Estimator[FitT]):
     @property
     def _smooth_tests(self) -> TableColumns | None:
         """The columns of `smooth_table`, if the model has smooths."""
+        return None
+
+    @property
+    def _overdispersion(self) -> str | None:
+        """A caution, if the counts vary so much more than the family allows that its tests mislead."""
         return None
 
     def _eta(self, X: np.ndarray) -> np.ndarray:

@@ -69,6 +69,7 @@ def fit(
     *,
     model: ModelName,
     settings: SetOptions = None,
+    family: Annotated[str | None, Option(metavar="NAME", help="The family of a GLM or a GAM.")] = None,
     task: TaskChoice = None,
     weights: WeightColumn = None,
     weight_type: WeightTypeName = None,
@@ -100,6 +101,7 @@ def fit(
 
     summary_format = chosen_format(summary_format, as_json)
     options = parse_set_options([*(settings or []), *context.args]) | given(
+        family=family,
         missing=missing,
         unseen=unseen,
         weight_type=weight_type,

@@ -136,7 +136,7 @@ def term_tests(
     table = estimator.term_tests(**_training_rows(estimator, data, weights, reading))
     df = table.attrs["df_residual"]
     facts = {"test": table.attrs["test"], "df_residual": None if df is None else number(df, whole=True)}
-    print_table("Type II tests", "terms", table, summary_format, facts)
+    print_table("Type II tests", "terms", table, summary_format, facts, *table.notes)
 
 
 def vif(model: ModelFile, as_json: Json = False, summary_format: SummaryFormat = None) -> None:

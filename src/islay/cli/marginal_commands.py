@@ -145,4 +145,6 @@ def _report(
     result = getattr(fitted.estimator, method)(table, y=y, sample_weight=weights, **options)
     writing.write_results(None, None, result.plot, plot)
     caption = result.caption
-    print_table(caption.title, "estimates", result, summary_format, {"scale": caption.scale}, caption.note)
+    print_table(
+        caption.title, "estimates", result, summary_format, {"scale": caption.scale}, caption.note, *result.notes[1:]
+    )

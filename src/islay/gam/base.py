@@ -243,6 +243,10 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
         return ReferenceDistribution(fit.scale**0.5, df, fit.has_errors and fit.converged and df != 0)
 
     @property
+    def _overdispersion(self) -> str | None:
+        return self._solution.overdispersion
+
+    @property
     def _anova_info(self) -> AnovaInfo:
         fit = self._solution
         # As in mgcv, both the bias of smoothing and the choice of it cost degrees of freedom.
@@ -258,9 +262,7 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
                 max_df = term.curve.smooth.df or term.span.stop - term.span.start
                 smooth_df |= {name: max(smooth_df.get(name, 0), max_df) for name in term.names}
         scale = fit.scale if fit.family.has_scale else None
-        return AnovaInfo(
-            fit.family_name, df, scale, is_smoothed, smooth_df, fit.family_parameters, caution=fit.overdispersion
-        )
+        return AnovaInfo(fit.family_name, df, scale, is_smoothed, smooth_df, fit.family_parameters)
 
     @property
     def _coefficient_names(self) -> Sequence[str]:

@@ -70,7 +70,7 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     for (smaller, first), (larger, second) in pairwise(zip(ordered, names, strict=True)):
         _require_comparable(smaller, larger, f"{first!r} and {second!r}")
 
-    if caution := ordered[-1]._anova_info.caution:
+    if caution := ordered[-1]._overdispersion:
         warnings.warn(caution, IslayWarning, stacklevel=2)
 
     df_residual, deviance = np.array([[model._anova_info.df_residual, _misfit(model)] for model in ordered]).T

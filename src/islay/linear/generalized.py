@@ -261,7 +261,7 @@ class GLM(FamilyOptions, RobustOptions, Regressor[GeneralizedFit], LinearModel[G
         if not fit.converged:
             raise DataError(generalized_report.unconverged_note(fit))
         scale = fit.dispersion if fit.family.has_scale else None
-        info = AnovaInfo(name, fit.df_residual, scale, caution=generalized_report.overdispersion(self._fitted))
+        info = AnovaInfo(name, fit.df_residual, scale)
         if not fit.has_estimated_parameter:
             return info._replace(parameters=fit.family_parameters)
         if self._fitted.counts.needs_sandwich:
@@ -269,6 +269,10 @@ class GLM(FamilyOptions, RobustOptions, Regressor[GeneralizedFit], LinearModel[G
         if np.isnan(self.aic_):
             raise DataError("anova needs the likelihood of this fit, which has none. Give theta or the power.")
         return info._replace(scale=None, log_likelihood=fit.n_likelihood_parameters - self.aic_ / 2)
+
+    @property
+    def _overdispersion(self) -> str | None:
+        return generalized_report.overdispersion(self._fitted)
 
     def _report(self) -> Summary:
         return with_covariance(generalized_report.summary(self._fitted, self._coefficients), self._fitted)

@@ -1,25 +1,55 @@
 """DataFrames that are shown and exported by the rules of a summary's tables."""
 
+import html
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from islay.errors import OptionError
 from islay.reporting.digits import DIGITS
 from islay.reporting.table import SummaryTable
+from islay.reporting.text import printable
 
+NOTES_ATTR = "islay_notes"
 _MAX_DIGITS = 15
 
 
 class ReportFrame(pd.DataFrame):
-    """A DataFrame that shows as a summary's table does. Whatever is computed from it is a plain DataFrame."""
+    """A DataFrame that shows and exports as a summary's table does. What is computed from it is a plain DataFrame."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The sentences that are shown below the table."""
+        return tuple(self.attrs.get(NOTES_ATTR, ()))
 
     def __repr__(self) -> str:
-        return repr(SummaryTable.from_pandas(self))
+        return "\n\n".join([repr(SummaryTable.from_pandas(self)), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
-        return SummaryTable.from_pandas(self)._repr_html_()
+        notes = (f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return "\n".join([SummaryTable.from_pandas(self)._repr_html_(), *notes])
+
+    def to_markdown(self, *arguments: Any, **options: Any) -> Any:
+        """Do as `islay.to_markdown`, or with any of pandas' arguments as pandas does."""
+        return (
+            super().to_markdown(*arguments, **options)
+            if _are_for_pandas(arguments, options)
+            else to_markdown(self, **options)
+        )
+
+    def to_latex(self, *arguments: Any, **options: Any) -> Any:
+        """Do as `islay.to_latex`, or with any of pandas' arguments as pandas does."""
+        return (
+            super().to_latex(*arguments, **options)
+            if _are_for_pandas(arguments, options)
+            else to_latex(self, **options)
+        )
+
+
+def _are_for_pandas(arguments: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
+    return bool(arguments or options.keys() - {"digits", "labels"})
 
 
 def _table(frame: pd.DataFrame, digits: int, labels: Mapping[str, str] | None) -> SummaryTable:

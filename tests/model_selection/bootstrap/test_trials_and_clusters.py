@@ -78,3 +78,11 @@ def test_clusters_are_drawn_whole_and_each_copy_is_a_cluster():
     assert (result.replicates.iloc[:, 1] == 50).all()
     with pytest.raises(DataError, match="needs a cluster"):
         islay.bootstrap(model, table.assign(Chick=table["Chick"].where(table.index > 0)))
+
+
+def test_a_fitted_model_keeps_its_weights():
+    diabetes = islay.read_table("example:diabetes").assign(w=lambda table: 1.5 + table.index % 3)
+    model = islay.LinearRegression("progression ~ bmi").fit(diabetes, sample_weight="w")
+    assert islay.bootstrap(model, diabetes, n_resamples=5).table.estimate[1] == pytest.approx(model.coef_[0])
+    with pytest.raises(islay.DataError, match="same sample_weight"):
+        islay.bootstrap(model.fit(diabetes, sample_weight=diabetes.w.to_numpy()), diabetes, n_resamples=5)

@@ -79,8 +79,8 @@ def predictor_name(design: Design, name: Any) -> str:
     if isinstance(name, str) and name in known:
         return name
     for variable in design.encoding.variables if design.encoding else ():
-        if isinstance(name, str) and variable.node.label == name and (column := _factor_column(variable)):
-            return column
+        if isinstance(name, str) and variable.node.label == name and variable.levels and len(variable.names) == 1:
+            return variable.names[0]
     advice = suggestion(str(name), known, "predictors") if known else "It has none."
     raise OptionError(f"The model has no predictor {name!r}. {advice}")
 
@@ -125,7 +125,7 @@ def factor_levels(design: Design, columns: Columns, name: str) -> Levels:
 
 
 def reference_levels(design: Design, sample: Sample, at: Mapping[str, Any]) -> dict[str, Levels]:
-    """Return each column's values in the reference grid, which for a number are its mean or else its only two."""
+    """Return each column's values in the reference grid, for a number its bins, its only two, or its mean."""
     found = {}
     for name in design.inputs.all_names:
         if name in at and not as_list(at[name]):
@@ -135,11 +135,32 @@ def reference_levels(design: Design, sample: Sample, at: Mapping[str, Any]) -> d
             found[name] = levels.only(as_list(at[name]), name) if name in at else levels
         elif name in at:
             found[name] = _chosen_numbers(design, name, as_list(at[name]))
+        elif bins := _bins(design, sample.columns, name):
+            found[name] = bins
         else:
             found[name] = _typical_numbers(np.asarray(sample.columns[name], float), sample.repeats, name)
         if name in design.inputs.dates and name not in design.inputs.factor_levels:
             found[name] = replace(found[name], labels=design.inputs.dates[name].labels(found[name].values))
     return found
+
+
+def _bins(design: Design, columns: Columns, name: str) -> Levels | None:
+    """Return the levels of a number that the formula uses only as one factor, such as cut(x, 3) or I(x > 0).
+
+    Its mean would fall in a single bin. Each level is stood for by the first row that has it.
+    """
+    variables = variables_reading(design, name)
+    if design.encoding is None or len(variables) != 1 or not variables[0].levels or variables[0].names != [name]:
+        return None
+    variable, x = variables[0], np.asarray(columns[name], float)
+    known = np.flatnonzero(~np.isnan(x))
+    if not len(known):
+        return None
+    in_variable = variable.read(columns.window(known), design.encoding.constants, None)[0].astype(np.intp)
+    used, firsts, known_codes = np.unique(in_variable, return_index=True, return_inverse=True)
+    codes = np.full(len(x), -1)
+    codes[known] = known_codes
+    return Levels([(variable.levels or ())[code] for code in used], x[known[firsts]], codes)
 
 
 def _chosen_numbers(design: Design, name: str, given: list[Any]) -> Levels:

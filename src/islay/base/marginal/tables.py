@@ -8,7 +8,7 @@ import numpy as np
 from islay.data.columns import level_text
 from islay.glm.predictor import standard_errors
 from islay.reporting.estimates import EstimatePlot
-from islay.reporting.frames import ReportFrame
+from islay.reporting.frames import NOTES_ATTR, ReportFrame
 from islay.reporting.labels import LABELS_ATTR, scale_of_estimates
 
 if TYPE_CHECKING:
@@ -72,6 +72,10 @@ def estimate_frame(
         "rows": [names.get(name, name) if caption.null is None else name for name in caption.rows],
         "series": [*(names[name] for name in caption.series), *({"class"} & columns.keys())],
     }
+    frame.attrs[NOTES_ATTR] = [
+        f"Estimates: {caption.scale}. {frame.caption.note}",
+        *filter(None, [model._overdispersion]),
+    ]
     return frame
 
 

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from islay.base import options
+from islay.base.estimator import Estimator
 from islay.base.lazy import gathered
 from islay.base.protocols import SupervisedEstimator
 from islay.design.clusters import require_cluster_column
@@ -106,6 +107,8 @@ def bootstrap(
     options.JOBS.enforce("n_jobs", n_jobs)
     learner = make_learner(model)
     groups = learner.cluster if groups is None else groups
+    if sample_weight is None:
+        sample_weight = _weights_of_fit(model)
     seed = int(check_random_state(random_state).randint(_SEED_LIMIT))
     with (
         start_job("Bootstrapping", learner.n_jobs if n_jobs is None else n_jobs) as job,
@@ -149,6 +152,17 @@ def bootstrap(
     if cautions := [*problem_notes, *result._incomplete_notes]:
         warnings.warn(" ".join(cautions), IslayWarning, stacklevel=2)
     return result
+
+
+def _weights_of_fit(model: Any) -> str | None:
+    """Return the name of the column of weights that a fitted model had, so that its resamples have them too."""
+    if not (isinstance(model, Estimator) and model.__sklearn_is_fitted__()) or not (
+        weighting := model._fitted.counts.weighting
+    ):
+        return None
+    if weighting.column is None:
+        raise DataError("The model was fitted with weights. Give the same sample_weight here.")
+    return weighting.column
 
 
 def _read(learner: Learner, data: tuple[Any, ...], weight_type: str | None, job: Job) -> tuple[Dataset, Resampler]:

@@ -37,7 +37,7 @@ def _overdispersion_note(family: ResponseFamily, ranking: Ranking, best: Supervi
     chosen, training = ranking.chosen, ranking.experiment.dataset.training
     if isinstance(best, LikelihoodModel):
         with suppress(DataError):  # a fit that did not converge has no dispersion
-            return f"{chosen.name}: {caution}" if (caution := best._anova_info.caution) else None
+            return f"{chosen.name}: {caution}" if (caution := best._overdispersion) else None
         return None
     if family.name != "poisson" or not training.counts.has_frequencies:
         return None
