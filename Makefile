@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FAMILY ?= svm
-COMPILED_TESTS := tests/data tests/trees/core tests/trees/boosting tests/trees/test_generated.py tests/trees/test_files.py \
+COMPILED_TESTS := tests/data tests/trees/core tests/trees/factors/test_anova.py tests/trees/boosting tests/trees/test_generated.py tests/trees/test_files.py \
 	tests/svm/test_routes_agree.py tests/neighbors tests/gam/test_mathematics.py tests/glm/test_sums.py tests/glm/test_families.py tests/base/test_invariance.py
 
 .PHONY: demo docs test test-bounds lint benchmark

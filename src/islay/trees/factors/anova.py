@@ -11,24 +11,47 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from islay.trees.factors.anova_loops import add_level_sums
+
 _MIN_VARIANCE = 1e-200
 _MIN_EXCESS = 0.01  # of the variance between levels over that within them, which keeps tau^2 above 0
 _MIN_SIZE_PER_KURTOSIS = 10  # The mean of so many rows is close to normal, even far into its tails.
 _MIN_DF = 1e-6  # fewer degrees of freedom are rounding
 
 
-def sums_by_level(levels: np.ndarray, values: np.ndarray, n_levels: int) -> np.ndarray:
-    """Add up the rows of `values`, of shape (n_samples, n_columns), into an array of shape (n_levels, n_columns)."""
-    return np.column_stack([np.bincount(levels, column, n_levels) for column in values.T])
+class _LevelSums(NamedTuple):
+    """Weighted sums over the rows. A deviation is a target less its overall mean."""
+
+    weights: np.ndarray  # of shape (n_levels,)
+    squared_weights: np.ndarray
+    deviations: np.ndarray  # of shape (n_levels, n_targets)
+    overall_means: np.ndarray  # of shape (n_targets,)
+    squares: np.ndarray  # of the deviations, in all levels together
+    fourth_powers: np.ndarray
+
+    @classmethod
+    def of(cls, levels: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_levels: int) -> "_LevelSums":
+        n_targets = targets.shape[1]
+        level_weights, sums = np.zeros((2, n_levels)), np.zeros((n_levels, n_targets))
+        moments = np.zeros((3, n_targets))
+        add_level_sums(
+            level_weights,
+            sums,
+            moments,
+            np.ascontiguousarray(levels, np.intp),
+            np.ascontiguousarray(targets, np.float64),
+            np.ascontiguousarray(weights, np.float64),
+        )
+        return cls(level_weights[0], level_weights[1], sums, moments[0], moments[1], moments[2])
 
 
 def shrunken_means(
     levels: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_levels: int, prior_size: float
 ) -> np.ndarray:
     """Return each level's mean targets, after `prior_size` typical rows are added to it at the overall mean."""
-    overall = np.average(targets, axis=0, weights=weights)
-    totals = np.bincount(levels, weights, n_levels) + prior_size * weights.mean() + _MIN_VARIANCE
-    return overall + sums_by_level(levels, weights[:, None] * (targets - overall), n_levels) / totals[:, None]
+    sums = _LevelSums.of(levels, targets, weights, n_levels)
+    totals = sums.weights + (prior_size * sums.weights.sum() / len(levels) + _MIN_VARIANCE)
+    return sums.overall_means + sums.deviations / totals[:, None]
 
 
 class Anova(NamedTuple):
@@ -43,35 +66,31 @@ class Anova(NamedTuple):
     @classmethod
     def of(cls, levels: np.ndarray, targets: np.ndarray, weights: np.ndarray, are_counts: bool) -> "Anova":
         """`levels` has each row's level, counted from 0, and `targets` the shape (n_samples, n_targets)."""
-        targets = targets - targets[0]  # This makes a constant exactly 0.
-        targets -= weights @ targets / weights.sum()
-        totals = np.bincount(levels, weights)
-        is_present = totals > 0
-        sums = sums_by_level(levels, weights[:, None] * targets, len(totals))[is_present]
-        totals = totals[is_present]
+        level_sums = _LevelSums.of(levels, targets, weights, int(levels.max()) + 1)
+        is_present = level_sums.weights > 0
+        totals, sums = level_sums.weights[is_present], level_sums.deviations[is_present]
         means = sums / totals[:, None]
-        sizes = totals if are_counts else totals**2 / np.bincount(levels, weights**2)[is_present]
-        df_between, df_within = len(sizes) - 1, float(np.sum(sizes - 1))
+        sizes = totals if are_counts else totals**2 / level_sums.squared_weights[is_present]
+        df_between, df_within = len(sizes) - 1, float((sizes - 1).sum())
         if df_between < 1 or df_within < _MIN_DF:
             ones = np.ones(targets.shape[1])
             return cls(0 * ones, ones, ones, ones, 1.0)
-        between = sizes @ (means - sizes @ means / sizes.sum()) ** 2 / df_between
-        squares = np.square(targets)
-        total_squares = weights @ squares
-        within = np.maximum(total_squares - (sums * means).sum(axis=0), 0) / np.sum(totals - totals / sizes)
+        total_size, total_weight, total_squares = sizes.sum(), totals.sum(), level_sums.squares
+        between = sizes @ (means - sizes @ means / total_size) ** 2 / df_between
+        within = np.maximum(total_squares - (sums * means).sum(axis=0), 0) / (totals - totals / sizes).sum()
 
         # Where levels differ in size, a heavy tail or a rare class makes F vary more than it would for normal data.
         # Box and Andersen (1955) allow for that by lowering both degrees of freedom.
-        kurtosis = weights @ np.square(squares) * weights.sum() / (total_squares**2 + _MIN_VARIANCE) - 3
-        imbalance = (np.sum(1 / sizes) - len(sizes) ** 2 / sizes.sum()) * (1 / df_between + 1 / df_within) / 2
+        kurtosis = level_sums.fourth_powers * total_weight / (total_squares**2 + _MIN_VARIANCE) - 3
+        imbalance = ((1 / sizes).sum() - len(sizes) ** 2 / total_size) * (1 / df_between + 1 / df_within) / 2
         deflation = 1 + np.maximum(kurtosis * imbalance, 0)
         p_values = special.fdtrc(df_between / deflation, df_within / deflation, between / (within + _MIN_VARIANCE))
 
         # The F test hardly notices one level that differs among thousands that do not, so each is tested alone too.
         is_normal = sizes[:, None] >= _MIN_SIZE_PER_KURTOSIS * np.maximum(kurtosis + 3, 3)
-        z_squared = is_normal * sizes[:, None] * means**2 / (total_squares / weights.sum() + _MIN_VARIANCE)
+        z_squared = is_normal * sizes[:, None] * means**2 / (total_squares / total_weight + _MIN_VARIANCE)
         level_p_values = special.chdtrc(1, z_squared.max(axis=0)) * np.maximum(is_normal.sum(axis=0), 1)
-        return cls(between, within, p_values, level_p_values, (sizes.sum() - sizes @ sizes / sizes.sum()) / df_between)
+        return cls(between, within, p_values, level_p_values, (total_size - sizes @ sizes / total_size) / df_between)
 
     @property
     def p_value(self) -> float:
