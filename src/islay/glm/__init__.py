@@ -5,7 +5,7 @@ predictor eta = theta . [1, x - center]. A response of K classes has K - 1 such 
 Throughout, the loss is half the deviance, the score is minus its gradient, and the information is its Hessian.
 
     The model      links, families; logit and logit_loops hold the sums that only the logit has
-    Fitting        whitening, irls, objective, fitting; least_squares needs no iteration
+    Fitting        whitening, irls, objective, starting, fitting; least_squares needs no iteration
     Theta, power   negative_binomial, tweedie; scalar maximises over one parameter
     Separation     separation finds it, and causes puts it into words
     Inference      predictor, coefficients, intervals, sandwich, cluster_sums, statistics

@@ -21,7 +21,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from islay.design.rows import Block, Rows
+from islay.design.rows import Rows
 from islay.errors import DataError
 from islay.glm import irls
 from islay.glm.families import BaselineMultinomial, Binomial, Family, UnivariateFamily
@@ -30,6 +30,7 @@ from islay.glm.links import LOG
 from islay.glm.objective import GlmObjective, each_equation
 from islay.glm.predictor import LinearPredictor
 from islay.glm.separation import as_classes, complete_separation_loss, find_separation_directions, totals_of_classes
+from islay.glm.starting import MIN_LONG_ROWS, information_exceeds, starting_point, warm_start_rows
 from islay.glm.whitening import learn_whitening
 from islay.linalg import newton, triangular
 from islay.records import stored
@@ -39,24 +40,17 @@ _MAX_WHITENINGS = 5  # runs of IRLS in a fit of classes, with the columns whiten
 
 # Information, per unit of the rows' weight.
 _CLEAR_INFORMATION = 1e-5  # at a clear maximum there is at least so much in every direction
-_CLEAR_SAMPLE_INFORMATION = 1e-6  # the same for the fit to a subsample
 _MIN_INFORMATION = 1e-18  # a floor that keeps variances finite
 
 # A Hessian is reused while each step cuts the Newton decrement to at most this fraction of the last. With many
 # coefficients a new Hessian is costly, so slower progress is accepted.
-_PATIENCE, _PATIENCE_IF_LARGE, _PATIENCE_IN_SAMPLE = 0.1, 0.5, 0.02
+_PATIENCE, _PATIENCE_IF_LARGE = 0.1, 0.5
 _MIN_LARGE_COEFFICIENTS = 100
 _CHEAP_HESSIAN_PRODUCTS = 3e6  # if rows times coefficients squared is less, every step gets its own Hessian
 
-# The warm start. A table is long if it has enough rows to be worth one, and the sample takes at most one row in
-# _MIN_SAMPLING_INTERVAL.
-_MIN_LONG_ROWS, _MIN_LONG_ROWS_PER_COLUMN = 20_000, 300
-_SAMPLE_ROWS_PER_COEFFICIENT = 100  # enough for a good Hessian
-_MIN_SAMPLING_INTERVAL, _MAX_SAMPLE_VALUES = 6, 4_000_000  # the sample is a copy, and must stay small
 # In a long table each pass is costly. So IRLS stops at this decrement, and the last step is taken without a pass, which
 # leaves the standard errors with about seven digits.
 _TOLERANCE_IF_LONG = 1e-13
-_SAMPLE_TOLERANCE, _MAX_SAMPLE_STEPS = 1e-6, 16
 
 # These two are fractions of the loss below which separation is certainly complete. IRLS stops at the first, and gamma
 # is then scaled up until the loss reaches the second, or an entry of gamma reaches _MAX_GAMMA.
@@ -130,7 +124,7 @@ def fit_glm(
     `stops_if_flat` abandons a categorical fit at the first sign of separation, for `fit_logistic` to catch.
     """
     total_weight = float(totals[1].sum())
-    sample = None if uses_firth else _subsample(rows, family.n_equations, rows.width + has_intercept)
+    sample = None if uses_firth else warm_start_rows(rows, family.n_equations, rows.width + has_intercept)
     n_features, sampled_rows = rows.width - n_offsets, sample.rows if sample else None
     whitening = learn_whitening(rows, n_features, has_intercept, total_weight, ridge, sampled_rows).with_offsets(
         n_offsets
@@ -140,7 +134,7 @@ def fit_glm(
     objective = GlmObjective(rows, family, whitening, total_weight, ridge, uses_firth)
     if not family.is_categorical:
         return _fit_numbers(objective, totals, sample, earlier)
-    start, hessian_guess = _starting_point(objective, totals, sample)
+    start, hessian_guess = starting_point(objective, totals, sample)
     return _solution(*_fit_classes(objective, start, hessian_guess, stops_if_flat))
 
 
@@ -167,7 +161,7 @@ def _fit_numbers(
     by_fisher = objective
     objective = replace(objective, uses_observed_information=family.is_convex_in_log_mean and family.link == LOG)
     if earlier is None:
-        start, hessian_guess = _starting_point(objective, (mean, np.array([total_weight])), sample)
+        start, hessian_guess = starting_point(objective, (mean, np.array([total_weight])), sample)
     else:
         start, hessian_guess = objective.working_model(objective.whitening.inverse @ earlier.theta[0], True), None
     assert isinstance(family, UnivariateFamily)
@@ -181,7 +175,7 @@ def _fit_numbers(
     options = replace(
         _newton_options(objective, total_weight), ends_with_hessian=not objective.uses_observed_information
     )
-    if is_long := objective.rows.count >= _MIN_LONG_ROWS:
+    if is_long := objective.rows.count >= MIN_LONG_ROWS:
         options = replace(options, tolerance=_TOLERANCE_IF_LONG)
     model, n_steps, converged = irls.irls(
         lambda gamma, with_information: objective.working_model(gamma, with_information).in_units_of(unit),
@@ -201,7 +195,7 @@ def _fit_numbers(
         separated = earlier.separation_directions
     elif family.can_separate and family.link.is_infinite_at(0.0) and not objective.ridge:
         constant = family.expected.terms(family.link.apply(mean)[None], mean, None).irls_weight[0, 0]
-        if not _exceeds(model.information, _CLEAR_INFORMATION * total_weight * constant):
+        if not information_exceeds(model.information, _CLEAR_INFORMATION * total_weight * constant):
             separated = _separation_of_numbers(objective)
     if (
         is_long
@@ -226,115 +220,6 @@ def _separation_of_numbers(objective: GlmObjective) -> np.ndarray:
     if whitening.has_intercept:  # the two fits centre their columns differently, which changes the intercept
         directions[0] += (whitening.center[:n_features] - logistic.center) @ logistic.separation_directions[1:]
     return directions
-
-
-def _subsample(rows: Rows, n_equations: int, n_columns: int) -> Subsample | None:
-    """Return the rows for a warm start, or None if passes over the whole table are cheap enough."""
-    min_rows = max(_MIN_LONG_ROWS, _MIN_LONG_ROWS_PER_COLUMN * n_columns * np.sqrt(n_equations))
-    if rows.count < min_rows or rows.has_sparse_blocks:
-        return None
-    wanted = irls.sample_size(rows, _SAMPLE_ROWS_PER_COEFFICIENT * n_equations * n_columns)
-    affordable = min(rows.count // _MIN_SAMPLING_INTERVAL, _MAX_SAMPLE_VALUES // max(rows.width, 1))
-    return irls.draw_subsample(rows, min(wanted, affordable))
-
-
-def _starting_point(
-    objective: GlmObjective, totals: tuple[np.ndarray, np.ndarray], sample: Subsample | None
-) -> tuple[WorkingModel, np.ndarray | None]:
-    """Return the working model to start from, and a guess at the Hessian if that model has no information."""
-    family, n_kept = objective.family, len(objective.whitening.kept)
-    y, weights = totals
-    if not family.is_categorical and (objective.whitening.n_offsets or not objective.whitening.has_intercept):
-        return _start_from_response(objective, float(y[0]), sample)
-    eta = family.constant_fit(y, weights) if objective.whitening.has_intercept else np.zeros(family.n_equations)
-    gamma = np.zeros(family.n_equations * n_kept)
-    gamma[::n_kept] = eta  # the intercept's whitened column is 1
-    constant = family.expected.terms(eta[:, None] + np.zeros(len(y)), y, None)
-
-    if sample is not None:
-        # Class totals determine the constant fit's loss, but a mean does not.
-        null_loss = weights @ constant.loss if family.is_categorical else _estimated_loss(objective, gamma, sample)
-        if warm := irls.warm_start(sample, partial(_fit_sample, objective, gamma), objective.working_model, null_loss):
-            return warm
-    if objective.ridge or objective.uses_firth:
-        return objective.working_model(gamma, True), None
-    # Every row has the same IRLS weights and the columns are orthonormal, so the Hessian needs no pass.
-    # There is one such weight for each pair of equations.
-    by_pair, identity = objective.total_weight * constant.irls_weight[:, 0], np.eye(n_kept)
-    hessian = by_pair * identity if family.n_equations == 1 else np.kron(_symmetric(by_pair, len(eta)), identity)
-    return objective.working_model(gamma, False), hessian
-
-
-def _estimated_loss(objective: GlmObjective, gamma: np.ndarray, sample: Subsample) -> float:
-    return replace(objective, rows=sample.rows).working_model(gamma, False).loss / sample.fraction
-
-
-def _start_from_response(
-    objective: GlmObjective, mean: float, sample: Subsample | None
-) -> tuple[WorkingModel, np.ndarray | None]:
-    """Start a model that has offsets or no intercept, in which the constant fit may be poor or out of range."""
-    if sample is not None:
-        gamma = replace(objective, rows=sample.rows).regression_on_response(mean)
-        if warm := irls.warm_start(sample, partial(_fit_sample, objective, gamma), objective.working_model, np.inf):
-            return warm
-    start = objective.working_model(objective.regression_on_response(mean), True)
-    if np.isfinite(start.loss):
-        return start, None
-    # Try the columns' nearest match to a constant, shifted so that the lowest or the highest offset leaves it in range.
-    whitening, link = objective.whitening, objective.family.link
-    sums = objective.rows.fold(
-        lambda block: whitening.centred(block.X).sums(block.weighted(np.ones((1, len(block.y)))))
-    )
-    gram = whitening.matrix.T @ objective.rows.fold(lambda block: whitening.centred(block.X).gram(block.weights))
-    constant = np.linalg.solve(gram @ whitening.matrix, sums[0] @ whitening.matrix)
-    for offset in offset_range(objective.rows, whitening.n_offsets):
-        start = objective.working_model((link.apply(np.array([mean])) - offset) * constant, True)
-        if np.isfinite(start.loss):
-            return start, None
-    raise DataError(
-        f"No coefficients were found that keep every mean in the range of the {objective.family.name} family with the "
-        f"{link.name} link. Use a link that cannot leave it, such as {objective.family.link_names[0]!r}, or keep the "
-        "intercept."
-    )
-
-
-def offset_range(rows: Rows, n_offsets: int) -> tuple[float, float]:
-    """Return the lowest and the highest sum of a row's offsets."""
-    is_offset = 1.0 * (np.arange(rows.width) >= rows.width - n_offsets)
-
-    def extremes(block: Block) -> np.ndarray:
-        offsets = block.X @ is_offset
-        return np.array([-offsets.min(), offsets.max()])
-
-    negated_low, high = rows.as_sparse().fold(extremes, lambda first, second: np.maximum(first, second))
-    return -negated_low, high
-
-
-def _symmetric(upper_triangle: np.ndarray, size: int) -> np.ndarray:
-    matrix = np.empty((size, size))
-    rows, columns = np.triu_indices(size)
-    matrix[rows, columns] = matrix[columns, rows] = upper_triangle
-    return matrix
-
-
-def _fit_sample(objective: GlmObjective, gamma: np.ndarray, sample: Subsample) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return a subsample's estimate and its Hessian scaled up to the table, or None if it has no clear maximum."""
-    on_sample = replace(objective, rows=sample.rows, ridge=objective.ridge * sample.fraction)
-    weight = objective.total_weight * sample.fraction
-    start = on_sample.working_model(gamma, True)
-    if not 0 < start.loss < np.inf:
-        return None
-    loss_scale = weight
-    if not objective.family.is_categorical:  # the loss and the information then have the response's units
-        loss_scale, weight = start.loss, start.information.diagonal().max()
-    options = newton.NewtonOptions(
-        loss_scale, _PATIENCE_IN_SAMPLE, tolerance=_SAMPLE_TOLERANCE, max_steps=_MAX_SAMPLE_STEPS
-    )
-    model, _, converged = irls.irls(on_sample.working_model, start, options, on_sample.penalty)
-    hessian = on_sample.hessian(model)
-    if converged and _exceeds(hessian, _CLEAR_SAMPLE_INFORMATION * weight):
-        return model.beta, hessian / sample.fraction
-    return None
 
 
 def _newton_options(objective: GlmObjective, loss_scale: float, low_enough: float = -np.inf) -> newton.NewtonOptions:
@@ -371,7 +256,7 @@ def _fit_classes(
         working_model_at = partial(_unless_flat, objective) if stops_if_flat else objective.working_model
         model, n_more, converged = irls.irls(working_model_at, start, options, objective.penalty, hessian_guess)
         n_steps += n_more
-        is_clear = converged and _exceeds(objective.hessian(model), _CLEAR_INFORMATION * total_weight)
+        is_clear = converged and information_exceeds(objective.hessian(model), _CLEAR_INFORMATION * total_weight)
         if stops_if_flat and (model.loss < separation_loss or not is_clear):
             raise _FlatLikelihoodError
         if model.loss < separation_loss and model.beta.any():
@@ -405,14 +290,9 @@ def _unless_flat(objective: GlmObjective, gamma: np.ndarray, with_information: b
     model = objective.working_model(gamma, with_information)
     has_overshot = not model.loss < objective.total_weight * np.log(objective.family.n_equations + 1)
     min_information = _CLEAR_INFORMATION * objective.total_weight
-    if model.information.size and not has_overshot and not _exceeds(model.information, min_information):
+    if model.information.size and not has_overshot and not information_exceeds(model.information, min_information):
         raise _FlatLikelihoodError
     return model
-
-
-def _exceeds(information: np.ndarray, minimum: float) -> bool:
-    """Whether there is more information than `minimum` in every direction."""
-    return irls.is_positive_definite(information - minimum * np.eye(len(information)))
 
 
 def _solution(objective: GlmObjective, result: IrlsResult, separated: np.ndarray) -> GlmSolution:

@@ -12,12 +12,13 @@ from islay.design.training import RowCounts, StreamingTraining
 from islay.errors import FormulaError
 from islay.glm import causes
 from islay.glm.families import NegativeBinomial, Tweedie, UnivariateFamily, restore_family
-from islay.glm.fitting import GlmSolution, fit_glm, offset_range
+from islay.glm.fitting import GlmSolution, fit_glm
 from islay.glm.links import LOG, LOGIT
 from islay.glm.negative_binomial import fit_with_theta
 from islay.glm.predictor import LinearPredictor
 from islay.glm.sandwich import SandwichOptions, SandwichTerms, with_sandwich
 from islay.glm.separation import as_classes, totals_of_classes
+from islay.glm.starting import offset_range
 from islay.glm.statistics import GlmStatistics, glm_statistics
 from islay.glm.tweedie import fit_with_power
 from islay.records import Floats, require
