@@ -1,0 +1,43 @@
+"""Penalised least squares from Gram matrices, at a cost that does not depend on the number of rows."""
+
+import numpy as np
+
+from islay.elastic_net.solver import descent
+from islay.elastic_net.solver.penalty_loops import Penalty
+from islay.elastic_net.solver.problem import INNER_SHARE, MAX_STEPS, Point, Problem, penalties_and_residuals
+from islay.runtime.job import Job
+
+
+class LeastSquares(Problem):
+    """The loss is (squares - 2 b . products + b' gram b) / 2, with each of these a mean over the fit's rows."""
+
+    def __init__(
+        self, grams: np.ndarray, products: np.ndarray, squares: np.ndarray, totals: np.ndarray, job: Job
+    ) -> None:
+        self._grams, self._products, self._squares, self._totals = grams, products, squares, totals
+        self._quadratic = descent.of_hessians(grams, np.ones(len(grams)))
+        self._descent = descent.Descent(job)
+        # The descent keeps the slopes up to date, so they are never computed afresh.
+        self._coefs, self._slopes = np.zeros_like(products), products.copy()
+
+    def solve(self, penalty: Penalty, start: np.ndarray, tolerance: float) -> tuple[Point, np.ndarray]:
+        coefs, slopes, fits = self._coefs[: len(start)], self._slopes[: len(start)], np.arange(len(start))
+        tolerances, unscored = np.full(len(start), INNER_SHARE * tolerance), np.empty(0)
+        for _ in range(MAX_STEPS):
+            self._descent.run(self._quadratic, penalty, coefs, slopes, start, fits, tolerances)
+            residuals = penalties_and_residuals(Point(coefs, slopes, unscored, unscored), penalty)[1]
+            fits, start = np.flatnonzero(residuals > tolerance), coefs
+            if not len(fits):
+                break
+            tolerances *= INNER_SHARE
+        return self._point(coefs.copy(), slopes.copy()), residuals
+
+    def evaluate(self, coefs: np.ndarray) -> Point:
+        return self._point(coefs, self._products[: len(coefs)] - np.matvec(self._grams[: len(coefs)], coefs))
+
+    def _point(self, coefs: np.ndarray, slopes: np.ndarray) -> Point:
+        """A fit's loss on the rows that it leaves out is its loss on all rows, less that on its own."""
+        n_fits, products = len(coefs), self._products
+        loss = np.maximum(self._squares[:n_fits] - np.vecdot(coefs, products[:n_fits] + slopes), 0) / 2
+        on_all_rows = (self._squares[0] - np.vecdot(coefs, 2 * products[0] - coefs @ self._grams[0])) / 2
+        return Point(coefs, slopes, loss, np.maximum(self._totals[0] * on_all_rows - self._totals[:n_fits] * loss, 0))

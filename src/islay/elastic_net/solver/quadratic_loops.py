@@ -1,0 +1,157 @@
+"""The quadratic approximation of one fit's loss, as coordinate descent reads and changes it.
+
+The Hessian H is either given whole, or as Z' W Z through dense or sparse columns Z. A coordinate's *slope* is minus the
+derivative of the approximation. Moving the coefficients by d changes the slopes by -H d. `state` holds that change, or
+for columns the vector -W Z d, whose product with a column is the change in its slope.
+
+A multinomial row has W = diag(a) - a p', where p are its probabilities and a = w p. The state then has -a_k Z d_k for
+each class, and a last part for the sum of p_k Z d_k, so that a move costs two passes over a column and not K.
+"""
+
+from typing import NamedTuple
+
+from islay.jit.linking import inline_helper, noinline_helper
+from islay.jit.pointers import Pointer, ptr_add
+
+HESSIAN, DENSE, SPARSE = range(3)
+
+
+class Quadratic(NamedTuple):
+    """The Hessians of all fits, or of one once `of_fit` has picked it."""
+
+    storage: int
+    n_classes: int  # 1 unless the response is multinomial and the storage has columns
+    length: int  # of a row of a Hessian, or of a column
+    values: Pointer  # a Hessian for each fit, or the columns one after another
+    indices: Pointer  # the rows and the column starts of a CSC matrix
+    indptr: Pointer
+    weights: Pointer  # (n_fits, n_classes, length): the IRLS weights or a; for Hessians, a multiplier for each fit
+
+
+class Work(NamedTuple):
+    """Scratch space for one fit at a time."""
+
+    state: Pointer
+    saved_state: Pointer
+    probabilities: Pointer  # (n_classes, length)
+    history: Pointer  # the last few iterates
+    target: Pointer  # coefficients to try
+    steps: Pointer
+    curvatures: Pointer  # for each group, a bound on the eigenvalues of its block of H
+    groups: Pointer  # those that the sweeps visit
+    coordinates: Pointer  # of those groups
+
+
+@inline_helper
+def of_fit(q: Quadratic, fit: int) -> Quadratic:
+    is_whole = q.storage == HESSIAN
+    values = ptr_add(q.values, fit * q.length * q.length if is_whole else 0)
+    weights = ptr_add(q.weights, fit if is_whole else fit * q.n_classes * q.length)
+    return Quadratic(q.storage, q.n_classes, q.length, values, q.indices, q.indptr, weights)
+
+
+@inline_helper
+def state_size(q: Quadratic) -> int:
+    return q.length if q.n_classes == 1 else (q.n_classes + 1) * q.length
+
+
+@noinline_helper
+def reset(q: Quadratic, work: Work) -> None:
+    n = q.length
+    for i in range(state_size(q)):
+        work.state[i] = 0.0
+    for i in range(n if q.n_classes > 1 else 0):
+        total = 1e-300
+        for k in range(q.n_classes):
+            total += q.weights[k * n + i]
+        for k in range(q.n_classes):
+            work.probabilities[k * n + i] = q.weights[k * n + i] / total
+
+
+@noinline_helper
+def _change_for_class(q: Quadratic, state: Pointer, coordinate: int) -> float:
+    j, k, n = coordinate // q.n_classes, coordinate % q.n_classes, q.length
+    own, shared, weights = ptr_add(state, k * n), ptr_add(state, q.n_classes * n), ptr_add(q.weights, k * n)
+    total = 0.0
+    if q.storage == DENSE:
+        for i in range(n):
+            total += q.values[j * n + i] * (own[i] + weights[i] * shared[i])
+    else:
+        for entry in range(q.indptr[j], q.indptr[j + 1]):
+            i = q.indices[entry]
+            total += q.values[entry] * (own[i] + weights[i] * shared[i])
+    return total
+
+
+@noinline_helper
+def _change_for_column(q: Quadratic, state: Pointer, j: int) -> float:
+    total = 0.0
+    if q.storage == DENSE:
+        column = ptr_add(q.values, j * q.length)
+        for i in range(q.length):
+            total += column[i] * state[i]
+    else:
+        for entry in range(q.indptr[j], q.indptr[j + 1]):
+            total += q.values[entry] * state[q.indices[entry]]
+    return total
+
+
+@inline_helper
+def slope_change(q: Quadratic, state: Pointer, coordinate: int) -> float:
+    """Return how much all the moves so far have changed a coordinate's slope."""
+    if q.storage == HESSIAN:
+        return state[coordinate]
+    if q.n_classes == 1:
+        return _change_for_column(q, state, coordinate)
+    return _change_for_class(q, state, coordinate)
+
+
+@noinline_helper
+def _subtract_column(q: Quadratic, j: int, step: float, weights: Pointer, target: Pointer) -> None:
+    if q.storage == DENSE:
+        column = ptr_add(q.values, j * q.length)
+        for i in range(q.length):
+            target[i] -= step * weights[i] * column[i]
+    else:
+        for entry in range(q.indptr[j], q.indptr[j + 1]):
+            i = q.indices[entry]
+            target[i] -= step * weights[i] * q.values[entry]
+
+
+@noinline_helper
+def move(q: Quadratic, work: Work, coordinate: int, step: float) -> None:
+    """Update the state for a step along one coordinate."""
+    n, state = q.length, work.state
+    if q.storage == HESSIAN:
+        row, scaled = ptr_add(q.values, coordinate * n), step * q.weights[0]
+        for i in range(n):
+            state[i] -= scaled * row[i]
+    elif q.n_classes == 1:
+        _subtract_column(q, coordinate, step, q.weights, state)
+    else:
+        j, first = coordinate // q.n_classes, coordinate % q.n_classes * n
+        _subtract_column(q, j, step, ptr_add(q.weights, first), ptr_add(state, first))
+        _subtract_column(q, j, -step, ptr_add(work.probabilities, first), ptr_add(state, q.n_classes * n))
+
+
+@noinline_helper
+def hessian_entry(q: Quadratic, work: Work, a: int, b: int) -> float:
+    """Return H[a, b]. With sparse storage the two coordinates must belong to one column."""
+    n, total = q.length, 0.0
+    if q.storage == HESSIAN:
+        return q.weights[0] * q.values[a * n + b]
+    j, other = a // q.n_classes, b // q.n_classes
+    weights, probabilities = ptr_add(q.weights, a % q.n_classes * n), ptr_add(work.probabilities, b % q.n_classes * n)
+    is_same_class = 1.0 if a % q.n_classes == b % q.n_classes else 0.0
+    if q.storage == SPARSE:
+        for entry in range(q.indptr[j], q.indptr[j + 1]):
+            i = q.indices[entry]
+            share = is_same_class - probabilities[i] if q.n_classes > 1 else 1.0
+            total += q.values[entry] * q.values[entry] * weights[i] * share
+    elif q.n_classes == 1:
+        for i in range(n):
+            total += q.values[j * n + i] * q.values[other * n + i] * weights[i]
+    else:
+        for i in range(n):
+            total += q.values[j * n + i] * q.values[other * n + i] * weights[i] * (is_same_class - probabilities[i])
+    return total
