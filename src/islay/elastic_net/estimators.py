@@ -52,8 +52,8 @@ _fill_docstring = fill_docstring(
         n_iter_no_change : int, default=None
             If it is given, the path ends once the cross-validated error is a standard error above its lowest value, and
             at least so many alphas past it.
-        tol : float, default=0.0001
-            The largest optimality residual along the path. The chosen model is refined 100,000 times as far.
+        tol : float, default=0.0003
+            The largest optimality residual along the path. That of the chosen model is 100,000 times smaller.
         """,
     random_state="""
         random_state : int, RandomState or None, default=0
@@ -157,7 +157,7 @@ class ElasticNetRegressor(FamilyOptions, Regressor[ElasticNetFit], ElasticNetMod
         standardize: bool = True,
         cv: Any = 10,
         n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
+        tol: float = 3e-4,
         missing: str = "raise",
         unseen: str = "raise",
         max_levels: int | None = None,
@@ -267,7 +267,7 @@ class ElasticNetClassifier(ScoringClassifier[ElasticNetFit], ElasticNetModel):
         standardize: bool = True,
         cv: Any = 10,
         n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
+        tol: float = 3e-4,
         missing: str = "raise",
         unseen: str = "raise",
         max_levels: int | None = None,

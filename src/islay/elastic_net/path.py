@@ -12,13 +12,13 @@ import numpy as np
 from islay.elastic_net.settings import Objective, PathSettings
 from islay.elastic_net.setup import Setup
 from islay.elastic_net.solver import penalty_loops
-from islay.elastic_net.solver.penalty_loops import Penalty
 from islay.elastic_net.solver.problem import Point
+from islay.elastic_net.solver.wide_tables import WideTable
 from islay.runtime.job import Job
 
 _MIN_ALPHAS = 5  # before the path may end early
 _MIN_GAIN, _MAX_EXPLAINED = 1e-5, 0.999  # as shares of the null deviance
-_MAX_RESIDUAL_TO_ALPHA = 0.2  # a looser solution would not move at all between small alphas
+_MAX_RESIDUAL_TO_ALPHA = 0.5  # where sweeps do not read the rows, the smallest alphas are cheap to tell apart
 _FINAL_SHARE, _MIN_TOLERANCE = 1e-5, 1e-12  # the chosen solution is refined to this share of the tolerance
 _RELAXED_SHARE = 0.1
 _MAX_EXTRAPOLATION = 1.5  # in lengths of the last step
@@ -85,7 +85,7 @@ class PathFollower:
 
     def follow(self) -> tuple[Path, Choice]:
         null_loss, first = self._null_fits()
-        largest = self._setup.largest_alpha(first.slopes[0], self._loss.n_classes)
+        largest = self._setup.largest_alpha(self._problem.slopes(first.coefs[:1])[0], self._loss.n_classes)
         alphas = self._grid(largest if largest > self._final_tolerance else self._setup.spread)
         path, last, earlier = Path(null_loss), first.coefs, first.coefs
         for index, alpha in enumerate(alphas.tolist()):
@@ -94,15 +94,24 @@ class PathFollower:
                 ratio = min((alpha - alphas[index - 1]) / (alphas[index - 1] - alphas[index - 2]), _MAX_EXTRAPOLATION)
                 start = np.empty_like(last)
                 penalty_loops.extrapolate(last.reshape(-1), earlier.reshape(-1), float(ratio), start.reshape(-1))
-            tolerance = max(min(self._tolerance, _MAX_RESIDUAL_TO_ALPHA * alpha), self._final_tolerance)
-            point, residuals = self._problem.solve(self._weights.at(alpha), start, tolerance)
+            tolerance = self._tolerance_at(alpha, path)
+            point, residuals = self._problem.solve(self._weights, alpha, start, tolerance)
             last, earlier = point.coefs, last
             self._record(path, alpha, point)
-            path.converged &= bool(residuals.max() <= max(tolerance, self._tolerance))
+            path.converged &= bool(residuals.max() <= self._tolerance)
             self._job.report((index + 1) / len(alphas))
             if self._is_finished(path):
                 break
         return path, self._choose(path)
+
+    def _tolerance_at(self, alpha: float, path: Path) -> float:
+        """Tighten the tolerance as a deviance falls, since its curvature falls too and a residual then hides more."""
+        tolerance = self._tolerance
+        if path.losses and path.null_loss > 0 and self._loss.family != "gaussian":
+            tolerance *= min(max(path.losses[-1], 0) / path.null_loss, 1) ** 0.5
+        if not isinstance(self._problem, WideTable):
+            tolerance = min(tolerance, _MAX_RESIDUAL_TO_ALPHA * alpha)
+        return max(tolerance, self._final_tolerance)
 
     def _null_fits(self) -> tuple[float, Point]:
         """Return the loss with only the intercept and any offset, and the fits with the unpenalised columns too."""
@@ -110,11 +119,12 @@ class PathFollower:
         start = np.zeros((len(weights.lasso), weights.starts[-1]))
         start[:, 0] = self._setup.null_intercept
         is_intercept = np.broadcast_to(weights.starts[:-1] < self._loss.n_classes, weights.lasso.shape)
-        null, _ = self._problem.solve(weights.only(is_intercept), start, self._final_tolerance)
-        is_free = (weights.lasso == 0) & ~weights.is_excluded
+        null, _ = self._problem.solve(weights.only(is_intercept), 0.0, start, self._final_tolerance)
+        is_free = weights.lasso == 0
         if not (is_free & ~is_intercept).any():
             return float(null.loss[0]), null
-        return float(null.loss[0]), self._problem.solve(weights.only(is_free), null.coefs, self._final_tolerance)[0]
+        first, _ = self._problem.solve(weights.only(is_free), 0.0, null.coefs, self._final_tolerance)
+        return float(null.loss[0]), first
 
     def _grid(self, largest: float) -> np.ndarray:
         alphas, alpha = self._settings.alphas, self._settings.alpha
@@ -156,7 +166,7 @@ class PathFollower:
         start = coefs * can_refit
         if self._refits is not None and len(coefs) > 1:
             start = np.where((self._refits[0] == is_active).all(axis=1)[:, None], self._refits[1], start)
-        point, residuals = self._problem.solve(weights.only(is_active), start, tolerance)
+        point, residuals = self._problem.solve(weights.only(is_active), 0.0, start, tolerance)
         self._refits = is_active, point.coefs
         if self._loss.family in ("binomial", "multinomial"):
             # A loss this small means that every row is classified correctly.
@@ -188,9 +198,8 @@ class PathFollower:
             index, gamma_index = path.best(settings.alpha == "1se")
         elif settings.needs_folds:
             gamma_index = len(settings.gammas) - 1 - int(path.errors[-1][::-1].argmin())
-        penalty: Penalty = self._weights.at(path.alphas[index], n_fits=1)
-        start = path.solutions[index].dense(penalty.starts[-1])
-        point, residuals = self._problem.solve(penalty, start, self._final_tolerance)
+        start = path.solutions[index].dense(self._weights.starts[-1])
+        point, residuals = self._problem.solve(self._weights, path.alphas[index], start, self._final_tolerance)
         path.solutions[index], path.losses[index] = Solution.of(point.coefs[0]), float(point.loss[0])
         if (gamma := settings.gammas[gamma_index]) < 1:
             refits, refit_residuals = self._refit(point.coefs, self._final_tolerance)

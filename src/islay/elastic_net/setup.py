@@ -1,7 +1,7 @@
 """From the training rows to a solver's problem: choosing the solver, standardising, and weighting the penalty."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -10,13 +10,14 @@ from scipy import sparse
 from islay.data.columns import Matrix
 from islay.design.folds import InnerFolds
 from islay.design.training import StreamingTraining, Training
-from islay.elastic_net.penalties import PenaltyWeights, largest_alpha
+from islay.elastic_net import weighting
 from islay.elastic_net.settings import Objective
 from islay.elastic_net.solver.least_squares import LeastSquares
 from islay.elastic_net.solver.long_tables import LongTable
+from islay.elastic_net.solver.penalties import PenaltyWeights
 from islay.elastic_net.solver.problem import Problem
 from islay.elastic_net.solver.wide_tables import WideTable
-from islay.elastic_net.standardising import Moments, Standardising, rotation, whitening
+from islay.elastic_net.standardising import Moments, Standardising
 from islay.errors import DataError
 from islay.glm.fold_sums import sum_by_fold
 from islay.linalg.triangular import centred, overflow_error
@@ -42,16 +43,15 @@ class Setup:
     spread: float  # the standard deviation of the response, which is the unit of the optimality residual
     null_intercept: float  # where the intercept starts
     y_center: float = 0.0  # what the solver has subtracted from a Gaussian response
-    unrotated: tuple[np.ndarray, np.ndarray] | None = None  # for a rotated ridge, the weights of the design's columns
+    unrotated: PenaltyWeights | None = None  # for a rotated ridge, the weights of the design's columns
 
     def largest_alpha(self, slopes: np.ndarray, n_classes: int) -> float:
         """Return the alpha at which the path starts, from fit 0's slopes where only the unpenalised columns are in."""
-        weights, mixing = self.weights, self.standardising.mixing
-        if self.unrotated is None or mixing is None:
-            return largest_alpha(weights.norms(slopes[None])[0], weights.lasso[0], weights.l1_ratio)
-        lasso, ridge = self.unrotated
-        own = np.abs(mixing @ slopes.reshape(-1, n_classes)[1:]).max(axis=1) * ridge
-        return largest_alpha(own, lasso, weights.l1_ratio)
+        weights, mixing = self.unrotated or self.weights, self.standardising.mixing
+        if self.unrotated and mixing is not None:
+            by_column = np.vstack([np.zeros(n_classes), mixing @ slopes.reshape(-1, n_classes)[1:]])
+            slopes = by_column.ravel() * weights.ridge[0]
+        return weighting.largest_alpha(slopes, weights)
 
 
 def set_up(training: StreamingTraining, objective: Objective, folds: InnerFolds | None, job: Job) -> Setup:
@@ -113,7 +113,7 @@ def _on_hessians(training: StreamingTraining, objective: Objective, folds: Inner
     if objective.terms is not None:
         gram = standardising.about(center).gram(whole[inputs, inputs] / totals[0])[1:, 1:]
         correlations = [gram[first:stop, first:stop] for first, stop in pairwise(objective.terms)]
-    standardising, weights = _weighted(objective, standardising, moments, y_moments, correlations)
+    standardising, weights = weighting.weighted(objective, standardising, moments, y_moments, correlations)
     from_sums, y_mean = standardising.about(center), y_center + products[0, 0]
     spread = _spread(y_moments, y_mean)
 
@@ -164,16 +164,12 @@ def _on_columns(training: Training, objective: Objective, folds: InnerFolds | No
         blocks = (columns[first + 1 : stop + 1] for first, stop in pairwise(objective.terms))
         varies = standardising.multiplier[:, None, None] > 0
         correlations = list(1.0 * varies) if is_sparse else [block * shares[0] @ block.T for block in blocks]
-    standardising, weights = _weighted(objective, standardising, moments, y_moments, correlations)
+    standardising, weights = weighting.weighted(objective, standardising, moments, y_moments, correlations)
 
     unrotated = None
     if objective.l1_ratio == 0 and objective.terms is None and not is_sparse and width > n_samples:
-        lasso, ridge = (part[0, loss.n_classes :: loss.n_classes] for part in (weights.lasso, weights.ridge))
-        mixing, is_penalised = rotation(columns[1:], np.where(standardising.multiplier > 0, ridge, 1.0))
-        standardising, unrotated = replace(standardising, mixing=mixing), (lasso, ridge)
-        units = _ridge_units(objective, y_moments)
-        sizes = np.ones(len(is_penalised), np.int64)
-        weights = PenaltyWeights.of(objective, 1.0 * is_penalised, is_penalised * units[0] / units, sizes < 0, sizes)
+        unrotated = weights
+        standardising, weights = weighting.rotated(objective, standardising, weights, y_moments, columns[1:])
     if standardising.mixing is not None:
         stack = sparse.vstack if is_sparse else np.vstack
         columns = stack([columns[:1], standardising.mixing.T @ columns[1:]])
@@ -211,32 +207,6 @@ def _sparse_columns(X: Matrix, shares: np.ndarray, objective: Objective) -> tupl
     standardising = Standardising.of(center, moments.variances[0])
     columns.data *= np.repeat(standardising.multiplier, np.diff(columns.indptr))
     return sparse.vstack([sparse.csr_array(np.ones((1, X.shape[0]))), columns], "csr"), standardising, moments
-
-
-def _weighted(
-    objective: Objective,
-    standardising: Standardising,
-    moments: Moments,
-    y_moments: Moments,
-    correlations: list[np.ndarray] | None,
-) -> tuple[Standardising, PenaltyWeights]:
-    """Return the penalty's weights, and the standardising with any groups made orthonormal."""
-    factors, units = objective.factors, _ridge_units(objective, y_moments)
-    if objective.terms is None or correlations is None:
-        scales = standardising.multiplier * (np.sqrt(moments.variances) if objective.standardizes else 1)
-        sizes = np.ones(len(factors), np.int64)
-        weights = factors * scales, factors * scales**2 / units, moments.variances == 0, sizes
-        return standardising, PenaltyWeights.of(objective, *weights)
-    mixing, ranks = whitening(correlations)
-    factors, ranks = factors[objective.terms[:-1]][ranks > 0], ranks[ranks > 0]
-    weights = factors * np.sqrt(ranks), factors / units, ranks < 0, ranks
-    return replace(standardising, mixing=mixing), PenaltyWeights.of(objective, *weights)
-
-
-def _ridge_units(objective: Objective, y_moments: Moments) -> np.ndarray:
-    """glmnet standardises a Gaussian response too, which divides its ridge penalty by the standard deviation."""
-    variances = y_moments.variances
-    return np.sqrt(np.where((variances > 0) & (objective.loss.family == "gaussian"), variances, 1.0))
 
 
 def _spread(y_moments: Moments, y_mean: float) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from islay.elastic_net.solver import descent
-from islay.elastic_net.solver.penalty_loops import Penalty
+from islay.elastic_net.solver.penalties import PenaltyWeights
 from islay.elastic_net.solver.problem import INNER_SHARE, MAX_STEPS, Point, Problem, penalties_and_residuals
 from islay.runtime.job import Job
 
@@ -20,7 +20,10 @@ class LeastSquares(Problem):
         # The descent keeps the slopes up to date, so they are never computed afresh.
         self._coefs, self._slopes = np.zeros_like(products), products.copy()
 
-    def solve(self, penalty: Penalty, start: np.ndarray, tolerance: float) -> tuple[Point, np.ndarray]:
+    def solve(
+        self, weights: PenaltyWeights, alpha: float, start: np.ndarray, tolerance: float
+    ) -> tuple[Point, np.ndarray]:
+        penalty = weights.at(alpha, len(start))
         coefs, slopes, fits = self._coefs[: len(start)], self._slopes[: len(start)], np.arange(len(start))
         tolerances, unscored = np.full(len(start), INNER_SHARE * tolerance), np.empty(0)
         for _ in range(MAX_STEPS):
@@ -29,7 +32,7 @@ class LeastSquares(Problem):
             fits, start = np.flatnonzero(residuals > tolerance), coefs
             if not len(fits):
                 break
-            tolerances *= INNER_SHARE
+            tolerances /= 2
         return self._point(coefs.copy(), slopes.copy()), residuals
 
     def evaluate(self, coefs: np.ndarray) -> Point:

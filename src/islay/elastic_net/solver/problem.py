@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from islay.elastic_net.solver import penalty_loops
+from islay.elastic_net.solver.penalties import PenaltyWeights
 from islay.elastic_net.solver.penalty_loops import Penalty
 
 MAX_STEPS = 100
 _MAX_HALVINGS = 40
 _LOSS_ROUNDING = 1e-11  # relative
 _FORCING = 0.05  # a quadratic that only approximates the loss is minimised to this share of the present residual
-INNER_SHARE = 0.5  # of the tolerance; a sweep sees each residual before the later coordinates have moved
+INNER_SHARE = 0.7  # of the tolerance; a sweep sees each residual before the later coordinates have moved
 
 
 class Point(NamedTuple):
@@ -28,12 +29,18 @@ class Problem(ABC):
     """The losses of all the fits. A method that gets fewer rows of coefficients works on the first fits only."""
 
     @abstractmethod
-    def solve(self, penalty: Penalty, start: np.ndarray, tolerance: float) -> tuple[Point, np.ndarray]:
+    def solve(
+        self, weights: PenaltyWeights, alpha: float, start: np.ndarray, tolerance: float
+    ) -> tuple[Point, np.ndarray]:
         """Minimise each penalised loss from `start`, and return the solutions with their optimality residuals."""
 
     @abstractmethod
     def evaluate(self, coefs: np.ndarray) -> Point:
         """Return the losses at some coefficients."""
+
+    def slopes(self, coefs: np.ndarray) -> np.ndarray:
+        """Return the slopes of every coordinate, which a wide table's points leave out."""
+        return self.evaluate(coefs).slopes
 
 
 def penalties_and_residuals(point: Point, penalty: Penalty) -> np.ndarray:
@@ -58,7 +65,19 @@ class NewtonProblem(Problem):
     def evaluate(self, coefs: np.ndarray) -> Point:
         return self._evaluate(coefs, np.arange(len(coefs)))
 
-    def solve(self, penalty: Penalty, start: np.ndarray, tolerance: float) -> tuple[Point, np.ndarray]:
+    def _evaluated_again(self, point: Point, fits: np.ndarray) -> Point:
+        if len(fits) == len(point.coefs):
+            return self._evaluate(point.coefs, fits)
+        for whole, part in zip(point, self._evaluate(point.coefs[fits], fits), strict=True):
+            whole[fits] = part
+        return point
+
+    def solve(
+        self, weights: PenaltyWeights, alpha: float, start: np.ndarray, tolerance: float
+    ) -> tuple[Point, np.ndarray]:
+        return self.minimise(weights.at(alpha, len(start)), start, tolerance)
+
+    def minimise(self, penalty: Penalty, start: np.ndarray, tolerance: float) -> tuple[Point, np.ndarray]:
         point = self.evaluate(start.copy())
         penalties, residuals = penalties_and_residuals(point, penalty)
         for n_steps in range(MAX_STEPS):
@@ -69,8 +88,7 @@ class NewtonProblem(Problem):
             tolerances = np.maximum(residuals * (0 if self.is_quadratic else _FORCING), INNER_SHARE * tolerance)
             self._descend(point, penalty, fits, tolerances, n_steps)
             for _ in range(_MAX_HALVINGS):
-                for whole, part in zip(point, self._evaluate(point.coefs[fits], fits), strict=True):
-                    whole[fits] = part
+                point = self._evaluated_again(point, fits)
                 penalties, residuals = penalties_and_residuals(point, penalty)
                 fits = np.flatnonzero(~(point.loss + penalties <= bound) & (residuals > tolerance))
                 if not len(fits):

@@ -31,7 +31,7 @@ from islay.runtime.job import Job
 
 BASELINE = "baseline"
 
-_MAX_UNPOOLED_LEVELS = 25  # a factor keeps at least this many, so that the hours of the day are never pooled
+MAX_UNPOOLED_LEVELS = 25  # a factor keeps at least this many, so that the hours of the day are never pooled
 _MAX_UNPOOLED_LEVELS_OF_AN_ESTIMATOR = 500  # a user's estimator gets pooling only if some factor has more
 _MIN_ROWS_PER_DUMMY = 10
 _MAX_ROWS_FOR_ALL_DUMMIES = 20_000
@@ -217,7 +217,7 @@ def _with_family(
 
 def _from_short_name(name: str, experiment: Experiment) -> Learner:
     kind = MODELS[name]
-    learner = NativeLearner(estimator_class(kind.by_task[experiment.dataset.task])(**kind.options))
+    learner = NativeLearner(estimator_class(kind.by_task[experiment.dataset.task])(**kind.defining, **kind.options))
     params = learner.params_for_metric(experiment.metric, has_default_grid=True)
     if isinstance(learner.model, HasRandomState):
         params["random_state"] = experiment.folds.splitter.seed
@@ -251,13 +251,13 @@ def _configured(
 
 def _max_levels(max_dummies: int, dataset: Dataset) -> int | None:
     """Return the most levels that each large factor can keep within a budget of dummies, or None if all can be kept."""
-    level_counts = np.array([count for count in dataset.level_counts.values() if count > _MAX_UNPOOLED_LEVELS])
+    level_counts = np.array([count for count in dataset.level_counts.values() if count > MAX_UNPOOLED_LEVELS])
     if not len(level_counts):
         return None
     # A fit costs about the rows times the square of the coefficients, and each class but one has its own coefficients.
     scale = min(_MAX_ROWS_FOR_ALL_DUMMIES / len(dataset), 1) ** 0.5
     n_equations = max(len(dataset.classes or ()) - 1, 1)
     budget = min(int(max_dummies * scale) // n_equations, len(dataset) // _MIN_ROWS_PER_DUMMY)
-    limits = range(budget, _MAX_UNPOOLED_LEVELS, -1)
-    limit = next((limit for limit in limits if np.minimum(level_counts, limit).sum() <= budget), _MAX_UNPOOLED_LEVELS)
+    limits = range(budget, MAX_UNPOOLED_LEVELS, -1)
+    limit = next((limit for limit in limits if np.minimum(level_counts, limit).sum() <= budget), MAX_UNPOOLED_LEVELS)
     return limit if level_counts.max() > limit else None

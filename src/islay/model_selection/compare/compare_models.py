@@ -31,6 +31,7 @@ from islay.model_selection.compare.ranking import rank_candidates
 from islay.model_selection.compare.result import Comparison
 from islay.model_selection.compare.scheduling import Scheduler
 from islay.model_selection.compare.table_notes import table_notes
+from islay.model_selection.compare.wide_tables import unsuited_to_width
 from islay.model_selection.dataset import FitArguments
 from islay.model_selection.descriptions import fill_selection_docstring
 from islay.model_selection.evaluation.metrics import ranking_metric_name
@@ -89,7 +90,8 @@ def compare(
     models : list or dict, default=None
         Short names such as "lda", which are tuned, or estimators, which are taken as they are. An estimator may be
         islay's, or any scikit-learn classifier, regressor or Pipeline. A dict gives them names. By default every model
-        that does the task runs. A baseline that ignores the predictors is always added.
+        that does the task runs, apart from those that a wide table does not suit. A baseline that ignores the
+        predictors is always added.
     grids : dict, default=None
         A grid for some of the models, by name, in place of the default grid. Each is as for `tune`.
     family : str, default=None
@@ -209,6 +211,8 @@ def compare(
             for candidate in (candidates if taken else ())
             if not candidate.is_baseline and (reason := reason_unsuited(candidate.learner, formula, y))
         }
+        if models is None:
+            unsuited |= unsuited_to_width((name for name in requested if name not in listed), experiment.dataset)
         candidates = [candidate for candidate in candidates if candidate.name not in unsuited]
         leaks = leak_notes(experiment.dataset)
         notes = [*experiment.notes, *table_notes(experiment, candidates)]

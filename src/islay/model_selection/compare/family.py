@@ -55,6 +55,8 @@ class ResponseFamily:
 
     def params_for(self, kind: ModelKind) -> Params:
         """Return the options that make a kind of model fit this family."""
+        if kind.family_option == "family" and not kind.takes_link:
+            return {"family": "binomial" if self.is_binomial else "poisson"}  # either suits any variance
         if kind.family_option == "family":
             return {"family": self.name, "link": None if self.is_binomial else "log"}
         if kind.family_option == "loss" and self.name in _BOOSTING_LOSSES:
@@ -132,9 +134,9 @@ def reason_unsuited(learner: Learner, formula: str | None, y: Any) -> str | None
     """Return why a model cannot take its formula, if that has an offset or successes and failures."""
     formula, kind = learner.formula or formula, learner.kind
     if offsets_of(formula) and not (kind and kind.family_option):
-        return "Only glm, gam and boosting can take an offset."
+        return "Only glm, gam, boosting and the penalised linear models can take an offset."
     if y is None and is_cbind(_response(formula)) and kind and kind.family_option != "family":
-        return "Only glm and gam can take successes and failures."
+        return "Only glm, gam and the penalised linear models can take successes and failures."
     return None
 
 

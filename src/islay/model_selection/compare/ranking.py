@@ -44,7 +44,7 @@ class LeftOutModel:
     reason: str
     is_dropped: bool  # it was stopped for being far behind, so the verdict can count it as beaten
     seconds: float
-    is_unsuited: bool = False  # it cannot take the formula, so it never started
+    is_unsuited: bool = False  # it does not suit the formula or the table, so it never started
 
     @property
     def is_unfinished(self) -> bool:

@@ -48,7 +48,7 @@ class NativeLearner(Learner):
 
     @property
     def short_name(self) -> str:
-        return short_name(type(self.model))
+        return short_name(self.model)
 
     @property
     def kind(self) -> ModelKind:
