@@ -20,13 +20,15 @@ from islay.elastic_net.fitting import fit_elastic_net
 from islay.elastic_net.options import RULES, objective_of, path_settings, require_agreement, shown_order
 from islay.elastic_net.records import ElasticNetFit
 from islay.elastic_net.solver.losses import Loss
-from islay.errors import ConvergenceWarning, FormulaError
+from islay.errors import ConvergenceWarning, DataError, FormulaError
 from islay.glm.starting import offset_range
 from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 
 _N_TUNED_ALPHAS = 13
+_MIN_ROWS_UNSTRATIFIED = 30  # in every class; such a table gets the same folds in memory as on Dask
+_MIN_RANGE = 1e-140  # whose square does not underflow
 
 
 class ElasticNetModel(Estimator[ElasticNetFit]):
@@ -51,11 +53,17 @@ class ElasticNetModel(Estimator[ElasticNetFit]):
     def _checked_options(self) -> dict[str, Any]:
         chosen = super()._checked_options()
         require_agreement(chosen)
+        if np.ndim(chosen["alphas"]):  # a model file would take a Series for a mapping
+            chosen["alphas"] = list(chosen["alphas"])
         return chosen | {"cv": folds.recorded_cv(self.cv)}
 
     def _solve(self, training: StreamingTraining, job: Job) -> ElasticNetFit:
         design, chosen, loss = training.design, self.get_params(deep=False), self._loss(training)
         require_numeric_offsets(design)
+        ranges = design.inputs.high - design.inputs.low
+        if len(tiny := np.flatnonzero((ranges > 0) & (ranges < _MIN_RANGE))):
+            name = design.inputs.number_names[tiny[0]]
+            raise DataError(f"The values of {name!r} are too small to compute with. Use smaller units.")
         objective = objective_of(chosen, design, loss)
         if not len(objective.factors):
             raise FormulaError("There is no predictor to fit with, besides the offset.")
@@ -66,7 +74,8 @@ class ElasticNetModel(Estimator[ElasticNetFit]):
         settings = path_settings(chosen, is_wide=training.counts.n_observations < len(objective.factors))
         inner = None
         if settings.needs_folds:
-            inner = folds.inner_folds(self.cv, training, folds.seed_of(self.random_state), self._classifies)
+            has_rare_class = self._classifies and np.bincount(training.totals[0]).min() < _MIN_ROWS_UNSTRATIFIED
+            inner = folds.inner_folds(self.cv, training, folds.seed_of(self.random_state), bool(has_rare_class))
         fit = fit_elastic_net(training, objective, settings, inner, job)
         if not fit.converged:
             warnings.warn(report.UNCONVERGED, ConvergenceWarning, stacklevel=5)

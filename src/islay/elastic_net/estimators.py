@@ -53,7 +53,7 @@ _fill_docstring = fill_docstring(
             If it is given, the path ends once the cross-validated error is a standard error above its lowest value, and
             at least so many alphas past it.
         tol : float, default=0.0003
-            The largest optimality residual along the path. That of the chosen model is 100,000 times smaller.
+            The largest optimality residual along the path. That of the chosen model is a millionth of it.
         """,
     random_state="""
         random_state : int, RandomState or None, default=0
@@ -247,7 +247,7 @@ class ElasticNetClassifier(ScoringClassifier[ElasticNetFit], ElasticNetModel):
     Examples
     --------
     >>> import islay
-    >>> model = islay.ElasticNetClassifier("species ~ .", alpha=0.3).fit(islay.read_table("example:iris"))
+    >>> model = islay.ElasticNetClassifier("species ~ .", alpha=0.25).fit(islay.read_table("example:iris"))
     >>> (model.coef_ != 0).sum(axis=1).tolist()
     [1, 0, 1]
     """

@@ -100,8 +100,8 @@ def path_settings(chosen: Mapping[str, Any], is_wide: bool) -> PathSettings:
     return PathSettings(
         alpha=alpha if isinstance(alpha, str) else float(alpha),
         alphas=np.unique(np.array(alphas, float))[::-1] if np.ndim(alphas) else int(alphas),
-        min_ratio=chosen["alpha_min_ratio"] or (_MIN_RATIO_WHEN_WIDE if is_wide else _MIN_RATIO_WHEN_LONG),
+        min_ratio=float(chosen["alpha_min_ratio"] or (_MIN_RATIO_WHEN_WIDE if is_wide else _MIN_RATIO_WHEN_LONG)),
         gammas=(GAMMAS if gamma == "cv" else (float(gamma),)) if chosen["relax"] else (1.0,),
         tolerance=float(chosen["tol"]),
-        patience=chosen["n_iter_no_change"],
+        patience=None if chosen["n_iter_no_change"] is None else int(chosen["n_iter_no_change"]),
     )

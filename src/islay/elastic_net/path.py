@@ -19,7 +19,7 @@ from islay.runtime.job import Job
 _MIN_ALPHAS = 5  # before the path may end early
 _MIN_GAIN, _MAX_EXPLAINED = 1e-5, 0.999  # as shares of the null deviance
 _MAX_RESIDUAL_TO_ALPHA = 0.5  # where sweeps do not read the rows, the smallest alphas are cheap to tell apart
-_FINAL_SHARE, _MIN_TOLERANCE = 1e-5, 1e-12  # the chosen solution is refined to this share of the tolerance
+_FINAL_SHARE, _MIN_TOLERANCE = 1e-6, 1e-12  # the chosen solution is refined to this share of the tolerance
 _RELAXED_SHARE = 0.1
 _MAX_EXTRAPOLATION = 1.5  # in lengths of the last step
 _SPARE_ROWS = 3  # as in glmnet, a refit without the penalty needs so many more rows than columns

@@ -86,7 +86,7 @@ def summary(fitted: Fitted[ElasticNetFit]) -> Summary:
         "family": fit.family,
         **({"link": _LINKS[fit.family]} if fit.family in _LINKS and not is_gaussian else {}),
         **_class_facts(fitted),
-        "l1_ratio": number(options["l1_ratio"], whole=True),
+        "l1_ratio": number(float(options["l1_ratio"]), whole=True),
         "alpha": float(fit.alphas[fit.chosen]),
         "chosen_by": _CHOSEN_BY.get(options["alpha"]),
         "gamma": fit.gamma if options["relax"] else None,

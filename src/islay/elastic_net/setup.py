@@ -127,7 +127,7 @@ def _on_hessians(training: StreamingTraining, objective: Objective, folds: Inner
 
     def standardise(fit: int) -> None:
         own = whole[inputs, inputs] - sums.grams[fit - 1, inputs, inputs] if fit else whole[inputs, inputs]
-        np.divide(from_sums.gram(own).T, totals[fit], out=grams[fit])
+        np.divide(from_sums.gram(own), totals[fit], out=grams[fit])
 
     job.map(standardise, range(len(totals)))
     least_squares = LeastSquares(grams, np.ascontiguousarray(from_sums.slopes(products[:, inputs])), squares, totals, job)

@@ -6,6 +6,7 @@ multiplying each column's penalty by its standard deviation in that fold. Varian
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,10 @@ class Standardising:
     def n_columns(self) -> int:
         return 1 + (self.n_inputs if self.mixing is None else self.mixing.shape[1])
 
+    @cached_property
+    def _with_intercept(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.append(1, self.multiplier), np.append(0, self.mean * self.multiplier)
+
     def about(self, center: np.ndarray) -> "Standardising":
         """Return the way to the same columns from X - center."""
         return replace(self, mean=self.mean - center)
@@ -61,13 +66,21 @@ class Standardising:
 
     def slopes(self, products: np.ndarray) -> np.ndarray:
         """Return the products of some vectors with the solvers' columns, from rows of their products with [1, X]."""
-        result = products * np.append(1, self.multiplier)
-        result[:, 1:] -= products[:, :1] * (self.mean * self.multiplier)
+        multipliers, shifts = self._with_intercept
+        result = products * multipliers
+        result -= products[:, :1] * shifts
         return result if self.mixing is None else np.column_stack([result[:, 0], result[:, 1:] @ self.mixing])
 
     def gram(self, gram: np.ndarray) -> np.ndarray:
         """Return the Gram matrix of the solvers' columns from that of [1, X]."""
-        return self.slopes(self.slopes(gram).T)
+        if self.mixing is not None:
+            return self.slopes(self.slopes(gram).T)
+        multipliers, shifts = self._with_intercept
+        halves = gram[0] * multipliers - gram[0, 0] * shifts / 2
+        result = gram * multipliers
+        result *= multipliers[:, None]
+        result -= np.column_stack([shifts, halves]) @ np.vstack([halves, shifts])
+        return result
 
 
 def whitening(correlations: Sequence[np.ndarray]) -> tuple[sparse.csr_array, np.ndarray]:

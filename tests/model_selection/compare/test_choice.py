@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import KFold, ShuffleSplit
 
 import islay
+from islay.catalog import MODELS
 from tests.reference import r_table
 
 
@@ -22,7 +23,8 @@ def test_a_rare_class_gets_a_model_that_ranks_the_rows(name, response):
 
 def test_a_few_missing_values_leave_no_model_out():
     result = islay.compare("species ~ .", r_table("palmerpenguins", "penguins"), cv=5)
-    assert (result.left_out, len(result.table)) == ({}, 12)
+    assert result.left_out == {}
+    assert result.validations.keys() > {name for name, kind in MODELS.items() if kind.run_order and kind.classification}
     assert str(result).count("Values are missing") == 1
 
 

@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold
 
 import islay
 from examples.chapter4_classification import SCENARIOS
+from islay.catalog import MODELS
 from tests.reference import r_table
 
 
@@ -18,7 +19,8 @@ from tests.reference import r_table
 def test_shuffled_labels_give_every_model_the_error_of_chance(rng, task):
     X, y = rng.normal(size=(400, 6)), rng.permutation(400) % 2
     result = islay.compare(None, X, y, task=task, cv=4)
-    assert len(result.table) == (12 if task == "classification" else 9)
+    by_default = {name for name, kind in MODELS.items() if kind.run_order and task in kind.by_task}
+    assert set(result.table.model) == {"baseline", "lasso", "ridge"} | by_default
     if task == "classification":
         assert result.table.accuracy.between(0.5 - 0.08, 0.5 + 0.08).all()  # about three standard errors
     else:

@@ -53,7 +53,7 @@ def test_an_exposure_means_poisson(claims, insurance):
 
 
 def test_models_without_offsets_are_left_out(claims):
-    assert set(claims.validations) == {"glm", "gam", "boosting", "baseline"}
+    assert set(claims.validations) == {"glm", "lasso", "ridge", "gam", "boosting", "baseline"}
     assert all("offset" in claims.left_out[name] for name in ("tree", "knn", "bagging", "forest"))
     assert "did not finish" not in claims.verdict
 
@@ -181,7 +181,7 @@ def test_cbind_means_binomial():
     table, formula = real("MASS", "menarche"), "cbind(Menarche, Total - Menarche) ~ Age"
     result = islay.compare(formula, table, cv=5)
     glm = islay.cross_validate(islay.GLM(formula, family="binomial"), table, metric="deviance", cv=5)
-    assert set(result.validations) == {"glm", "gam", "baseline"}
+    assert set(result.validations) == {"glm", "lasso", "ridge", "gam", "baseline"}
     assert result.validations["glm"].error == pytest.approx(glm.error)
     assert result.best.family == "binomial"
 

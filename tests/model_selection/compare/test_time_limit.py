@@ -27,7 +27,7 @@ def fit_times(monkeypatch):
     fit_times, fit_to = FitTimes(), Estimator._fit_to
 
     def timed_fit(model, training, options, job):
-        name = short_name(type(model))
+        name = short_name(model)
         fit_times.n_fits[name] += 1
         fit_times.n_columns[name] = training.design.width
         for _ in range(round(10 * fit_times.get(name, 0))):
@@ -85,8 +85,8 @@ def test_a_hopeless_model_is_dropped_without_changing_any_error(rng, fit_times):
 
 @pytest.mark.parametrize(("seconds", "is_dropped"), [(5, True), (1, False)])
 def test_a_slow_model_far_behind_the_baseline_gets_only_its_pilot_fold(rng, fit_times, seconds, is_dropped):
-    # With 43 columns for 45 training rows, a GAM's linear part alone follows the noise.
-    X, y = rng.integers(0, 2, (50, 43)).astype(float), rng.normal(size=50)
+    # With 19 columns for 21 training rows, a GAM's linear part alone follows the noise.
+    X, y = rng.integers(0, 2, (24, 19)).astype(float), rng.normal(size=24)
     fit_times.update(gam=seconds)
     result = islay.compare(None, X, y, n_jobs=1)
     assert ("gam" in result.left_out) == is_dropped

@@ -50,8 +50,7 @@ class LongTable(NewtonProblem):
         size = standardising.n_columns * loss.n_classes
         self._hessians = np.zeros((len(totals), size, size))  # each divided by its total IRLS weight
         self._curvatures = np.ones(len(totals))
-        # On Dask the pass itself is the cost, and a Hessian comes with it.
-        self._hessian_cost = max(size / _COORDINATES_PER_STEP / (1 if isinstance(rows, RowsInMemory) else 4), 1)
+        self._hessian_cost = max(size / _COORDINATES_PER_STEP, 1)
         self._extra_steps = np.zeros(len(totals))
         self._has_hessians = False
 
