@@ -82,6 +82,12 @@ def test_stopping_early_keeps_the_choice(rng):
     assert len(short.alphas_) < len(whole.alphas_) / 2
 
 
+def test_a_ridge_path_goes_on_while_its_small_gains_grow(rng):
+    X = rng.normal(size=(4000, 1))
+    model = islay.ElasticNetClassifier(l1_ratio=0, cv=3).fit(X, 0.15 * X[:, 0] > rng.logistic(size=4000))
+    assert model.coef_[0, 0] > 0.08
+
+
 @pytest.mark.parametrize("n_columns", [3, 200])
 def test_a_constant_response_or_column_gives_the_mean(n_columns, rng):
     X, y = rng.normal(size=(20, n_columns)), rng.normal(size=20)
@@ -93,6 +99,14 @@ def test_a_constant_response_or_column_gives_the_mean(n_columns, rng):
 def test_a_relaxed_fit_that_would_separate_the_classes_stays_penalised(iris):
     model = islay.ElasticNetClassifier("I(species == 'setosa') ~ .", alpha=0.1)
     assert_allclose(clone(model).set_params(relax=True, gamma=0).fit(iris).coef_, model.fit(iris).coef_)
+
+
+def test_a_relaxed_fit_with_rare_levels_of_one_class_stays_finite(rng):
+    table = pd.DataFrame({"x": rng.normal(size=300), "g": rng.zipf(2, 300).clip(max=8).astype(str)})
+    table["y"] = np.digitize(table.x + rng.normal(size=300), [-1, 0, 1]) * (table.g < "5")
+    model = islay.ElasticNetClassifier("y ~ x + g", alpha=0.002, relax=True, gamma=0).fit(table)
+    assert 5 < abs(model.coef_).max() < 50
+    assert model.optimality_residual_ < 1e-8
 
 
 def test_groups_and_copies_stay_in_one_inner_fold(rng, monkeypatch):
@@ -108,7 +122,7 @@ def test_groups_and_copies_stay_in_one_inner_fold(rng, monkeypatch):
 
 
 def test_a_fit_that_stops_short_warns(mixed, monkeypatch):
-    monkeypatch.setattr(least_squares, "INNER_SHARE", 1e9)
+    monkeypatch.setattr(least_squares, "inner_tolerance", lambda *_: np.inf)
     monkeypatch.setattr(least_squares, "MAX_STEPS", 1)
     with pytest.warns(islay.ConvergenceWarning, match="optimality conditions"):
         model = Lasso("z ~ poly(b, 3, raw=TRUE)", alpha=1e-4, alphas=1).fit(mixed)

@@ -42,7 +42,7 @@ def fit_elastic_net(
         alphas=np.array(path.alphas),
         path=sparse.vstack([rows_of(path.solutions[block]) for block in blocks], "csr"),
         deviance_ratios=1 - np.array(path.losses) / path.null_loss if path.null_loss else np.zeros(len(path.losses)),
-        chosen=choice.index,
+        chosen=choice.alpha_index,
         gamma=choice.gamma,
         validation=validation,
         null_deviance=2 * total * path.null_loss,

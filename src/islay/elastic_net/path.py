@@ -13,14 +13,13 @@ from islay.elastic_net.settings import Objective, PathSettings
 from islay.elastic_net.setup import Setup
 from islay.elastic_net.solver import penalty_loops
 from islay.elastic_net.solver.problem import Point
-from islay.elastic_net.solver.wide_tables import WideTable
 from islay.runtime.job import Job
 
 _MIN_ALPHAS = 5  # before the path may end early
 _MIN_GAIN, _MAX_EXPLAINED = 1e-5, 0.999  # as shares of the null deviance
-_MAX_RESIDUAL_TO_ALPHA = 0.5  # where sweeps do not read the rows, the smallest alphas are cheap to tell apart
 _FINAL_SHARE, _MIN_TOLERANCE = 1e-6, 1e-12  # the chosen solution is refined to this share of the tolerance
-_RELAXED_SHARE = 0.1
+_RELAXED_SHARE = 0.3
+_REFIT_RIDGE = 1e-7  # keeps a refit finite where a rare level has only one class, or only counts of 0
 _MAX_EXTRAPOLATION = 1.5  # in lengths of the last step
 _SPARE_ROWS = 3  # as in glmnet, a refit without the penalty needs so many more rows than columns
 
@@ -45,7 +44,7 @@ class Solution(NamedTuple):
 class Choice(NamedTuple):
     """The chosen model, refined."""
 
-    index: int
+    alpha_index: int
     gamma: float
     coefs: np.ndarray
     loss: float
@@ -81,6 +80,7 @@ class PathFollower:
         self._problem, self._weights, self._n_samples = setup.problem, setup.weights, n_samples
         self._tolerance = settings.tolerance * setup.spread
         self._final_tolerance = max(settings.tolerance * _FINAL_SHARE, _MIN_TOLERANCE) * setup.spread
+        self._refit_problem = setup.problem.twin() if settings.is_relaxed else setup.problem
         self._refits: tuple[np.ndarray, np.ndarray] | None = None  # the last active groups and unpenalised refits
 
     def follow(self) -> tuple[Path, Choice]:
@@ -109,9 +109,7 @@ class PathFollower:
         tolerance = self._tolerance
         if path.losses and path.null_loss > 0 and self._loss.family != "gaussian":
             tolerance *= min(max(path.losses[-1], 0) / path.null_loss, 1) ** 0.5
-        if not isinstance(self._problem, WideTable):
-            tolerance = min(tolerance, _MAX_RESIDUAL_TO_ALPHA * alpha)
-        return max(tolerance, self._final_tolerance)
+        return max(self._problem.affordable(tolerance, alpha), self._final_tolerance)
 
     def _null_fits(self) -> tuple[float, Point]:
         """Return the loss with only the intercept and any offset, and the fits with the unpenalised columns too."""
@@ -158,15 +156,17 @@ class PathFollower:
         A fit that has too few rows for that, or whose classes it would separate, keeps its penalised coefficients.
         """
         weights, n_classes = self._weights, self._loss.n_classes
-        is_active = (weights.norms(coefs) > 0) | (weights.lasso[: len(coefs)] == 0)
+        is_kept = (coefs != 0).reshape(len(coefs), -1, n_classes).any(axis=2)  # a column is refitted for every class
+        is_active = (weights.norms(np.repeat(is_kept, n_classes, axis=1)) > 0) | (weights.lasso[: len(coefs)] == 0)
         n_rows = self._n_samples * self._setup.totals[: len(coefs)] / self._setup.totals[0]
-        n_columns = (coefs != 0).reshape(len(coefs), -1, n_classes)[:, 1:].any(axis=2).sum(axis=1)
-        can_refit = (n_columns <= n_rows - _SPARE_ROWS)[:, None]
+        can_refit = (is_kept[:, 1:].sum(axis=1) <= n_rows - _SPARE_ROWS)[:, None]
         is_active &= can_refit
         start = coefs * can_refit
         if self._refits is not None and len(coefs) > 1:
-            start = np.where((self._refits[0] == is_active).all(axis=1)[:, None], self._refits[1], start)
-        point, residuals = self._problem.solve(weights.only(is_active), 0.0, start, tolerance)
+            was_active, earlier = self._refits
+            start = np.where((was_active <= is_active).all(axis=1)[:, None], earlier, start)
+        ridge = 0.0 if self._loss.family == "gaussian" else _REFIT_RIDGE * self._setup.spread
+        point, residuals = self._refit_problem.solve(weights.only(is_active), ridge, start, tolerance)
         self._refits = is_active, point.coefs
         if self._loss.family in ("binomial", "multinomial"):
             # A loss this small means that every row is classified correctly.
@@ -189,7 +189,9 @@ class PathFollower:
         explained = path.null_loss - path.losses[-1]
         gain = path.losses[-_MIN_ALPHAS if is_poisson else -2] - path.losses[-1]
         unit = {"gaussian": explained, "poisson": 10 * explained}.get(self._loss.family, path.null_loss)
-        return gain < _MIN_GAIN * unit or explained >= _MAX_EXPLAINED * path.null_loss
+        # On a weak signal, ridge's first gains are tiny but growing, and glmnet would give up there.
+        is_slowing = path.losses[-2] - path.losses[-1] <= path.losses[-3] - path.losses[-2]
+        return (gain < _MIN_GAIN * unit and is_slowing) or explained >= _MAX_EXPLAINED * path.null_loss
 
     def _choose(self, path: Path) -> Choice:
         settings = self._settings

@@ -90,7 +90,7 @@ def summary(fitted: Fitted[ElasticNetFit]) -> Summary:
         "alpha": float(fit.alphas[fit.chosen]),
         "chosen_by": _CHOSEN_BY.get(options["alpha"]),
         "gamma": fit.gamma if options["relax"] else None,
-        "folds": fit.validation and fit.validation.n_folds,
+        "folds": fit.validation.n_folds if fit.validation else None,
         "cv_error": curve and float(curve[0][fit.chosen]),
         "cv_std_error": curve and float(curve[1][fit.chosen]),
         "nonzero_columns": int(fit.coefficients[:, 1:].any(axis=0).sum()),

@@ -102,7 +102,9 @@ def _on_hessians(training: StreamingTraining, objective: Objective, folds: Inner
         parts = [on_all, *([] if folds is None else (on_all - function(gram) for gram in sums.grams))]
         return np.array(parts) / totals[:, None]
 
-    moments = Moments.of(of_fits(lambda gram: gram[0, 1 : width + 1]), of_fits(lambda gram: gram.diagonal()[inputs][1:]))
+    moments = Moments.of(
+        of_fits(lambda gram: gram[0, 1 : width + 1]), of_fits(lambda gram: gram.diagonal()[inputs][1:])
+    )
     products = of_fits(lambda gram: gram @ response)
     squares = products @ response
     y_moments = Moments.of(products[:, :1] * objective.has_intercept, squares[:, None])
@@ -130,7 +132,9 @@ def _on_hessians(training: StreamingTraining, objective: Objective, folds: Inner
         np.divide(from_sums.gram(own), totals[fit], out=grams[fit])
 
     job.map(standardise, range(len(totals)))
-    least_squares = LeastSquares(grams, np.ascontiguousarray(from_sums.slopes(products[:, inputs])), squares, totals, job)
+    least_squares = LeastSquares(
+        grams, np.ascontiguousarray(from_sums.slopes(products[:, inputs])), squares, totals, job
+    )
     return Setup(least_squares, weights, standardising, totals, spread, 0.0, y_center)
 
 

@@ -19,7 +19,7 @@ def draw_path(picture: PenaltyPathPlot) -> Figure:
     n_panels = len(equations) + (picture.errors is not None)
     n_rows = -(-n_panels // _PANELS_PER_ROW)
     n_columns = -(-n_panels // n_rows)
-    note = "The numbers above a panel count the columns in the model. The orange line marks the chosen alpha."
+    note = "The numbers above a panel count the columns in the model. The dotted line marks the chosen alpha."
     if len(picture.equations) > len(equations):
         note += f" Only the first {len(equations)} of {len(picture.equations)} classes are drawn."
     figure = canvas.new_figure(width=max(5.0 * n_columns, 7.5), height=0.6 + 4.0 * n_rows, note=note)
@@ -41,7 +41,7 @@ def _draw_penalties(axes: Axes, picture: PenaltyPathPlot) -> None:
     elif len(alphas) > 1:
         axes.set_xscale("symlog", linthresh=alphas[-2])
     axes.set_xlabel("alpha")
-    axes.axvline(alphas[picture.chosen], color=canvas.ORANGE, linewidth=1.2, zorder=1)
+    axes.axvline(alphas[picture.chosen], color=canvas.INK, linestyle=":", linewidth=1.2, zorder=1)
     shown = np.unique(np.linspace(0, len(alphas) - 1, _N_COUNTS).round().astype(int))
     counts = axes.secondary_xaxis("top")
     counts.set_xticks(alphas[shown], [f"{count:,}" for count in picture.n_nonzero[shown]])
@@ -71,4 +71,4 @@ def _draw_errors(axes: Axes, alphas: np.ndarray, curve: PathErrors) -> None:
     style = {"color": canvas.BLUE, "ecolor": _GREY, "marker": "o", "markersize": 2.5, "elinewidth": 0.8}
     axes.errorbar(alphas, curve.errors, curve.standard_errors, **style)  # type: ignore[arg-type]
     bound = axes.axhline(curve.bound, color=canvas.INK, linestyle="--", linewidth=1)
-    axes.legend([bound], ["lowest error + 1 SE"], fontsize="small", frameon=False)
+    axes.legend([bound], ["lowest error + 1 SE"], loc="upper center", fontsize="small", frameon=False)

@@ -68,7 +68,14 @@ def solve_upper(lower: Pointer, size: int, values: Pointer) -> None:
 
 @noinline_helper
 def _fill_system(
-    q: Quadratic, work: Work, factor: Factor, penalty: Penalty, n_groups: int, coefs: Pointer, slopes: Pointer, size: int
+    q: Quadratic,
+    work: Work,
+    factor: Factor,
+    penalty: Penalty,
+    n_groups: int,
+    coefs: Pointer,
+    slopes: Pointer,
+    size: int,
 ) -> None:
     """Fill in the objective's Hessian and minus its gradient, for the groups that are not 0."""
     a = 0
@@ -92,7 +99,14 @@ def _fill_system(
 
 @noinline_helper
 def newton_target(
-    q: Quadratic, work: Work, factor: Factor, penalty: Penalty, n_groups: int, coefs: Pointer, slopes: Pointer, size: int
+    q: Quadratic,
+    work: Work,
+    factor: Factor,
+    penalty: Penalty,
+    n_groups: int,
+    coefs: Pointer,
+    slopes: Pointer,
+    size: int,
 ) -> None:
     """Move `work.target`, which comes as a copy of `coefs`, by Newton's step on its `size` active coordinates."""
     _fill_system(q, work, factor, penalty, n_groups, coefs, slopes, size)

@@ -4,8 +4,10 @@ import numpy as np
 
 from islay.elastic_net.solver import descent
 from islay.elastic_net.solver.penalties import PenaltyWeights
-from islay.elastic_net.solver.problem import INNER_SHARE, MAX_STEPS, Point, Problem, penalties_and_residuals
+from islay.elastic_net.solver.problem import MAX_STEPS, Point, Problem, inner_tolerance, penalties_and_residuals
 from islay.runtime.job import Job
+
+_FEW_COORDINATES, _SHARE_FOR_FEW = 64, 0.01
 
 
 class LeastSquares(Problem):
@@ -25,15 +27,19 @@ class LeastSquares(Problem):
     ) -> tuple[Point, np.ndarray]:
         penalty = weights.at(alpha, len(start))
         coefs, slopes, fits = self._coefs[: len(start)], self._slopes[: len(start)], np.arange(len(start))
-        tolerances, unscored = np.full(len(start), INNER_SHARE * tolerance), np.empty(0)
-        for _ in range(MAX_STEPS):
-            self._descent.run(self._quadratic, penalty, coefs, slopes, start, fits, tolerances)
+        unscored = np.empty(0)
+        for n_steps in range(MAX_STEPS):
+            tolerances = np.full(len(coefs), inner_tolerance(tolerance, n_steps))
+            self._descent.run(self._quadratic, penalty, coefs, slopes, start, fits, tolerances, self._grams[0].size)
             residuals = penalties_and_residuals(Point(coefs, slopes, unscored, unscored), penalty)[1]
             fits, start = np.flatnonzero(residuals > tolerance), coefs
             if not len(fits):
                 break
-            tolerances /= 2
         return self._point(coefs.copy(), slopes.copy()), residuals
+
+    def affordable(self, tolerance: float, alpha: float) -> float:
+        is_small = self._grams.shape[1] <= _FEW_COORDINATES
+        return super().affordable(tolerance, alpha) * (_SHARE_FOR_FEW if is_small else 1)
 
     def evaluate(self, coefs: np.ndarray) -> Point:
         return self._point(coefs, self._products[: len(coefs)] - np.matvec(self._grams[: len(coefs)], coefs))

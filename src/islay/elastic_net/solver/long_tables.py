@@ -5,6 +5,7 @@ one is scaled by the mean IRLS weight and used again. A fit gets a new one when 
 the old one have cost about as much. Every gradient is exact, so none of this changes the solution.
 """
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
@@ -12,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from islay.data.columns import Matrix
 from islay.design.folds import InnerFolds
 from islay.design.rows import Block, Rows, RowsInMemory, add_each
 from islay.elastic_net.solver import descent
@@ -24,10 +24,11 @@ from islay.elastic_net.standardising import Standardising
 from islay.linalg.triangular import AugmentedMatrix, centred
 
 _COORDINATES_PER_STEP = 12  # a Hessian of so many coordinates costs about as much as one more step
+_HALVINGS_PER_HESSIAN = 3
 
 
 class _Batch(NamedTuple):
-    X: Matrix  # roughly centred
+    matrix: AugmentedMatrix  # [1, X - center]
     responses: Responses
 
 
@@ -54,20 +55,34 @@ class LongTable(NewtonProblem):
         self._extra_steps = np.zeros(len(totals))
         self._has_hessians = False
 
+    def twin(self) -> "LongTable":
+        twin = copy.copy(self)
+        twin._hessians, twin._curvatures, twin._extra_steps = map(
+            np.copy, (self._hessians, self._curvatures, self._extra_steps)
+        )
+        return twin
+
+    def _theta(self, coefs: np.ndarray) -> np.ndarray:
+        """Return the coefficients of a batch's columns, with a row for each fit and class."""
+        theta = np.tile(self._fixed, (len(coefs) * self._loss.n_classes, 1))
+        theta[:, : self._standardising.n_inputs + 1] += self._standardising.coefficients(self._loss.by_class(coefs))
+        return theta
+
     def _evaluate(self, coefs: np.ndarray, fits: np.ndarray) -> Point:
-        loss, standardising, n_columns = self._loss, self._standardising, self._standardising.n_inputs + 1
-        theta = np.tile(self._fixed, (len(fits) * loss.n_classes, 1))
-        theta[:, :n_columns] += standardising.coefficients(loss.by_class(coefs))
-        due = np.flatnonzero(self._extra_steps[fits] >= self._hessian_cost) if self._has_hessians else np.arange(1)
-        slopes, sums, *grams = self._pass(partial(_sums, loss, theta, fits, self._totals, due))
+        slopes, sums = self._pass(partial(_sums, self._loss, self._theta(coefs), fits, self._totals))
         self._curvatures[fits] = sums[2]
-        for index, own in zip(due, grams, strict=True):
-            # At first every fit is at the null model, where one Hessian serves them all.
-            receivers = fits[index] if self._has_hessians else slice(None)
-            self._hessians[receivers] = self._hessian(own[:, :n_columns, :n_columns]) / sums[2, index]
-            self._extra_steps[receivers] = 0
-        self._has_hessians = True
-        return Point(coefs, loss.by_fit(standardising.slopes(slopes[:, :n_columns])), sums[0], sums[1])
+        slopes = self._standardising.slopes(slopes[:, : self._standardising.n_inputs + 1])
+        return Point(coefs, self._loss.by_fit(slopes), sums[0], sums[1])
+
+    def _renew_hessians(self, coefs: np.ndarray, fits: np.ndarray) -> None:
+        own = slice(self._standardising.n_inputs + 1)
+        by_fit = self._pass(partial(_grams, self._loss, self._theta(coefs[fits]), fits, self._totals))
+        for fit, grams in zip(fits, by_fit, strict=True):
+            self._hessians[fit] = self._hessian(grams[:, own, own]) / self._curvatures[fit]
+        self._extra_steps[fits] = 0
+
+    def _note_overshoot(self, fits: np.ndarray) -> None:
+        self._extra_steps[fits] += max(self._hessian_cost / _HALVINGS_PER_HESSIAN, 1)
 
     def _hessian(self, grams: np.ndarray) -> np.ndarray:
         """A multinomial Hessian is the sum over pairs of classes of their Gram matrix times (e_k - e_l)(e_k - e_l)'."""
@@ -82,14 +97,23 @@ class LongTable(NewtonProblem):
         return hessian.reshape(size * n_classes, -1)
 
     def _descend(self, point: Point, penalty: Penalty, fits: np.ndarray, tolerances: np.ndarray, n_steps: int) -> None:
+        if not self._has_hessians:  # the fits all begin at the null model, where one Hessian serves them
+            self._renew_hessians(point.coefs, np.arange(1))
+            self._hessians[1:], self._has_hessians = self._hessians[0], True
         self._extra_steps[fits] += n_steps
+        if len(due := fits[self._extra_steps[fits] >= self._hessian_cost]):
+            self._renew_hessians(point.coefs, due)
         quadratic = descent.of_hessians(self._hessians, self._curvatures)
-        self._descent.run(quadratic, penalty, point.coefs, point.slopes, point.coefs, fits, tolerances)
+        coefs, slopes = point[:2]
+        self._descent.run(quadratic, penalty, coefs, slopes, coefs, fits, tolerances, self._hessians[0].size)
 
 
 def _batch(loss: Loss, folds: InnerFolds | None, center: np.ndarray, block: Block, start: int) -> _Batch:
     numbers = None if folds is None else folds.of_rows(start, len(block.y))
-    return _Batch(centred(block.X, center), loss.responses(block.y, block.weights, numbers))
+    return _Batch(
+        AugmentedMatrix(centred(block.X, center), np.zeros(len(center)), True),
+        loss.responses(block.y, block.weights, numbers),
+    )
 
 
 def _passes(rows: Rows, prepare: Callable[[Block, int], _Batch]) -> Callable[[Callable[[_Batch], tuple]], Any]:
@@ -100,16 +124,20 @@ def _passes(rows: Rows, prepare: Callable[[Block, int], _Batch]) -> Callable[[Ca
     return lambda function: rows.job.fold(function, batches, add_each)
 
 
-def _sums(loss: Loss, theta: np.ndarray, fits: np.ndarray, totals: np.ndarray, due: np.ndarray, batch: _Batch) -> tuple:
-    """Return a block's slopes and losses, and then the Gram matrices of each fit that is `due` a Hessian."""
-    matrix = AugmentedMatrix(batch.X, np.zeros(batch.X.shape[1]), has_ones=True)
-    scores, curvature, sums = loss.terms(matrix.times(theta), batch.responses, fits, totals)
-    return matrix.sums(scores), sums, *(_grams(matrix, curvature[index]) for index in due)
+def _sums(loss: Loss, theta: np.ndarray, fits: np.ndarray, totals: np.ndarray, batch: _Batch) -> tuple:
+    """Return a block's slopes and losses."""
+    scores, _, sums = loss.terms(batch.matrix.times(theta), batch.responses, fits, totals)
+    return batch.matrix.sums(scores), sums
 
 
-def _grams(matrix: AugmentedMatrix, curvature: np.ndarray) -> np.ndarray:
-    if len(curvature) == 1:
-        return matrix.gram(curvature[0])[None]
-    probabilities = curvature / (curvature.sum(axis=0) + np.finfo(float).tiny)
-    pairs = combinations(range(len(curvature)), 2)
-    return np.array([matrix.gram(curvature[own] * probabilities[other]) for own, other in pairs])
+def _grams(loss: Loss, theta: np.ndarray, fits: np.ndarray, totals: np.ndarray, batch: _Batch) -> tuple:
+    """Return each fit's weighted Gram matrices of a block: one, or one for each pair of classes."""
+
+    def of_fit(curvature: np.ndarray) -> np.ndarray:
+        if loss.n_classes == 1:
+            return batch.matrix.gram(curvature[0])[None]
+        probabilities = curvature / (curvature.sum(axis=0) + np.finfo(float).tiny)
+        pairs = combinations(range(loss.n_classes), 2)
+        return np.array([batch.matrix.gram(curvature[own] * probabilities[other]) for own, other in pairs])
+
+    return tuple(map(of_fit, loss.terms(batch.matrix.times(theta), batch.responses, fits, totals)[1]))

@@ -35,9 +35,9 @@ class PenaltyWeights:
         return Penalty(l1, ridge * (alpha * (1 - self.l1_ratio)), starts)
 
     def only(self, is_free: np.ndarray) -> "PenaltyWeights":
-        """Return no penalty for some groups of the first fits, with the others held at 0."""
+        """Return weights that hold all but some groups of the first fits at 0. Alpha is then a plain ridge on those."""
         lasso = np.where(is_free & (self.lasso[: len(is_free)] < np.inf), 0.0, np.inf)
-        return PenaltyWeights(lasso, self.ridge, self.starts, 1.0)
+        return PenaltyWeights(lasso, 1.0 * (self.ridge[: len(is_free)] > 0), self.starts, 0.0)
 
     @cached_property
     def sizes(self) -> np.ndarray:

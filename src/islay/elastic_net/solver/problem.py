@@ -13,7 +13,7 @@ MAX_STEPS = 100
 _MAX_HALVINGS = 40
 _LOSS_ROUNDING = 1e-11  # relative
 _FORCING = 0.05  # a quadratic that only approximates the loss is minimised to this share of the present residual
-INNER_SHARE = 0.7  # of the tolerance; a sweep sees each residual before the later coordinates have moved
+_FIRST_SHARE, _TIGHTENING, _MIN_SHARE = 0.7, 0.3, 1e-3
 
 
 class Point(NamedTuple):
@@ -38,9 +38,25 @@ class Problem(ABC):
     def evaluate(self, coefs: np.ndarray) -> Point:
         """Return the losses at some coefficients."""
 
+    def affordable(self, tolerance: float, alpha: float) -> float:
+        """Return a tighter tolerance if that costs little. One above alpha could not tell small alphas apart."""
+        return min(tolerance, alpha / 2)
+
+    def twin(self) -> "Problem":
+        """Return the same problem for a second sequence of solutions, which would spoil what this one remembers."""
+        return self
+
     def slopes(self, coefs: np.ndarray) -> np.ndarray:
         """Return the slopes of every coordinate, which a wide table's points leave out."""
         return self.evaluate(coefs).slopes
+
+
+def inner_tolerance(tolerance: float, n_steps: int) -> float:
+    """Return the tolerance of the sweeps, which tightens with each step that has left the true residual too large.
+
+    A sweep sees each residual before the later coordinates have moved. With correlated columns those moves add up.
+    """
+    return tolerance * max(_FIRST_SHARE * _TIGHTENING**n_steps, _MIN_SHARE)
 
 
 def penalties_and_residuals(point: Point, penalty: Penalty) -> np.ndarray:
@@ -61,6 +77,9 @@ class NewtonProblem(Problem):
     @abstractmethod
     def _descend(self, point: Point, penalty: Penalty, fits: np.ndarray, tolerances: np.ndarray, n_steps: int) -> None:
         """Overwrite those fits' coefficients with the minima of their penalised approximations."""
+
+    def _note_overshoot(self, fits: np.ndarray) -> None:
+        """Learn that those fits' steps had to be halved."""
 
     def evaluate(self, coefs: np.ndarray) -> Point:
         return self._evaluate(coefs, np.arange(len(coefs)))
@@ -85,7 +104,8 @@ class NewtonProblem(Problem):
             if not len(fits):
                 break
             before, bound = point.coefs.copy(), (point.loss + penalties) * (1 + _LOSS_ROUNDING) + tolerance**2
-            tolerances = np.maximum(residuals * (0 if self.is_quadratic else _FORCING), INNER_SHARE * tolerance)
+            least = inner_tolerance(tolerance, n_steps)
+            tolerances = np.maximum(residuals * (0 if self.is_quadratic else _FORCING), least)
             self._descend(point, penalty, fits, tolerances, n_steps)
             for _ in range(_MAX_HALVINGS):
                 point = self._evaluated_again(point, fits)
@@ -93,6 +113,7 @@ class NewtonProblem(Problem):
                 fits = np.flatnonzero(~(point.loss + penalties <= bound) & (residuals > tolerance))
                 if not len(fits):
                     break
+                self._note_overshoot(fits)
                 point.coefs[fits] = (point.coefs[fits] + before[fits]) / 2
             else:
                 point = self.evaluate(point.coefs)

@@ -25,6 +25,7 @@ class Quadratic(NamedTuple):
     values: Pointer  # a Hessian for each fit, or the columns one after another
     indices: Pointer  # the rows and the column starts of a CSC matrix
     indptr: Pointer
+    columns: Pointer  # the working set, which the coordinates count through
     weights: Pointer  # (n_fits, n_classes, length): the IRLS weights or a; for Hessians, a multiplier for each fit
 
 
@@ -47,7 +48,7 @@ def of_fit(q: Quadratic, fit: int) -> Quadratic:
     is_whole = q.storage == HESSIAN
     values = ptr_add(q.values, fit * q.length * q.length if is_whole else 0)
     weights = ptr_add(q.weights, fit if is_whole else fit * q.n_classes * q.length)
-    return Quadratic(q.storage, q.n_classes, q.length, values, q.indices, q.indptr, weights)
+    return Quadratic(q.storage, q.n_classes, q.length, values, q.indices, q.indptr, q.columns, weights)
 
 
 @inline_helper
@@ -70,7 +71,7 @@ def reset(q: Quadratic, work: Work) -> None:
 
 @noinline_helper
 def _change_for_class(q: Quadratic, state: Pointer, coordinate: int) -> float:
-    j, k, n = coordinate // q.n_classes, coordinate % q.n_classes, q.length
+    j, k, n = q.columns[coordinate // q.n_classes], coordinate % q.n_classes, q.length
     own, shared, weights = ptr_add(state, k * n), ptr_add(state, q.n_classes * n), ptr_add(q.weights, k * n)
     total = 0.0
     if q.storage == DENSE:
@@ -102,7 +103,7 @@ def slope_change(q: Quadratic, state: Pointer, coordinate: int) -> float:
     if q.storage == HESSIAN:
         return state[coordinate]
     if q.n_classes == 1:
-        return _change_for_column(q, state, coordinate)
+        return _change_for_column(q, state, q.columns[coordinate])
     return _change_for_class(q, state, coordinate)
 
 
@@ -127,9 +128,9 @@ def move(q: Quadratic, work: Work, coordinate: int, step: float) -> None:
         for i in range(n):
             state[i] -= scaled * row[i]
     elif q.n_classes == 1:
-        _subtract_column(q, coordinate, step, q.weights, state)
+        _subtract_column(q, q.columns[coordinate], step, q.weights, state)
     else:
-        j, first = coordinate // q.n_classes, coordinate % q.n_classes * n
+        j, first = q.columns[coordinate // q.n_classes], coordinate % q.n_classes * n
         _subtract_column(q, j, step, ptr_add(q.weights, first), ptr_add(state, first))
         _subtract_column(q, j, -step, ptr_add(work.probabilities, first), ptr_add(state, q.n_classes * n))
 
@@ -140,7 +141,7 @@ def hessian_entry(q: Quadratic, work: Work, a: int, b: int) -> float:
     n, total = q.length, 0.0
     if q.storage == HESSIAN:
         return q.weights[0] * q.values[a * n + b]
-    j, other = a // q.n_classes, b // q.n_classes
+    j, other = q.columns[a // q.n_classes], q.columns[b // q.n_classes]
     weights, probabilities = ptr_add(q.weights, a % q.n_classes * n), ptr_add(work.probabilities, b % q.n_classes * n)
     is_same_class = 1.0 if a % q.n_classes == b % q.n_classes else 0.0
     if q.storage == SPARSE:
