@@ -88,7 +88,8 @@ def _sklearn(workload, columns):
 
 
 def _quantity(name, table, rows):
-    return LassoWorkload(name, table, rows, regression=True)
+    """On a sparse table LassoCV takes several times as long as cv.glmnet."""
+    return LassoWorkload(name, table, rows, regression=True, left_out=("sklearn",) * name.startswith("sparse"))
 
 
 def _classes(name, table, rows):

@@ -9,6 +9,7 @@ from scipy import sparse, special
 from sklearn.base import clone
 
 import islay
+from islay.elastic_net import setup
 
 FAMILIES = ["gaussian", "poisson", "binomial", "multinomial"]
 
@@ -165,3 +166,11 @@ def test_a_wide_fit_does_not_depend_on_the_threads(rng):
     one, two = (estimator("binomial", alphas=8, cv=3, n_jobs=count).fit(X, y) for count in (1, 2))
     assert_array_equal(one.coef_path_, two.coef_path_)
     assert_array_equal(one.path_table(), two.path_table())
+
+
+def test_the_solvers_agree_on_the_error_curve_of_a_square_table(rng, monkeypatch):
+    X, y = generated("gaussian", 500, 350, rng)
+    model, weights = estimator("gaussian", alphas=5, alpha_min_ratio=0.05, cv=3, tol=1e-7), rng.integers(1, 4, 500)
+    by_grams = model.fit(X + 1e4, y, weights).path_table()
+    monkeypatch.setattr(setup, "_suits_hessians", lambda *_: False)
+    assert_allclose(model.fit(X, y, weights).path_table().cv_error, by_grams.cv_error, 1e-5)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from islay.data.columns import Matrix
 from islay.design.folds import InnerFolds
+from islay.design.rows import Rows, RowsInMemory
 from islay.design.training import StreamingTraining, Training
 from islay.elastic_net import weighting
 from islay.elastic_net.settings import Objective
@@ -19,7 +20,7 @@ from islay.elastic_net.solver.problem import Problem
 from islay.elastic_net.solver.wide_tables import WideTable
 from islay.elastic_net.standardising import Moments, Standardising
 from islay.errors import DataError
-from islay.glm.fold_sums import sum_by_fold
+from islay.glm.fold_sums import FoldSums, rough_centers, sum_by_fold
 from islay.linalg.triangular import centred, overflow_error
 from islay.runtime import memory
 from islay.runtime.job import Job
@@ -29,7 +30,8 @@ _FEW_COORDINATES = 64
 _MIN_ROWS_PER_COORDINATE = 2  # for a family other than the Gaussian to be solved by Hessians
 _MAX_HESSIAN_TO_NONZEROS = 8
 _N_SQUARE_ARRAYS, _N_LONG_ARRAYS = 4, 6  # that each fit holds at once
-_MIN_CHECKED_BYTES = 1e8
+_MIN_CHECKED_BYTES = 1e9
+_MIN_SQUARE_WIDTH, _MAX_SQUARE_LENGTH = 200, 16_000
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,30 @@ def _require_memory(n_values: float, n_fits: int) -> None:
         )
 
 
+def _fold_sums(rows: Rows, folds: InnerFolds | None) -> FoldSums:
+    """A table that is about as wide as it is long makes only one block, so there the folds go to the threads."""
+    is_square = rows.width >= _MIN_SQUARE_WIDTH and rows.count <= _MAX_SQUARE_LENGTH
+    if folds is None or not is_square or not isinstance(rows, RowsInMemory) or rows.has_sparse_blocks:
+        return sum_by_fold(rows, folds)
+    (center, y_center), numbers = rough_centers(rows), folds.of_rows(0, rows.count)
+    grams = np.empty((folds.count, rows.width + 2, rows.width + 2))
+
+    def summarise(fold: int) -> None:
+        block = rows.read(np.flatnonzero(numbers == fold))
+        Z = np.column_stack([np.ones(len(block.y)), centred(block.X, center), block.y - y_center])
+        with np.errstate(over="ignore", invalid="ignore"):
+            Z = Z if block.weights is None else Z * np.sqrt(block.weights)[:, None]
+            np.matmul(Z.T, Z, out=grams[fold])
+
+    rows.job.map(summarise, range(folds.count))
+    if not np.isfinite(grams.diagonal(axis1=1, axis2=2)).all():
+        raise overflow_error()
+    return FoldSums(center, y_center, grams)
+
+
 def _on_hessians(training: StreamingTraining, objective: Objective, folds: InnerFolds | None, job: Job) -> Setup:
     rows, width = training.rows(job), len(objective.factors)
-    sums = sum_by_fold(rows, folds)
+    sums = _fold_sums(rows, folds)
     whole, inputs = sums.grams.sum(axis=0), slice(width + 1)
     totals = whole[0, 0] - np.append(0, [] if folds is None else sums.grams[:, 0, 0])
 
@@ -113,7 +136,7 @@ def _on_hessians(training: StreamingTraining, objective: Objective, folds: Inner
     standardising = Standardising.of((moments.means[0] + center) * objective.has_intercept, moments.variances[0])
     correlations = None
     if objective.terms is not None:
-        gram = standardising.about(center).gram(whole[inputs, inputs] / totals[0])[1:, 1:]
+        gram = standardising.about(center).gram(whole[inputs, inputs].copy(), totals[0])[1:, 1:]
         correlations = [gram[first:stop, first:stop] for first, stop in pairwise(objective.terms)]
     standardising, weights = weighting.weighted(objective, standardising, moments, y_moments, correlations)
     from_sums, y_mean = standardising.about(center), y_center + products[0, 0]
@@ -128,8 +151,10 @@ def _on_hessians(training: StreamingTraining, objective: Objective, folds: Inner
     grams = np.empty((len(totals), from_sums.n_columns, from_sums.n_columns))
 
     def standardise(fit: int) -> None:
-        own = whole[inputs, inputs] - sums.grams[fit - 1, inputs, inputs] if fit else whole[inputs, inputs]
-        np.divide(from_sums.gram(own), totals[fit], out=grams[fit])
+        left_out, out = sums.grams[fit - 1, inputs, inputs] if fit else 0.0, grams[fit]
+        own = np.subtract(whole[inputs, inputs], left_out, out=out if from_sums.mixing is None else None)
+        if (standardised := from_sums.gram(own, totals[fit])) is not out:
+            out[:] = standardised
 
     job.map(standardise, range(len(totals)))
     least_squares = LeastSquares(

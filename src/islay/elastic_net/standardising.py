@@ -13,7 +13,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from islay.data.columns import Matrix
+from islay.runtime.job import slices
 
+_BLOCK_VALUES = 1 << 15
 _CONSTANT = 1e-12  # a variance under this share of the mean square is only rounding
 _MIN_EIGENVALUE = 1e-10  # relative to the largest
 
@@ -71,16 +73,18 @@ class Standardising:
         result -= products[:, :1] * shifts
         return result if self.mixing is None else np.column_stack([result[:, 0], result[:, 1:] @ self.mixing])
 
-    def gram(self, gram: np.ndarray) -> np.ndarray:
-        """Return the Gram matrix of the solvers' columns from that of [1, X]."""
+    def gram(self, gram: np.ndarray, total: float = 1.0) -> np.ndarray:
+        """Return the Gram matrix of the solvers' columns over `total`. That of [1, X] may be overwritten with it."""
         if self.mixing is not None:
-            return self.slopes(self.slopes(gram).T)
+            return self.slopes(self.slopes(gram).T) / total
         multipliers, shifts = self._with_intercept
-        halves = gram[0] * multipliers - gram[0, 0] * shifts / 2
-        result = gram * multipliers
-        result *= multipliers[:, None]
-        result -= np.column_stack([shifts, halves]) @ np.vstack([halves, shifts])
-        return result
+        halves = (gram[0] * multipliers - gram[0, 0] * shifts / 2) / total
+        left, right = np.column_stack([shifts, halves]), np.vstack([halves, shifts])
+        for rows in slices(len(gram), _BLOCK_VALUES // len(gram)):
+            gram[rows] *= multipliers
+            gram[rows] *= multipliers[rows, None] / total
+            gram[rows] -= left[rows] @ right
+        return gram
 
 
 def whitening(correlations: Sequence[np.ndarray]) -> tuple[sparse.csr_array, np.ndarray]:

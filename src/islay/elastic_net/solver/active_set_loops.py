@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from islay.elastic_net.solver.penalty_loops import Penalty, group_norm
-from islay.elastic_net.solver.quadratic_loops import Quadratic, Work, hessian_entry, slope_change
+from islay.elastic_net.solver.quadratic_loops import Quadratic, Work, add_multiple, dot, hessian_entry, slope_change
 from islay.jit.linking import noinline_helper
 from islay.jit.pointers import Pointer, ptr_add
 
@@ -26,20 +26,6 @@ class Factor(NamedTuple):
     vectors: Pointer  # y, the step, and then an orthonormal vector for each coefficient that is held
     members: Pointer  # the coordinates
     has_kink: Pointer  # whether the penalty has a kink where that coordinate is 0
-
-
-@noinline_helper
-def dot(first: Pointer, second: Pointer, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += first[i] * second[i]
-    return total
-
-
-@noinline_helper
-def _add(target: Pointer, multiplier: float, source: Pointer, size: int) -> None:
-    for i in range(size):
-        target[i] += multiplier * source[i]
 
 
 @noinline_helper
@@ -63,7 +49,7 @@ def solve_lower(lower: Pointer, size: int, values: Pointer) -> None:
 def solve_upper(lower: Pointer, size: int, values: Pointer) -> None:
     for a in range(size - 1, -1, -1):
         values[a] /= lower[a * size + a]
-        _add(values, -values[a], ptr_add(lower, a * size), a)
+        add_multiple(values, -values[a], ptr_add(lower, a * size), a)
 
 
 @noinline_helper
@@ -135,8 +121,8 @@ def newton_target(
         solve_lower(factor.lower, size, normal)
         for earlier in range(n_held):
             other = ptr_add(factor.vectors, (2 + earlier) * size)
-            _add(normal, -dot(normal, other, size), other, size)
+            add_multiple(normal, -dot(normal, other, size), other, size)
         length = np.sqrt(dot(normal, normal, size))
         for a in range(size):
             normal[a] /= length
-        _add(y, -dot(y, normal, size), normal, size)
+        add_multiple(y, -dot(y, normal, size), normal, size)

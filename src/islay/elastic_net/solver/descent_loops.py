@@ -57,6 +57,16 @@ def _sweep(q: Quadratic, work: Work, penalty: Penalty, n_groups: int, coefs: Poi
     for index in range(n_groups):
         group = work.groups[index]
         first, stop, curvature = penalty.starts[group], penalty.starts[group + 1], work.curvatures[group]
+        if stop == first + 1:  # the same step without loops or roots, which is much the quicker for short columns
+            value, total = curvature * coefs[first] + slopes[first], curvature + penalty.l2[group]
+            value += slope_change(q, work.state, first)
+            excess = abs(value) - penalty.l1[group]
+            value = np.copysign(excess, value) / total if excess > 0 and total > 0 else 0.0
+            step, coefs[first] = value - coefs[first], value
+            if step:
+                move(q, work, first, step)
+                largest = abs(step) * total if abs(step) * total > largest else largest
+            continue
         for a in range(first, stop):
             unshrunk[a] = curvature * coefs[a] + slopes[a] + slope_change(q, work.state, a)
         norm, total = group_norm(unshrunk, first, stop), curvature + penalty.l2[group]

@@ -5,8 +5,9 @@ import numpy as np
 from islay.elastic_net.solver import descent
 from islay.elastic_net.solver.penalties import PenaltyWeights
 from islay.elastic_net.solver.problem import MAX_STEPS, Point, Problem, inner_tolerance, penalties_and_residuals
-from islay.runtime.job import Job
+from islay.runtime.job import Job, slices
 
+_BLOCK_COLUMNS = 300
 _FEW_COORDINATES, _SHARE_FOR_FEW = 64, 0.01
 
 
@@ -18,7 +19,7 @@ class LeastSquares(Problem):
     ) -> None:
         self._grams, self._products, self._squares, self._totals = grams, products, squares, totals
         self._quadratic = descent.of_hessians(grams, np.ones(len(grams)))
-        self._descent = descent.Descent(job)
+        self._descent, self._job = descent.Descent(job), job
         # The descent keeps the slopes up to date, so they are never computed afresh.
         self._coefs, self._slopes = np.zeros_like(products), products.copy()
 
@@ -48,5 +49,15 @@ class LeastSquares(Problem):
         """A fit's loss on the rows that it leaves out is its loss on all rows, less that on its own."""
         n_fits, products = len(coefs), self._products
         loss = np.maximum(self._squares[:n_fits] - np.vecdot(coefs, products[:n_fits] + slopes), 0) / 2
-        on_all_rows = (self._squares[0] - np.vecdot(coefs, 2 * products[0] - coefs @ self._grams[0])) / 2
+        on_all_rows = (self._squares[0] + self._quadratic_forms(coefs)) / 2 - coefs @ products[0]
         return Point(coefs, slopes, loss, np.maximum(self._totals[0] * on_all_rows - self._totals[:n_fits] * loss, 0))
+
+    def _quadratic_forms(self, coefs: np.ndarray) -> np.ndarray:
+        """Return b' gram b with the Gram matrix of all the rows. It is symmetric, so about half of it is read."""
+        gram = self._grams[0]
+
+        def of_block(own: slice) -> np.ndarray:
+            doubled = np.hstack([2 * coefs[:, : own.start], coefs[:, own]])
+            return np.vecdot(coefs[:, own], doubled @ gram[own, : own.stop].T)
+
+        return self._job.fold(of_block, slices(len(gram), _BLOCK_COLUMNS)[::-1])

@@ -10,7 +10,7 @@ each class, and a last part for the sum of p_k Z d_k, so that a move costs two p
 
 from typing import NamedTuple
 
-from islay.jit.linking import inline_helper, noinline_helper
+from islay.jit.linking import inline_helper, noinline_helper, short_loop_helper
 from islay.jit.pointers import Pointer, ptr_add
 
 HESSIAN, DENSE, SPARSE = range(3)
@@ -23,8 +23,8 @@ class Quadratic(NamedTuple):
     n_classes: int  # 1 unless the response is multinomial and the storage has columns
     length: int  # of a row of a Hessian, or of a column
     values: Pointer  # a Hessian for each fit, or the columns one after another
-    indices: Pointer  # the rows and the column starts of a CSC matrix
-    indptr: Pointer
+    indices: Pointer  # the row of each value of a sparse column
+    indptr: Pointer  # where each column starts among the values
     columns: Pointer  # the working set, which the coordinates count through
     weights: Pointer  # (n_fits, n_classes, length): the IRLS weights or a; for Hessians, a multiplier for each fit
 
@@ -85,16 +85,39 @@ def _change_for_class(q: Quadratic, state: Pointer, coordinate: int) -> float:
 
 
 @noinline_helper
-def _change_for_column(q: Quadratic, state: Pointer, j: int) -> float:
+def dot(first: Pointer, second: Pointer, size: int) -> float:
     total = 0.0
-    if q.storage == DENSE:
-        column = ptr_add(q.values, j * q.length)
-        for i in range(q.length):
-            total += column[i] * state[i]
-    else:
-        for entry in range(q.indptr[j], q.indptr[j + 1]):
-            total += q.values[entry] * state[q.indices[entry]]
+    for i in range(size):
+        total += first[i] * second[i]
     return total
+
+
+@noinline_helper
+def add_multiple(target: Pointer, multiplier: float, source: Pointer, size: int) -> None:
+    for i in range(size):
+        target[i] += multiplier * source[i]
+
+
+@noinline_helper
+def _subtract_dense(column: Pointer, size: int, step: float, weights: Pointer, target: Pointer) -> None:
+    for i in range(size):
+        target[i] -= step * weights[i] * column[i]
+
+
+@short_loop_helper
+def _sparse_dot(values: Pointer, rows: Pointer, size: int, other: Pointer) -> float:
+    """Keep two sums, so that an addition need not wait for the one before."""
+    even, odd = values[size - 1] * other[rows[size - 1]] if size & 1 else 0.0, 0.0
+    for entry in range(0, size - 1, 2):
+        even += values[entry] * other[rows[entry]]
+        odd += values[entry + 1] * other[rows[entry + 1]]
+    return even + odd
+
+
+@short_loop_helper
+def _subtract_sparse(values: Pointer, rows: Pointer, size: int, step: float, weights: Pointer, target: Pointer) -> None:
+    for entry in range(size):
+        target[rows[entry]] -= step * weights[rows[entry]] * values[entry]
 
 
 @inline_helper
@@ -102,37 +125,40 @@ def slope_change(q: Quadratic, state: Pointer, coordinate: int) -> float:
     """Return how much all the moves so far have changed a coordinate's slope."""
     if q.storage == HESSIAN:
         return state[coordinate]
-    if q.n_classes == 1:
-        return _change_for_column(q, state, q.columns[coordinate])
-    return _change_for_class(q, state, coordinate)
-
-
-@noinline_helper
-def _subtract_column(q: Quadratic, j: int, step: float, weights: Pointer, target: Pointer) -> None:
+    if q.n_classes > 1:
+        return _change_for_class(q, state, coordinate)
+    first = q.indptr[q.columns[coordinate]]
+    column, size = ptr_add(q.values, first), q.indptr[q.columns[coordinate] + 1] - first
     if q.storage == DENSE:
-        column = ptr_add(q.values, j * q.length)
-        for i in range(q.length):
-            target[i] -= step * weights[i] * column[i]
+        return dot(column, state, size)
+    return _sparse_dot(column, ptr_add(q.indices, first), size, state)
+
+
+@inline_helper
+def _subtract_column(q: Quadratic, j: int, step: float, weights: Pointer, target: Pointer) -> None:
+    first, size = q.indptr[j], q.indptr[j + 1] - q.indptr[j]
+    if q.storage == DENSE:
+        _subtract_dense(ptr_add(q.values, first), size, step, weights, target)
     else:
-        for entry in range(q.indptr[j], q.indptr[j + 1]):
-            i = q.indices[entry]
-            target[i] -= step * weights[i] * q.values[entry]
+        _subtract_sparse(ptr_add(q.values, first), ptr_add(q.indices, first), size, step, weights, target)
 
 
 @noinline_helper
+def _move_class(q: Quadratic, work: Work, coordinate: int, step: float) -> None:
+    j, first = q.columns[coordinate // q.n_classes], coordinate % q.n_classes * q.length
+    _subtract_column(q, j, step, ptr_add(q.weights, first), ptr_add(work.state, first))
+    _subtract_column(q, j, -step, ptr_add(work.probabilities, first), ptr_add(work.state, q.n_classes * q.length))
+
+
+@inline_helper
 def move(q: Quadratic, work: Work, coordinate: int, step: float) -> None:
     """Update the state for a step along one coordinate."""
-    n, state = q.length, work.state
     if q.storage == HESSIAN:
-        row, scaled = ptr_add(q.values, coordinate * n), step * q.weights[0]
-        for i in range(n):
-            state[i] -= scaled * row[i]
+        add_multiple(work.state, -step * q.weights[0], ptr_add(q.values, coordinate * q.length), q.length)
     elif q.n_classes == 1:
-        _subtract_column(q, q.columns[coordinate], step, q.weights, state)
+        _subtract_column(q, q.columns[coordinate], step, q.weights, work.state)
     else:
-        j, first = q.columns[coordinate // q.n_classes], coordinate % q.n_classes * n
-        _subtract_column(q, j, step, ptr_add(q.weights, first), ptr_add(state, first))
-        _subtract_column(q, j, -step, ptr_add(work.probabilities, first), ptr_add(state, q.n_classes * n))
+        _move_class(q, work, coordinate, step)
 
 
 @noinline_helper
@@ -141,14 +167,17 @@ def hessian_entry(q: Quadratic, work: Work, a: int, b: int) -> float:
     n, total = q.length, 0.0
     if q.storage == HESSIAN:
         return q.weights[0] * q.values[a * n + b]
+    if q.storage == SPARSE and q.n_classes == 1:
+        for entry in range(q.indptr[q.columns[a]], q.indptr[q.columns[a] + 1]):
+            total += q.values[entry] * q.values[entry] * q.weights[q.indices[entry]]
+        return total
     j, other = q.columns[a // q.n_classes], q.columns[b // q.n_classes]
     weights, probabilities = ptr_add(q.weights, a % q.n_classes * n), ptr_add(work.probabilities, b % q.n_classes * n)
     is_same_class = 1.0 if a % q.n_classes == b % q.n_classes else 0.0
     if q.storage == SPARSE:
         for entry in range(q.indptr[j], q.indptr[j + 1]):
             i = q.indices[entry]
-            share = is_same_class - probabilities[i] if q.n_classes > 1 else 1.0
-            total += q.values[entry] * q.values[entry] * weights[i] * share
+            total += q.values[entry] * q.values[entry] * weights[i] * (is_same_class - probabilities[i])
     elif q.n_classes == 1:
         for i in range(n):
             total += q.values[j * n + i] * q.values[other * n + i] * weights[i]
