@@ -115,10 +115,7 @@ def test_scores_and_tests_of_smooths_are_mgcvs(name):
     model = SMOOTH_TESTS[name].fit(case.table)
     table = model.smooth_table()
     case.check(reml=model.summary().to_dict()["smoothing_score"], edf=table.edf, aic=model.aic_)
-    if name.endswith(("cyclic", "select")):  # For a smooth with no null space, mgcv's statistic is another one.
-        assert_allclose(table.p_value, case.values["p_value"], rtol=0.05, atol=1e-6)
-    else:
-        case.check(ref_df=table.ref_df, statistic=table.statistic, p_value=table.p_value)
+    case.check(ref_df=table.ref_df, statistic=table.statistic, p_value=table.p_value)
     if name.startswith("weak"):
         assert max(case.values["p_value"]) > 0.01
 

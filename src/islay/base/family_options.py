@@ -1,14 +1,18 @@
 """The options `family`, `link`, `theta` and `power`, which GLMs and GAMs share, and the responses that they allow."""
 
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any, cast
 
 from islay.base import options
 from islay.base.options import Rule
 from islay.design.binomial import is_cbind
 from islay.design.training import StreamingTraining
 from islay.errors import DataError, OptionError
-from islay.glm.families import REGRESSION_FAMILIES, BinomialProportion, UnivariateFamily, named_family
+from islay.glm.families import REGRESSION_FAMILIES, BinomialProportion, Family, UnivariateFamily, named_family
 from islay.glm.links import LINKS
+
+if TYPE_CHECKING:
+    from islay.base.likelihood import LikelihoodModel
 
 FAMILY_RULES = {
     "family": options.one_of(*REGRESSION_FAMILIES),
@@ -83,3 +87,20 @@ class FamilyOptions:
                 "sample_weight (--weights), or write cbind(successes, failures). If there are no trials, use "
                 "family='quasibinomial'."
             )
+
+    def _require_family(self, name: str, attribute: str) -> Family:
+        """Return the fitted family, if it is the one that has this attribute."""
+        model = cast("LikelihoodModel", self)
+        if model._fitted.options["family"] != name:
+            raise AttributeError(f"{attribute} exists only after a fit with family={name!r}.")
+        return model._family
+
+    @property
+    def theta_(self) -> float:
+        """The negative binomial's theta. It is infinite if the counts are not overdispersed."""
+        return self._require_family("negative_binomial", "theta_").parameters.get("theta", math.inf)
+
+    @property
+    def power_(self) -> float:
+        """The Tweedie's power."""
+        return self._require_family("tweedie", "power_").parameters["power"]

@@ -116,6 +116,14 @@ class LikelihoodModel(CovarianceMixin, MarginalMixin, Estimator[FitT]):
         """Return the columns of encoded rows that the predictor's theta and covariance are for."""
         return self._predictor.rows(X).full()
 
+    def _eta_errors(self, X: np.ndarray) -> np.ndarray:
+        """Return the model-based standard errors of eta for a scale of 1, in a model of one equation."""
+        return self._predictor.model_based.errors(self._model_matrix(X))
+
+    def _at_population(self, X: np.ndarray) -> np.ndarray:
+        """Return the encoded rows with any random effects at 0."""
+        return X
+
     @property
     def _predictor(self) -> LinearPredictor:
         return self._solution.predictor

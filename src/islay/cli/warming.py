@@ -27,6 +27,7 @@ def warm_up() -> None:
 def _warm_glms(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
     for model in (islay.LogisticRegression(), islay.GAMClassifier()):
         model.fit(X, y > 0).predict_interval(X[:9])
+    islay.GAMRegressor("y ~ s(x, z)").fit({"x": X[:100, 0], "z": X[:100, 1], "y": y[:100]})
     islay.GLM(family="poisson").fit(X[:100], np.abs(y[:100]).round())
     for rows in (wide, np.asfortranarray(wide), sparse.csr_array(wide * (wide > 2))):
         islay.LogisticRegression(alpha=1).fit(rows, y[: len(wide)] > 0)

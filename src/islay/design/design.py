@@ -109,8 +109,7 @@ class Design:
     def screen_levels(self, columns: Columns, unseen: str, warns: bool) -> None:
         """Refuse unseen levels, together with any invalid values, or else warn once that they count as the average."""
         found = find_unseen(self.encoding, columns)
-        if found and unseen == "raise":
-            refusals = [factor.refusal for factor in found]
+        if unseen == "raise" and (refusals := [factor.refusal for factor in found if not factor.variable.is_random]):
             raise DataError(" ".join([*refusals, UNSEEN_REMEDY, *columns.invalid_values().sentences(_REMEDY)]))
         if found and warns:
             n_rows = len(np.unique(np.concatenate([factor.positions for factor in found])))

@@ -8,6 +8,7 @@ treated differently.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -108,15 +109,17 @@ def learn_design(
         terms = main_effects(predictors.names)
     specials: tuple[Node, ...] = ()
     if terms is not None and coding.takes_smooths:
-        terms, specials = smooth_terms.split_specials(terms, summary.has_many_values, predictors.named)
+        terms, specials = smooth_terms.split_specials(
+            terms, summary.has_many_values, predictors.named, summary.factor_names
+        )
     elif terms is not None and coding.takes_offsets:
-        terms, specials = smooth_terms.split_specials(terms, lambda _: False, (), smooth_terms.is_offset)
+        terms, specials = smooth_terms.split_specials(terms, lambda _: False, (), is_taken=smooth_terms.is_offset)
 
     response, target = _learn_response(summary.response, handling, coding)
     # Numeric columns that are used as they are need no encoding, and are never copied.
     encoding = None
     if terms is not None and (needs_encoding or terms != main_effects(predictors.names)):
-        encoding = _learn_encoding(terms, summary, handling, coding)
+        encoding = _learn_encoding(terms, specials, summary, handling, coding)
     with_levels = [*summary.factor_names, *numbers_used_as_factors(terms, summary.factor_names, summary.dates)]
     factor_levels = {name: summary.levels_of(name) for name in with_levels}
     variables = encoding.variables if encoding else ()
@@ -174,8 +177,10 @@ def _learn_response(summary: ResponseSummary, handling: Handling, coding: Coding
     return Response(summary.name, expression, summary.constants, None, True, classes), np.asarray(target, float)
 
 
-def _learn_encoding(terms: FormulaTerms, summary: ColumnSummary, handling: Handling, coding: Coding) -> Encoding:
-    nodes = terms.variables
+def _learn_encoding(
+    terms: FormulaTerms, specials: Sequence[Node], summary: ColumnSummary, handling: Handling, coding: Coding
+) -> Encoding:
+    nodes, random = terms.variables, smooth_terms.random_covariate_terms(specials)
     in_interactions = {node for term in terms.terms if len(term) > 1 for node in term}
 
     def learn(node: Node) -> Variable:
@@ -183,6 +188,9 @@ def _learn_encoding(terms: FormulaTerms, summary: ColumnSummary, handling: Handl
         if not len(known.weights):
             known = known._replace(values=no_values(node, node.label in summary.factor_names, handling))
         as_codes = smooth_terms.is_covariate_term(node) or (coding.levels_as_codes and node not in in_interactions)
+        if node in random:  # its penalty shrinks a rare level, which therefore needs no pooling
+            variable = learn_variable(node, known, as_codes, replace(handling, max_levels=None), coding)
+            return replace(variable, is_random=variable.levels is not None)
         return learn_variable(node, known, as_codes, handling, coding)
 
     variables = dict(zip(nodes, map_reporting_all(learn, nodes), strict=True))

@@ -22,13 +22,15 @@ from islay.docstrings import fill_docstring
 from islay.errors import ConvergenceWarning, SeparationWarning
 from islay.gam import report
 from islay.gam.figures import TermPlots
-from islay.gam.fit.fitting import fit_additive
+from islay.gam.fit.fitting import FitOptions, fit_additive
 from islay.gam.inference import contributions
 from islay.gam.inference.k_check import k_check_p_values
+from islay.gam.inference.random_effects import variance_of_new_groups
+from islay.gam.random_effects import RandomEffectsMixin
 from islay.gam.records import AdditiveFit
+from islay.glm import intervals
 from islay.glm.coefficients import ReferenceDistribution, TableColumns
 from islay.glm.families import Family
-from islay.glm.predictor import LinearPredictor
 from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary, SummaryTable
 from islay.runtime.job import Job
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
 _MAX_LINEAR_EDF = 1.5  # A smooth with less edf than this, for each equation, is practically a line.
 
 
-class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
+class AdditiveModel(RandomEffectsMixin, RobustOptions, LikelihoodModel[AdditiveFit]):
     """The fitting, inference and plots of a GAM. A subclass chooses the family, and turns the link into predictions."""
 
     _solution_type = AdditiveFit
@@ -48,17 +50,19 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
     select: bool
 
     @abstractmethod
-    def _intervals(
-        self, Z: np.ndarray, eta: np.ndarray, critical_value: float, predictor: LinearPredictor
-    ) -> np.ndarray:
-        """Return the columns of `predict_interval`, for rows Z of the model matrix and their linear predictors."""
-
-    @abstractmethod
     def _plane_figure(self, view: View) -> Picture:
         """Return a picture of the whole model over two columns."""
 
-    def _fit_family(self, training: StreamingTraining, family: Family, method: str, job: Job) -> AdditiveFit:
-        fit = fit_additive(training, family, method, bool(self.select), self._sandwich(training.counts), job)
+    def _fit_family(
+        self,
+        training: StreamingTraining,
+        family: Family,
+        job: Job,
+        method: str = "reml",
+        estimates_parameter: bool = False,
+    ) -> AdditiveFit:
+        fit_options = FitOptions(method, bool(self.select), estimates_parameter, self._sandwich(training.counts))
+        fit = fit_additive(training, family, fit_options, job)
         if fit.separation:
             warnings.warn(fit.separation, SeparationWarning, stacklevel=5)
         if not fit.converged:
@@ -68,13 +72,21 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
     def _default_grid(self, training: Training, width: int, rows: float) -> options.ParamGrid:
         return {"select": [False, True]}
 
-    def _interval_rows(self, X: Any, critical_value: float, **more: Any) -> np.ndarray:
-        fit = self._solution
+    def _interval_rows(self, X: Any, level: float, random_effects: bool, is_new: bool = False) -> np.ndarray:
+        """Return the columns of `predict_interval`. With `is_new` they are for a new response, under least squares."""
+        options.BOOLEAN.enforce("random_effects", random_effects)
+        fit, unit, critical_value = self._solution, self._error_unit, self._critical_value(level)
 
         def of_block(rows: np.ndarray) -> np.ndarray:
-            return self._intervals(
-                fit.design(rows), finite_results(fit.eta(rows)), critical_value, fit.predictor, **more
-            )
+            rows = rows if random_effects else self._at_population(rows)
+            Z, eta = fit.design(rows), finite_results(fit.eta(rows))
+            if len(eta) > 1:
+                return intervals.wald_intervals(fit.predictor, fit.family.link, Z, eta, critical_value, unit)
+            errors = fit.errors(rows, Z, fit.predictor)
+            spread = np.hypot(errors, np.sqrt(1 + variance_of_new_groups(fit, rows))) if is_new else errors
+            values = intervals.interval_columns(fit.family.link, eta[0], unit * errors, critical_value * unit * spread)
+            values[:, 1:3] = np.clip(values[:, 1:3], *fit.family.mean_range)
+            return values
 
         return self._by_block(self._columns(X), of_block, fit.predictor.theta.size // 4)
 
@@ -89,8 +101,9 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
     def predict_terms(self, X: Any) -> pd.DataFrame:
         """Return each term's contribution to the linear predictor, with its standard error.
 
-        Every term averages 0 over the training rows. The terms add up to the linear predictor with the columns
-        ``(Constant)`` and, if there is an offset, ``(Offset)``.
+        Every term averages 0 over the training rows, except a random effect and a smooth with a numeric `by`. The terms
+        add up to the linear predictor with the columns ``(Constant)``
+        and, if there is an offset, ``(Offset)``.
 
         Parameters
         ----------
@@ -104,7 +117,7 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
         """
         fit = self._solution
         unit = self._error_unit
-        terms = contributions.terms_of(self._fitted.design, fit)
+        terms = contributions.terms_of(self._fitted.design, fit, with_absorbed=True)
         constant = fit.predictor.theta @ contributions.average_row(fit)
         suffixes = [f"_{name}" for name in self._coefficients.equations] or [""]
 
@@ -112,7 +125,10 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
             Z = fit.design(rows)
             parts = [np.tile(constant[:, None], len(rows))]
             for term in terms:
-                values, errors = contributions.values_and_errors(fit, Z, term)
+                if term.span.start < Z.shape[1]:
+                    values, errors = contributions.values_and_errors(fit, Z, term)
+                else:
+                    values, errors = contributions.absorbed_values_and_errors(fit, rows, term)
                 parts += [finite_results(values), np.where(errors > 0, unit * errors, 0)]
             if fit.structure.offsets:
                 parts.append(np.asarray(fit.structure.offset(rows)))
@@ -162,14 +178,14 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
         classes = design.response.classes
         columns, response, weights = self._training_rows(X, y, sample_weight)
         response = np.asarray(response) if classes is None else classes.as_modelled.indices_of(response)
-        p_values = np.full(len(fit.curves), np.nan)
+        p_values = np.full(len(fit.all_curves), np.nan)
         if self._reference.can_test:
             encoded = design.encode(columns.window(slice(None)))
             p_values = k_check_p_values(fit, encoded, response, weights, self._fitted.counts)
         return report.edf_columns(fit) | {"p_value": p_values}
 
     def _checks(self, X: Any) -> tuple[SummaryTable, ...]:
-        if not self._solution.curves:
+        if all(curve.smooth.is_random for curve in self._solution.curves):
             return ()
         return (report.k_check_table(self._k_columns(X, None, None)),)
 
@@ -208,11 +224,13 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
         critical_value = self._critical_value(0.95)
         if len(view.chosen or ()) == 2:
             return self._plane_figure(view)
-        intervals = (
-            None if scale == "link" else lambda Z, eta: self._intervals(Z, eta, critical_value, self._drawn_predictor)
-        )
+        fit, unit = self._solution, self._error_unit
+
+        def means(Z: np.ndarray, eta: np.ndarray) -> np.ndarray:
+            return intervals.wald_intervals(self._drawn_predictor, fit.family.link, Z, eta, critical_value, unit)
+
         with np.errstate(over="ignore", invalid="ignore"):
-            return TermPlots(self._solution, view, critical_value * self._error_unit, intervals, residuals).panels()
+            return TermPlots(fit, view, critical_value * unit, None if scale == "link" else means, residuals).panels()
 
     def _report(self) -> Summary:
         return with_covariance(report.summary(self._fitted, self._coefficients), self._fitted)
@@ -223,17 +241,23 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
 
     @property
     def _penalty(self) -> Penalty | None:
-        return "smooths" if self._solution.curves else None
+        return "smooths" if self._solution.all_curves else None
 
     @property
     def _smooth_tests(self) -> TableColumns | None:
-        return report.smooth_columns(self._solution, self._reference) if self._solution.curves else None
+        return report.smooth_columns(self._solution, self._reference) if self._solution.all_curves else None
 
     def _eta(self, X: np.ndarray) -> np.ndarray:
         return self._solution.eta(X)
 
     def _model_matrix(self, X: np.ndarray) -> np.ndarray:
         return self._solution.design(X)
+
+    def _eta_errors(self, X: np.ndarray) -> np.ndarray:
+        return self._solution.errors(X, self._model_matrix(X), self._predictor.model_based)
+
+    def _at_population(self, X: np.ndarray) -> np.ndarray:
+        return self._solution.structure.at_population(X)
 
     @property
     def _reference(self) -> ReferenceDistribution:
@@ -255,14 +279,21 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
             - (fit.effective_df.total_reference_df - fit.effective_df.total)
             - (fit.corrected_df - fit.effective_df.total)
         )
-        is_smoothed = bool(fit.curves or fit.structure.offsets)
+        is_smoothed = bool(fit.all_curves or fit.structure.offsets)
         smooth_df: dict[str, float] = {}
-        for term in contributions.terms_of(self._fitted.design, fit):
+        for term in contributions.terms_of(self._fitted.design, fit, with_absorbed=True):
             if term.curve is not None:
                 max_df = term.curve.smooth.df or term.span.stop - term.span.start
                 smooth_df |= {name: max(smooth_df.get(name, 0), max_df) for name in term.names}
         scale = fit.scale if fit.family.has_scale else None
-        return AnovaInfo(fit.family_name, df, scale, is_smoothed, smooth_df, fit.family_parameters)
+        info = AnovaInfo(self._fitted.options.get("family", fit.family_name), df, scale, is_smoothed, smooth_df)
+        if not fit.has_estimated_parameter:
+            return info._replace(parameters=fit.family_parameters)
+        return (
+            info
+            if self._fitted.counts.needs_sandwich
+            else info._replace(scale=None, log_likelihood=fit.statistics.log_likelihood)
+        )
 
     @property
     def _coefficient_names(self) -> Sequence[str]:
@@ -272,13 +303,14 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
     def _is_straight(self) -> bool:
         """Whether every smooth is practically a line."""
         effective_df = self._solution.effective_df
-        return bool((effective_df.edf < _MAX_LINEAR_EDF * effective_df.n_equations).all())
+        is_random = np.array([curve.smooth.is_random for curve in effective_df.curves], bool)
+        return bool((effective_df.edf[~is_random] < _MAX_LINEAR_EDF * effective_df.n_equations).all())
 
     @property
     def edf_(self) -> pd.Series:
         """Each smooth's effective degrees of freedom, by name. A straight line has 1."""
         fit = self._solution
-        return pd.Series(fit.effective_df.edf, [curve.label for curve in fit.curves], float, "edf")
+        return pd.Series(fit.effective_df.edf, [curve.label for curve in fit.all_curves], float, "edf")
 
     @property
     def smoothing_(self) -> pd.Series:
@@ -286,7 +318,7 @@ class AdditiveModel(RobustOptions, LikelihoodModel[AdditiveFit]):
         fit = self._solution
         labels, values = [], []
         rhos = iter(fit.rho)
-        for index, curve in enumerate(fit.curves):
+        for index, curve in enumerate(fit.all_curves):
             # A penalty that is 0 has no smoothing parameter, and the one that `select` adds comes last.
             log_scales = np.compress(curve.basis.roughness.any(axis=1), curve.smooth.log_penalty_scales)
             for j in range(fit.effective_df.penalty_curves.count(index)):

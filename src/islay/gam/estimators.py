@@ -19,13 +19,15 @@ from islay.gam.base import AdditiveModel
 from islay.gam.records import AdditiveFit
 from islay.glm import intervals
 from islay.glm.families import family_for
-from islay.glm.predictor import LinearPredictor
 from islay.reporting.figures import Picture
 from islay.runtime.job import Job
 
 _LEVEL = """
     level : float, default=0.95
         The probability that the interval covers, on average along the curves."""
+_RANDOM_EFFECTS = """
+    random_effects : bool, default=True
+        Whether each row gets its group's random effects. If not, or if the group is new, they are 0."""
 _fill_gam_docstring = fill_docstring(
     select="""
         select : bool, default=False
@@ -80,9 +82,9 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
     link : str, default=None
         Any link of `GLM`. The default is the same too, except that the gamma's is the log.
     theta : float, default=None
-        The negative binomial's variance is ``mean + mean^2 / theta``. That family needs it.
+        The negative binomial's variance is ``mean + mean^2 / theta``. By default REML estimates it.
     power : float, default=None
-        The Tweedie's variance is in proportion to ``mean^power``, between 1 and 2. That family needs it.
+        The Tweedie's variance is in proportion to ``mean^power``, between 1 and 2. By default REML estimates it.
     method : {"reml", "gcv", "loocv"}, default="reml"
         How the lambdas are chosen. The last two are for the Gaussian family.
     {select}
@@ -104,6 +106,10 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
         The intercept, or 0 if the formula has none.
     scale_ : float
         The residual variance, or the gamma family's squared coefficient of variation. For counts it is 1.
+    theta_ : float
+        The negative binomial's theta. It is infinite if the counts are not overdispersed.
+    power_ : float
+        The Tweedie's power.
     {gam_attributes}
     {input_attributes}
 
@@ -147,12 +153,10 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
 
     def _solve(self, training: StreamingTraining, job: Job) -> AdditiveFit:
         family = self._chosen_family
-        for name in self._estimated_parameters:
-            raise OptionError(f"A GAM of the {self.family} family needs {name}. A GLM can estimate it, as {name}_.")
         if not family.is_least_squares and self.method != "reml":
             raise OptionError(f"method={self.method!r} is for the Gaussian family. Use 'reml' with {self.family!r}.")
         self._require_suitable_response(training, family)
-        return self._fit_family(training, family, self.method, job)
+        return self._fit_family(training, family, job, self.method, bool(self._estimated_parameters))
 
     def _means(self, X: np.ndarray) -> np.ndarray:
         fit = self._solution
@@ -162,8 +166,10 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
         return self._by_block(columns, lambda X: finite_results(self._means(X)))
 
     @row_wise_method
-    @fill_docstring(level=_LEVEL)
-    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence") -> pd.DataFrame:
+    @fill_docstring(level=_LEVEL, random_effects=_RANDOM_EFFECTS)
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "confidence", *, random_effects: bool = True
+    ) -> pd.DataFrame:
         """Predict the mean response, with an interval from the coefficients' Bayesian covariance.
 
         Parameters
@@ -171,7 +177,9 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
         {X}
         {level}
         kind : {"confidence", "prediction"}, default="confidence"
-            Whether the interval is for the mean or, in the Gaussian family only, for a new response.
+            Whether the interval is for the mean or, in the Gaussian family only, for a new response. That of
+            a new group includes the variance of its random effects.
+        {random_effects}
 
         Returns
         -------
@@ -181,14 +189,8 @@ class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
         options.one_of("confidence", "prediction").enforce("kind", kind)
         if kind == "prediction" and not self._solution.family.is_least_squares:
             raise OptionError("kind='prediction' is for the Gaussian family. The others have intervals for the mean.")
-        values = self._interval_rows(X, self._critical_value(level), is_new=kind == "prediction")
+        values = self._interval_rows(X, level, random_effects, is_new=kind == "prediction")
         return pd.DataFrame(values, columns=intervals.COLUMNS)
-
-    def _intervals(
-        self, Z: np.ndarray, eta: np.ndarray, critical_value: float, predictor: LinearPredictor, is_new: bool = False
-    ) -> np.ndarray:
-        link = self._solution.family.link
-        return intervals.wald_intervals(predictor, link, Z, eta, critical_value, self._error_unit, is_new)
 
     def _plane_figure(self, view: View) -> Picture:
         return view.plane(lambda rows: self._means(rows)[:, None]).picture("additive model")
@@ -263,14 +265,14 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
         self._keep_options(locals())
 
     def _solve(self, training: StreamingTraining, job: Job) -> AdditiveFit:
-        return self._fit_family(training, family_for(None, len(training.classes)), "reml", job)
+        return self._fit_family(training, family_for(None, len(training.classes)), job)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return scores_against_first(self._solution.eta(X), self._classes)
 
     @row_wise_method
-    @fill_docstring(level=_LEVEL)
-    def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+    @fill_docstring(level=_LEVEL, random_effects=_RANDOM_EFFECTS)
+    def predict_interval(self, X: Any, level: float = 0.95, *, random_effects: bool = True) -> pd.DataFrame:
         """Predict the probability of the modelled class, with a confidence interval.
 
         Where separation leaves a probability undetermined, its standard error is infinite and it may be from 0 to 1.
@@ -279,6 +281,7 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
         ----------
         {X}
         {level}
+        {random_effects}
 
         Returns
         -------
@@ -287,14 +290,9 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
             than two classes, each class has those columns, as in `fit_setosa`.
         """
         return pd.DataFrame(
-            self._interval_rows(X, self._critical_value(level)),
+            self._interval_rows(X, level, random_effects),
             columns=intervals.class_columns(self._classes.as_modelled.names),
         )
-
-    def _intervals(
-        self, Z: np.ndarray, eta: np.ndarray, critical_value: float, predictor: LinearPredictor
-    ) -> np.ndarray:
-        return intervals.wald_intervals(predictor, self._solution.family.link, Z, eta, critical_value, self._error_unit)
 
     def _plane_figure(self, view: View) -> Picture:
         return self._regions(view, "additive model")

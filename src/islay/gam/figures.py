@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from islay.base.view import View
 from islay.design.terms.functions import INDICATOR
 from islay.design.terms.variables import Variable
 from islay.errors import DataError, OptionError, counted, listing
 from islay.gam.inference.contributions import AdditiveTerm, average_row, centred_columns, terms_of, values_and_errors
+from islay.gam.inference.random_effects import predicted_effects
 from islay.gam.records import AdditiveFit
-from islay.reporting.figures import CurvePlot, PanelPlot, SurfacePlot
+from islay.reporting.figures import CurvePlot, PanelPlot, PlotFrame, PredictorAxis, SurfacePlot
 
 _MAX_PANELS = 24
 _MIN_IRLS_WEIGHT = 1e-300  # so that a working residual is never divided by 0
@@ -36,9 +38,10 @@ class TermPlots:
     def panels(self) -> PanelPlot:
         view = self.view
         labels = self._labels()
-        terms = [
-            term for term in terms_of(view.design, self.fit) if view.chosen is None or view.chosen[0] in term.names
-        ]
+        terms = terms_of(view.design, self.fit, with_absorbed=True)
+        terms = [term for term in terms if view.chosen is None or view.chosen[0] in term.names]
+        if self.intervals is not None and not all(term.is_random for term in terms):
+            terms = [term for term in terms if not term.is_random]  # they are 0 in the other terms' panels
         # An indicator of missing values has no axis to be drawn against.
         terms = [term for term in terms if not term.label.startswith(f"{INDICATOR}(")]
         drawable = [term for term in terms if len(term.names) <= 2][: max(_MAX_PANELS // len(labels), 1)]
@@ -48,6 +51,8 @@ class TermPlots:
         residuals = self._residuals(X) if self.with_residuals else None
         drawn = [panel for term in drawable for panel in self._panels_of(term, labels, X, residuals)]
         note = "Each term averages 0 over the training rows."
+        if any(smooth.multiplier is not None and not smooth.is_random for smooth in self.fit.structure.smooths):
+            note = "A smooth with a numeric by is drawn as that column's slope. The other terms average 0."
         if self.intervals is not None:
             offset = ", and the offset is 0" if self.fit.structure.offsets else ""
             note = f"In each panel the other terms are at their averages{offset}."
@@ -81,6 +86,8 @@ class TermPlots:
         self, term: AdditiveTerm, labels: list[str], X: np.ndarray | None, residuals: np.ndarray | None
     ) -> list[CurvePlot | SurfacePlot]:
         """Return a term's panels. A level's curve has the rug and the residuals of that level's rows only."""
+        if term.is_random:
+            return self._normal_quantile_panels(term)
         view = replace(self.view, chosen=tuple(term.names), outcomes=None)
         points = None
         by = term.curve.smooth.by if term.curve else None
@@ -98,7 +105,7 @@ class TermPlots:
             values = plane.values[..., 3 * index : 3 * index + 3]
             if self.intervals is None:
                 label = term.label + label
-            elif by is not None or len(term.names) > 1:
+            elif (term.curve and term.curve.smooth.by_name) or len(term.names) > 1:
                 label = f"{label}, {term.label}"
             if len(term.names) == 1:
                 curve_frame = replace(frame, response=label, note="", outcomes=points)
@@ -106,6 +113,21 @@ class TermPlots:
             else:
                 panels.append(SurfacePlot(replace(frame, response=label, note="", outcomes=None), values[..., 0]))
         return panels
+
+    def _normal_quantile_panels(self, term: AdditiveTerm) -> list[CurvePlot | SurfacePlot]:
+        """Draw a random effect's predicted values against normal quantiles, with a line for their mean and spread."""
+        effects = next(effects for effects in predicted_effects(self.fit) if effects.curve is term.curve)
+        n_groups = effects.estimates.shape[1]
+        quantiles = special.ndtri((np.arange(n_groups) + 0.5) / n_groups)
+        axis = PredictorAxis("normal quantile", quantiles[[0, -1]], None, quantiles)
+        labels = replace(self, intervals=None)._labels()
+        return [
+            CurvePlot(
+                PlotFrame("", "", term.label + label, (axis,), np.sort(estimates), None),
+                estimates.mean() + estimates.std(ddof=1) * axis.grid,
+            )
+            for label, estimates in zip(labels, effects.estimates, strict=True)
+        ]
 
     def _calendar_factor(self, term: AdditiveTerm) -> Variable | None:
         """Return the term's variable if it is a factor made from a date, whose levels are then the axis."""
@@ -124,6 +146,9 @@ class TermPlots:
         if term.curve is not None and term.curve.smooth.by is not None:
             X = X.copy()
             X[:, term.curve.smooth.by] = term.curve.level
+        if term.curve is not None and term.curve.smooth.multiplier is not None:  # the curve is that column's slope
+            X = X.copy()
+            X[:, term.curve.smooth.multiplier] = 1
         Z = fit.design(X)
         if self.intervals is None:
             values, errors = values_and_errors(fit, Z, term)

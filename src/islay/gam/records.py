@@ -9,19 +9,21 @@ Those bases are dense. So to predict, the curves' coefficients are converted onc
 spline basis of which a row touches only a few columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from islay.design.design import Design
 from islay.design.training import RowCounts
+from islay.gam.covariance import Covariance
 from islay.gam.design.banded import BandedDesign, ParametricEntries
+from islay.gam.design.groups import GroupedDesign
 from islay.gam.fit.penalties import penalty_diagonals
 from islay.gam.inference.edf import EffectiveDf
-from islay.gam.smooths.basis import DemmlerReinschBasis, SmoothCurve, curves_of
+from islay.gam.smooths.basis import DemmlerReinschBasis, SmoothCurve, absorbed_curves, curves_of
 from islay.gam.smooths.terms import AdditiveTerms
-from islay.glm.families import Family, restore_family
+from islay.glm.families import Family, Tweedie, restore_family
 from islay.glm.predictor import LinearPredictor
 from islay.glm.statistics import overdispersion_note
 from islay.linalg.triangular import AugmentedMatrix
@@ -38,6 +40,27 @@ class FitStatistics:
     pearson: float  # Pearson's statistic; for classes, which have no use for it, the deviance
     log_likelihood: float
     smoothing_score: float = stored("score")  # the criterion that chose the smoothing, or 0 if it means nothing
+    fletcher_divisor: float = stored(default=1.0)  # of Pearson's estimate of the scale
+    reml_scale: float | None = stored(default=None)  # the scale that the REML criterion is least at
+
+
+@dataclass(frozen=True)
+class AbsorbedFit:
+    """The absorbed random effects, of shape (n_effects, n_groups), and their part of the covariance.
+
+    `factor` holds their rows of the factor whose other rows are the predictor's, and `conditional` is their covariance
+    given the other coefficients. See `islay.gam.covariance`.
+    """
+
+    coef: Floats
+    factor: Floats
+    conditional: Floats
+
+    def check(self, structure: AdditiveTerms, predictor: LinearPredictor) -> None:
+        shape = len(structure.absorbed), structure.absorbed[0].n_coefficients
+        require(self.coef.shape == shape and self.conditional.shape == (shape[0], *shape), "random effect")
+        require(self.factor.shape == (*shape, predictor.covariance_factor.shape[1]), "random effect")
+        require(len(predictor.theta) == 1 and not predictor.has_sandwich, "random effect")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +87,9 @@ class AdditiveFit:
     # These two are for a binomial proportion, whose rows weigh their trials but count once each.
     n_observations: float | None = stored(default=None)
     is_grouped: bool = stored(default=False)  # whether some row has several trials
+    absorbed: AbsorbedFit | None = stored(default=None)
+    # With this, a negative binomial whose theta is infinite has the Poisson's family name.
+    has_estimated_parameter: bool = stored(default=False)
 
     def check(self, design: Design, counts: RowCounts) -> None:
         structure, n_classes = self.structure, len(design.response.classes or ())
@@ -78,7 +104,14 @@ class AdditiveFit:
         require(self.family.is_categorical == bool(n_classes), "family")
         require(self.information.shape == (n_equations * n_smooth,) * 2, "information")
         require(self.parametric_means.shape == (structure.n_parametric,), "list of means")
-        n_penalties = len(penalty_diagonals(self.curves, self.select)[0])
+        require((self.absorbed is not None) == bool(structure.absorbed), "random effect")
+        if self.absorbed is not None:
+            self.absorbed.check(structure, self.predictor)
+        statistics = self.statistics
+        require(
+            statistics.fletcher_divisor > 0 and (statistics.reml_scale is None or statistics.reml_scale > 0), "scale"
+        )
+        n_penalties = len(penalty_diagonals(self.all_curves, self.select)[0])
         require(self.rho.shape == (n_penalties,) and (np.abs(self.rho) < _MAX_RHO).all(), "penalty")
         require(self.rho_hessian.shape in ((0, 0), (n_penalties, n_penalties)), "penalty")
         require(self.fingerprint.shape == (4,) and self.total_weight > 0, "count of rows")
@@ -92,7 +125,13 @@ class AdditiveFit:
 
     @cached_property
     def curves(self) -> list[SmoothCurve]:
+        """The curves whose coefficients are in theta."""
         return curves_of(self.structure.smooths, self.bases, self._banded)
+
+    @cached_property
+    def all_curves(self) -> list[SmoothCurve]:
+        """Those, and then one for each absorbed random effect."""
+        return self.curves + absorbed_curves(self.structure.absorbed, self.curves)
 
     @property
     def first_smooth(self) -> int:
@@ -110,14 +149,30 @@ class AdditiveFit:
         else:
             eta = self._banded.evaluate(X, _NO_PARAMETRIC_ENTRIES, self._banded_coef)
             eta += self._parametric_columns(X).times(self.predictor.theta[:, : self.first_smooth])
+        if self.absorbed is not None:
+            eta += GroupedDesign.of(self.structure.absorbed, X).times(self.absorbed.coef)
         return eta + self.structure.offset(X) if self.structure.offsets else eta
+
+    def errors(self, X: np.ndarray, Z: np.ndarray, predictor: LinearPredictor) -> np.ndarray:
+        """Return eta's standard errors for a scale of 1, from encoded rows and their `design`, in one equation."""
+        errors = predictor.errors(Z)
+        if self.absorbed is None:
+            return errors
+        grouped = GroupedDesign.of(self.structure.absorbed, X)
+        shared = Z @ predictor.covariance_factor + grouped.times(self.absorbed.factor)
+        variances = np.einsum("ij,ij->i", shared, shared) + grouped.quadratic_forms(self.absorbed.conditional)
+        return np.where(np.isinf(errors), np.inf, np.sqrt(variances))
 
     def design(self, X: np.ndarray) -> np.ndarray:
         """Return the dense columns that theta multiplies."""
         columns = [self._parametric_columns(X).full().T]
         for smooth, basis in zip(self.structure.smooths, self.bases, strict=True):
             values = BandedDesign([smooth.without_by()], 0).evaluate(X, _NO_PARAMETRIC_ENTRIES, basis.functions.T)
-            columns += [values] if smooth.by is None else [values * weights for weights in smooth.level_weights(X)]
+            columns += (
+                [values]
+                if smooth.by is None
+                else [values * weights for weights in smooth.level_weights(X)[smooth.first_level :]]
+            )
         return np.concatenate(columns).T
 
     def _parametric_columns(self, X: np.ndarray) -> AugmentedMatrix:
@@ -156,13 +211,19 @@ class AdditiveFit:
 
     @cached_property
     def sandwich_factor(self) -> np.ndarray | None:
-        """The sandwich's covariance factor, if there is one, in the coordinates of `effective_df.covariance_factor`."""
+        """The sandwich's covariance factor, if there is one, in the coordinates of `effective_df.covariance`."""
         if not self.predictor.has_sandwich:
             return None
-        return self._effective_df_of(self.predictor).covariance_factor
+        return self._effective_df_of(self.predictor).covariance.factor
 
     def _effective_df_of(self, predictor: LinearPredictor) -> EffectiveDf:
-        return EffectiveDf.of(predictor, self.first_smooth, self.curves, self.select, self.family, self.rho)
+        dense = EffectiveDf.of(predictor, self.first_smooth, self.all_curves, self.select, self.family, self.rho)
+        if (absorbed := self.absorbed) is None:
+            return dense
+        factor = np.vstack([dense.covariance.factor, *absorbed.factor])
+        return replace(
+            dense, beta=np.append(dense.beta, absorbed.coef), covariance=Covariance(factor, absorbed.conditional)
+        )
 
     @property
     def df_residual(self) -> float:
@@ -173,16 +234,19 @@ class AdditiveFit:
     @property
     def overdispersion(self) -> str | None:
         """A caution, unless the sandwich already allows for it. Single trials cannot show overdispersion."""
-        if self.predictor.has_sandwich or not (self.family.is_count or self.is_grouped):
+        if self.predictor.has_sandwich or self.has_estimated_parameter or not (self.family.is_count or self.is_grouped):
             return None
         return overdispersion_note(self.family, self.statistics.pearson, self.df_residual)
 
     @property
     def scale(self) -> float:
-        """Pearson's estimate, or 1 if the family fixes it."""
+        """The estimate that mgcv gives: Fletcher's, or REML's beside an estimated power, or 1 if it is fixed."""
+        statistics = self.statistics
         if not self.family.has_scale:
             return 1.0
-        return self.statistics.pearson / self.df_residual if self.df_residual else np.nan
+        if self.has_estimated_parameter and statistics.reml_scale:
+            return statistics.reml_scale
+        return statistics.pearson / statistics.fletcher_divisor / self.df_residual if self.df_residual else np.nan
 
     @cached_property
     def corrected_df(self) -> float:
@@ -190,14 +254,15 @@ class AdditiveFit:
         return self.effective_df.corrected(self.rho_hessian, self.scale) if self.has_errors else self.effective_df.total
 
     def aic_on(self, df: float) -> float:
-        """Return the AIC if the model has `df` degrees of freedom. An estimated scale counts for one more."""
-        if not self.family.has_likelihood or (self.family.has_scale and not self.has_errors):
+        """Return the AIC if the model has `df` degrees of freedom. A scale, theta or power that is estimated adds 1."""
+        has_series = isinstance(self.family, Tweedie) and self.statistics.reml_scale is not None
+        if not (self.family.has_likelihood or has_series) or (self.family.has_scale and not self.has_errors):
             return np.nan
-        return 2 * (df + self.family.has_scale - self.statistics.log_likelihood)
+        return 2 * (df + self.family.has_scale + self.has_estimated_parameter - self.statistics.log_likelihood)
 
     @property
     def n_likelihood_parameters(self) -> float:
-        return self.corrected_df + self.family.has_scale
+        return self.corrected_df + self.family.has_scale + self.has_estimated_parameter
 
     @property
     def aic(self) -> float:

@@ -1,13 +1,16 @@
 """A GAM's table of smooths, and its summary."""
 
 import numpy as np
+from scipy import special
 
 from islay.base.estimator import Fitted
 from islay.design.design import Design
 from islay.errors import listing
+from islay.gam.inference.random_effects import standard_deviations
 from islay.gam.inference.significance import SmoothTest, curve_test
 from islay.gam.records import AdditiveFit
 from islay.glm.coefficients import Coefficients, ReferenceDistribution, table_of
+from islay.glm.parameter_notes import parameter_notes
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell
 
@@ -23,8 +26,8 @@ _SMOOTHING_BOUNDED = (
 def edf_columns(fit: AdditiveFit) -> dict[str, list | np.ndarray]:
     """Return the columns with which every table of the curves starts."""
     return {
-        "term": [curve.label for curve in fit.curves],
-        "max_df": [len(fit.effective_df.indices(curve)) for curve in fit.curves],
+        "term": [curve.label for curve in fit.all_curves],
+        "max_df": [len(fit.effective_df.indices(curve)) for curve in fit.all_curves],
         "edf": fit.effective_df.edf,
     }
 
@@ -37,12 +40,19 @@ def smooth_columns(fit: AdditiveFit, reference: ReferenceDistribution) -> dict[s
         curve_test(effective_df, index, fit.information, fit.scale, reference.df, fit.sandwich_factor)
         if reference.can_test and not separated[:, curve.span].any()
         else SmoothTest(np.nan, effective_df.reference_df[index], np.nan)
-        for index, curve in enumerate(fit.curves)
+        for index, curve in enumerate(fit.all_curves)
     ]
     statistics, reference_df, p_values = np.array(tests, float).reshape(-1, 3).T
     if reference.df is not None:  # An F statistic is a chi-squared over its degrees of freedom.
         statistics = statistics / np.where(reference_df > 0, reference_df, 1)
     return edf_columns(fit) | {"ref_df": reference_df, "statistic": statistics, "p_value": p_values}
+
+
+def variance_columns(fit: AdditiveFit, level: float) -> dict[str, list | np.ndarray]:
+    """Return the columns of `variance_components`."""
+    labels, values = standard_deviations(fit, special.ndtri((1 + level) / 2))
+    std_dev, lower, upper = values.T
+    return {"term": labels, "variance": std_dev**2, "std_dev": std_dev, "lower": lower, "upper": upper}
 
 
 def k_check_table(columns: dict[str, list | np.ndarray]) -> SummaryTable:
@@ -58,7 +68,7 @@ def _basis_notes(fit: AdditiveFit) -> list[str]:
         notes.append(f"The linear part of {listing(labels)} is left out, being aliased with earlier terms.")
     if labels := [
         curve.label
-        for curve, edf in zip(fit.curves, fit.effective_df.edf, strict=True)
+        for curve, edf in zip(fit.all_curves, fit.effective_df.edf, strict=True)
         if curve.smooth.df is None
         and curve.smooth.can_raise_k
         and edf > _NEAR_MAX_DF * len(fit.effective_df.indices(curve))
@@ -70,9 +80,21 @@ def _basis_notes(fit: AdditiveFit) -> list[str]:
 def _cautions(fit: AdditiveFit, design: Design) -> list[str]:
     notes = [_SMOOTHING_BOUNDED] if fit.has_bounded_smoothing else []
     parametric = [label for label, span, _ in design.term_columns() if span.start < fit.structure.n_parametric]
-    for name in dict.fromkeys(smooth.by_name for smooth in fit.structure.smooths):
-        if name and name not in parametric:
+    for name in dict.fromkeys(
+        smooth.by_name for smooth in fit.structure.smooths if smooth.levels and not smooth.is_random
+    ):
+        if name not in parametric and f"s({name})" not in (effect.label for effect in fit.structure.random_effects):
             notes.append(f"Curves are centred, so the levels of {name!r} share one mean unless it is a term too.")
+    for smooth in fit.structure.smooths:
+        if smooth.multiplier is not None and not smooth.is_random:
+            notes.append(
+                f"{smooth.curve_label(0)} is {smooth.by_name!r} times a curve. If its numbers stand for levels, "
+                "put it inside factor()."
+            )
+    if monotone := [smooth.label for smooth in fit.structure.smooths if smooth.is_monotone]:
+        notes.append(f"The edf, errors and tests of {listing(monotone)} ignore the constraint, and are conservative.")
+    if fit.has_estimated_parameter:
+        notes += parameter_notes(fit.family)
     if fit.overdispersion:
         notes.append(f"{fit.overdispersion} Until then the curves are too rough.")
     return notes
@@ -84,11 +106,13 @@ def summary(fitted: Fitted[AdditiveFit], coefficients: Coefficients) -> Summary:
     classes = fitted.design.response.classes
     reference = coefficients.reference
     method = fitted.options.get("method", "reml")
-    is_chosen = any(fit.curves[index].smooth.df is None for index in fit.effective_df.penalty_curves)
+    is_chosen = any(fit.all_curves[index].smooth.df is None for index in fit.effective_df.penalty_curves)
     facts: dict[str, Cell] = {
-        "predictor_columns": fit.predictor.theta.shape[1] - fit.predictor.has_intercept,
-        "family": family.name,
+        "predictor_columns": fit.structure.n_parametric + (fit.all_curves[-1].span.stop if fit.all_curves else 0),
+        "family": fitted.options.get("family", family.name),
         "link": family.link.name,
+        "theta": fit.family_parameters.get("theta"),
+        "power": fit.family_parameters.get("power"),
         "modelled_class": classes.as_modelled.names[1] if classes and len(classes) == 2 else None,
         "baseline_class": classes.as_modelled.names[0] if classes else None,
         "smoothing": method.upper() if is_chosen else None,
@@ -120,4 +144,6 @@ def summary(fitted: Fitted[AdditiveFit], coefficients: Coefficients) -> Summary:
         notes.append(UNCONVERGED)
     smooths = table_of("smooths", smooth_columns(fit, reference), {"statistic": smooth_test.capitalize()})
     tables = tuple(table for table in (coefficients.table(), smooths) if table.rows)
+    if fit.structure.random_effects:
+        tables += (table_of("variance_components", variance_columns(fit, 0.95), {"std_dev": "Std. dev."}),)
     return Summary("Generalized additive model", facts, tables, tuple(notes), _FACT_LABELS)

@@ -11,7 +11,7 @@ The caller supplies the working models, and so decides the family, the design an
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import linalg
@@ -29,7 +29,8 @@ class WorkingModel(NamedTuple):
     """The loss at beta + step is about loss - score . step + step' information step / 2, without the penalty.
 
     `log_det_gradient` is the gradient in beta of log det(information + S), which is not 0 because the IRLS weights
-    move with the fit. Only a GAM's REML criterion needs it.
+    move with the fit. Only a GAM's REML criterion needs it. If a GAM has absorbed random effects, `information` is that
+    of the other coefficients, which come first, and `absorbed` holds the rest of it.
     """
 
     beta: np.ndarray
@@ -37,6 +38,7 @@ class WorkingModel(NamedTuple):
     score: np.ndarray
     information: np.ndarray
     log_det_gradient: np.ndarray = NOT_COMPUTED
+    absorbed: Any = None
 
     def in_units_of(self, unit: float) -> "WorkingModel":
         return self._replace(loss=self.loss / unit, score=self.score / unit, information=self.information / unit)
@@ -58,29 +60,23 @@ def irls(
     options: newton.NewtonOptions,
     penalty: np.ndarray | None = None,
     hessian_guess: np.ndarray | None = None,
-    step_units: np.ndarray | None = None,
 ) -> IrlsResult:
     """Minimise the penalised loss, halving any step that does not lower it.
 
     `penalty` is S. A `hessian_guess`, which includes S, serves for the first steps if `start` has no information.
-    Newton's method wants coordinates of like size. If those of beta are not, pass their standard errors as
-    `step_units`.
     """
 
     def evaluate(step: np.ndarray, with_hessian: bool) -> newton.Iterate:
-        """Return the penalised loss and its derivatives at `step` from the start, measured in any `step_units`."""
+        """Return the penalised loss and its derivatives at `step` from the start."""
         model = start
         if step.any() or (with_hessian and not start.information.size):
-            model = working_model_at(start.beta + (step if step_units is None else step_units * step), with_hessian)
+            model = working_model_at(start.beta + step, with_hessian)
         loss, score = model.loss, model.score
         hessian = model.information if model.information.size else None
         if penalty is not None:
             penalty_gradient = penalty @ model.beta
             loss, score = loss + penalty_gradient @ model.beta / 2, score - penalty_gradient
             hessian = None if hessian is None else hessian + penalty
-        if step_units is not None:
-            score = score * step_units
-            hessian = None if hessian is None else hessian * step_units * step_units[:, None]
         return newton.Iterate(step, loss, score, hessian, model)
 
     with np.errstate(over="ignore", invalid="ignore"):  # a step may overflow, and is then halved

@@ -60,12 +60,16 @@ def fit_with_power(
 def _block_sums(
     family: Tweedie, predictor: LinearPredictor, scale: float, has_precisions: bool, block: Block
 ) -> np.ndarray:
+    mean = family.mean(predictor.values(block.X)[0])
+    return log_likelihood_sums(block, mean, scale, family.power, has_precisions)
+
+
+def log_likelihood_sums(block: Block, mean: np.ndarray, scale: float, power: float, has_precisions: bool) -> np.ndarray:
     """Return the log likelihood, and its score and information in log(scale). A precision divides the row's scale."""
     scales = np.full(len(block.y), scale)
     if has_precisions and block.weights is not None:
         scales, block = scales / block.weights, block._replace(weights=None)
-    mean = family.mean(predictor.values(block.X)[0])
-    return block.weighted(log_density(block.y, mean, scales, family.power)).sum(axis=1)
+    return block.weighted(log_density(block.y, mean, scales, power)).sum(axis=1)
 
 
 def log_density(y: np.ndarray, mean: np.ndarray, scale: np.ndarray, p: float) -> np.ndarray:

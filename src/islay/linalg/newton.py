@@ -33,7 +33,7 @@ class Iterate(NamedTuple):
     at: np.ndarray
     loss: float
     score: np.ndarray
-    hessian: np.ndarray | None
+    hessian: Any  # a matrix, None, or whatever the option `invert` takes
     extra: Any = None
 
 
@@ -48,7 +48,8 @@ class NewtonOptions:
     An older Hessian serves while each step cuts the decrement to `patience` times the last one; at 0 none is reused.
     With `is_rough` the Hessian on offer is only approximate, so near the optimum BFGS updates do better. The method
     stops when the decrement is under `tolerance` times `scale`, or the loss is under `target_loss`. A caller that will
-    make a last pass of its own can turn off `ends_with_hessian`.
+    make a last pass of its own can turn off `ends_with_hessian`. One whose Hessian has a structure to exploit, and
+    is never reused, can `invert` it in its own way, into anything that multiplies a vector.
     """
 
     scale: float
@@ -58,6 +59,7 @@ class NewtonOptions:
     max_steps: int = MAX_STEPS
     target_loss: float = -np.inf
     ends_with_hessian: bool = True
+    invert: Callable[[Any], Any] | None = None
 
 
 class NewtonResult(NamedTuple):
@@ -125,6 +127,8 @@ def _halve_until_lower(evaluate: Evaluate, point: Iterate, step: np.ndarray, wan
 def _inverse(hessian: np.ndarray | None, options: NewtonOptions) -> np.ndarray:
     """Invert the Hessian with a ridge just above rounding error, so that a direction of separation stays finite."""
     assert hessian is not None
+    if options.invert is not None:
+        return options.invert(hessian)
     size = max(hessian.diagonal().max(), _MIN_HESSIAN * options.scale)
     inverse_factor = triangular.inverse(triangular.ridged_cholesky(hessian.copy(), size))
     return inverse_factor @ inverse_factor.T

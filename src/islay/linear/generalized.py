@@ -304,27 +304,11 @@ class GLM(FamilyOptions, RobustOptions, Regressor[GeneralizedFit], LinearModel[G
         """Pearson's statistic over the residual degrees of freedom, or 1 if the family fixes it."""
         return self._solution.dispersion
 
-    def _require_family(self, name: str, attribute: str) -> None:
-        if self._fitted.options["family"] != name:
-            raise AttributeError(f"{attribute} exists only after a fit with family={name!r}.")
-
-    @property
-    def theta_(self) -> float:
-        """The negative binomial's theta. It is infinite if the counts are not overdispersed."""
-        self._require_family("negative_binomial", "theta_")
-        return self._solution.family_parameters.get("theta", np.inf)
-
     @property
     def theta_std_error_(self) -> float:
         """The standard error of theta. It is NaN if theta was given or is infinite, and beside a sandwich."""
         self._require_family("negative_binomial", "theta_std_error_")
         return self._solution.theta_error or np.nan
-
-    @property
-    def power_(self) -> float:
-        """The Tweedie's power."""
-        self._require_family("tweedie", "power_")
-        return self._solution.family_parameters["power"]
 
     @property
     def null_deviance_(self) -> float:

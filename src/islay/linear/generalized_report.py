@@ -6,15 +6,14 @@ from scipy import stats
 from islay.base.estimator import Fitted
 from islay.design.offsets import offset_names
 from islay.glm.coefficients import Coefficients
+from islay.glm.parameter_notes import parameter_notes
 from islay.glm.statistics import overdispersion_note
-from islay.glm.tweedie import POWER_RANGE
 from islay.linear.generalized_fit import GeneralizedFit
 from islay.reporting.summary import Summary, number
 from islay.reporting.text import Cell
 
 _LABELS = {"theta_std_error": "Std. error of theta", "lack_of_fit_p_value": "Lack-of-fit p-value"}
 _MAX_SPARSE_SHARE = 0.2  # Cochran's rule for a chi-squared test
-_NEAR_POWER_LIMIT = 1e-4
 
 
 def unconverged_note(fit: GeneralizedFit) -> str:
@@ -39,17 +38,6 @@ def overdispersion(fitted: Fitted[GeneralizedFit]) -> str | None:
     ):
         return None
     return overdispersion_note(fit.family, fit.statistics.pearson, fit.df_residual)
-
-
-def _parameter_notes(fit: GeneralizedFit) -> list[str]:
-    if not fit.has_estimated_parameter:
-        return []
-    if not fit.family_parameters:
-        return ["The counts are not overdispersed, so theta is infinite and this is the Poisson fit."]
-    for limit, other in zip(POWER_RANGE, ("quasipoisson", "gamma"), strict=True):
-        if abs(fit.family_parameters.get("power", 0) - limit) < _NEAR_POWER_LIMIT:
-            return [f"The power is at the end of its range, {limit}. The {other} family may suit the response."]
-    return []
 
 
 def summary(fitted: Fitted[GeneralizedFit], coefficients: Coefficients) -> Summary:
@@ -93,7 +81,8 @@ def summary(fitted: Fitted[GeneralizedFit], coefficients: Coefficients) -> Summa
             notes[-1] = f"{notes[-1]} It is rough here, since many rows expect under 5 successes or failures."
     if statistics.has_fractional_counts:
         notes.append("Some counts are not whole numbers, so there is no likelihood or AIC. A quasi family suits those.")
-    notes += [*coefficients.notes(), *_parameter_notes(fit), overdispersion(fitted), fit.separation]
+    notes += [*coefficients.notes(), *(parameter_notes(family) if fit.has_estimated_parameter else [])]
+    notes += [overdispersion(fitted), fit.separation]
     if not fit.converged:
         notes.append(unconverged_note(fit))
     return Summary("Generalized linear model", facts, (coefficients.table(),), tuple(filter(None, notes)), _LABELS)

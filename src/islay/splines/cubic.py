@@ -1,4 +1,4 @@
-"""Bases of natural and cyclic cubic splines in which the roughness penalty is diagonal (the Demmler-Reinsch form).
+"""Bases of natural, cyclic and P-splines in which the roughness penalty is diagonal (the Demmler-Reinsch form).
 
 A cubic spline f is fixed by its values g and its second derivatives c, here called curvatures, at the knots. Its
 roughness is the integral of f''(x)^2. Since f'' is linear between knots, and f' is continuous,
@@ -158,3 +158,44 @@ def _unit_roughness_splines(widths: np.ndarray, is_cyclic: bool) -> tuple[np.nda
     # Over a whole period, the changes of slope must sum to 0.
     periodic = np.linalg.qr(lower.sum(axis=0)[:, None], mode="complete")[0][:, 1:]
     return lower @ periodic, curvatures @ periodic
+
+
+def p_spline_demmler_reinsch(n_knots: int) -> CubicSplineBasis:
+    """Return the basis of a P-spline on evenly spaced knots (Eilers and Marx 1996), with orthonormal coefficients.
+
+    It has two more functions than knots, since its ends need not be straight. Its roughness is the sum of the squared
+    second differences of its B-spline coefficients.
+    """
+    n_functions = n_knots + 2
+    differences = np.diff(np.eye(n_functions), 2, axis=0)
+    _, singular_values, penalised = np.linalg.svd(differences, full_matrices=False)
+    null_space = np.linalg.qr(np.vander(np.arange(float(n_functions)), 2, increasing=True))[0]
+    coefficients = np.hstack([null_space, penalised[::-1].T])
+    second_differences = np.diff(coefficients, 2, axis=0)
+    second_differences[:, :2] = 0
+    at_knots = np.stack([coefficients[1:-1] + second_differences / 6, second_differences * (n_knots - 1) ** 2], axis=1)
+    return CubicSplineBasis(at_knots.reshape(-1, n_functions), np.append([0, 0], singular_values[::-1] ** 2))
+
+
+def p_spline_coefficients(at_knots: np.ndarray) -> np.ndarray:
+    """Return the B-spline coefficients on evenly spaced knots. The first axis of `at_knots` is as in the basis."""
+    second_differences = at_knots[1::2] / (len(at_knots) // 2 - 1) ** 2
+    inner = at_knots[::2] - second_differences / 6
+    before = 2 * inner[0] - inner[1] + second_differences[0]
+    after = 2 * inner[-1] - inner[-2] + second_differences[-1]
+    return np.concatenate([before[None], inner, after[None]])
+
+
+def centred(basis: CubicSplineBasis, averages: np.ndarray) -> CubicSplineBasis:
+    """Return orthonormal combinations of the functions that average 0, given each function's average.
+
+    There is one function fewer, and the penalty is diagonal again. Any line comes first.
+    """
+    n_null = np.count_nonzero(basis.roughness == 0)
+    leading = np.zeros((len(averages), n_null))
+    leading[:, 0] = averages
+    leading[:n_null, 1:] = np.linalg.qr(averages[:n_null, None], mode="complete")[0][:, 1:]
+    penalised = np.linalg.qr(leading, mode="complete")[0][:, n_null:]
+    _, singular_values, right = np.linalg.svd(np.sqrt(basis.roughness)[:, None] * penalised, full_matrices=False)
+    combinations = np.hstack([leading[:, 1:], penalised @ right[::-1].T])
+    return CubicSplineBasis(basis.at_knots @ combinations, np.append(np.zeros(n_null - 1), singular_values[::-1] ** 2))

@@ -15,6 +15,7 @@ from islay.base.marginal.predictors import (
     Sample,
     as_list,
     factor_levels,
+    grouping_names,
     is_factor,
     predictor_name,
     variables_reading,
@@ -87,7 +88,9 @@ class AverageEffects:
 
     def table(self, name: Any, level: float) -> EstimateFrame:
         model, design = self.model, self.model._fitted.design
+        groupings = grouping_names(design)
         names = design.inputs.all_names if name is None else [predictor_name(design, name)]
+        names = [column for column in names if column not in groupings]
         effects = [(column, *effect) for column in names for effect in self._effects_of(column)]
         if not effects:
             raise OptionError("The model has no predictor that varies, so it has no effects.")
@@ -111,6 +114,8 @@ class AverageEffects:
         }
         words = f"change in the {scale_text(model, 'identity')}"
         note = "A slope is for one unit of its predictor." if "slope" in contrasts else ""
+        if groupings:
+            note = f"{note} The random effects are 0.".strip()
         caption = Caption("Average marginal effects", words, note, ["term", "contrast"], list(self.keys), 0.0)
         return estimate_frame(
             model, level, {key: labels[groups] for key, labels in self.keys.items()}, columns, caption
@@ -173,7 +178,7 @@ class AverageEffects:
         return bool(np.all(change <= _MAX_SLOPE_CHANGE * size) and (np.any(size) or not len(used)))
 
     def _point(self, rows: Columns, name: str, values: np.ndarray) -> _Point:
-        X, family = self._encoded(rows, name, values), self.model._family
+        X, family = self.model._at_population(self._encoded(rows, name, values)), self.model._family
         Z, eta = self.model._model_matrix(X), self.model._eta(X)
         if len(eta) > 1:
             p = np.exp(log_class_probabilities(eta))

@@ -61,6 +61,7 @@ class ReferenceGrid:
         for cells, weights, rows in self._blocks(self.kept, covariate_names, n_columns):
             mixed = X[cells]
             mixed[:, covariates] = rows[:, covariates]
+            mixed = model._at_population(mixed)
             np.add.at(Z, cells, weights[:, None] * model._model_matrix(mixed))
             np.add.at(eta.T, cells, (weights * model._eta(mixed)).T)
         return Z, eta

@@ -39,8 +39,8 @@ class Sample:
         columns, _, weights = model._training_rows(table, y, sample_weight)
         if not len(columns):
             raise DataError("The table has no complete row to average over.")
-        own_weights = weights if trials is None else weights / trials[columns.positions]
-        return cls(table, columns, weights, repeats_of(own_weights, fitted.counts.weighting))
+        prior_weights = weights if trials is None else weights / trials[columns.positions]
+        return cls(table, columns, weights, repeats_of(prior_weights, fitted.counts.weighting))
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,21 @@ class Levels:
         return Levels([self.labels[index] for index in indices], self.values[indices], new_codes[self.codes])
 
 
+def grouping_names(design: Design) -> list[str]:
+    """Return the columns that only group random effects. Means and effects are for the population, and ignore them."""
+    variables = design.encoding.variables if design.encoding else ()
+    names = dict.fromkeys(name for variable in variables if variable.is_random for name in variable.names)
+    return [name for name in names if all(variable.is_random for variable in variables_reading(design, name))]
+
+
 def predictor_name(design: Design, name: Any) -> str:
     """Return the column that a user means by its name, by its position, or by a term such as factor(x)."""
+    if (column := _column_name(design, name)) in grouping_names(design):
+        raise OptionError(f"{column!r} has random effects, which are 0 here. random_effects() gives each group's.")
+    return column
+
+
+def _column_name(design: Design, name: Any) -> str:
     known = design.inputs.all_names
     if isinstance(name, int | np.integer) and 0 <= name < len(known):
         return known[int(name)]
@@ -111,9 +124,9 @@ def is_factor(design: Design, name: str) -> bool:
 def factor_levels(design: Design, columns: Columns, name: str) -> Levels:
     """Return a factor's levels as the formula has them, with the baseline first and none for missing values."""
     inputs, values = design.inputs, columns[name]
-    own = inputs.factor_levels[name].levels
-    codes = (values if isinstance(values, Factor) else Vector(name, values).factor()).indices_in(own)
-    levels = Levels(inputs.shown_levels(name), np.arange(len(own)), codes)
+    known = inputs.factor_levels[name].levels
+    codes = (values if isinstance(values, Factor) else Vector(name, values).factor()).indices_in(known)
+    levels = Levels(inputs.shown_levels(name), np.arange(len(known)), codes)
     variables = variables_reading(design, name)
     if design.encoding is None or not variables or any(_factor_column(variable) != name for variable in variables):
         return levels
@@ -126,8 +139,11 @@ def factor_levels(design: Design, columns: Columns, name: str) -> Levels:
 
 def reference_levels(design: Design, sample: Sample, at: Mapping[str, Any]) -> dict[str, Levels]:
     """Return each column's values in the reference grid, for a number its bins, its only two, or its mean."""
-    found = {}
+    found, groupings = {}, grouping_names(design)
     for name in design.inputs.all_names:
+        if name in groupings and name in design.inputs.factor_levels:
+            found[name] = Levels(["a new group"], np.zeros(1, np.intp))
+            continue
         if name in at and not as_list(at[name]):
             raise OptionError(f"at gives no value for {name!r}.")
         if name in design.inputs.factor_levels:
@@ -186,10 +202,10 @@ def _typical_numbers(x: np.ndarray, repeats: np.ndarray, name: str) -> Levels:
 def with_column(design: Design, rows: Columns, name: str, values: np.ndarray) -> Columns:
     """Return the rows with one column replaced by numbers, or for a factor by indices of its levels."""
     if name in design.inputs.factor_levels:
-        own = design.inputs.factor_levels[name].levels
+        known = design.inputs.factor_levels[name].levels
         if name in rows.factors:
-            return replace(rows, factors=rows.factors | {name: Factor(values, np.array(own, object))})
-        values = np.array(own, float)[values]
+            return replace(rows, factors=rows.factors | {name: Factor(values, np.array(known, object))})
+        values = np.array(known, float)[values]
     numbers = np.array(rows.numbers, float)
     numbers[:, rows.number_indices[name]] = values
     return replace(rows, numbers=numbers)

@@ -112,11 +112,12 @@ class PartitionedSummary(ColumnSummary):
         terms = predictors.terms or main_effects(predictors.names)
         covariates = []
         if coding.takes_smooths:
-            terms, specials = smooth_terms.split_specials(terms, lambda _: False, predictors.named)
-            covariates = [node for call in specials if call.value != "offset" for node in smooth_terms.covariates(call)]
+            terms, specials = smooth_terms.split_specials(terms, lambda _: False, predictors.named, self.factor_names)
+            splines = [call for call in specials if call.value != "offset" and not smooth_terms.is_random_effect(call)]
+            covariates = [node for call in splines for node in smooth_terms.covariates(call)]
             covariates += [syntax.name(name) for name in self.number_names if name not in predictors.named]
         elif coding.takes_offsets:
-            terms, _ = smooth_terms.split_specials(terms, lambda _: False, (), smooth_terms.is_offset)
+            terms, _ = smooth_terms.split_specials(terms, lambda _: False, (), is_taken=smooth_terms.is_offset)
         variables = [*terms.variables, *map(syntax.name, self.factor_names)]
         return (
             [node for node in dict.fromkeys(variables) if not is_indicator(node)],

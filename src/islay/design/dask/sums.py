@@ -76,17 +76,20 @@ class LevelSums:
     labels: np.ndarray  # sorted, so that two partitions can be aligned
     sums: np.ndarray  # of shape (n_quantities, n_labels); the first quantity is the weight
     order: list[Any] | None  # the levels that come first, in order, if every partition declares the same ones
+    is_ordered: bool
 
     @classmethod
     def of(cls, subject: str, factor: Factor, order: list[Any] | None, *quantities: np.ndarray) -> "LevelSums":
         used = factor.without_unused()
         sums = np.array([np.bincount(used.codes, quantity) for quantity in quantities])
-        return cls(subject, used.labels, sums, order)._consolidated()
+        return cls(subject, used.labels, sums, order, factor.is_ordered)._consolidated()
 
     def __add__(self, other: "LevelSums") -> "LevelSums":
         labels = np.append(self.labels, other.labels)
         order = self.order if self.order == other.order else None
-        return LevelSums(self.subject, labels, np.hstack([self.sums, other.sums]), order)._consolidated()
+        return LevelSums(
+            self.subject, labels, np.hstack([self.sums, other.sums]), order, self.is_ordered and other.is_ordered
+        )._consolidated()
 
     def _consolidated(self) -> "LevelSums":
         """Sort the labels, and add up the sums of equal ones."""
@@ -98,7 +101,7 @@ class LevelSums:
             ) from None
         if len(labels) > MAX_COLUMNS:
             raise DataError(f"{self.subject!r} has over {MAX_COLUMNS:,} different values, like an id. Leave it out.")
-        return LevelSums(self.subject, labels, np.array([np.bincount(indices, row) for row in self.sums]), self.order)
+        return replace(self, labels=labels, sums=np.array([np.bincount(indices, row) for row in self.sums]))
 
     @property
     def weights(self) -> np.ndarray:
@@ -109,7 +112,7 @@ class LevelSums:
         """A factor with one row for each of the `labels`. With `weights` it stands for the whole column."""
         rank = level_indices(list(dict.fromkeys(map(level_text, self.order or ()))))
         order = np.argsort([rank.get(level_text(label), len(rank)) for label in self.labels.tolist()], kind="stable")
-        return Factor(np.argsort(order), self.labels[order])
+        return Factor(np.argsort(order), self.labels[order], self.is_ordered)
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "scale": _scale,
     "offset": _special_term("an offset", "a GLM, a GAM and boosting take", "Use one of those, or make it a predictor"),
     **dict.fromkeys(
-        ("s", "te"), _special_term("a smooth", "a GAM takes", "Use a GAM, or a fixed basis such as ns(x, df=4)")
+        ("s", "te", "ti"), _special_term("a smooth", "a GAM takes", "Use a GAM, or a fixed basis such as ns(x, df=4)")
     ),
     "log": _log,
     **{function.__name__: _elementwise(function) for function in (np.log2, np.log10, np.log1p, np.exp, np.sqrt)},

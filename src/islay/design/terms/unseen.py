@@ -54,7 +54,7 @@ def find_unseen(encoding: Encoding | None, columns: Columns) -> list[UnseenLevel
             values = evaluate(variable.node, scope) if len(rows) else None
         if isinstance(values, Factor) and (codes := variable.codes_of(values)).min(initial=0) < 0:
             is_unseen = (codes < 0) & (values.codes >= 0)
-            if is_unseen.any():
+            if is_unseen.any() and not (variable.is_random and variable.node.label in found):
                 levels = values[is_unseen].without_unused().levels
                 found[variable.node.label] = UnseenLevels(variable, levels, rows.positions[is_unseen])
     return list(found.values())

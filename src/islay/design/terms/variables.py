@@ -60,8 +60,10 @@ class Variable:
     then being missing is informative, and it takes the level at `fallback_code`, the most frequent, instead. If the
     fit has pooled or encoded the factor's rare levels, that code is `AVERAGE`, and an unseen level is one of those.
 
-    `is_ordered` says that a tree splits the factor by the order of its levels. Other families ignore an order, so it is
-    not recorded for them.
+    `is_ordered` says that a tree splits the factor by the order of its levels, or that a smooth's `by` has a first
+    level to compare the others with. Dummies ignore an order, so it is not recorded for them.
+
+    `is_random` says that the factor only groups random effects. An unseen level then has the code NaN, and no effect.
 
     `contrast` names the entry of `CONTRASTS` that takes the place of treatment coding. It compares the kept levels
     only, and the levels for pooled and for missing values each keep a dummy.
@@ -79,6 +81,7 @@ class Variable:
     mean: Floats | None = stored(default=None)
     is_ordered: bool = stored(default=False)
     contrast: str | None = stored(default=None)
+    is_random: bool = stored(default=False)
 
     @classmethod
     def of(cls, node: Node, levels: tuple[str, ...] | None, basis: int | None, is_ordered: bool = False) -> "Variable":
@@ -95,6 +98,7 @@ class Variable:
         )
         require(self.fallback_code is None or AVERAGE <= self.fallback_code < n_levels, "list of levels")
         require(not self.is_ordered or (self.levels and self.basis == 1 and not self.pooled), "list of levels")
+        require(not self.is_random or (self.levels and self.basis == 1), "list of levels")
         require(self.mean is None or (self.levels is None and self.mean.shape == (self.width(True),)), "formula")
         if self.contrast is not None:
             require(self.contrast in CONTRASTS and self.has_dummies, "contrast")
@@ -224,6 +228,8 @@ class Variable:
 
     @property
     def _unseen_code(self) -> float:
+        if self.is_random:
+            return np.nan
         if self.shares is None:
             raise DataError(f"{self.node.label!r} has a level that the model has not seen.")
         if self.has_dummies:
@@ -259,7 +265,7 @@ def learn_variable(node: Node, known: WeightedValues, as_codes: bool, handling: 
         return variable
     # As in R, a logical variable has both its levels even where the rows show only one.
     levels = LOGICAL_LEVELS if values.labels.dtype == bool else values.without_unused().levels
-    is_ordered = values.is_ordered and as_codes and coding.levels_as_codes
+    is_ordered = values.is_ordered and as_codes
     variable = Variable.of(node, levels, 1 if as_codes else None, is_ordered)
     if handling.needs_level_totals:
         totals = np.bincount(variable.codes_of(values), known.weights, len(levels))

@@ -4,19 +4,26 @@ For a block of rows z, `evaluate` gives linear predictors z . theta and quadrati
 Z' v and Z' W Z. The columns of Z are the parametric ones, padded with zeros, and then each curve's basis in turn.
 
 In a row, a cubic smooth is nonzero only in one or four bands of four adjacent columns. This module describes those
-bands in the tables that the compiled functions of `banded_loops` read. Those functions treat the columns of any other
-smooth as 0, and `DenseColumns` adds their part of each product.
+bands in the tables that the compiled functions of `banded_loops` read. A random effect has one nonzero, which is passed
+to them as a sparse entry. They treat the columns of any other smooth as 0, and `DenseColumns` adds their part of each
+product.
+
+Absorbed random effects have no columns in Z. For them, `evaluate_by_group` and `accumulate_by_group` give each group of
+rows a theta or a sum of its own.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from islay.gam.design import banded_loops as loops
 from islay.gam.design.dense import DenseColumns
 from islay.gam.smooths.cubic import CubicSmooth, Margin
 from islay.gam.smooths.dense import DenseSmooth
+from islay.gam.smooths.random_effect import RandomEffect
 from islay.gam.smooths.smooth import Smooth
 
 # Between knots that are h apart, with values g and curvatures c, and with t running from 0 to 1, a cubic spline is
@@ -26,7 +33,7 @@ _BETWEEN_KNOTS = np.array([[1, 0, 0, 0], [-1, -2, 1, -1], [0, 3, 0, 0], [0, -1, 
 # Outside the knots the spline follows its tangent, and t is measured from the end knot.
 _BEFORE_KNOTS = _BETWEEN_KNOTS * [[1], [1], [0], [0]]
 _AFTER_KNOTS = np.array([[0, 0, 1, 0], [-1, 1, 1, 2], [0, 0, 0, 0], [0, 0, 0, 0]], float)
-_NO_FORMS = np.empty((0, 0, 0))
+_NO_FORMS, _NO_VALUES, _NO_SHIFTS = np.empty((0, 0, 0)), np.empty((0, 0)), np.empty(0, np.int64)
 
 
 class ParametricEntries(NamedTuple):
@@ -65,17 +72,24 @@ class BandedDesign:
             n_cells = [1] * len(origins)
             self.size = 4 * len(origins)
         self.first_smooth_column = self.size
-        self.starts: list[int] = []
+        *self.starts, self.size = accumulate(
+            (smooth.n_levels * smooth.n_columns for smooth in smooths), initial=self.size
+        )
+        placed = list(zip(smooths, self.starts, strict=True))
+        self._first_column = first_column
+        self._random_effects = [smooth for smooth in smooths if isinstance(smooth, RandomEffect)]
+        origins += [start for smooth, start in placed if smooth.is_random]
+        n_cells += [effect.n_levels * effect.n_columns // 2 - 1 for effect in self._random_effects]
         smooth_rows: list[tuple[int, ...]] = []
         margin_rows: list[tuple[int, ...]] = []
         pieces = [np.empty((0, loops.PIECE_SIZE))]
         n_pieces = 0
-        dense = []
-        for smooth in smooths:
-            n_columns = smooth.n_curves * smooth.n_columns
+        for smooth, start in placed:
             if isinstance(smooth, CubicSmooth):
-                by = -1 if smooth.by is None else smooth.by - first_column
-                smooth_rows.append((len(origins), len(margin_rows), len(smooth.margins), by, smooth.n_curves))
+                by, multiplier = (-1 if at is None else at - first_column for at in (smooth.by, smooth.multiplier))
+                smooth_rows.append(
+                    (len(origins), len(margin_rows), len(smooth.margins), by, smooth.n_levels, multiplier)
+                )
                 for margin in smooth.margins:
                     pieces.append(_polynomial_pieces(margin))
                     column = margin.column - first_column
@@ -84,13 +98,9 @@ class BandedDesign:
                 # A tensor product has a band for each of the first margin's four nonzeros.
                 stride = 2 * len(smooth.margins[-1].knots)
                 shifts = [0] if len(smooth.margins) == 1 else [0, stride, 2 * stride, 3 * stride]
-                origins += [self.size + shift for shift in shifts]
-                n_cells += [(n_columns - shifts[-1]) // 2 - 1] * len(shifts)
-            else:
-                assert isinstance(smooth, DenseSmooth)
-                dense.append((smooth, self.size))
-            self.starts.append(self.size)
-            self.size += n_columns
+                origins += [start + shift for shift in shifts]
+                n_cells += [(smooth.n_levels * smooth.n_columns - shifts[-1]) // 2 - 1] * len(shifts)
+        dense = [(smooth, start) for smooth, start in placed if isinstance(smooth, DenseSmooth)]
         self._dense = DenseColumns(dense, first_column) if dense else None
         self._layout = (
             np.array(smooth_rows, np.int64).reshape(-1, loops.N_SMOOTH_FIELDS),
@@ -138,11 +148,62 @@ class BandedDesign:
                     half[columns] += products
         return sums, halves
 
+    def evaluate_by_group(
+        self, X: np.ndarray, parametric: ParametricEntries, groups: np.ndarray, thetas: np.ndarray
+    ) -> np.ndarray:
+        """Return z . theta of each row's own group, as (n_thetas, n_samples), for (n_thetas, n_groups, size) thetas."""
+        out = self._evaluate_bands(X, parametric, thetas.reshape(len(thetas), -1), _NO_FORMS, groups * self.size)
+        if self._dense is not None:
+            for rows, _, D in _dense_chunks(self._dense, X, parametric):
+                out[:, rows] += np.einsum("kij,ji->ki", thetas[:, groups[rows, None], self._dense.columns], D)
+        return out
+
+    def accumulate_by_group(
+        self, X: np.ndarray, parametric: ParametricEntries, groups: np.ndarray, n_groups: int, vectors: np.ndarray
+    ) -> np.ndarray:
+        """Return Z' v over the rows of each group, for each row of `vectors`, as (n_vectors, n_groups, size)."""
+        sums = np.zeros((len(vectors), n_groups, self.size))
+        vectors, flat = np.ascontiguousarray(vectors), sums.reshape(len(vectors), -1)
+        given = self._given_entries(X, parametric)
+        loops.accumulate(X, given, self._layout, vectors, groups * self.size, _NO_VALUES, flat, _NO_FORMS)
+        if self._dense is not None:
+            D = np.hstack([chunk for _, _, chunk in _dense_chunks(self._dense, X, parametric)])
+            for total, vector in zip(sums, vectors, strict=True):
+                by_group = sparse.csc_array((vector, groups, np.arange(len(X) + 1)), (n_groups, len(X)))
+                total[:, self._dense.columns] += by_group @ D.T
+        return sums
+
+    def keep_dense_columns(self) -> None:
+        """Keep the dense columns of the rows that are read from now on, for a fit that makes many passes."""
+        if self._dense is not None:
+            self._dense.keeps_chunks = True
+
+    def _given_entries(self, X: np.ndarray, parametric: ParametricEntries) -> tuple[np.ndarray, ...]:
+        """Return the dense parametric columns, and the sparse entries with those of the random effects."""
+        is_sparse = len(parametric.indices) > 0
+        dense = _NO_VALUES if is_sparse else parametric.values
+        if not self._random_effects:
+            return dense, parametric.values if is_sparse else _NO_VALUES, parametric.indices
+        values, indices = ([part] if is_sparse else [] for part in parametric)
+        for effect in self._random_effects:
+            groups, multipliers = effect.grouped(X, self._first_column)
+            if effect.by is not None:
+                groups += effect.n_columns * X[:, effect.by - self._first_column].astype(np.int64)
+            values.append(multipliers[None])
+            indices.append(groups[None])
+        return dense, np.concatenate(values), np.concatenate(indices, dtype=np.int32)
+
     def _evaluate_bands(
-        self, X: np.ndarray, parametric: ParametricEntries, thetas: np.ndarray, forms: np.ndarray
+        self,
+        X: np.ndarray,
+        parametric: ParametricEntries,
+        thetas: np.ndarray,
+        forms: np.ndarray,
+        shifts: np.ndarray = _NO_SHIFTS,
     ) -> np.ndarray:
         out = np.empty((len(thetas) + len(forms), len(X)))
-        loops.evaluate(X, tuple(parametric), self._layout, np.ascontiguousarray(thetas), forms, out)
+        given = self._given_entries(X, parametric)
+        loops.evaluate(X, given, self._layout, np.ascontiguousarray(thetas), shifts, forms, out)
         return out
 
     def _accumulate_bands(
@@ -151,7 +212,9 @@ class BandedDesign:
         sums = np.zeros((len(vectors), self.size))
         halves = np.zeros((len(weights), self.size, self.size))
         vectors, weights = np.ascontiguousarray(vectors), np.ascontiguousarray(weights)
-        loops.accumulate(X, tuple(parametric), self._layout, vectors, weights, sums, halves)
+        loops.accumulate(
+            X, self._given_entries(X, parametric), self._layout, vectors, _NO_SHIFTS, weights, sums, halves
+        )
         return sums, halves
 
 

@@ -7,8 +7,9 @@ vector. In a given row, band b starts at column
 
 For a cubic spline, the cell is the interval between knots in which the row lies, and the four values are the weights of
 the value and the curvature at the interval's two knots. Adjacent intervals share a knot, so their bands overlap by two
-columns. A tensor product has four bands, and a `by` factor moves the cell on to the row's level. Parametric columns
-come first: four to a band if they are dense, and one nonzero to a band if they are sparse.
+columns. A tensor product has four bands, and a `by` factor moves the cell on to the row's level. The first bands
+hold dense parametric columns, four to a band. Then come the sparse parametric entries and the random effects, with one
+nonzero to a band.
 
 The bands of a chunk of rows are computed into a workspace, and are used while they are still in the cache. Indices are
 unsigned in the hot loops, because Numba tests a signed index for being negative, which stops vectorisation.
@@ -26,9 +27,9 @@ _MAX_TILES = _CHUNK_SIZE // 4  # With more, clearing and adding up the tiles wou
 u64 = np.uint64
 
 # A row of `smooths`: its first band, its first row in `margins`, how many margins it has (1 or 2), the column of X that
-# holds its `by` factor or else -1, and its number of levels.
-N_SMOOTH_FIELDS = 5
-FIRST_BAND, FIRST_MARGIN, N_MARGINS, BY, N_LEVELS = range(N_SMOOTH_FIELDS)
+# holds its `by` factor or else -1, its number of levels, and the column of X that multiplies it or else -1.
+N_SMOOTH_FIELDS = 6
+FIRST_BAND, FIRST_MARGIN, N_MARGINS, BY, N_LEVELS, MULTIPLIER = range(N_SMOOTH_FIELDS)
 # A row of `margins`: its column of X, its first row in `pieces`, how many rows it has there (a power of two), its
 # number of knots, and whether it is cyclic.
 N_MARGIN_FIELDS = 5
@@ -40,8 +41,8 @@ PIECE_SIZE = POWERS + 16
 
 BandLayout = tuple[ReadOnly, ReadOnly, ReadOnly, ReadOnly, ReadOnly]
 """The tables `smooths`, `margins` and `pieces`, and each band's `origins` and `n_cells`."""
-ParametricArrays = tuple[ReadOnly, ReadOnly]
-"""The parametric values, of shape (n_entries, n_samples), and their column indices, which are empty if it is dense."""
+GivenEntries = tuple[ReadOnly, ReadOnly, ReadOnly]
+"""The dense columns, and the values and the column indices of the sparse entries, each as (n_entries, n_samples)."""
 BandWorkspace = tuple[np.ndarray, np.ndarray, np.ndarray]
 """For a chunk of rows i: cells[b, i], the band values[b, 4 i : 4 i + 4], and room for one covariate."""
 
@@ -85,19 +86,21 @@ def _fill_margin(
 
 @helper
 def _fill_bands(
-    X: np.ndarray, parametric: ParametricArrays, start: int, n_rows: int, layout: BandLayout, workspace: BandWorkspace
+    X: np.ndarray, given: GivenEntries, start: int, n_rows: int, layout: BandLayout, workspace: BandWorkspace
 ) -> None:
     """Write every band of `n_rows` rows from `start` into the workspace."""
     smooths, margins, pieces, _, _ = layout
     cells, values, x = workspace
-    entries, indices = parametric
-    for band in range(len(indices)):  # A sparse entry's cell is the pair of columns that holds it.
+    entries, sparse_values, indices = given
+    n_dense_bands = (len(entries) + 3) // 4
+    for entry in range(len(indices)):  # A sparse entry's cell is the pair of columns that holds it.
+        band = n_dense_bands + entry
         for i in range(n_rows):
-            index = indices[band, start + i]
+            index = indices[entry, start + i]
             store_at(values[band], 4 * i, f64x4(0.0))
             cells[band, i] = index >> 1
-            values[band, 4 * i + (index & 1)] = entries[band, start + i]
-    for band in range(0 if len(indices) else (len(entries) + 3) // 4):  # Dense columns are padded with zeros.
+            values[band, 4 * i + (index & 1)] = sparse_values[entry, start + i]
+    for band in range(n_dense_bands):  # Dense columns are padded with zeros.
         for j in range(4):
             is_used = 4 * band + j < len(entries)
             source = entries[4 * band + j if is_used else 0, start:]
@@ -123,10 +126,11 @@ def _fill_bands(
                 for j in range(3, -1, -1):
                     store_at(values[band + j], 4 * i, f64x4(first[j]) * second)
                     cells[band + j, i] = cell
-        if smooth[BY] >= 0:
-            for b in range(band, band + (4 if is_tensor else 1)):
-                for i in range(n_rows):  # Clipping the code keeps the band inside the smooth's columns.
-                    cells[b, i] += cells_per_level * min(max(int(X[start + i, smooth[BY]]), 0), smooth[N_LEVELS] - 1)
+        for b in range(band, band + (4 if is_tensor else 1)):
+            for i in range(n_rows if smooth[BY] >= 0 else 0):  # Clipping the code keeps the band inside its columns.
+                cells[b, i] += cells_per_level * min(max(int(X[start + i, smooth[BY]]), 0), smooth[N_LEVELS] - 1)
+            for i in range(n_rows if smooth[MULTIPLIER] >= 0 else 0):
+                store_at(values[b], 4 * i, f64x4(X[start + i, smooth[MULTIPLIER]]) * load_f64x4(values[b], 4 * i))
 
 
 @helper
@@ -139,21 +143,28 @@ def _workspace(n_bands: int, n_samples: int) -> BandWorkspace:
 
 @compiled
 def evaluate(
-    X: AnyLayout, parametric: ParametricArrays, layout: BandLayout, thetas: ReadOnly, forms: ReadOnly, out: np.ndarray
+    X: AnyLayout,
+    given: GivenEntries,
+    layout: BandLayout,
+    thetas: ReadOnly,
+    shifts: ReadOnly,
+    forms: ReadOnly,
+    out: np.ndarray,
 ) -> None:
     """Write z . theta for each row of `thetas`, and then z' V z for each symmetric V of `forms`, for every row z of Z.
 
-    The shapes are (n_thetas, size), (n_forms, size, size), and (n_thetas + n_forms, n_samples) for `out`.
+    The shapes are (n_thetas, size), (n_forms, size, size), and (n_thetas + n_forms, n_samples) for `out`. Unless
+    `shifts` is empty, each row of `thetas` holds many thetas end to end, and a row's own starts at its shift.
     """
     origins = layout[3]
-    size = thetas.shape[1]
+    size = forms.shape[2]
     workspace = _workspace(len(origins), len(X))
     cells, values, _ = workspace
     totals = empty_aligned(values.shape[1])  # Each row has four partial sums, which are added at the end.
     zeros = f64x4(0.0)
     for start in range(0, len(X), _CHUNK_SIZE):
         n_rows = min(_CHUNK_SIZE, len(X) - start)
-        _fill_bands(X, parametric, start, n_rows, layout, workspace)
+        _fill_bands(X, given, start, n_rows, layout, workspace)
         for k in range(len(out)):
             for i in range(4 * n_rows):
                 totals[i] = 0
@@ -162,7 +173,8 @@ def evaluate(
                 if k < len(thetas):
                     theta = thetas[k, origins[a] :]
                     for i in range(n_rows):
-                        coefficients = load_f64x4(theta, 2 * left_cells[u64(i)])
+                        shift = shifts[u64(start + i)] if len(shifts) else 0
+                        coefficients = load_f64x4(theta, shift + 2 * left_cells[u64(i)])
                         store_at(totals, 4 * i, load_f64x4(totals, 4 * i) + coefficients * load_f64x4(left, 4 * i))
                     continue
                 # Each pair of bands meets a 4 x 4 block of V. By symmetry, a pair of different bands counts twice.
@@ -185,9 +197,10 @@ def evaluate(
 @compiled
 def accumulate(
     X: AnyLayout,
-    parametric: ParametricArrays,
+    given: GivenEntries,
     layout: BandLayout,
     vectors: ReadOnly,
+    shifts: ReadOnly,
     weights: ReadOnly,
     sums: np.ndarray,
     halves: np.ndarray,
@@ -195,31 +208,32 @@ def accumulate(
     """Add Z' v to `sums` for each row of `vectors`, and to `halves` an H with H + H' = Z' W Z for each of `weights`.
 
     `sums` has shape (n_vectors, size), and `halves` (n_weights, size, size). H takes the outer product of each pair of
-    different bands once, and half of a band's product with itself.
+    different bands once, and half of a band's product with itself. Unless `shifts` is empty, each row of `sums`
+    holds many sums end to end, and a row is added to the one that starts at its shift.
 
     The bands of adjacent cells overlap, and a load waits long for a recent store that it partly overlaps. So where the
     cells are few, each cell or pair of cells sums into a tile of its own, and the tiles are added in after each chunk.
     """
     origins, n_cells = layout[3], layout[4]
-    size = sums.shape[1]
+    size = halves.shape[2]
     workspace = _workspace(len(origins), len(X))
     cells, values, _ = workspace
     tiles = empty_aligned(16 * _MAX_TILES)
     weighted = empty_aligned(values.shape[1])
     for start in range(0, len(X), _CHUNK_SIZE):
         n_rows = min(_CHUNK_SIZE, len(X) - start)
-        _fill_bands(X, parametric, start, n_rows, layout, workspace)
+        _fill_bands(X, given, start, n_rows, layout, workspace)
         for a in range(len(origins)):
             left_cells = cells[a]
             for k in range(len(vectors)):
                 vector = vectors[k, start:]
                 total = sums[k, origins[a] :]
-                is_tiled = n_cells[a] <= _MAX_TILES
+                is_tiled = n_cells[a] <= _MAX_TILES and not len(shifts)
                 target, step = (tiles, 4) if is_tiled else (total, 2)
                 for i in range(4 * n_cells[a] if is_tiled else 0):
                     tiles[i] = 0
                 for i in range(n_rows):
-                    at = step * left_cells[u64(i)]
+                    at = step * left_cells[u64(i)] + (shifts[u64(start + i)] if len(shifts) else 0)
                     store_at(target, at, load_f64x4(target, at) + f64x4(vector[u64(i)]) * load_f64x4(values[a], 4 * i))
                 for cell in range(n_cells[a] if is_tiled else 0):
                     store_at(total, 2 * cell, load_f64x4(total, 2 * cell) + load_f64x4(tiles, 4 * cell))

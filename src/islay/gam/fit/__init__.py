@@ -24,12 +24,15 @@ them orthonormal under the rows' weights. The same linear predictor is written i
    unwhitened and with the aliased ones restored, and the curves are as in 4. The equations of classes are log odds
    against class 0.
 
+Absorbed random effects, which `islay.gam.covariance` describes, come last in beta, and have no place in 2, 3 or 5.
+
 A curve's null space is the part that its penalty leaves free, most often a straight line. The unpenalised coefficients
 are those of the parametric columns and of the null spaces.
 
 Modules
 -------
     fitting      the whole fit, from the training rows to the stored record
+    limits       what is refused, and which random effects are absorbed
     start        the first pass, which fixes the coordinates and gives the working model of the constant fit
     columns      null spaces that are aliased, and the change from beta to theta
     objective    one pass over the rows, from beta to a working model (a quadratic that approximates the loss)
@@ -37,6 +40,9 @@ Modules
     reml         the choice of rho for one working model, with its compiled algebra in reml_loops
     scan         a grid search for other minima in rho, for skewed covariates
     iteration    IRLS steps and choices of rho in turn, for every family but least squares
+    family_parameter   the outer search for the negative binomial's theta or the Tweedie power
+    monotone     the constrained fit of monotone smooths
     validation   GCV and leave-one-out cross-validation, for least squares
     separation   unpenalised coefficients that have no finite estimate
+    statistics   the deviances, the likelihood and the REML score as they are reported
 """

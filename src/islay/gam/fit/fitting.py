@@ -7,7 +7,8 @@ K classes have K - 1, and any other response has one. A curve is a smooth, or on
 
 1. A first pass fixes the coordinates, and gives the working model of the constant fit (the null model).
 2. Under least squares that working model is exact, so rho is chosen with no further pass. Otherwise IRLS steps and
-   REML's choice of rho alternate. If cross-validation is asked for, it starts from REML's choice.
+   REML's choice of rho alternate. If cross-validation is asked for, it starts from REML's choice. An outer
+   search finds any theta or Tweedie power, and monotone smooths are constrained last.
 3. The result is converted for inference and storage.
 
 Steps 1 and 2 use the fitted coordinates beta. For each equation in turn, these are the coefficients of the whitened
@@ -25,25 +26,27 @@ import numpy as np
 
 from islay.design.rows import Block
 from islay.design.training import StreamingTraining
-from islay.errors import DataError, FormulaError, counted
-from islay.gam.fit import columns, separation, validation
+from islay.errors import DataError, counted
+from islay.gam.covariance import Covariance
+from islay.gam.fit import columns, monotone, separation, validation
+from islay.gam.fit.family_parameter import ParameterSearch
 from islay.gam.fit.iteration import RemlIteration, SmoothingResult
+from islay.gam.fit.limits import feasible_terms
 from islay.gam.fit.penalties import PenalisedFit, Penalties
 from islay.gam.fit.reml import RemlCriterion
 from islay.gam.fit.separation import Separation
-from islay.gam.fit.start import first_pass
-from islay.gam.records import AdditiveFit, FitStatistics
+from islay.gam.fit.start import first_pass, null_loss
+from islay.gam.fit.statistics import ChosenSmoothing, fit_statistics
+from islay.gam.records import AbsorbedFit, AdditiveFit
+from islay.gam.smooths.basis import absorbed_curves
 from islay.gam.smooths.terms import AdditiveTerms, learn_terms
 from islay.glm import irls
-from islay.glm.families import Family
+from islay.glm.families import Family, Tweedie
 from islay.glm.irls import Subsample, WorkingModel
 from islay.glm.sandwich import SandwichOptions, SandwichTerms, with_sandwich
 from islay.glm.separation import complete_separation_loss
 from islay.linalg import triangular
 from islay.runtime.job import Job
-
-MAX_COEFFICIENTS = 4000
-_MAX_BANDED_SUMS = 100_000_000  # entries in the cross-product matrices that a pass adds up
 
 # A fit interpolates if its smooths take more than this fraction of the df that the unpenalised coefficients leave.
 _MAX_SMOOTH_DF_FRACTION = 0.8
@@ -61,17 +64,27 @@ _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COEFFICIENT = 4000, 100_000
 _MIN_SAMPLING_INTERVAL = 5  # there is no warm start if it would need more than one row in so many
 
 
-def fit_additive(
-    training: StreamingTraining, family: Family, method: str, select: bool, sandwich: SandwichOptions | None, job: Job
-) -> AdditiveFit:
-    """Fit a GAM. `method` is "reml", or under least squares "gcv" or "loocv". `select` penalises null spaces too."""
-    structure = learn_terms(training, job)
-    _check_size(structure, family)
-    fit = _AdditiveFitter(training, structure, family, select, job).fit(method)
+class FitOptions(NamedTuple):
+    """`method` is "reml", or under least squares "gcv" or "loocv". `select` penalises null spaces too.
+
+    `estimates_parameter` says that the family's theta or power is only a starting value.
+    """
+
+    method: str
+    select: bool
+    estimates_parameter: bool
+    sandwich: SandwichOptions | None
+
+
+def fit_additive(training: StreamingTraining, family: Family, options: FitOptions, job: Job) -> AdditiveFit:
+    """Fit a GAM."""
+    sandwich = options.sandwich
+    structure = feasible_terms(learn_terms(training, job), training, family, options.method, sandwich is not None)
+    fit = _AdditiveFitter(training, structure, family, options, job).fit()
     if not (sandwich and fit.has_errors and fit.scale > 0):
         return fit
     # The sandwich allows for the bias of smoothing through C' S C, where C is the model-based covariance factor.
-    scaled = fit.effective_df.covariance_factor * np.sqrt(fit.effective_df.penalty)[:, None]
+    scaled = fit.effective_df.covariance.factor * np.sqrt(fit.effective_df.penalty)[:, None]
     rows, terms_of = training.rows(job), partial(_sandwich_terms, fit)
     predictor = with_sandwich(fit.predictor, rows, terms_of, sandwich, fit.effective_df.total, scaled.T @ scaled)
     return replace(fit, predictor=predictor)
@@ -89,46 +102,21 @@ def _sandwich_terms(fit: AdditiveFit, block: Block) -> SandwichTerms:
     return SandwichTerms(fit.design(block.X), scores, terms.irls_weight[0])
 
 
-def _check_size(structure: AdditiveTerms, family: Family) -> None:
-    smooths, n_equations = structure.smooths, family.n_equations
-    if structure.offsets and n_equations > 1:
-        raise FormulaError("An offset shifts the log odds of two classes, and this response has more.")
-    # Sums over rows are made in a local spline basis, the banded design. Along each margin of a smooth it has two
-    # columns for each knot (a value and a curvature), where the model has about one coefficient.
-    n_smooth = sum(smooth.n_curves * smooth.dimension for smooth in smooths)
-    n_coefficients = n_equations * (structure.n_parametric + n_smooth)
-    n_banded = structure.n_parametric + sum(smooth.n_curves * smooth.n_columns for smooth in smooths)
-    n_equation_pairs = n_equations * (n_equations + 1) // 2
-    if n_coefficients > MAX_COEFFICIENTS or n_banded**2 * n_equation_pairs > _MAX_BANDED_SUMS:
-        raise DataError(
-            f"The model needs about {n_coefficients:,} coefficients. The limit is {MAX_COEFFICIENTS:,}, or about half "
-            "that with te(). Lower k, merge levels or classes, or name some columns as plain terms."
-        )
-
-
-class _ChosenSmoothing(NamedTuple):
-    """REML's result, and the fit and the criterion of the method that was asked for, which may be REML itself."""
-
-    reml_result: SmoothingResult
-    fit: PenalisedFit
-    criterion: float
-
-
 class _AdditiveFitter:
     """The state of one fit. Making it runs the first pass."""
 
     def __init__(
-        self, training: StreamingTraining, structure: AdditiveTerms, family: Family, select: bool, job: Job
+        self, training: StreamingTraining, structure: AdditiveTerms, family: Family, options: FitOptions, job: Job
     ) -> None:
         self.training = training
         self.structure = structure
         self.family = family
-        self.select = select
+        self.options = options
         self.fingerprint = training.fingerprint  # it begins with the total weight and the response's weighted sum
         self.total_weight = float(self.fingerprint[0])
         self.is_proportion = training.design.response.is_binomial
         self.n_observations = float(training.counts.n_observations) if self.is_proportion else self.total_weight
-        self.first_pass = first_pass(training, structure, family, select, self.total_weight, job)
+        self.first_pass = first_pass(training, structure, family, options.select, self.total_weight, job)
         self.objective = self.first_pass.objective
         self.null_model = self.first_pass.null_model
         self.reml = self._reml_criterion(job)
@@ -151,16 +139,17 @@ class _AdditiveFitter:
             response_sum = self.fingerprint[1]
             loss_magnitude = 2 * self.null_model.loss + response_sum / total_weight * response_sum
         rounding_loss = _RELATIVE_ROUNDING_LOSS * loss_magnitude + _MIN_ROUNDING_LOSS
-        penalties = Penalties.of(basis, family.n_equations, self.select, self.null_model.information)
+        curves = basis.curves + absorbed_curves(self.structure.absorbed, basis.curves)
+        penalties = Penalties.of(curves, basis.first_smooth, family.n_equations, self.options.select, self.null_model)
         return RemlCriterion(penalties, family, total_weight, n_unpenalised * family.n_equations, rounding_loss, job)
 
-    def fit(self, method: str) -> AdditiveFit:
-        """Choose the smoothing by `method`, and return the record of the fit."""
+    def fit(self) -> AdditiveFit:
+        """Choose the smoothing, and return the record of the fit."""
         penalties = self.reml.penalties
         start = penalties.with_fixed_df(penalties.start, self.null_model, self.objective.basis, is_strict=True)
 
-        def choose_above(low: np.ndarray) -> _ChosenSmoothing:
-            return self._choose_smoothing(np.where(penalties.is_free, np.maximum(start, low), start), method)
+        def choose_above(low: np.ndarray) -> ChosenSmoothing:
+            return self._choose_smoothing(np.where(penalties.is_free, np.maximum(start, low), start))
 
         chosen, has_bounded_smoothing = choose_above(penalties.low), False
         # With about as many coefficients as rows, a criterion may prefer a curve through every row. Then the lower
@@ -171,20 +160,31 @@ class _AdditiveFitter:
             low = np.clip(penalties.start + shift, penalties.low, penalties.high)
             self.reml = replace(self.reml, penalties=replace(penalties, low=low))
             chosen, has_bounded_smoothing = choose_above(low), True
-        return self._record(chosen, method, has_bounded_smoothing)
+        constraints = monotone.constraint_matrix(self.objective.basis)
+        if len(constraints) and (constraints @ chosen.fit.beta[: constraints.shape[1]] < 0).any():
+            with np.errstate(over="ignore", invalid="ignore"):
+                result, fit = monotone.constrained(chosen.result, chosen.fit, penalties, constraints)
+            chosen = chosen._replace(result=result, fit=fit)
+        return self._record(chosen, has_bounded_smoothing)
 
     def _interpolates(self, fit: PenalisedFit) -> bool:
-        """Whether the smooths leave too few residual df. Only a model with a scale and many coefficients is tested."""
-        if not self.family.has_scale or len(fit.beta) < self.n_observations / 2:
+        """Whether the smooths leave too few residual df. Only a model with a scale and many coefficients is tested.
+
+        Random effects are exempt, since many small groups rightly take most of the df.
+        """
+        if not self.family.has_scale or len(fit.beta) < self.n_observations / 2 or self.structure.random_effects:
             return False
         n_unpenalised = self.reml.n_unpenalised
         return bool(fit.edf - n_unpenalised > _MAX_SMOOTH_DF_FRACTION * (self.n_observations - n_unpenalised))
 
-    def _choose_smoothing(self, rho: np.ndarray, method: str) -> _ChosenSmoothing:
-        result = self._fit_least_squares(rho) if self.family.is_least_squares else self._fit_by_irls(rho)
+    def _choose_smoothing(self, rho: np.ndarray) -> ChosenSmoothing:
+        method = self.options.method
+        result, reml = (
+            (self._fit_least_squares(rho), self.reml) if self.family.is_least_squares else self._fit_by_irls(rho)
+        )
         best = result.minimum.best
         if method == "reml":
-            return _ChosenSmoothing(result, best.fit, best.criterion)
+            return ChosenSmoothing(result, reml, method, best.fit, best.criterion)
         if method == "gcv":
             error_of = validation.generalised(result.model, self.total_weight)
         else:
@@ -192,7 +192,7 @@ class _AdditiveFitter:
         fit, error = validation.minimise_error(
             error_of, self.reml.penalties, result.model, best.fit.rho, self.total_weight
         )
-        return _ChosenSmoothing(result, fit, error)
+        return ChosenSmoothing(result, reml, method, fit, error)
 
     def _fit_least_squares(self, rho: np.ndarray) -> SmoothingResult:
         model = self.null_model
@@ -203,10 +203,17 @@ class _AdditiveFitter:
             minimum = self.reml.minimise_exact(model, fit.rho)
         return SmoothingResult(self.objective, model, minimum, minimum.converged)
 
-    def _fit_by_irls(self, rho: np.ndarray) -> SmoothingResult:
+    def _fit_by_irls(self, rho: np.ndarray) -> tuple[SmoothingResult, RemlCriterion]:
+        """Return the fit and its criterion, whose family has any estimated parameter."""
+        has_ridge = False
+
         def separation_ridge() -> np.ndarray | None:
+            nonlocal has_ridge
             self._seek_separation()
-            return None if self.separation is None else self.separation.ridge(self.null_model.information)
+            if self.separation is None or has_ridge:
+                return None
+            has_ridge = True
+            return self.separation.ridge(self.null_model.information)
 
         stopping_loss = -np.inf
         if self.family.is_categorical:
@@ -214,7 +221,10 @@ class _AdditiveFitter:
         iteration = RemlIteration(self.reml, self.null_model, separation_ridge, stopping_loss)
         with np.errstate(over="ignore", invalid="ignore"):  # a step may overflow, and is then halved
             model, rho = self._warm_start(rho) or (self.null_model, rho)
-            return iteration.run(self.objective, model, rho)
+            if not (self.options.estimates_parameter or isinstance(self.family, Tweedie)):
+                return iteration.run(self.objective, model, rho), self.reml
+            rough = replace(iteration, is_approximate=True).run(self.objective, model, rho)
+            return ParameterSearch(self.training, iteration, self.options.estimates_parameter).run(rough)
 
     def _warm_start(self, rho: np.ndarray) -> tuple[WorkingModel, np.ndarray] | None:
         """Return the whole table's working model at a subsample's estimate, and the subsample's rho.
@@ -254,20 +264,23 @@ class _AdditiveFitter:
             self.separation = separation.find_separation(self.objective, null_indices, design, class_names)
         self.has_sought_separation = True
 
-    def _record(self, chosen: _ChosenSmoothing, method: str, has_bounded_smoothing: bool) -> AdditiveFit:
+    def _record(self, chosen: ChosenSmoothing, has_bounded_smoothing: bool) -> AdditiveFit:
         """Turn the optimiser's result into what is stored.
 
-        The optimiser's loss includes a small ridge on aliased and separated directions, which is taken out. It used the
-        observed information, but inference uses the expected one. And its coordinates are beta, not theta.
+        The optimiser used the observed information, but inference uses the expected one. And its coordinates are beta,
+        not theta.
         """
-        family, basis, first = self.family, self.objective.basis, self.first_pass
-        result, fit = chosen.reml_result, chosen.fit
-        ridge = result.objective.ridge
-        loss = max(fit.loss - (0 if ridge is None else fit.beta @ ridge @ fit.beta / 2), 0.0)
-        information, covariance_factor = self._expected_information(result, fit)
+        family, basis, first = chosen.reml.family, self.objective.basis, self.first_pass
+        result, fit, loss = chosen.result, chosen.fit, chosen.loss
+        information, (factor, conditional) = self._expected_information(result, fit)
+        n_dense = len(information)
         predictor = columns.reported_predictor(
-            self.objective.source.whitening, first.aliasing, family.to_baseline, fit.beta, covariance_factor
+            self.objective.source.whitening, first.aliasing, family.to_baseline, fit.beta[:n_dense], factor[:n_dense]
         )
+        absorbed = None
+        if conditional is not None:
+            shape = conditional.shape[1:]
+            absorbed = AbsorbedFit(fit.beta[n_dense:].reshape(shape), factor[n_dense:].reshape(*shape, -1), conditional)
 
         # Complete separation is put down to the smooths, unless the search finds unpenalised terms that separate.
         is_completely_separated = (
@@ -287,24 +300,24 @@ class _AdditiveFitter:
 
         is_exact = family.has_scale and not loss > self.reml.rounding_loss
         has_errors = not (is_completely_separated or is_exact)  # whether there are standard errors
-        statistics = self._statistics(chosen, method, loss, has_errors)
+        statistics = fit_statistics(chosen, self.training, null_loss(first, family, self.training), has_errors)
         if not np.isfinite(
             [*vars(statistics).values(), predictor.theta.sum(), predictor.covariance_factor.sum()]
         ).all():
             raise triangular.overflow_error()
-        smooth_indices = np.flatnonzero(np.arange(len(fit.beta)) % basis.size >= basis.first_smooth)
+        smooth_indices = np.flatnonzero(np.arange(n_dense) % basis.size >= basis.first_smooth)
         return AdditiveFit(
             family_name=family.name,
             link_name=family.link.name,
             family_parameters=family.parameters,
             structure=self.structure,
             bases=first.bases,
-            select=self.select,
+            select=self.options.select,
             predictor=predictor,
             parametric_means=parametric_means,
             information=information[smooth_indices[:, None], smooth_indices],
             rho=fit.rho,
-            rho_hessian=result.minimum.hessian if method == "reml" else np.empty((0, 0)),
+            rho_hessian=result.minimum.hessian if chosen.method == "reml" else np.empty((0, 0)),
             statistics=statistics,
             fingerprint=self.fingerprint,
             separation=note,
@@ -313,55 +326,16 @@ class _AdditiveFitter:
             converged=bool(result.converged or is_completely_separated),
             n_observations=self.n_observations if self.is_proportion else None,
             is_grouped=self.is_proportion and self.total_weight > self.n_observations,
+            absorbed=absorbed,
+            has_estimated_parameter=self.options.estimates_parameter,
         )
 
-    def _expected_information(self, result: SmoothingResult, fit: PenalisedFit) -> tuple[np.ndarray, np.ndarray]:
-        """Return Fisher's information at the fit and the covariance factor that it gives, as mgcv uses for inference.
+    def _expected_information(self, result: SmoothingResult, fit: PenalisedFit) -> tuple[np.ndarray, Covariance]:
+        """Return Fisher's information at the fit and the covariance that it gives, as mgcv uses for inference.
 
         Under a canonical link that is the observed information. Otherwise it takes one more pass.
         """
         if self.family.has_canonical_link:
-            return result.model.information, fit.covariance_factor
-        model = result.objective.with_family(self.family.expected).at(fit.beta)
-        return model.information, self.reml.penalties.solve(model, fit.rho).covariance_factor
-
-    def _statistics(self, chosen: _ChosenSmoothing, method: str, loss: float, has_errors: bool) -> FitStatistics:
-        """Restore the constants that the optimiser left out, so that the numbers are those that mgcv prints."""
-        family, total_weight = self.family, self.n_observations
-        # This is the part of the saturated log likelihood that does not depend on the precision, which is 1 / scale.
-        response_term = 0.0
-        if family.has_term_in_response and self.is_proportion:  # whose term needs the trials too
-            response_term = self.objective.source.rows.fold(family.saturated_log_likelihood)
-        elif family.has_term_in_response:
-            response_term = self.training.response_sum(family.log_likelihood_in_response)
-
-        # As in mgcv, the likelihood is taken at its own best scale under least squares, and otherwise at REML's.
-        precision = chosen.reml_result.minimum.best.precision
-        if family.is_least_squares:
-            precision = total_weight / 2 / (loss + self.reml.rounding_loss)
-        log_likelihood = response_term + total_weight * family.log_likelihood_in_scale(precision)[0] - precision * loss
-
-        smoothing_score = chosen.criterion
-        if method == "reml":
-            # REML integrates over the unpenalised coefficients, so its value depends on their units. The Jacobian of
-            # the whitening, which is triangular, gives the value for the parametric columns as they were encoded.
-            whitening = self.objective.source.whitening
-            log_jacobian = np.log(np.abs(whitening.matrix[whitening.kept].diagonal())).sum() * family.n_equations
-            smoothing_score -= log_jacobian + response_term + self.reml.n_unpenalised * np.log(2 * np.pi) / 2
-
-        return FitStatistics(
-            deviance=float(2 * loss),
-            null_deviance=float(2 * self.first_pass.null_loss),
-            pearson=float(2 * loss if family.is_least_squares or family.is_categorical else self._pearson(chosen.fit)),
-            log_likelihood=float(log_likelihood),
-            smoothing_score=float(smoothing_score) if has_errors else 0.0,
-        )
-
-    def _pearson(self, fit: PenalisedFit) -> float:
-        """Return Pearson's statistic, which estimates a scale, and shows overdispersion where the deviance may not."""
-        family = self.family
-
-        def block_sum(eta: np.ndarray, block: Block) -> float:
-            return block.weighted(family.squared_pearson_residuals(eta, block.y)).sum()
-
-        return self.objective.source.fold_eta(self.objective.banded_coef(fit.beta), block_sum)
+            return result.model.information, fit.covariance
+        model = result.objective.with_family(result.objective.source.family.expected).at(fit.beta)
+        return model.information, self.reml.penalties.solve(model, fit.rho).covariance

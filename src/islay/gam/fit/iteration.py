@@ -26,21 +26,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
+from islay.gam.covariance import Covariance
 from islay.gam.fit import scan
 from islay.gam.fit.objective import GamObjective, add_ridge
-from islay.gam.fit.penalties import PenalisedFit
+from islay.gam.fit.penalties import PenalisedFit, Penalties, squared_length
 from islay.gam.fit.reml import RemlCriterion, RemlMinimum, RemlScore
-from islay.glm.irls import IrlsResult, WorkingModel, irls
+from islay.glm.irls import WorkingModel
 from islay.linalg import newton
 
 _MAX_ROUNDS, _MAX_APPROXIMATE_ROUNDS = 30, 8
 _N_EARLY_ROUNDS = 2  # in the first so many rounds, g is not computed after a long step, since it would be far off
-_TOLERANCE, _RELATIVE_TOLERANCE = 1e-6, 1e-10  # in the criterion
+TOLERANCE, _RELATIVE_TOLERANCE = 1e-6, 1e-10  # in the criterion
 _PROGRESS_RATIO = 0.7  # each round is reported to leave this fraction of the work
 
 # These are relative to the constant fit's loss.
 _NEAR = 1e-2  # a Newton decrement or squared step under which a working model is good enough to choose rho on
-_APPROXIMATE_TOLERANCE = 1e-3  # replaces _TOLERANCE if only starting values are wanted
+_APPROXIMATE_TOLERANCE = 1e-3  # replaces the tolerance if only starting values are wanted
 _LOSS_ROUNDING = 1e-11  # a step may raise the penalised loss by so much and still be accepted
 _EXACT_DECREMENT = 1e-16  # the Newton decrement at which IRLS has fully converged
 
@@ -83,7 +84,8 @@ class RemlIteration:
     stops once it is below `stopping_loss`. `separation_ridge` is called once, if the information in some unpenalised
     direction all but vanishes. It returns a small ridge on the separated directions, or None if there are none.
 
-    With `is_approximate`, only starting values are wanted: the rounds are few, the tolerance is wide, and g is 0.
+    With `is_approximate`, only starting values are wanted: the rounds are few, the tolerance is wide, and g is 0. With
+    `is_warm`, the starting rho comes from a fit much like this one.
     """
 
     reml: RemlCriterion
@@ -91,21 +93,27 @@ class RemlIteration:
     separation_ridge: Callable[[], np.ndarray | None] = lambda: None
     stopping_loss: float = -np.inf
     is_approximate: bool = False
+    is_warm: bool = False
+    tolerance: float = TOLERANCE
 
     @property
     def _loss_scale(self) -> float:
         return self.null_model.loss + self.reml.rounding_loss
 
     def run(self, objective: GamObjective, model: WorkingModel, rho: np.ndarray) -> SmoothingResult:
-        """Fit from `model` and `rho`, and again from other starts where a skewed smooth may have a lower minimum."""
-        first = self._rounds(objective, model, rho, lag=None)
-        if self.is_approximate or first.model.loss < self.stopping_loss:
+        """Fit from `model` and `rho`."""
+        first = self.rounds(objective, model, rho, lag=None)
+        return first if self.is_approximate else self.with_restarts(first)
+
+    def with_restarts(self, first: SmoothingResult) -> SmoothingResult:
+        """Fit again from other starts where a skewed smooth may have a lower minimum. Return `first` if none does."""
+        if first.model.loss < self.stopping_loss:
             return first
         objective = first.objective  # which already has any ridge for separation
         later = replace(self, separation_ridge=lambda: None)  # restarts do not search for separation
 
         def restart(model: WorkingModel, rho: np.ndarray) -> tuple[WorkingModel, RemlMinimum]:
-            result = later._rounds(objective, self._converged_model(objective, model, rho)[0], rho, lag=0.0)
+            result = later.rounds(objective, self._converged_model(objective, model, rho)[0], rho, lag=0.0)
             # A fit that stopped early has no criterion to compare.
             is_comparable = result.converged and result.model.loss >= self.stopping_loss
             return result.model, result.minimum._replace(converged=is_comparable)
@@ -119,12 +127,12 @@ class RemlIteration:
         model, minimum = self.reml.lowest_minimum(model, minimum, restart)
         return first if minimum is first.minimum else SmoothingResult(objective, model, minimum, True)
 
-    def _rounds(
+    def rounds(
         self, objective: GamObjective, model: WorkingModel, rho: np.ndarray, lag: float | None
     ) -> SmoothingResult:
         """Choose rho and step in turn, until neither would change the criterion. `lag` is that of the first model."""
         reml, penalties = self.reml, self.reml.penalties
-        base_tolerance = _APPROXIMATE_TOLERANCE * self.null_model.loss if self.is_approximate else _TOLERANCE
+        base_tolerance = _APPROXIMATE_TOLERANCE * self.null_model.loss if self.is_approximate else self.tolerance
         n_early_rounds = _N_EARLY_ROUNDS if lag is None else 0
         score = reml.evaluate(model, rho)
         has_sought_separation = False
@@ -141,7 +149,7 @@ class RemlIteration:
             tolerance = base_tolerance + _RELATIVE_TOLERANCE * abs(score.criterion)
             error_from_beta = score.precision * score.fit.decrement
             # The criterion is flat at a large rho, and a first choice that went there might stay, so it is capped.
-            max_rho = penalties.cautious_high if n_rounds == 0 else penalties.high
+            max_rho = penalties.cautious_high if n_rounds == 0 and not self.is_warm else penalties.high
             # While beta is far from converged, there is no use in choosing rho precisely.
             minimum = reml.descend(model, score, max_rho, max(tolerance, min(error_from_beta / 10, 1)))
             error_from_rho = abs(score.criterion - minimum.best.criterion)
@@ -156,20 +164,20 @@ class RemlIteration:
 
     def _step(self, objective: GamObjective, model: WorkingModel, fit: PenalisedFit, is_early: bool) -> _Round:
         """Make a pass at `fit`, the penalised fit of `model`. If that step falls short or overshoots, IRLS goes on."""
-        step = fit.beta - model.beta
-        squared_length = step @ model.information @ step / self._loss_scale
-        if self.is_approximate or (is_early and squared_length > _NEAR):
+        # Under some links the observed information is not positive definite.
+        length = abs(squared_length(model, fit.beta - model.beta)) / self._loss_scale
+        if self.is_approximate or (is_early and length > _NEAR):
             covariance, lag = None, None
         else:
-            covariance, lag = fit.covariance, squared_length
+            covariance, lag = fit.covariance, length
 
         near = _NEAR * self._loss_scale
         following = objective.at(fit.beta, covariance)  # the pass, which computes g only if it is given H^-1
-        if _penalised_loss(following, fit) <= _penalised_loss(model, fit) + _LOSS_ROUNDING * self._loss_scale:
+        if penalised_loss(following, fit) <= penalised_loss(model, fit) + _LOSS_ROUNDING * self._loss_scale:
             model, score = following, self.reml.evaluate(following, fit.rho)
             if score.fit.decrement <= near:
                 return _Round(model, score, lag)
-        model = _run_irls(objective, covariance, model, fit, min(near, fit.decrement / 2)).model
+        model = _run_irls(objective, self.reml.penalties, covariance, model, fit, min(near, fit.decrement / 2))[0]
         return _Round(model, self.reml.evaluate(model, fit.rho), lag)
 
     def _converged_model(
@@ -178,7 +186,7 @@ class RemlIteration:
         """Return the working model at the converged fit for `rho`, with an exact g, and whether IRLS did converge."""
         penalties = self.reml.penalties
         tolerance = _EXACT_DECREMENT * self._loss_scale
-        model, _, converged = _run_irls(objective, None, model, penalties.solve(model, rho), tolerance)
+        model, converged = _run_irls(objective, penalties, None, model, penalties.solve(model, rho), tolerance)
         if model.loss >= self.stopping_loss:
             model = objective.at(model.beta, penalties.solve(model, rho).covariance)
         return model, converged
@@ -220,23 +228,34 @@ class RemlIteration:
 
 def _error_from_lag(model: WorkingModel, fit: PenalisedFit, lag: float | None) -> float:
     """Return roughly what the error in g may cost the criterion, which is the lag times g' H^-1 g."""
-    return np.inf if lag is None else lag * np.square(model.log_det_gradient @ fit.covariance_factor).sum()
+    return np.inf if lag is None else lag * model.log_det_gradient @ (fit.covariance @ model.log_det_gradient)
 
 
-def _penalised_loss(model: WorkingModel, fit: PenalisedFit) -> float:
+def penalised_loss(model: WorkingModel, fit: PenalisedFit) -> float:
     """Return the true loss at the working model's own beta, plus the penalty there for the rho of `fit`."""
     return model.loss + (fit.penalty * model.beta) @ model.beta / 2
 
 
 def _run_irls(
-    objective: GamObjective, covariance: np.ndarray | None, start: WorkingModel, fit: PenalisedFit, tolerance: float
-) -> IrlsResult:
-    """Run IRLS under the penalty of `fit` until the decrement is within `tolerance`. A `covariance` is used for g."""
+    objective: GamObjective,
+    penalties: Penalties,
+    covariance: Covariance | None,
+    start: WorkingModel,
+    fit: PenalisedFit,
+    tolerance: float,
+) -> tuple[WorkingModel, bool]:
+    """Run IRLS under the penalty of `fit` until the decrement is within `tolerance`. A `covariance` is used for g.
+
+    Returns the last working model, and whether it converged.
+    """
+
+    def evaluate(step: np.ndarray, _: bool) -> newton.Iterate:
+        model = objective.at(start.beta + step, covariance) if step.any() else start
+        return newton.Iterate(step, penalised_loss(model, fit), model.score - fit.penalty * model.beta, model)
+
     loss_scale = start.loss + 1
-    return irls(
-        lambda beta, _: objective.at(beta, covariance),
-        start,
-        newton.NewtonOptions(loss_scale, tolerance=tolerance / loss_scale),
-        penalty=np.diag(fit.penalty),  # S is diagonal, and the fit holds only its diagonal
-        step_units=np.sqrt(fit.variances),  # steps are measured in standard errors, so that they are of like size
+    options = newton.NewtonOptions(
+        loss_scale, tolerance=tolerance / loss_scale, invert=lambda model: penalties.solve(model, fit.rho).covariance
     )
+    last, _, converged = newton.minimise(evaluate, np.zeros(len(start.beta)), options)
+    return last.hessian, bool(converged)

@@ -18,6 +18,9 @@ REML also needs the gradient of log det H in beta, where H is the penalised info
 the sum over rows of z (dW / d eta) z' V z, for the fitted row z. The leverage z' V z is b' (T V T') b for the banded
 row b, so T V T' is passed along as a quadratic form. Where there are several equations, W and the forms have a part for
 each pair of equations a <= b.
+
+Absorbed random effects, which `islay.gam.covariance` describes, are in none of those designs. Their coefficients follow
+the others in beta, and their sums are made by group.
 """
 
 import operator
@@ -28,8 +31,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from islay.design.rows import Block, Rows, add_each
+from islay.design.rows import Block, Result, Rows, add_each
+from islay.gam.covariance import AbsorbedInformation, Covariance
 from islay.gam.design.banded import BandedDesign, ParametricEntries
+from islay.gam.design.groups import GroupedDesign
 from islay.gam.design.sparse import SparseDesign
 from islay.gam.smooths.basis import Reparameterisation
 from islay.gam.smooths.terms import AdditiveTerms
@@ -39,6 +44,7 @@ from islay.glm.whitening import Whitening
 
 # Each block returns a square matrix of sums. Where that is large, fewer blocks of more rows are cheaper.
 _MAX_COLUMNS_FOR_SHORT_BLOCKS, _TALL_BLOCK_SCALE = 1000, 4
+_EMPTY = np.empty(0)
 
 
 class BandedSums(NamedTuple):
@@ -46,12 +52,34 @@ class BandedSums(NamedTuple):
 
     The first n_equations rows of `vectors` are the scores B' u. After them come the gradient of log det H for each
     equation, or in the first pass the column totals, or nothing. For each pair of equations, `half_grams` holds a
-    matrix G with G + G' = B' W B.
+    matrix G with G + G' = B' W B. The other fields are for absorbed effects: the same vectors, their blocks of the
+    information, and their cross products with B, of shape (n_effects, n_groups, n_columns).
     """
 
     loss: float
     vectors: np.ndarray
     half_grams: np.ndarray
+    group_vectors: np.ndarray = _EMPTY
+    group_blocks: np.ndarray = _EMPTY
+    group_cross: np.ndarray = _EMPTY
+
+
+class BandedCoefficients(NamedTuple):
+    """Each equation's coefficients of B, and any absorbed effects', of shape (n_effects, n_groups)."""
+
+    banded: np.ndarray
+    absorbed: np.ndarray | None = None
+
+
+class LeverageForms(NamedTuple):
+    """V, arranged to give the leverage of a row b of B whose absorbed effects have the values r.
+
+    That is b' `banded` b, and with absorbed effects also r' (`cross` b + `blocks` r), at the row's group.
+    """
+
+    banded: np.ndarray
+    cross: np.ndarray | None = None
+    blocks: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,27 +106,35 @@ class BandedRows:
             values[1:] = whitening.centred(block.X[:, : len(whitening.center)]).times(slopes)
         return ParametricEntries(values)
 
-    def sums(self, banded_coef: np.ndarray, forms: np.ndarray | None = None, is_first_pass: bool = False) -> BandedSums:
-        """Make a pass. With `forms`, which are T V T', it also sums the gradient of log det H.
+    def sums(
+        self, coef: BandedCoefficients, forms: LeverageForms | None = None, is_first_pass: bool = False
+    ) -> BandedSums:
+        """Make a pass. With `forms`, it also sums the gradient of log det H.
 
-        In the first pass the curves are not yet defined, so `banded_coef` covers the parametric columns only. That pass
-        also sums B's columns, whose means will centre the curves.
+        In the first pass the curves are not yet defined, so `coef` covers the parametric columns only. That pass also
+        sums B's columns, whose means will centre the curves.
         """
         family, sparse, n_equations = self.family, self.sparse, self.family.n_equations
         design, structure = self._design_in_use
-        coef = self._coef_in_use(banded_coef)
+        banded_coef = self._coef_in_use(coef.banded)
         if sparse is not None and forms is not None:
-            forms = sparse.matrix @ forms @ sparse.matrix.T
+            cross = None if forms.cross is None else forms.cross @ sparse.matrix.T
+            forms = LeverageForms(sparse.matrix @ forms.banded @ sparse.matrix.T, cross, forms.blocks)
 
         def block_sums(block: Block) -> BandedSums:
-            X, entries = self._read(block)
+            X, entries, grouped = self._read(block)
             if is_first_pass and sparse is None:
-                values = np.dot(coef, entries.values)
+                values = np.dot(banded_coef, entries.values)
             else:
-                values = design.evaluate(X, entries, coef, forms)
+                values = design.evaluate(X, entries, banded_coef, None if forms is None else forms.banded)
             eta, leverage = values[:n_equations], None if forms is None else values[n_equations:]
             if structure.offsets:
                 eta += structure.offset(X)
+            if grouped is not None and coef.absorbed is not None:
+                eta += grouped.times(coef.absorbed)
+            if grouped is not None and forms is not None and forms.cross is not None and forms.blocks is not None:
+                cross = design.evaluate_by_group(X, entries, grouped.groups, forms.cross)
+                leverage += (cross * grouped.values).sum(axis=0) + grouped.quadratic_forms(forms.blocks)
             with np.errstate(over="ignore", invalid="ignore"):
                 terms = family.terms(eta, block.y, leverage)
                 extra = terms.log_det_gradient
@@ -106,30 +142,43 @@ class BandedRows:
                     # As in mgcv, precisions do not count in a curve's mean, so the weighting below is undone.
                     ones = entries.values[:1]
                     extra = ones / block.weighted(ones) if self.has_precisions else ones
-                per_row = terms.score if extra is None else np.concatenate([terms.score, extra])
-                sums = design.accumulate(X, entries, block.weighted(per_row), block.weighted(terms.irls_weight))
-                return BandedSums(block.weighted(terms.loss).sum(), *sums)
+                vectors = block.weighted(terms.score if extra is None else np.concatenate([terms.score, extra]))
+                weights = block.weighted(terms.irls_weight)
+                sums = design.accumulate(X, entries, vectors, weights)
+                by_group: tuple[np.ndarray, ...] = ()
+                if grouped is not None:
+                    weighted = weights * grouped.values
+                    cross = design.accumulate_by_group(X, entries, grouped.groups, grouped.n_groups, weighted)
+                    by_group = grouped.sums(vectors), grouped.sums(weighted), cross
+                return BandedSums(block.weighted(terms.loss).sum(), *sums, *by_group)
 
         if sparse is not None:
-            loss, vectors, half_grams = self.rows.as_sparse().fold(block_sums, add_each)
-            return BandedSums(loss, vectors @ sparse.matrix, sparse.matrix.T @ half_grams @ sparse.matrix)
-        scale = _TALL_BLOCK_SCALE if design.size > _MAX_COLUMNS_FOR_SHORT_BLOCKS else 1
-        return BandedSums(*self.rows.fold(block_sums, add_each, scale=scale))
+            sums = BandedSums(*self.rows.as_sparse().fold(block_sums, add_each))
+            M = sparse.matrix
+            cross = sums.group_cross @ M if structure.absorbed else _EMPTY
+            return sums._replace(vectors=sums.vectors @ M, half_grams=M.T @ sums.half_grams @ M, group_cross=cross)
+        is_large = design.size > _MAX_COLUMNS_FOR_SHORT_BLOCKS or (
+            structure.absorbed and structure.absorbed[0].n_coefficients > _MAX_COLUMNS_FOR_SHORT_BLOCKS
+        )
+        return BandedSums(*self.rows.fold(block_sums, add_each, scale=_TALL_BLOCK_SCALE if is_large else 1))
 
     def fold_eta(
         self,
-        banded_coef: np.ndarray,
-        function: Callable[[np.ndarray, Block], float],
-        merge: Callable[[float, float], float] = operator.add,
-    ) -> float:
+        coef: BandedCoefficients,
+        function: Callable[[np.ndarray, Block], Result],
+        merge: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
         """Make a cheaper pass, which merges a `function` of each block of rows and its eta, offset included."""
         design, structure = self._design_in_use
-        coef = self._coef_in_use(banded_coef)
+        banded_coef = self._coef_in_use(coef.banded)
 
-        def of_block(block: Block) -> float:
-            X, entries = self._read(block)
+        def of_block(block: Block) -> Result:
+            X, entries, grouped = self._read(block)
             with np.errstate(over="ignore", invalid="ignore"):
-                return function(design.evaluate(X, entries, coef) + structure.offset(X), block)
+                eta = design.evaluate(X, entries, banded_coef) + structure.offset(X)
+                return function(
+                    eta if grouped is None or coef.absorbed is None else eta + grouped.times(coef.absorbed), block
+                )
 
         return (self.rows if self.sparse is None else self.rows.as_sparse()).fold(of_block, merge)
 
@@ -141,9 +190,13 @@ class BandedRows:
     def _coef_in_use(self, banded_coef: np.ndarray) -> np.ndarray:
         return banded_coef if self.sparse is None else banded_coef @ self.sparse.matrix.T[: banded_coef.shape[1]]
 
-    def _read(self, block: Block) -> tuple[np.ndarray, ParametricEntries]:
-        """Return a matrix that holds the smooths' covariates, and the parametric entries."""
-        return (block.X, self.parametric_entries(block)) if self.sparse is None else self.sparse.read(block.X)
+    def _read(self, block: Block) -> tuple[np.ndarray, ParametricEntries, GroupedDesign | None]:
+        """Return a matrix that holds the smooths' covariates, the parametric entries and the absorbed effects'."""
+        X, entries = (block.X, self.parametric_entries(block)) if self.sparse is None else self.sparse.read(block.X)
+        if not self.structure.absorbed:
+            return X, entries, None
+        first_column = 0 if self.sparse is None else self.structure.n_parametric
+        return X, entries, GroupedDesign.of(self.structure.absorbed, X, first_column)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,29 +211,47 @@ class GamObjective:
     basis: Reparameterisation
     ridge: np.ndarray | None = None
 
-    def at(self, beta: np.ndarray, covariance: np.ndarray | None = None) -> WorkingModel:
+    def at(self, beta: np.ndarray, covariance: Covariance | None = None) -> WorkingModel:
         """Return the working model at beta. Its gradient of log det H needs V as `covariance`, and is 0 without it."""
         forms = None if covariance is None else self.leverage_forms(covariance)
         return self.from_sums(beta, self.source.sums(self.banded_coef(beta), forms))
 
     def from_sums(self, beta: np.ndarray, sums: BandedSums) -> WorkingModel:
         """Convert a pass's sums to the fitted coordinates, and add the ridge."""
-        size = len(beta)
-        information = np.empty((size, size))
+        size, T = self._n_dense, self.basis.matrix
+        information, absorbed = np.empty((size, size)), None
         with np.errstate(over="ignore", invalid="ignore"):
-            vectors = (sums.vectors @ self.basis.matrix).ravel()
+            vectors = (sums.vectors @ T).reshape(-1, size)
             for (first, second), half in zip(self._equation_pairs, self.basis.reduced(sums.half_grams), strict=True):
                 information[first, second] = information[second, first] = half + half.T
-        log_det_gradient = vectors[size:] if len(vectors) > size else np.zeros(size)
-        model = WorkingModel(beta, float(sums.loss), vectors[:size], information, log_det_gradient)
+            if self.source.structure.absorbed:
+                vectors = np.hstack([vectors, sums.group_vectors[: len(vectors)].reshape(len(vectors), -1)])
+                absorbed = AbsorbedInformation(sums.group_blocks, sums.group_cross.reshape(-1, len(T)) @ T)
+        log_det_gradient = vectors[1] if len(vectors) > 1 else np.zeros(len(beta))
+        model = WorkingModel(beta, float(sums.loss), vectors[0], information, log_det_gradient, absorbed)
         return model if self.ridge is None else add_ridge(model, self.ridge)
 
-    def banded_coef(self, beta: np.ndarray) -> np.ndarray:
-        return beta.reshape(-1, self.basis.size) @ self.basis.matrix.T
+    @cached_property
+    def _n_dense(self) -> int:
+        return self.basis.size * self.source.family.n_equations
 
-    def leverage_forms(self, covariance: np.ndarray) -> np.ndarray:
-        """Return T V T', made symmetric, for the block of V of each pair of equations."""
-        return self.basis.expanded(np.array([covariance[a, b] + covariance[b, a] for a, b in self._equation_pairs]) / 2)
+    def banded_coef(self, beta: np.ndarray) -> BandedCoefficients:
+        n_effects = len(self.source.structure.absorbed)
+        banded = beta[: self._n_dense].reshape(-1, self.basis.size) @ self.basis.matrix.T
+        return BandedCoefficients(banded, beta[self._n_dense :].reshape(n_effects, -1) if n_effects else None)
+
+    def leverage_forms(self, covariance: Covariance) -> LeverageForms:
+        """The banded forms are T V T', made symmetric, for the block of V of each pair of equations."""
+        V, E = covariance.dense, covariance.conditional
+        banded = self.basis.expanded(np.array([V[a, b] + V[b, a] for a, b in self._equation_pairs]) / 2)
+        if E is None:
+            return LeverageForms(banded)
+        C, F = covariance.factor[: len(V)], covariance.factor[len(V) :].reshape(*E.shape[1:], -1)
+        return LeverageForms(banded, F @ (2 * self.basis.matrix @ C).T, E + np.einsum("jgc,kgc->jkg", F, F))
+
+    def ridge_loss(self, beta: np.ndarray) -> float:
+        """Return the part of the loss at beta that is due to the ridge."""
+        return 0.0 if self.ridge is None else beta[: self._n_dense] @ self.ridge @ beta[: self._n_dense] / 2
 
     def with_ridge(self, ridge: np.ndarray) -> "GamObjective":
         return replace(self, ridge=ridge if self.ridge is None else ridge + self.ridge)
@@ -201,7 +272,7 @@ class GamObjective:
 
 def add_ridge(model: WorkingModel, ridge: np.ndarray) -> WorkingModel:
     """Return the working model of the loss plus beta' ridge beta / 2."""
-    beta, loss, score, information, log_det_gradient = model
-    return WorkingModel(
-        beta, loss + beta @ ridge @ beta / 2, score - ridge @ beta, information + ridge, log_det_gradient
-    )
+    gradient = np.zeros(len(model.beta))
+    gradient[: len(ridge)] = ridge @ model.beta[: len(ridge)]
+    loss = model.loss + gradient @ model.beta / 2
+    return model._replace(loss=loss, score=model.score - gradient, information=model.information + ridge)

@@ -21,6 +21,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from islay.errors import DataError
+from islay.gam.covariance import Absorption, Covariance, blocks_times
 from islay.gam.fit import reml_loops
 from islay.gam.smooths.basis import Reparameterisation, SmoothCurve
 from islay.glm.irls import WorkingModel, is_positive_definite
@@ -76,24 +77,16 @@ class PenalisedFit(NamedTuple):
     rho: np.ndarray
     penalty: np.ndarray  # the diagonal of S
     beta: np.ndarray
-    covariance_factor: np.ndarray  # an upper triangular C with V = C C'
+    covariance: Covariance  # V
     loss: float  # as the working model predicts it
     penalised_loss: float
     decrement: float  # Newton's, which is twice the gain of the step from the working model's own beta
     half_log_det_ratio: float  # (log det H - log det S) / 2, where only the non-zeros of S count
 
     @property
-    def covariance(self) -> np.ndarray:
-        return self.covariance_factor @ self.covariance_factor.T
-
-    @property
-    def variances(self) -> np.ndarray:
-        return np.einsum("ij,ij->i", self.covariance_factor, self.covariance_factor)
-
-    @property
     def edf(self) -> float:
         """The effective degrees of freedom, trace(V I), which is the number of coefficients less trace(V S)."""
-        return len(self.beta) - (self.penalty * self.variances).sum()
+        return len(self.beta) - (self.penalty * self.covariance.variances).sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +101,18 @@ class Penalties:
     active: np.ndarray  # (2, n_penalties): the narrower range in which rho changes the fit much
 
     @classmethod
-    def of(cls, basis: Reparameterisation, n_equations: int, select: bool, information: np.ndarray) -> "Penalties":
-        """Place each rho's start and bounds by the halving points under the constant fit's `information`."""
-        roughness, curve_indices = penalty_diagonals(basis.curves, select)
-        n_penalties, curves = len(roughness), [basis.curves[index] for index in curve_indices]
-        diagonals = np.hstack([np.zeros((n_penalties, basis.first_smooth)), roughness] * n_equations)
+    def of(
+        cls, all_curves: list[SmoothCurve], first_smooth: int, n_equations: int, select: bool, null_model: WorkingModel
+    ) -> "Penalties":
+        """Place each rho's start and bounds by the halving points under the constant fit's information."""
+        roughness, curve_indices = penalty_diagonals(all_curves, select)
+        n_penalties, curves = len(roughness), [all_curves[index] for index in curve_indices]
+        diagonals = np.hstack([np.zeros((n_penalties, first_smooth)), roughness] * n_equations)
 
-        mean_diagonal = information.diagonal().reshape(n_equations, -1).sum(axis=0)[basis.first_smooth :] / n_equations
+        diagonal = null_model.information.diagonal()
+        if null_model.absorbed is not None:
+            diagonal = np.append(diagonal, null_model.absorbed.diagonal)
+        mean_diagonal = diagonal.reshape(n_equations, -1).sum(axis=0)[first_smooth:] / n_equations
         function_information = np.where(roughness > 0, mean_diagonal, 0)
         # A function that no row touches would have no halving point, so it is given a little information.
         floor = _MIN_FUNCTION_INFORMATION * function_information.max(axis=1, keepdims=True, initial=0)
@@ -127,9 +125,10 @@ class Penalties:
         lowest = lowest - [curve.smooth.log_collinearity for curve in curves]
 
         limits = np.array([middle - _START_MARGIN, lowest - _BOUND_MARGIN, highest + _BOUND_MARGIN])
-        # A level of `by` may have too few rows to bend its curve. Its rho is then pinned at the upper bound.
-        if any(curve.smooth.levels for curve in curves):
-            limits = np.where(_lack_information(diagonals, information), limits[2], limits)
+        # A level of `by` may have too few rows to bend its curve, and a random effect's factor may be a fixed term too.
+        # The rho is then pinned at the upper bound.
+        if any(curve.smooth.levels or curve.smooth.is_random for curve in curves):
+            limits = np.where(_lack_information(diagonals, null_model, diagonal), limits[2], limits)
         start, low, high = limits
         return cls(diagonals, curves, start, low, high, np.array([lowest - _ACTIVE_MARGIN, highest + _ACTIVE_MARGIN]))
 
@@ -166,24 +165,29 @@ class Penalties:
 
     def solve(self, model: WorkingModel, rho: np.ndarray) -> PenalisedFit:
         """Return the minimum of the working model plus the penalty for `rho`."""
-
-        def penalty_and_hessian() -> tuple[np.ndarray, np.ndarray]:
-            penalty, hessian = np.zeros(len(model.beta)), model.information.copy()
-            reml_loops.add_penalties(rho, self.diagonals, penalty, hessian)
-            return penalty, hessian.T  # the same matrix in Fortran's order, which LAPACK factors in place
-
-        penalty, hessian = penalty_and_hessian()
-        r_factor, failed = linalg.lapack.dpotrf(hessian, overwrite_a=True)
-        if failed:  # H is singular to rounding, so it is scaled to a unit diagonal and given a small ridge
-            _, hessian = penalty_and_hessian()
-            norms = np.sqrt(np.maximum(hessian.diagonal(), _MIN_DIAGONAL))
-            r_factor = triangular.ridged_cholesky(hessian / norms / norms[:, None], 1.0) * norms
-        factor, beta = triangular.inverse(r_factor), np.empty(len(model.beta))
-        loss_decrease, penalty_value, decrement, half_log_det_ratio = reml_loops.penalised_step(
-            factor.T, model.beta, model.score, model.information, penalty, beta
+        if model.absorbed is None:
+            return _solve_dense(model, rho, self.diagonals)
+        n_dense = len(model.information)
+        penalty = np.exp(rho) @ self.diagonals
+        reduced, absorption = without_absorbed(model, penalty)
+        dense = _solve_dense(reduced, rho, np.ascontiguousarray(self.diagonals[:, :n_dense]))
+        penalised_score = (model.score - penalty * model.beta)[n_dense:]
+        alone = blocks_times(absorption.conditional_covariance, penalised_score)
+        dense_step = dense.beta - reduced.beta
+        step = np.append(dense_step, alone - absorption.regression @ dense_step)
+        beta, factor = model.beta + step, dense.covariance.factor
+        covariance = Covariance(np.vstack([factor, absorption.regression @ -factor]), absorption.conditional_covariance)
+        loss = max(model.loss - step @ model.score + squared_length(model, step) / 2, 0.0)
+        return PenalisedFit(
+            rho,
+            penalty,
+            beta,
+            covariance,
+            loss,
+            loss + penalty @ (beta * beta) / 2,
+            dense.decrement + alone @ penalised_score,
+            dense.half_log_det_ratio + absorption.half_log_det_ratio,
         )
-        loss = max(model.loss - loss_decrease, 0.0)
-        return PenalisedFit(rho, penalty, beta, factor, loss, loss + penalty_value, decrement, half_log_det_ratio)
 
     def with_fixed_df(
         self, rho: np.ndarray, model: WorkingModel, basis: Reparameterisation, is_strict: bool = False
@@ -195,7 +199,7 @@ class Penalties:
         information on its penalised functions. With `is_strict`, a df that the rows cannot give is an error.
         """
         rho, information = rho.copy(), model.information
-        equation_starts = np.arange(0, len(model.beta), basis.size)[:, None]
+        equation_starts = np.arange(0, len(information), basis.size)[:, None]
         n_intercepts = 1 - basis.parametric_columns.start
         for index in np.flatnonzero(~self.is_free).tolist():
             curve, diagonal = self.curves[index], self.diagonals[index]
@@ -221,14 +225,59 @@ class Penalties:
         return rho
 
 
-def _lack_information(diagonals: np.ndarray, information: np.ndarray) -> np.ndarray:
+def _solve_dense(model: WorkingModel, rho: np.ndarray, diagonals: np.ndarray) -> PenalisedFit:
+    def penalty_and_hessian() -> tuple[np.ndarray, np.ndarray]:
+        penalty, hessian = np.zeros(len(model.beta)), model.information.copy()
+        reml_loops.add_penalties(rho, diagonals, penalty, hessian)
+        return penalty, hessian.T  # the same matrix in Fortran's order, which LAPACK factors in place
+
+    penalty, hessian = penalty_and_hessian()
+    r_factor, failed = linalg.lapack.dpotrf(hessian, overwrite_a=True)
+    if failed:  # H is singular to rounding, so it is scaled to a unit diagonal and given a small ridge
+        _, hessian = penalty_and_hessian()
+        norms = np.sqrt(np.maximum(hessian.diagonal(), _MIN_DIAGONAL))
+        r_factor = triangular.ridged_cholesky(hessian / norms / norms[:, None], 1.0) * norms
+    factor, beta = triangular.inverse(r_factor), np.empty(len(model.beta))
+    loss_decrease, penalty_value, decrement, half_log_det_ratio = reml_loops.penalised_step(
+        factor.T, model.beta, model.score, model.information, penalty, beta
+    )
+    loss = max(model.loss - loss_decrease, 0.0)
+    return PenalisedFit(
+        rho, penalty, beta, Covariance(factor), loss, loss + penalty_value, decrement, half_log_det_ratio
+    )
+
+
+def without_absorbed(model: WorkingModel, penalty: np.ndarray) -> tuple[WorkingModel, Absorption]:
+    """Return the working model of the dense coefficients, in which the absorbed effects are at their best given them.
+
+    `penalty` is the diagonal of S. The model's loss is left as it was.
+    """
+    n_dense = len(model.information)
+    absorption = model.absorbed.absorption(penalty[n_dense:])
+    G, g = absorption.regression, model.log_det_gradient
+    score = model.score[:n_dense] - (model.score - penalty * model.beta)[n_dense:] @ G
+    information = model.information - model.absorbed.cross.T @ G
+    return WorkingModel(model.beta[:n_dense], model.loss, score, information, g[:n_dense] - g[n_dense:] @ G), absorption
+
+
+def squared_length(model: WorkingModel, step: np.ndarray) -> float:
+    """Return step' I step, for the working model's information I."""
+    dense, absorbed = step[: len(model.information)], step[len(model.information) :]
+    length = dense @ model.information @ dense
+    if model.absorbed is not None:
+        length += absorbed @ (model.absorbed.cross @ (2 * dense) + blocks_times(model.absorbed.blocks, absorbed))
+    return length
+
+
+def _lack_information(diagonals: np.ndarray, model: WorkingModel, information_diagonal: np.ndarray) -> np.ndarray:
     """Return for each penalty whether the unpenalised columns explain its functions, as in a level of two rows."""
-    is_unpenalised = ~diagonals.any(axis=0)
-    cross = information[is_unpenalised]
-    explained = np.einsum("ij,ij->j", cross, np.linalg.lstsq(cross[:, is_unpenalised], cross)[0])
+    unpenalised = np.flatnonzero(~diagonals.any(axis=0))
+    cross = model.information[unpenalised]
+    if model.absorbed is not None:
+        cross = np.hstack([cross, model.absorbed.cross[:, unpenalised].T])
+    explained = np.einsum("ij,ij->j", cross, np.linalg.lstsq(cross[:, unpenalised], cross)[0])
     is_penalised = diagonals > 0
-    remaining = is_penalised @ (information.diagonal() - explained)
-    return remaining <= _NO_INFORMATION * (is_penalised @ information.diagonal())
+    return is_penalised @ (information_diagonal - explained) <= _NO_INFORMATION * (is_penalised @ information_diagonal)
 
 
 def _rank(information: np.ndarray, indices: np.ndarray) -> int:

@@ -37,6 +37,15 @@ _TOLERANCE = 1e-7  # on the Newton decrement in rho, which is twice the decrease
 # A step with a smaller decrement than this may be lost in the criterion's rounding, so it need not show a decrease.
 _TINY_GAIN, _TINY_RELATIVE_GAIN = 1e-4, 1e-13
 _MAX_PRECISION_STEPS, _PRECISION_TOLERANCE = 50, 1e-11
+_MIN_HALF_DF = 1e-10  # keeps the precision positive
+
+
+class SaturatedLikelihood(NamedTuple):
+    """N l(tau) = constant + shape * log(tau) - rate * tau, near some tau, where the true one takes a pass to find."""
+
+    constant: float
+    shape: float
+    rate: float
 
 
 class RemlScore(NamedTuple):
@@ -85,40 +94,58 @@ class RemlCriterion:
     n_unpenalised: int  # M
     rounding_loss: float  # added to F, so that an exact fit has a finite precision
     job: Job  # receives reports of progress
+    saturated: SaturatedLikelihood | None = None  # replaces the family's N l(tau)
+
+    def _loss_of(self, fit: PenalisedFit) -> float:
+        """Return all that the criterion multiplies by tau."""
+        return fit.penalised_loss + self.rounding_loss + (0.0 if self.saturated is None else self.saturated.rate)
+
+    def _in_scale(self, precision: float) -> tuple[float, float]:
+        """Return N l(tau) and its derivative in log(tau), without any term in proportion to tau."""
+        if self.saturated is not None:
+            return self.saturated.constant + self.saturated.shape * math.log(precision), self.saturated.shape
+        value, derivative = self.family.log_likelihood_in_scale(precision)
+        return self.total_weight * value, self.total_weight * derivative
+
+    def log_likelihood(self, loss: float, precision: float) -> float:
+        """Return the log likelihood at half a deviance of `loss`, without the family's term in the response alone."""
+        return self._in_scale(precision)[0] - precision * (
+            loss + (0.0 if self.saturated is None else self.saturated.rate)
+        )
 
     def evaluate(self, model: WorkingModel, rho: np.ndarray) -> RemlScore:
         fit = self.penalties.solve(model, rho)
-        loss = fit.penalised_loss + self.rounding_loss
+        loss = self._loss_of(fit)
         precision, other_terms = 1.0, 0.0
         if self.family.has_scale:
             precision = self._best_precision(loss)
-            saturated, _ = self.family.log_likelihood_in_scale(precision)
-            other_terms = self.n_unpenalised * math.log(precision) / 2 - self.total_weight * saturated
+            other_terms = self.n_unpenalised * math.log(precision) / 2 - self._in_scale(precision)[0]
         other_terms += fit.half_log_det_ratio + model.log_det_gradient @ (fit.beta - model.beta) / 2
         return RemlScore(fit, precision * loss + other_terms, precision)
 
     def _best_precision(self, penalised_loss: float) -> float:
         """Solve tau F + M / 2 = N dl / d log(tau) by iteration. That derivative is a half, or changes only slowly."""
-        derivative = 0.5
+        derivative = self.total_weight / 2
         for _ in range(_MAX_PRECISION_STEPS):
-            precision = (self.total_weight * derivative - self.n_unpenalised / 2) / penalised_loss
-            previous, derivative = derivative, self.family.log_likelihood_in_scale(precision)[1]
-            if abs(derivative - previous) < _PRECISION_TOLERANCE:
+            precision = max(derivative - self.n_unpenalised / 2, _MIN_HALF_DF) / penalised_loss
+            previous, derivative = derivative, self._in_scale(precision)[1]
+            if abs(derivative - previous) < _PRECISION_TOLERANCE * self.total_weight:
                 break
         return precision
 
     def derivatives(self, model: WorkingModel, score: RemlScore) -> RemlDerivatives:
-        fit, n_penalties = score.fit, len(score.fit.rho)
+        fit = score.fit
         # Profiling out the scale adds a term to the Hessian, which has this factor.
-        profiling = 1 / (fit.penalised_loss + self.rounding_loss) if self.family.has_scale else 0.0
-        result = RemlDerivatives(np.zeros(n_penalties), np.zeros((n_penalties, n_penalties)), np.zeros(n_penalties))
+        profiling = 1 / self._loss_of(fit) if self.family.has_scale else 0.0
+        scaled = np.exp(fit.rho)[:, None] * self.penalties.diagonals
+        traces, paired_traces = fit.covariance.traces(scaled)
+        result = RemlDerivatives(np.zeros(len(scaled)), paired_traces / -2, -traces)
         reml_loops.derivatives(
-            fit.covariance,
-            fit.rho,
-            self.penalties.diagonals,
+            scaled,
             fit.penalty,
             fit.beta,
             model.log_det_gradient,
+            fit.covariance @ np.concatenate([scaled * fit.beta, model.log_det_gradient[None]]).T,
             score.precision,
             profiling,
             *result,

@@ -44,7 +44,7 @@ def add_penalties(rho: AnyLayout, diagonals: ReadOnly, penalty: np.ndarray, hess
     """Sum the diagonal of S into `penalty`, which starts at 0, and add that to the diagonal of `hessian`."""
     for k in range(len(rho)):
         _add_multiple(penalty, np.exp(rho[k]), diagonals[k])
-    for i in range(len(penalty)):
+    for i in range(len(hessian)):
         hessian[i, i] += penalty[i]
 
 
@@ -74,58 +74,50 @@ def penalised_step(
 
 @compiled
 def derivatives(
-    V: ReadOnly,
-    rho: AnyLayout,
-    diagonals: ReadOnly,
+    scaled: ReadOnly,
     penalty: ReadOnly,
     beta: ReadOnly,
     g: ReadOnly,
+    products: AnyLayout,
     tau: float,
     profiling: float,
     gradient: np.ndarray,
     hessian: np.ndarray,
     remaining_df: np.ndarray,
 ) -> None:
-    """Fill the last three arrays, which start at 0, with the criterion's derivatives in rho.
+    """Complete the last three arrays, which become the criterion's derivatives in rho.
 
-    The derivative of beta in rho_k is -u_k, with u_k = V D_k beta, and that of F is q_k = beta' D_k beta / 2. Let
+    Row k of `scaled` is D_k. The derivative of beta in rho_k is -u_k, with u_k = V D_k beta, and that of F is
+    q_k = beta' D_k beta / 2. `products` has a column for each u_k, and a last one for V g. Let
     r_k = trace(S+ D_k) - trace(V D_k), which is `remaining_df`: what penalty k has not yet shrunk away. Then
 
         gradient_k = tau q_k - (r_k + g . u_k) / 2,
         hessian_km = [k = m] gradient_k - tau beta' D_k u_m + (trace(S+ D_k S+ D_m) - trace(V D_k V D_m)) / 2
                      + (g' V D_k u_m + g' V D_m u_k) / 2 - profiling tau q_k q_m.
 
-    The last term is the effect of re-estimating the scale. `profiling` is 1 / F, or 0 if the scale is known.
+    The last term is the effect of re-estimating the scale. `profiling` is 1 / F, or 0 if the scale is known. The arrays
+    arrive with only their terms in the traces of V.
     """
-    n_penalties, size = diagonals.shape
-    q, u = np.zeros(n_penalties), np.zeros((n_penalties, size))
-    Vg, VDV_diagonals = np.zeros(size), np.zeros((n_penalties, size))
-    for i in range(size):
-        _add_multiple(Vg, g[i], V[i])
+    n_penalties, size = scaled.shape
+    q = np.zeros(n_penalties)
     for k in range(n_penalties):
         for i in range(size):
-            if not diagonals[k, i]:
+            d = scaled[k, i]
+            if not d:
                 continue
-            d = np.exp(rho[k]) * diagonals[k, i]  # the i-th entry of D_k
             q[k] += d * beta[i] * beta[i] / 2
-            remaining_df[k] += d / penalty[i] - d * V[i, i]
-            _add_multiple(u[k], d * beta[i], V[i])
-            for j in range(size):
-                VDV_diagonals[k, j] += d * V[i, j] * V[i, j]
-        gradient[k] = tau * q[k] - (remaining_df[k] + _dot(u[k], g)) / 2
+            remaining_df[k] += d / penalty[i]
+            half_Vg = products[i, n_penalties] / 2
+            for m in range(n_penalties):
+                hessian[k, m] += d * (
+                    scaled[m, i] / penalty[i] / penalty[i] / 2 + (half_Vg - tau * beta[i]) * products[i, m]
+                )
+                hessian[m, k] += d * half_Vg * products[i, m]
+        gradient[k] = tau * q[k] - (remaining_df[k] + _dot(products[:, k], g)) / 2
         hessian[k, k] += gradient[k]
     for k in range(n_penalties):
-        lambda_k = np.exp(rho[k])
         for m in range(n_penalties):
             hessian[k, m] -= (profiling * q[k]) * (tau * q[m]) if profiling and q[m] else 0.0
-        for i in range(size):
-            if not diagonals[k, i]:
-                continue
-            d = lambda_k * diagonals[k, i]
-            for m in range(n_penalties):
-                SDS = np.exp(rho[m]) * diagonals[m, i] / penalty[i] / penalty[i] if diagonals[m, i] else 0.0
-                hessian[k, m] += d * ((SDS - VDV_diagonals[m, i]) / 2 + (Vg[i] / 2 - tau * beta[i]) * u[m, i])
-                hessian[m, k] += d * Vg[i] / 2 * u[m, i]
 
 
 @compiled

@@ -18,7 +18,7 @@ from itertools import combinations, groupby
 import numpy as np
 from scipy import linalg, ndimage
 
-from islay.gam.fit.penalties import PenalisedFit, Penalties
+from islay.gam.fit.penalties import PenalisedFit, Penalties, without_absorbed
 from islay.glm.irls import WorkingModel
 from islay.linalg import triangular
 
@@ -67,7 +67,9 @@ def profile_out_other_terms(
     much less.
     """
     is_kept = penalties.diagonals[indices].any(axis=0)
-    kept, others = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
+    kept, others = np.flatnonzero(is_kept), np.flatnonzero(~is_kept[: len(model.information)])
+    if model.absorbed is not None:
+        model = without_absorbed(model, fit.penalty)[0]
     information, log_det_gradient = model.information[np.ix_(kept, kept)], model.log_det_gradient[kept]
     if len(others):
         hessian = model.information[np.ix_(others, others)] + np.diag(fit.penalty[others])
@@ -80,7 +82,7 @@ def profile_out_other_terms(
         explained = whitened[:, :-1].T @ whitened
         information, log_det_gradient = information - explained[:, :-1], log_det_gradient - explained[:, -1]
     beta = fit.beta[kept]
-    loss = fit.loss + fit.penalty[others] @ np.square(fit.beta[others]) / 2
+    loss = fit.loss + fit.penalty[~is_kept] @ np.square(fit.beta[~is_kept]) / 2
     score = fit.penalty[kept] * beta  # at the fit, the score balances the penalty's gradient
     return penalties.subset(indices, kept), WorkingModel(beta, loss, score, information, log_det_gradient)
 

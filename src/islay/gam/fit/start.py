@@ -10,7 +10,7 @@ rows. Centring needs the means of the banded columns, so beta is not defined unt
 constant fit every curve is 0, so one pass can give both those means and the loss, score and information there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from islay.gam.design.banded import BandedDesign
 from islay.gam.design.sparse import SparseDesign
 from islay.gam.fit import columns
 from islay.gam.fit.columns import Aliasing
-from islay.gam.fit.objective import BandedRows, GamObjective
+from islay.gam.fit.objective import BandedCoefficients, BandedRows, GamObjective
 from islay.gam.smooths.basis import DemmlerReinschBasis, Reparameterisation, curves_of, demmler_reinsch_basis
 from islay.gam.smooths.terms import AdditiveTerms
 from islay.glm.families import Family
@@ -37,7 +37,6 @@ _MIN_LOSS_SCALE = 1e-300  # IRLS's tolerance is relative to the starting loss, w
 class FirstPass:
     objective: GamObjective
     null_model: WorkingModel  # at the constant fit
-    null_loss: float  # half the null deviance; as in R, that is at eta = offset if there is no intercept
     bases: tuple[DemmlerReinschBasis, ...]  # each smooth's centred Demmler-Reinsch basis
     parametric_means: np.ndarray  # of the parametric columns as they were encoded, before centring and whitening
     # The curves' unpenalised coefficients that are not aliased, counted from the first coefficient of the first curve.
@@ -52,14 +51,14 @@ def first_pass(
     source = _banded_rows(training, structure, family, total_weight, job)
     whitening, banded, n_intercepts = source.whitening, source.banded, int(source.whitening.has_intercept)
     parametric_coef = _constant_fit(source, family.constant_fit(*training.totals), total_weight)
-    sums = source.sums(parametric_coef, is_first_pass=True)
+    sums = source.sums(BandedCoefficients(parametric_coef), is_first_pass=True)
     if not (np.isfinite(sums.loss) and np.isfinite(sums.vectors).all()):
         raise triangular.overflow_error()
     column_means = sums.vectors[-1] / total_weight
     sums = sums._replace(vectors=sums.vectors[:-1])
 
     bases = tuple(
-        demmler_reinsch_basis(smooth, column_means[start : start + smooth.n_curves * smooth.n_columns])
+        demmler_reinsch_basis(smooth, column_means[start : start + smooth.n_levels * smooth.n_columns])
         for smooth, start in zip(structure.smooths, banded.starts, strict=True)
     )
     # The banded design's column of 1 is fitted only if the model has an intercept.
@@ -67,7 +66,7 @@ def first_pass(
     basis = Reparameterisation(banded, parametric, curves_of(structure.smooths, bases, banded))
     if not basis.size:
         raise DataError("Every column is 0, so there is nothing to fit.")
-    beta = np.zeros((family.n_equations, basis.size))
+    beta = np.zeros((family.n_equations, basis.size + sum(effect.n_coefficients for effect in structure.absorbed)))
     beta[:, : basis.first_smooth] = parametric_coef[:, parametric]
     objective = GamObjective(source, basis)
     null_model = objective.from_sums(beta.ravel(), sums)
@@ -83,8 +82,18 @@ def first_pass(
         null_indices = np.setdiff1d(null_indices, aliasing.indices - basis.first_smooth)
 
     parametric_means = (column_means[parametric] @ whitening.inverse)[n_intercepts:] + whitening.center
-    null_loss = null_model.loss if n_intercepts else _constant_model(source, np.zeros(family.n_equations)).loss
-    return FirstPass(objective, null_model, null_loss, bases, parametric_means, null_indices, aliasing)
+    return FirstPass(objective, null_model, bases, parametric_means, null_indices, aliasing)
+
+
+def null_loss(first: FirstPass, family: Family, training: StreamingTraining) -> float:
+    """Return half the null deviance under the fitted family. As in R, eta is the offset if there is no intercept."""
+    source = replace(first.objective.source, family=family)
+    if not source.whitening.has_intercept:
+        return _constant_model(source, np.zeros(family.n_equations)).loss
+    if family == first.objective.source.family:
+        return first.null_model.loss
+    intercept = _intercept_beside_offset(source, family.constant_fit(*training.totals), training.fingerprint[0])
+    return _constant_model(source, intercept).loss
 
 
 def _banded_rows(
@@ -98,6 +107,8 @@ def _banded_rows(
     if rows.has_sparse_blocks and encoding is not None:
         n_parametric_nonzeros = encoding.nonzeros_per_row - (encoding.width - structure.n_parametric)
         sparse = SparseDesign.of(structure, whitening, banded, n_parametric_nonzeros)
+    if not family.is_least_squares:
+        (banded if sparse is None else sparse.banded).keep_dense_columns()
     has_precisions = not (counts.has_frequencies or counts.needs_sandwich)
     return BandedRows(rows, structure, family, whitening, banded, sparse, has_precisions)
 

@@ -64,7 +64,7 @@ def leave_one_out(objective: GamObjective, total_weight: float, has_frequencies:
     source, basis = objective.source, objective.basis
 
     def error(fit: PenalisedFit, covariance: np.ndarray) -> CrossValidatedError:
-        banded_coef, forms = objective.banded_coef(fit.beta), objective.leverage_forms(covariance)
+        banded_coef, forms = objective.banded_coef(fit.beta).banded, objective.leverage_forms(fit.covariance).banded
 
         def block_sums(block: Block) -> tuple:
             entries, left_out = source.parametric_entries(block), block.weighted(np.ones(len(block.y)))
@@ -108,7 +108,7 @@ def minimise_error(
     def criterion(free_rho: np.ndarray) -> tuple[float, np.ndarray]:
         """Return n log(error), which is on the scale of minus twice a log likelihood, and its gradient."""
         fit = fit_at(free_rho)
-        V = fit.covariance
+        V = fit.covariance.dense
         # Each name with `by_` is a gradient of log(error). The last is in the diagonal of S.
         value, by_beta, by_covariance = error_of(fit, V)
         by_penalty = -fit.beta * (V @ by_beta) - np.einsum("ij,ij->i", V @ by_covariance, V)
@@ -128,4 +128,4 @@ def minimise_error(
         best, value = min(minima, key=lambda minimum: minimum[1])
         best = scan.lowest_minimum(lambda free_rho: criterion(free_rho)[0], descend, penalties, best, value)
     fit = fit_at(best)
-    return fit, float(error_of(fit, fit.covariance).value)
+    return fit, float(error_of(fit, fit.covariance.dense).value)

@@ -10,6 +10,7 @@ import numpy as np
 from islay.design.design import Design
 from islay.gam.records import AdditiveFit
 from islay.gam.smooths.basis import SmoothCurve
+from islay.gam.smooths.random_effect import RandomEffect
 from islay.glm.predictor import standard_errors
 
 
@@ -21,9 +22,13 @@ class AdditiveTerm(NamedTuple):
     names: list[str]
     curve: SmoothCurve | None = None
 
+    @property
+    def is_random(self) -> bool:
+        return self.curve is not None and self.curve.smooth.is_random
 
-def terms_of(design: Design, fit: AdditiveFit) -> list[AdditiveTerm]:
-    """Return a term for each curve, and then the parametric terms."""
+
+def terms_of(design: Design, fit: AdditiveFit, with_absorbed: bool = False) -> list[AdditiveTerm]:
+    """Return a term for each curve, and then the parametric terms. An absorbed effect's span is past the end of Z."""
     encoded_terms = design.term_columns()
     if design.encoding is None:
         names_read = [[label] for label, _, _ in encoded_terms]
@@ -34,7 +39,7 @@ def terms_of(design: Design, fit: AdditiveFit) -> list[AdditiveTerm]:
         ]
     names_at = {span.start: names for (_, span, _), names in zip(encoded_terms, names_read, strict=True)}
     terms = []
-    for curve in fit.curves:
+    for curve in fit.all_curves if with_absorbed else fit.curves:
         names = [name for column in curve.smooth.covariates for name in names_at[column]]
         span = slice(curve.span.start + fit.first_smooth, curve.span.stop + fit.first_smooth)
         terms.append(AdditiveTerm(curve.label, span, list(dict.fromkeys(names)), curve))
@@ -67,3 +72,14 @@ def values_and_errors(fit: AdditiveFit, Z: np.ndarray, term: AdditiveTerm) -> tu
     directions = np.split(part.separation_directions, len(part.theta))
     errors = [standard_errors(columns, *pair) for pair in zip(factors, directions, strict=True)]
     return part.theta @ columns.T, np.array(errors)
+
+
+def absorbed_values_and_errors(fit: AdditiveFit, X: np.ndarray, term: AdditiveTerm) -> tuple[np.ndarray, np.ndarray]:
+    """Return the same for an absorbed random effect, from encoded rows."""
+    assert term.curve is not None
+    assert isinstance(term.curve.smooth, RandomEffect)
+    groups, values = term.curve.smooth.grouped(X)
+    indices, effective_df = term.curve.span.start + groups, fit.effective_df
+    return (values * effective_df.beta[indices])[None], (np.abs(values) * np.sqrt(effective_df.variances[indices]))[
+        None
+    ]

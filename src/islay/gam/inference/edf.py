@@ -20,12 +20,14 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from islay.gam.covariance import Covariance
 from islay.gam.fit.penalties import penalty_diagonals
 from islay.gam.smooths.basis import SmoothCurve
 from islay.glm.families import Family
 from islay.glm.predictor import LinearPredictor
 
 _MAX_CORRECTION_SIZE = 30_000_000  # smoothing parameters times squared coefficients
+MAX_EXPANDED = 1000  # With more coefficients than this, a matrix with a row and a column for each takes too long.
 _RHO_PRIOR_PRECISION = 0.1  # As in mgcv, this keeps the variance of rho finite where the criterion is flat.
 
 
@@ -35,12 +37,12 @@ class EffectiveDf:
 
     Attributes
     ----------
-    n_parametric : int
-        The number of parametric coefficients that are not aliased, over all equations.
+    parametric_factor : ndarray of shape (n_parametric, rank)
+        The rows of L for the parametric coefficients that are not aliased, over all equations.
     beta : ndarray of shape (n_coefficients,)
         The curves' coefficients, one equation after another.
-    covariance_factor : ndarray of shape (n_coefficients, rank)
-        L, with L L' = V. An aliased coefficient's row is 0.
+    covariance : Covariance
+        V, whose factor is here called L. An aliased coefficient's row of that is 0.
     penalties : ndarray of shape (n_penalties, n_coefficients)
         Each penalty's diagonal, times its smoothing parameter.
     penalty_curves : list of int
@@ -49,9 +51,9 @@ class EffectiveDf:
 
     curves: list[SmoothCurve]
     n_equations: int
-    n_parametric: int
+    parametric_factor: np.ndarray
     beta: np.ndarray
-    covariance_factor: np.ndarray
+    covariance: Covariance
     penalties: np.ndarray
     penalty_curves: list[int]
 
@@ -65,7 +67,10 @@ class EffectiveDf:
         family: Family,
         rho: np.ndarray,
     ) -> "EffectiveDf":
-        """The curves' coefficients start at `first_smooth`, and `rho` holds the log smoothing parameters."""
+        """The curves' coefficients start at `first_smooth`, and `rho` holds the log smoothing parameters.
+
+        Absorbed random effects are not in the predictor, and the caller adds their `beta` and `covariance`.
+        """
         n_equations, size = predictor.theta.shape
 
         def as_fitted(reported: np.ndarray) -> np.ndarray:
@@ -77,8 +82,9 @@ class EffectiveDf:
         factor = as_fitted(predictor.covariance_factor).reshape(len(beta), predictor.covariance_factor.shape[1])
         diagonals, penalty_curves = penalty_diagonals(curves, select)
         penalties = np.tile(diagonals * np.exp(rho)[:, None], n_equations)
-        n_parametric = n_equations * (first_smooth - int(np.count_nonzero(predictor.aliased < first_smooth)))
-        return cls(curves, n_equations, n_parametric, beta, factor, penalties, penalty_curves)
+        by_equation = predictor.covariance_factor.reshape(n_equations, size, -1)
+        parametric_factor = np.concatenate(by_equation[:, np.setdiff1d(np.arange(first_smooth), predictor.aliased)])
+        return cls(curves, n_equations, parametric_factor, beta, Covariance(factor), penalties, penalty_curves)
 
     def indices(self, curve: SmoothCurve) -> np.ndarray:
         """Return the indices of a curve's coefficients, in every equation."""
@@ -90,13 +96,18 @@ class EffectiveDf:
         return self.penalties.sum(axis=0)
 
     @cached_property
+    def variances(self) -> np.ndarray:
+        """The diagonal of V."""
+        return self.covariance.variances
+
+    @cached_property
     def _traces(self) -> np.ndarray:
         """Two rows, with each curve's part of the trace of F and of 2F - F F. An aliased coefficient counts for 0."""
-        scaled = self.covariance_factor * np.sqrt(self.penalty)[:, None]
-        shrinkage = scaled @ scaled.T  # S^1/2 V S^1/2, whose powers have the same diagonals as those of V S
-        is_estimated = self.covariance_factor.any(axis=1)
-        diagonals = np.maximum(is_estimated - np.array([shrinkage.diagonal(), np.square(shrinkage).sum(axis=1)]), 0)
-        return np.array([diagonals[:, self.indices(curve)].sum(axis=1) for curve in self.curves]).reshape(-1, 2).T
+        is_estimated = self.variances > 0
+        single, paired = self.covariance.traces(self.penalties)
+        owners = np.array(self.penalty_curves, np.intp)
+        shrunk = [np.bincount(owners, traces, len(self.curves)) for traces in (single, paired.sum(axis=1))]
+        return np.maximum([is_estimated[self.indices(curve)].sum() for curve in self.curves] - np.array(shrunk), 0)
 
     def _with_fixed_df(self, traces: np.ndarray) -> np.ndarray:
         """A curve whose df was given counts for exactly that, as in the book."""
@@ -118,47 +129,62 @@ class EffectiveDf:
     @property
     def total(self) -> float:
         """The edf of the whole model."""
-        return self.n_parametric + float(self.edf.sum())
+        return len(self.parametric_factor) + float(self.edf.sum())
 
     @property
     def total_reference_df(self) -> float:
-        return self.n_parametric + float(self._with_fixed_df(self.reference_df).sum())
+        return len(self.parametric_factor) + float(self._with_fixed_df(self.reference_df).sum())
 
     def corrected(self, rho_hessian: np.ndarray, scale: float) -> float:
         """Return the total edf with the uncertainty of the log smoothing parameters rho added, as the AIC needs.
 
         The covariance of rho is the inverse of the REML criterion's Hessian. It adds two terms to V: one because the
         estimates move with rho, and one because the factor L does. Each adds its trace against X'WX to the edf. The
-        total reference df bounds the result, and stands in for it in a model of hundreds of curves.
+        total reference df bounds the result, and stands in for it in a model of hundreds of curves. Beside over a
+        thousand random effects, the second term is taken over the other coefficients only.
         """
         free = [index for index, curve in enumerate(self.penalty_curves) if self.curves[curve].smooth.df is None]
         if not (rho_hessian.size and free):
             return self.total
-        if len(free) * len(self.beta) ** 2 > _MAX_CORRECTION_SIZE:
+        is_too_large = len(free) * self.covariance.n_dense**2 > _MAX_CORRECTION_SIZE
+        if is_too_large and not any(curve.smooth.is_random for curve in self.curves):
             return self.total_reference_df
         # Along the Hessian's eigenvectors, the errors in rho are independent.
         precisions, directions = np.linalg.eigh(rho_hessian[np.ix_(free, free)])
         precisions = np.maximum(precisions, 0)
         penalty_slopes = directions.T @ self.penalties[free]
-        # The second term depends on the choice of L. This one is triangular in mgcv's coefficients.
-        to_mgcv = linalg.block_diag(*[to_standard_coefficients(curve) for curve in self.curves] * self.n_equations)
-        factor = self.covariance_factor @ linalg.rq(to_mgcv @ self.covariance_factor, mode="economic")[1].T
+        # The estimates move by V S' beta, and X'WX is V^-1 - S.
+        gradients = (penalty_slopes * self.beta).T
+        beta_slopes = self.covariance @ gradients
+        squares = (beta_slopes * (gradients - self.penalty[:, None] * beta_slopes)).sum(axis=0)
+        correction = (squares / np.where(precisions > 0, precisions, np.inf) / scale).sum()
+        if not is_too_large and (self.covariance.n_dense or len(self.beta) <= MAX_EXPANDED):
+            correction += self._factor_terms(penalty_slopes) @ (1 / (precisions + _RHO_PRIOR_PRECISION))
+        return min(self.total + float(correction), self.total_reference_df)
+
+    def _factor_terms(self, penalty_slopes: np.ndarray) -> np.ndarray:
+        """Return the trace against X'WX of the squared derivative of L, for each of these derivatives of S."""
+        covariance = self.covariance.without_blocks() if len(self.beta) <= MAX_EXPANDED else self.covariance
+        n_dense, F = covariance.n_dense, covariance.factor
+        curves = [curve for curve in self.curves if curve.span.stop <= n_dense]
+        # The result depends on the choice of L. This one is triangular in mgcv's coefficients.
+        to_mgcv = linalg.block_diag(*[to_standard_coefficients(curve) for curve in curves] * self.n_equations)
+        factor = F @ linalg.rq(to_mgcv @ F[:n_dense], mode="economic")[1].T
         # The rest is in the coordinates of L, in which V is the identity and X'WX is I - L' S L.
-        information = np.eye(len(factor)) - factor.T @ (self.penalty[:, None] * factor)
-        beta_slopes = (penalty_slopes * self.beta) @ factor
-        squares = np.einsum("ij,ij->i", beta_slopes @ information, beta_slopes)
-        from_estimates = (squares / np.where(precisions > 0, precisions, np.inf) / scale).sum()
-        from_factor = 0.0
-        for precision, slope in zip(precisions, penalty_slopes, strict=True):
+        information = np.eye(n_dense) - factor.T @ (self.penalty[:, None] * factor)
+        terms = []
+        for slope in penalty_slopes:
             # The derivative of a Cholesky factor is a triangle of the matrix's, with its diagonal halved.
             factor_slope = np.triu(factor.T @ (slope[:, None] * factor))
-            factor_slope[np.diag_indices(len(factor_slope))] /= 2
-            from_factor += np.vdot(factor_slope, information @ factor_slope) / (precision + _RHO_PRIOR_PRECISION)
-        return min(self.total + float(from_estimates + from_factor), self.total_reference_df)
+            factor_slope[np.diag_indices(n_dense)] /= 2
+            terms.append(np.vdot(factor_slope, information @ factor_slope))
+        return np.array(terms)
 
 
 def to_standard_coefficients(curve: SmoothCurve) -> np.ndarray:
     """Return the square map from a curve's coefficients to mgcv's, in which reflections absorb the constraint."""
+    if curve.smooth.is_random:
+        return np.eye(curve.smooth.n_coefficients)
     standard = curve.smooth.standard_coefficients(curve.basis.functions)
     n_constraints = len(standard) - standard.shape[1]
     constraints = np.linalg.qr(standard, mode="complete")[0][:, standard.shape[1] :]

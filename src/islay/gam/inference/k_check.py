@@ -22,7 +22,10 @@ _MIN_INFORMATION_PER_BIN = 5
 def k_check_p_values(
     fit: AdditiveFit, X: np.ndarray, y: np.ndarray, weights: np.ndarray, counts: RowCounts
 ) -> np.ndarray:
-    """Return a p-value for each curve from the encoded training rows, or NaN if the bins are too few."""
+    """Return a p-value for each curve from the encoded training rows, or NaN if the bins are too few.
+
+    A random effect has no k to check, and gets NaN too.
+    """
     family = fit.family.expected
     n_equations = family.n_equations
     terms = family.terms(np.linalg.solve(family.to_baseline, fit.eta(X)), y, None)
@@ -36,13 +39,17 @@ def k_check_p_values(
         squared_scores = squared_scores * weights
     first, second = np.triu_indices(n_equations)
     p_values = []
-    for curve, reference_df in zip(fit.curves, fit.effective_df.reference_df, strict=True):
+    for curve, reference_df in zip(fit.all_curves, fit.effective_df.reference_df, strict=True):
+        if curve.smooth.is_random:
+            p_values.append(np.nan)
+            continue
         rows = slice(None) if curve.smooth.by is None else X[:, curve.smooth.by] == curve.level
         bins = _bins(curve.smooth, X[rows], information[0, rows], family.has_scale)
-        bin_scores = _sum_by_bin(bins, scores[:, rows])
-        bin_variances = _sum_by_bin(bins, variances[:, rows])
+        multipliers = 1 if curve.smooth.multiplier is None else X[:, curve.smooth.multiplier]
+        bin_scores = _sum_by_bin(bins, scores[:, rows] * multipliers)
+        bin_variances = _sum_by_bin(bins, variances[:, rows] * multipliers**2)
         if family.is_count:  # Counts often vary more than a Poisson's, which no larger k would mend.
-            bin_variances = np.maximum(bin_variances, _sum_by_bin(bins, squared_scores[:, rows]))
+            bin_variances = np.maximum(bin_variances, _sum_by_bin(bins, squared_scores[:, rows] * multipliers**2))
         n_bins = len(bin_scores)
         covariances = np.empty((n_bins, n_equations, n_equations))
         covariances[:, first, second] = covariances[:, second, first] = bin_variances

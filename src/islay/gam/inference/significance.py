@@ -17,6 +17,7 @@ import numpy as np
 from scipy import optimize
 
 from islay.gam.inference.edf import EffectiveDf, to_standard_coefficients
+from islay.gam.inference.random_effect_test import random_effect_statistic
 from islay.gam.smooths.basis import SmoothCurve
 
 _RANK_RTOL = 1e-7  # of the largest singular value
@@ -47,14 +48,15 @@ def curve_test(
 ) -> SmoothTest:
     """Test the curve at `index`. `information` is X'WX, and a `sandwich_factor` replaces the model-based L."""
     curve = effective_df.curves[index]
-    beta, factor, penalty = effective_df.beta, effective_df.covariance_factor, effective_df.penalty
+    beta, factor = effective_df.beta, effective_df.covariance.factor
     indices = effective_df.indices(curve)
-    estimated = indices[factor[indices].any(axis=1)]
+    estimated = indices[effective_df.variances[indices] > 0]
     if not len(estimated):
         return SmoothTest(np.nan, 0.0, np.nan)
-    if penalty[estimated].all():
-        sandwich = None if sandwich_factor is None else sandwich_factor[estimated]
-        return _random_effect_test(beta[estimated], factor[estimated], penalty[estimated], scale, scale_df, sandwich)
+    if effective_df.penalty[estimated].all():
+        statistic, weights = random_effect_statistic(effective_df, curve, estimated, sandwich_factor)
+        statistic = statistic / scale if len(weights) else 0.0  # with no weights, other terms explain its columns
+        return SmoothTest(statistic, float(len(weights)), chi_squared_sum_sf(statistic, weights, scale_df))
     if sandwich_factor is not None:
         factor = sandwich_factor
     rank = float(effective_df.reference_df[index])
@@ -101,33 +103,6 @@ def _wald_test(
         weights[-2:] = (1 + fraction + np.array([1, -1]) * np.sqrt(1 - fraction**2)) / 2  # that matrix's eigenvalues
     p_value = sum(chi_squared_sum_sf(value, weights, scale_df) for value in (squares + cross, squares - cross)) / 2
     return SmoothTest(squares + cross, rank, p_value)
-
-
-def _random_effect_test(
-    beta: np.ndarray,
-    factor: np.ndarray,
-    penalty: np.ndarray,
-    scale: float,
-    scale_df: float | None,
-    sandwich_factor: np.ndarray | None,
-) -> SmoothTest:
-    """Test the sum of squares of the fitted values, after the other terms are allowed for (Wood 2013b).
-
-    The SVD gives coordinates in which the covariance is the identity and the penalty is diagonal. Each coordinate then
-    has an edf, which is both its information and, under the null hypothesis, the variance of its estimate.
-
-    mgcv's statistic is beta' (L L')^-1 beta, which does not weight the coordinates by their edf, so its test differs.
-    """
-    directions, singular_values, _ = np.linalg.svd(factor * np.sqrt(penalty)[:, None], full_matrices=False)
-    edf = np.clip(1 - singular_values**2, 0, 1)
-    statistic = edf @ np.square((beta * np.sqrt(penalty)) @ directions / singular_values) / scale
-    weights = edf**2
-    if sandwich_factor is not None:
-        # The penalty accounts for 1 - edf of the covariance, and the rest is the estimates' sampling variance.
-        sandwich = (directions / singular_values).T @ (sandwich_factor * np.sqrt(penalty)[:, None])
-        covariance = sandwich @ sandwich.T - np.diag(1 - edf)
-        weights = np.maximum(np.linalg.eigvalsh(covariance * np.sqrt(np.outer(edf, edf))), 0)
-    return SmoothTest(statistic, float(len(beta)), chi_squared_sum_sf(statistic, weights, scale_df))
 
 
 def chi_squared_sum_sf(value: float, weights: np.ndarray, df: float | None) -> float:

@@ -50,7 +50,7 @@ def demmler_reinsch_basis(smooth: Smooth, means: np.ndarray) -> DemmlerReinschBa
     As in mgcv, the levels of a `by` factor share one constraint, which is over all rows. A level's columns are 0 in the
     other levels' rows, so the mean of z(x) is the sum of the levels' means.
     """
-    return DemmlerReinschBasis(*smooth.diagonalise(means.reshape(smooth.n_curves, -1).sum(axis=0)))
+    return DemmlerReinschBasis(*smooth.diagonalise(means.reshape(smooth.n_levels, -1).sum(axis=0)))
 
 
 class SmoothCurve(NamedTuple):
@@ -75,12 +75,23 @@ def curves_of(
     first = 0
     for smooth, basis, start in zip(smooths, bases, design.starts, strict=True):
         n_columns, n_coefficients = basis.functions.shape
-        for level in range(smooth.n_curves):
-            label = smooth.label if smooth.by is None else f"{smooth.label}:{smooth.by_name}{smooth.levels[level]}"
+        for level in range(smooth.first_level, smooth.n_levels):
             columns = slice(start + level * n_columns, start + (level + 1) * n_columns)
-            curves.append(SmoothCurve(label, smooth, basis, level, columns, slice(first, first + n_coefficients)))
+            span = slice(first, first + n_coefficients)
+            curves.append(SmoothCurve(smooth.curve_label(level), smooth, basis, level, columns, span))
             first += n_coefficients
     return curves
+
+
+def absorbed_curves(effects: Sequence[Smooth], curves: Sequence[SmoothCurve]) -> list[SmoothCurve]:
+    """Return curves for the absorbed random effects. They follow the other `curves`, and have no columns in Z."""
+    first, absorbed = curves[-1].span.stop if curves else 0, []
+    for effect in effects:
+        n_groups = effect.n_coefficients
+        basis = DemmlerReinschBasis(np.empty((0, n_groups)), np.ones((1, n_groups)))
+        absorbed.append(SmoothCurve(effect.curve_label(0), effect, basis, 0, slice(0), slice(first, first + n_groups)))
+        first += n_groups
+    return absorbed
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +109,7 @@ class Reparameterisation:
 
     @cached_property
     def size(self) -> int:
-        """The number of coefficients."""
+        """The number of coefficients, without those of absorbed random effects."""
         return self.first_smooth + (self.curves[-1].span.stop if self.curves else 0)
 
     @cached_property

@@ -1,17 +1,19 @@
-"""A formula's call of s() or te(), read into what every kind of smooth is built from."""
+"""A formula's call of s(), te() or ti(), read into what every kind of smooth is built from."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from islay.design.design import Design
 from islay.design.terms.call import Call
 from islay.design.terms.expressions import constant
-from islay.design.terms.smooth_terms import arguments, covariate_term, is_covariate_term
+from islay.design.terms.smooth_terms import arguments, covariate_term, covariates, is_covariate_term, is_random_effect
+from islay.design.terms.variables import Variable
 from islay.design.training import StreamingTraining
 from islay.errors import DataError
 from islay.formula.syntax import Node
+from islay.runtime.job import Job
 
 MAX_DIMENSION = 2000  # of the basis along one covariate
 
@@ -25,6 +27,8 @@ class SmoothFields(TypedDict):
     by_name: str
     levels: tuple[str, ...]
     shares: np.ndarray | None
+    first_level: NotRequired[int]
+    multiplier: NotRequired[int]
 
 
 def covariate_columns(design: Design) -> dict[Node, int]:
@@ -39,21 +43,28 @@ class CovariateIndex:
     """Finds the covariates of smooths and offsets in an encoded row. `levels` is None for a numeric column."""
 
     training: StreamingTraining
+    job: Job
     columns: dict[Node, int]
     levels: tuple[tuple[str, ...] | None, ...]
 
     @classmethod
-    def of(cls, training: StreamingTraining) -> "CovariateIndex":
-        return cls(training, covariate_columns(training.design), tuple(training.design.column_levels()))
+    def of(cls, training: StreamingTraining, job: Job) -> "CovariateIndex":
+        return cls(training, job, covariate_columns(training.design), tuple(training.design.column_levels()))
 
     def column(self, node: Node) -> int:
         return self.columns[covariate_term(node)]
+
+    def variable(self, node: Node) -> Variable:
+        encoding = self.training.design.encoding
+        assert encoding is not None
+        return next(variable for variable in encoding.variables if variable.node == covariate_term(node))
 
     def numeric_column(self, call: Call, node: Node) -> int:
         column = self.column(node)
         if self.levels[column] is not None:
             raise DataError(
-                f"{call.node.text!r} needs numbers, but {node.label!r} has levels. Add it as a parametric term."
+                f"{call.node.text!r} needs numbers, but {node.label!r} has levels. Add it as a parametric term, "
+                f'or as the random effect s({node.text}, bs="re").'
             )
         return column
 
@@ -71,7 +82,7 @@ class SmoothCall:
     @classmethod
     def of(cls, call: Call, index: CovariateIndex) -> "SmoothCall":
         given = arguments(call.node)
-        nodes = [given[key] for key in ("x", "z") if key in given]
+        nodes = covariates(call.node)
         if len(set(nodes)) < len(nodes):
             raise call.misuse("needs two different columns")
         options = {key: constant(given[key], call) for key in given.keys() - {"x", "z", "by"}}
@@ -95,13 +106,23 @@ class SmoothCall:
 
     def common_fields(self) -> SmoothFields:
         label = f"{self.call.node.value}({', '.join(node.label for node in self.nodes)})"
-        by = arguments(self.call.node).get("by")
-        if by is None:
-            return SmoothFields(label=label, df=self.df, by=None, by_name="", levels=(), shares=None)
-        column = self.index.column(by)
-        if (levels := self.index.levels[column]) is None:
-            raise self.call.misuse(f"needs by to be a factor. If its values are levels, write by=factor({by.text})")
-        encoding = self.index.training.design.encoding
-        assert encoding is not None
-        shares = next(variable.shares for variable in encoding.variables if variable.node == covariate_term(by))
-        return SmoothFields(label=label, df=self.df, by=column, by_name=by.label, levels=levels, shares=shares)
+        fields = SmoothFields(label=label, df=self.df, by=None, by_name="", levels=(), shares=None)
+        if (by := arguments(self.call.node).get("by")) is None:
+            return fields
+        column, variable = self.index.column(by), self.index.variable(by)
+        if variable.levels is None:
+            return {**fields, "by_name": by.label, "multiplier": column}
+        is_difference = variable.is_ordered and len(variable.levels) > 1 and self._has_reference_smooth
+        factor: SmoothFields = {**fields, "by": column, "by_name": by.label, "levels": variable.levels}
+        return {**factor, "shares": variable.shares, "first_level": int(is_difference)}
+
+    @property
+    def _has_reference_smooth(self) -> bool:
+        """Whether the formula also smooths these covariates over all rows, which gives the first level its curve."""
+        return any(
+            other.value != "offset"
+            and set(covariates(other)) == set(self.nodes)
+            and "by" not in arguments(other)
+            and not is_random_effect(other)
+            for other in self.index.training.specials
+        )

@@ -1,4 +1,4 @@
-"""The cubic regression spline (mgcv's bs="cr"), its cyclic form (bs="cc"), and the tensor product of two (te).
+"""Cubic splines, which are mgcv's bs="cr", "cc" (cyclic) and "ps" (the P-spline), and tensor products of two.
 
 The design has two columns for each knot, whose coefficients are the spline's value and its second derivative, or
 curvature, at that knot. A row then depends only on the knots on either side of it, and so has four adjacent nonzeros.
@@ -8,9 +8,11 @@ There are twice as many columns as a spline has coefficients, because the values
 `diagonalise` returns respect that, so it is absorbed along with the constraint that the smooth averages 0.
 
 Each margin has one penalty: the integral of the squared second derivative along its covariate, which is scaled so
-that the knots span 0 to 1. In a tensor product, that integral is summed over the other margin's knots.
+that the knots span 0 to 1. A P-spline sums the squared second differences of its coefficients instead. In a tensor
+product, each penalty is summed over the other margin's coefficients. A tensor interaction, ti, is the product of
+margins that are each centred first, so that it holds no function of one covariate alone.
 
-Reference: Wood (2017), Generalized Additive Models, second edition, sections 5.3.1, 5.3.2 and 5.6.
+Reference: Wood (2017), Generalized Additive Models, second edition, sections 5.3 and 5.6.
 """
 
 import math
@@ -25,7 +27,8 @@ from islay.formula.syntax import Node
 from islay.gam.smooths.call import MAX_DIMENSION, SmoothCall
 from islay.gam.smooths.smooth import Smooth
 from islay.records import Floats, require, stored
-from islay.splines.cubic import b_spline_demmler_reinsch, demmler_reinsch
+from islay.splines import cubic
+from islay.splines.cubic import CubicSplineBasis
 from islay.splines.knots import knots_among, skew_ratio, width_ratio
 
 _DEFAULT_K = 10
@@ -33,6 +36,8 @@ _DEFAULT_TENSOR_K = 5
 # With a fixed df, there are knots enough for the fit to be nearly the smoothing spline.
 _MIN_K_WITH_DF = 80
 _KNOTS_PER_DF = 4
+_P_SPLINE_PADDING = 0.001  # of the range, which mgcv adds at each end
+_DIRECTIONS = {"mpi": 1, "mpd": -1}  # the monotone P-splines, as the package scam names them
 # Beyond these, the knots' range or the reciprocal of an interval would overflow.
 _MAX_RANGE = 1e300
 _MIN_INTERVAL = 1e-300
@@ -50,25 +55,45 @@ _MAX_WIDTH_RATIO = 1e8
 class Margin:
     """The spline of one covariate, whose index in an encoded row is `column`.
 
-    `requested_k` is the number of knots that was asked for, or 0 where any number would do.
+    `requested_k` is the k that was asked for, or 0 where any number would do.
     """
 
     column: int
     knots: Floats
     is_cyclic: bool
     requested_k: int = stored("asked")
+    is_p_spline: bool = stored(default=False)
+
+    @property
+    def k(self) -> int:
+        return len(self.knots) + 2 * self.is_p_spline
 
     @property
     def n_functions(self) -> int:
         """A cyclic spline's last knot repeats its first, and so adds no function."""
-        return len(self.knots) - self.is_cyclic
+        return self.k - self.is_cyclic
+
+    def basis(self, is_orthonormal_at_knots: bool) -> CubicSplineBasis:
+        if self.is_p_spline:
+            return cubic.p_spline_demmler_reinsch(len(self.knots))
+        basis_on = cubic.demmler_reinsch if is_orthonormal_at_knots else cubic.b_spline_demmler_reinsch
+        return basis_on(self.knots, self.is_cyclic)
+
+    def standard_coefficients(self, at_knots: np.ndarray) -> np.ndarray:
+        """Return mgcv's coefficients along the first axis: a P-spline's own, or else the values at distinct knots."""
+        return cubic.p_spline_coefficients(at_knots) if self.is_p_spline else at_knots[: 2 * self.n_functions : 2]
 
 
 @dataclass(frozen=True, kw_only=True)
 class CubicSmooth(Smooth):
-    """A cubic spline with one margin, or a tensor product with two."""
+    """A cubic spline with one margin, or a tensor product with two.
+
+    `is_interaction` marks ti() of two. `direction` is 1 if the curve must rise, -1 if it must fall, and otherwise 0.
+    """
 
     margins: tuple[Margin, ...]
+    is_interaction: bool = stored(default=False)
+    direction: int = stored(default=0)
 
     @property
     def covariates(self) -> tuple[int, ...]:
@@ -76,11 +101,16 @@ class CubicSmooth(Smooth):
 
     @property
     def n_columns(self) -> int:
-        return self.dimension << len(self.margins)
+        return math.prod(2 * len(margin.knots) for margin in self.margins)
 
     @property
     def n_coefficients(self) -> int:
-        return math.prod(margin.n_functions for margin in self.margins) - 1
+        n_functions = math.prod(margin.n_functions - self.is_interaction for margin in self.margins)
+        return n_functions - self._is_centred_as_a_whole
+
+    @property
+    def _is_centred_as_a_whole(self) -> bool:
+        return self.multiplier is None and not self.is_interaction
 
     @property
     def n_penalties(self) -> int:
@@ -88,15 +118,17 @@ class CubicSmooth(Smooth):
 
     @property
     def dimension(self) -> int:
-        return len(self.margins[0].knots) * (len(self.margins[1].knots) if len(self.margins) > 1 else 1)
+        return math.prod(margin.k for margin in self.margins)
 
     @property
     def marginal_dimensions(self) -> tuple[float, ...]:
-        return tuple(len(margin.knots) for margin in self.margins)
+        return tuple(margin.k for margin in self.margins)
 
     def diagonalise(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        marginal_basis = demmler_reinsch if self._is_orthonormal_at_knots else b_spline_demmler_reinsch
-        first, *others = (marginal_basis(margin.knots, margin.is_cyclic) for margin in self.margins)
+        first, *others = (margin.basis(self._is_orthonormal_at_knots) for margin in self.margins)
+        if self.is_interaction:  # A function of one covariate is its product with the other margin's constant.
+            averages = first.at_knots.T @ means.reshape(len(first.at_knots), -1) @ others[0].at_knots
+            first, others = cubic.centred(first, averages[:, 0]), [cubic.centred(others[0], averages[0])]
         functions = first.at_knots
         penalties = first.roughness[None]
         if others:  # The penalties are S_1 x I and I x S_2, which the Kronecker product keeps diagonal.
@@ -105,15 +137,16 @@ class CubicSmooth(Smooth):
             penalties = np.array(
                 [np.repeat(first.roughness, len(second.roughness)), np.tile(second.roughness, len(first.roughness))]
             )
+        if not self._is_centred_as_a_whole:
+            return functions, penalties
         # The first function is the constant. It has no roughness, so using it to centre the others changes no penalty.
         averages = means @ functions
         functions = functions[:, 1:] - functions[:, :1] * (averages[1:] / averages[0])
         penalties = penalties[:, 1:]
         # Nor does adding the other unpenalised functions. As in mgcv, a Gram-Schmidt step makes each of those have
         # length 1 at the knots, and be orthogonal there to all the rest. The REML score's constant depends on this.
-        value_rows = self._value_rows()
         for index in (penalties.sum(axis=0) == 0).nonzero()[0].tolist():
-            values = functions[value_rows]
+            values = self.standard_coefficients(functions)
             products = values[:, index] @ values
             multiples = products / products[index]
             multiples[index] -= products[index] ** -0.5
@@ -121,12 +154,19 @@ class CubicSmooth(Smooth):
         return functions, penalties
 
     def standard_coefficients(self, functions: np.ndarray) -> np.ndarray:
-        return functions[self._value_rows()]
+        first, *others = self.margins
+        coefficients = first.standard_coefficients(functions.reshape(2 * len(first.knots), -1, functions.shape[1]))
+        for second in others:
+            coefficients = second.standard_coefficients(coefficients.swapaxes(0, 1)).swapaxes(0, 1)
+        return coefficients.reshape(-1, functions.shape[1])
 
-    def _value_rows(self) -> np.ndarray:
-        """Return the indices among its columns of those whose coefficients are values at distinct knots."""
-        first, *others = (np.arange(0, 2 * margin.n_functions, 2) for margin in self.margins)
-        return np.add.outer(first * 2 * len(self.margins[1].knots), others[0]).ravel() if others else first
+    @property
+    def is_monotone(self) -> bool:
+        return bool(self.direction)
+
+    def monotone_constraints(self, functions: np.ndarray) -> np.ndarray:
+        # A spline rises wherever its B-spline coefficients do.
+        return self.direction * np.diff(self.standard_coefficients(functions), axis=0)
 
     @property
     def _skew(self) -> float:
@@ -155,7 +195,7 @@ class CubicSmooth(Smooth):
     @property
     def log_penalty_scales(self) -> tuple[float, ...]:
         # Stretching x by a factor divides the integral of the squared second derivative by the factor's cube.
-        return tuple(3 * np.log(np.ptp(margin.knots)) for margin in self.margins)
+        return tuple(0 if margin.is_p_spline else 3 * np.log(np.ptp(margin.knots)) for margin in self.margins)
 
     @property
     def knots(self) -> tuple[np.ndarray, ...]:
@@ -163,7 +203,7 @@ class CubicSmooth(Smooth):
 
     @property
     def can_raise_k(self) -> bool:
-        return any(0 < margin.requested_k == len(margin.knots) for margin in self.margins)
+        return any(0 < margin.requested_k == margin.k for margin in self.margins)
 
     def notes(self) -> list[str]:
         directions = [""] if len(self.margins) == 1 else [" along its first column", " along its second column"]
@@ -171,15 +211,16 @@ class CubicSmooth(Smooth):
             f"{self.label} has {len(margin.knots)} knots{direction}, reduced from {margin.requested_k}, "
             "for lack of different values."
             for margin, direction in zip(self.margins, directions, strict=True)
-            if len(margin.knots) < margin.requested_k
+            if margin.k < margin.requested_k
         ]
 
     def check(self, design: Design, n_parametric: int) -> None:
         super().check(design, n_parametric)
-        require(len(self.margins) in (1, 2), "smooth")
+        require(len(self.margins) in (1, 2) and self.is_interaction < len(self.margins), "smooth")
+        require(not self.direction or (abs(self.direction) == len(self.margins) == 1), "smooth")
         levels = design.column_levels()
         for margin in self.margins:
-            require(levels[margin.column] is None, "smooth")
+            require(levels[margin.column] is None and not (margin.is_cyclic and margin.is_p_spline), "smooth")
             knots = margin.knots
             is_list = knots.ndim == 1 and 2 <= len(knots) <= MAX_DIMENSION
             require(is_list and (np.diff(knots) > 0).all(), "list of knots")
@@ -188,11 +229,21 @@ class CubicSmooth(Smooth):
 def cubic_smooth(request: SmoothCall) -> CubicSmooth:
     """Build the smooth that a call asks for, with knots from the training rows."""
     per_margin = zip(request.nodes, request.per_covariate("k"), request.per_covariate("bs"), strict=True)
-    margins = tuple(_margin(request, node, k, is_cyclic=bs == "cc") for node, k, bs in per_margin)
+    margins = tuple(
+        _p_spline_margin(request, node, k) if bs in ("ps", *_DIRECTIONS) else _margin(request, node, k, bs == "cc")
+        for node, k, bs in per_margin
+    )
+    directions = [_DIRECTIONS.get(str(bs), 0) for bs in request.per_covariate("bs")]
+    fields = request.common_fields()
+    is_interaction = request.call.node.value == "ti" and len(margins) > 1
+    if any(directions) and len(margins) > 1:
+        raise request.call.misuse("cannot be monotone, since only a smooth of one column can")
+    if is_interaction and "multiplier" in fields:
+        raise request.call.misuse("cannot take a numeric by. Use te()")
     max_df = margins[0].n_functions - 1
     if request.df is not None and request.df > max_df:
         raise DataError(f"{request.call.node.text!r} has knots for a df of {max_df} at most. Lower df, or raise k.")
-    return CubicSmooth(margins=margins, **request.common_fields())
+    return CubicSmooth(margins=margins, is_interaction=is_interaction, direction=directions[0], **fields)
 
 
 def _n_knots(request: SmoothCall, k: object) -> int:
@@ -200,7 +251,7 @@ def _n_knots(request: SmoothCall, k: object) -> int:
         return MAX_DIMENSION
     if k is not None:
         return whole_number(request.call, "k", k, 3, MAX_DIMENSION)
-    if len(request.nodes) > 1:
+    if request.call.node.value != "s":
         return _DEFAULT_TENSOR_K
     if request.df is None:
         return _DEFAULT_K
@@ -228,8 +279,28 @@ def _margin(request: SmoothCall, node: Node, k: object, is_cyclic: bool) -> Marg
             n_knots = len(given)
             requested_k = 0
     knots = knots_among(candidates, n_knots)
-    if len(knots) < 2 + is_cyclic:
+    _check_knots(request, node, knots, 2 + is_cyclic)
+    return Margin(column, knots, is_cyclic, requested_k)
+
+
+def _p_spline_margin(request: SmoothCall, node: Node, k: object) -> Margin:
+    call = request.call
+    n_functions = whole_number(call, "k", _n_knots(request, None) if k is None else k, 4, MAX_DIMENSION)
+    column, distinct = request.numeric_covariate(node)
+    ends = distinct[[0, -1]] + _P_SPLINE_PADDING * (distinct[-1] - distinct[0]) * np.array([-1, 1])
+    if "knots" in request.options:
+        ends = sorted_numbers(call, "knots", request.options["knots"])
+        if len(ends) != 2 or not np.isfinite(ends).all():
+            raise call.misuse("has evenly spaced knots, so needs knots to be the two ends")
+    _check_knots(request, node, distinct[[0, -1]][: len(distinct)], 2)
+    knots = np.linspace(ends[0], ends[1], n_functions - 2)
+    _check_knots(request, node, knots, 2)
+    return Margin(column, knots, False, n_functions, is_p_spline=True)
+
+
+def _check_knots(request: SmoothCall, node: Node, knots: np.ndarray, min_knots: int) -> None:
+    call = request.call
+    if len(knots) < min_knots:
         raise DataError(f"{call.node.text!r} needs a column that varies, but {node.label!r} has too few values.")
     if not knots[-1] - knots[0] < _MAX_RANGE or (knots[1:] - knots[:-1]).min() < _MIN_INTERVAL:
         raise DataError(f"The values of {node.label!r} are too large or small to compute with. Change their units.")
-    return Margin(column, knots, is_cyclic, requested_k)

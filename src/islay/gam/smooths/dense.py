@@ -31,9 +31,9 @@ class DenseSmooth(Smooth):
     def constraint(self, means: np.ndarray) -> np.ndarray:
         """Return C, with independent rows, from the training rows' mean of z(x). By default the smooth averages 0.
 
-        A smooth that is penalised throughout, such as a random effect, needs no constraint and may return no rows.
+        A smooth that has a multiplier is not confounded with the intercept, and so has no rows.
         """
-        return means[None]
+        return means[None][: self.multiplier is None]
 
     @property
     def n_coefficients(self) -> int:

@@ -8,14 +8,15 @@ A smooth is a function f(x) = z(x) . theta of one or more covariates, and has th
 
 The fit sees the last two only through `diagonalise`, which absorbs the constraint and makes every penalty diagonal.
 `DenseSmooth` does that for any smooth that states the three as matrices. `CubicSmooth` is the fast case: it has a
-banded basis, which compiled functions evaluate, and it finds its diagonal form without forming the penalties.
+banded basis, which compiled functions evaluate, and it finds its diagonal form without forming the penalties. A
+`RandomEffect` has one nonzero in a row, and is diagonal already.
 
 Reference: Wood (2017), Generalized Additive Models, second edition, chapter 5.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -36,10 +37,16 @@ class Smooth(ABC):
     by : int or None
         The index in an encoded row of a factor's codes. The smooth then has a curve for each level.
     by_name, levels : str, and tuple of str
-        That factor's name and levels.
+        That factor's name and levels. A `multiplier` has a name and no levels.
     shares : ndarray of shape (n_levels,) or None
         The levels' proportions among the training rows, if an unseen level is to count as the average one.
+    first_level : int
+        The code of the first level that has a curve. It is 1 where the curves are differences from level 0.
+    multiplier : int or None
+        The index in an encoded row of a number that multiplies z(x). Such a smooth is not centred.
     """
+
+    is_random: ClassVar[bool] = False
 
     label: str
     df: float | None
@@ -47,6 +54,8 @@ class Smooth(ABC):
     by_name: str
     levels: tuple[str, ...]
     shares: Floats | None = stored(default=None)
+    first_level: int = stored(default=0)
+    multiplier: int | None = stored(default=None)
 
     @property
     @abstractmethod
@@ -115,17 +124,33 @@ class Smooth(ABC):
         """How much lower a log smoothing parameter may still matter than the sizes of the functions suggest."""
         return 0.0
 
+    @property
+    def is_monotone(self) -> bool:
+        return False
+
+    def monotone_constraints(self, functions: np.ndarray) -> np.ndarray:
+        """Return a matrix A such that F beta is monotone wherever A beta >= 0, if it has to be."""
+        return functions[:0]
+
     def notes(self) -> list[str]:
         """Return what the summary should say about its basis."""
         return []
 
     @property
-    def n_curves(self) -> int:
+    def n_levels(self) -> int:
+        """How many times its columns occur in the design. A level with no curve has them too, for the centring."""
         return len(self.levels) or 1
+
+    @property
+    def n_curves(self) -> int:
+        return self.n_levels - self.first_level
+
+    def curve_label(self, level: int) -> str:
+        return f"{self.label}:{self.by_name}{self.levels[level] if self.levels else ''}" if self.by_name else self.label
 
     def without_by(self) -> Self:
         """Return the same smooth with one curve for all rows."""
-        return replace(self, by=None, levels=(), shares=None)
+        return replace(self, by=None, levels=(), shares=None, first_level=0)
 
     def level_weights(self, X: np.ndarray, first_column: int = 0) -> np.ndarray:
         """Return what multiplies each level's curve in each row, as an array of shape (n_levels, n_samples).
@@ -134,7 +159,7 @@ class Smooth(ABC):
         """
         assert self.by is not None
         codes = X[:, self.by - first_column]
-        is_level = codes == np.arange(self.n_curves)[:, None]
+        is_level = codes == np.arange(self.n_levels)[:, None]
         return is_level if self.shares is None else np.where(np.isnan(codes), self.shares[:, None], is_level)
 
     def check(self, design: Design, n_parametric: int) -> None:
@@ -142,6 +167,10 @@ class Smooth(ABC):
         require(self.df is None or self.df >= 1, "smooth")
         require(all(n_parametric <= column < design.width for column in self.covariates), "smooth")
         require(self.shares is None or self.shares.shape == (len(self.levels),), "smooth")
+        require(self.first_level in (0, 1) and self.n_curves > 0, "smooth")
+        if self.multiplier is not None:
+            require(n_parametric <= self.multiplier < design.width, "smooth")
+            require(design.column_levels()[self.multiplier] is None, "smooth")
         if self.by is None:
             require(not self.levels, "smooth")
         else:
