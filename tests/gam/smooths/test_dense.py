@@ -57,7 +57,7 @@ def p_splines(monkeypatch):
         columns = tuple(request.numeric_covariate(node)[0] for node in request.nodes)
         return PSpline(columns=columns, **request.common_fields())
 
-    monkeypatch.setitem(terms.BUILDERS, "ps", terms.SmoothBuilder("the P-spline", build))
+    monkeypatch.setitem(terms.BUILDERS, "dense", terms.SmoothBuilder("dense P-spline", build, is_margin=True))
     monkeypatch.setattr(dense, "_MAX_CHUNK_VALUES", 1000)
 
 
@@ -68,7 +68,7 @@ def table(rng):
     return pd.DataFrame({"x": x, "z": z, "g": g, "y": eta + rng.normal(size=400), "c": rng.random(400) < expit(eta)})
 
 
-@pytest.mark.parametrize("term", ['s(x, bs="ps")', 'te(x, z, bs="ps")'])
+@pytest.mark.parametrize("term", ['s(x, bs="dense")', 'te(x, z, bs="dense")'])
 def test_the_fit_solves_the_penalised_least_squares_equations(table, term):
     model = islay.GAMRegressor(f"y ~ g + {term}").fit(table)
     names = ["x", "z"][: len(model.smoothing_)]
@@ -84,7 +84,7 @@ def test_the_fit_solves_the_penalised_least_squares_equations(table, term):
 
 
 def test_a_logistic_fit_minimises_laplaces_reml(table):
-    model = islay.GAMClassifier('c ~ s(x, bs="ps")').fit(table)
+    model = islay.GAMClassifier('c ~ s(x, bs="dense")').fit(table)
     X, y = b_splines(table.x), table.c.to_numpy()
 
     def reml(rho):
@@ -99,7 +99,7 @@ def test_a_logistic_fit_minimises_laplaces_reml(table):
 
 
 def test_it_is_tested_and_drawn_beside_a_cubic_smooth(table):
-    model = islay.GAMRegressor('y ~ g + s(x, bs="ps", by=g) + s(z)', select=True).fit(table)
+    model = islay.GAMRegressor('y ~ g + s(x, bs="dense", by=g) + s(z)', select=True).fit(table)
     assert (model.smooth_table().p_value < 1e-6).all()
     assert (model.check_k(table).p_value > 0.001).all()
     assert list(model.knots_) == ["s(z)"]
@@ -140,7 +140,7 @@ def test_the_penalties_become_diagonal_under_the_constraint(rng, n_margins):
 def test_a_smooth_may_have_no_constraint(table, monkeypatch):
     monkeypatch.setattr(PSpline, "constraint", lambda self, means: np.empty((0, K)))
     monkeypatch.setattr(PSpline, "penalties", lambda self: [np.eye(K)])
-    model = islay.GAMRegressor('y ~ s(x, bs="ps")').fit(table)
+    model = islay.GAMRegressor('y ~ s(x, bs="dense")').fit(table)
     X = np.c_[np.ones(len(table)), b_splines(table.x)]
     S = linalg.block_diag(0, model.smoothing_.item() * np.eye(K))
     assert_allclose(model.predict(table), X @ np.linalg.solve(X.T @ X + S, X.T @ table.y), atol=1e-6)
