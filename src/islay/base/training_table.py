@@ -1,15 +1,13 @@
-"""Reading a likelihood model's training table again: checking that it is the same, and finding its residuals."""
+"""Reading a likelihood model's training table again, and checking that it is the same."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from islay.data.table import as_table
 from islay.design.training import Training
 from islay.errors import DataError, OptionError, counted
 from islay.glm.families import BaselineMultinomial, Family
-from islay.glm.residuals import Residuals
 from islay.linalg.triangular import column_norms
 
 if TYPE_CHECKING:
@@ -87,35 +85,3 @@ def _difference(model: "LikelihoodModel", training: Training) -> str | None:
         if not abs(root - fitted_root) <= _DEVIANCE_TOLERANCE * fitted_root + rounding:
             return f"its values give a deviance of {root * root:.7g}, and the fit had {model.deviance_:.7g}"
     return None
-
-
-def require_residuals(model: "LikelihoodModel") -> None:
-    if model._family.n_equations > 1:
-        raise OptionError("Residuals need a response of two classes. Use assess, or draw the regions with plot.")
-    if not (model._classifies or (model._reference.can_test and model._reference.scale > 0)):
-        raise DataError("The fit is exact or did not converge, so there are no residuals to judge.")
-
-
-def residuals_of(model: "LikelihoodModel", training: Training) -> Residuals:
-    """Return the residuals. With frequency weights they are those of one of a row's repeats."""
-    predictor = model._predictor.model_based
-    eta, errors = model._by_block(
-        training.columns,
-        lambda X: np.column_stack([model._eta(X)[0], predictor.errors(model._model_matrix(X))]),
-        predictor.theta.size // 4,
-    ).T
-    weights = training.weights / training.repeats
-    return Residuals.of(model._family, training.y, weights, eta, errors, model._reference.scale)
-
-
-def diagnostics(model: "LikelihoodModel", given: TrainingTable) -> pd.DataFrame:
-    require_residuals(model)
-    training = as_fitted(model, given)
-    columns = residuals_of(model, training).columns(
-        n_parameters=training.counts.n_observations - model.df_residual_,
-        df_residual=model.df_residual_,
-        repeats=training.repeats,
-        has_scale=model._family.has_scale,
-    )
-    positions = training.positions
-    return pd.DataFrame(columns, given.table.index[positions] if isinstance(given.table, pd.DataFrame) else positions)

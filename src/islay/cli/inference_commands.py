@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _DATA_HELP = "The table that the model was fitted to."
 _TrainingData = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 _OptionalTrainingData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]
+TableOutput = Annotated[Path | None, Option("--output", "-o", help="Write to this CSV, TSV or Parquet file.")]
 _Weights = Annotated[
     str | None, Option(metavar="NAME", help="DATA's column of weights, if the fit had them but not by name.")
 ]
@@ -65,6 +66,11 @@ def _training_rows(
     weights = weights or fitted.weight_column
     table, y = read_observed(fitted.design, data, reading, [weights] if weights else [])
     return {"table": table, "y": y, "sample_weight": weights}
+
+
+def require_one_destination(output: Path | None, summary_format: FormatName | None) -> None:
+    if output is not None and summary_format not in (None, FormatName.json):
+        raise OptionError(f"-o writes a data file, and --format {summary_format} is for printing. Give one of them.")
 
 
 def print_table(
@@ -152,7 +158,10 @@ def diagnostics(
     model: ModelFile,
     data: _TrainingData,
     *,
-    output: Annotated[Path | None, Option("--output", "-o", help="Write to this CSV, TSV or Parquet file.")] = None,
+    output: TableOutput = None,
+    plot: Annotated[Path | None, Option(help="Draw the residual plots to this PNG, SVG or PDF file.")] = None,
+    residuals: Annotated[str, Option(metavar="quantile|deviance", help="The residuals to draw.")] = "quantile",
+    seed: Annotated[int, Option(metavar="NUMBER", help="For the quantile residuals.")] = 0,
     weights: _Weights = None,
     as_json: Json = False,
     summary_format: SummaryFormat = None,
@@ -162,12 +171,17 @@ def diagnostics(
     from islay.cli import prediction_files, writing
 
     chosen = chosen_format(summary_format, as_json)
-    if output is not None and summary_format not in (None, FormatName.json):
-        raise OptionError(f"-o writes a data file, and --format {summary_format} is for printing. Give one of them.")
-    writing.check_outputs([model, data], table=output)
+    require_one_destination(output, summary_format)
+    writing.check_outputs([model, data], figure=plot, table=output)
     as_json = prediction_files.is_json(output, chosen == FormatName.json)
     estimator = load_likelihood_model(model)
-    table = estimator.diagnostics(**_training_rows(estimator, data, weights, reading))
+    rows = _training_rows(estimator, data, weights, reading)
+    table = estimator.diagnostics(**rows, random_state=seed)
+    if plot is not None:
+        figure = estimator.plot_diagnostics(rows.pop("table"), **rows, residuals=residuals, random_state=seed)
+        writing.write(plot, writing.render(figure, plot), "figure")
+        if output is None and summary_format is None and not as_json:  # the figure is all that was asked for
+            return
     table.insert(0, "row", table.index + 1)
     if as_json or summary_format is None:
         prediction_files.write_tables(iter([table]), output, as_json, (), "diagnostics")

@@ -47,7 +47,7 @@ class Residuals:
         return cls(eta, fitted, response, pearson, deviance, np.minimum(leverage, 1), is_separated, scale)
 
     def columns(
-        self, n_parameters: float, df_residual: float, repeats: np.ndarray, has_scale: bool
+        self, n_parameters: float, df_residual: float, repeats: np.ndarray, has_scale: bool, quantile: np.ndarray
     ) -> dict[str, np.ndarray]:
         """Return the table of diagnostics. `repeats` says how many observations each row stands for."""
         is_exact = self.leverage >= FULL_LEVERAGE
@@ -68,5 +68,6 @@ class Residuals:
             "studentised_residual": studentised,
             "leverage": leverage,
             "cooks_distance": pearson**2 * leverage / remainder / n_parameters,
+            "quantile_residual": quantile,
             "status": np.select([self.is_separated, is_exact], ["separated", "leverage 1"], ""),
         }

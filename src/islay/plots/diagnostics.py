@@ -12,18 +12,21 @@ _MIN_BIN_SIZE = 15
 
 
 def draw_diagnostics(picture: DiagnosticsPlot) -> Figure:
-    figure = canvas.new_figure(
-        9, 7, "Numbers are rows, counted from 1: the largest residuals, and the most influential."
-    )
+    note = f"{picture.note} Numbers are rows, counted from 1: the largest residuals, and the most influential."
+    figure = canvas.new_figure(9, 7, note.strip())
     figure.suptitle(canvas.shorten(picture.title, 70))
-    standardised = picture.standardised
-    magnitude = np.abs(standardised)
-    influence = standardised**2 * picture.leverage / (1 - picture.leverage)  # Cook's distance, but for a constant
+    influence = picture.standardised**2 * picture.leverage / (1 - picture.leverage)  # in proportion to Cook's distance
+    residual, residual_label = picture.residual, picture.residual_label
+    scaled, scaled_label = picture.standardised, f"standardised {residual_label}"
+    if picture.quantile is not None:
+        residual = scaled = picture.quantile
+        residual_label = scaled_label = "quantile residual"
+    magnitude = np.abs(scaled)
     panels = [
-        (picture.fit, picture.fit_label, picture.residual, "residual", magnitude),
-        (picture.normal_quantile, "normal quantile", standardised, "standardised residual", magnitude),
-        (picture.fit, picture.fit_label, np.sqrt(magnitude), "root of |standardised residual|", magnitude),
-        (picture.leverage, "leverage", standardised, "standardised residual", influence),
+        (picture.fit, picture.fit_label, residual, residual_label, magnitude),
+        (picture.normal_quantile, "normal quantile", scaled, scaled_label, magnitude),
+        (picture.fit, picture.fit_label, np.sqrt(magnitude), f"root of |{scaled_label}|", magnitude),
+        (picture.leverage, "leverage", scaled, scaled_label, influence),
     ]
     for index, (x, x_label, y, y_label, priority) in enumerate(panels):
         axes = figure.add_subplot(2, 2, index + 1, xlabel=x_label, ylabel=y_label)
