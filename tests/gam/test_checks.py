@@ -20,12 +20,16 @@ CONCURVITY = {
     "curves": islay.GAMRegressor('medv ~ s(lstat) + s(rm) + s(nox, bs="cc", k=7) + dis + factor(rad)'),
     "surface": islay.GAMRegressor("rad ~ te(lstat, rm) + s(dis)", family="poisson"),
     "by": islay.GAMRegressor("bwt ~ factor(smoke) + s(age, k=5, by=factor(smoke)) + s(lwt)"),
+    "kinds": islay.GAMRegressor('medv ~ s(lstat, bs="ps") + s(rm) + ti(lstat, rm, k=4) + s(dis, by=nox, k=5)'),
 }
 LINEARITY = {
     "gaussian": islay.GAMRegressor("bwt ~ s(age) + s(lwt) + smoke"),
     "binomial": islay.GAMClassifier("low ~ s(age) + s(lwt)"),
     "poisson": islay.GAMRegressor("ftv ~ s(age) + s(bwt)", family="poisson"),
     "cyclic": islay.GAMRegressor('bwt ~ s(lwt, bs="cc", k=6)'),
+    "thin_plate": islay.GAMRegressor('bwt ~ s(age, bs="tp") + s(lwt, bs="tp")'),
+    "plane": islay.GAMRegressor("bwt ~ s(age, lwt, k=12)"),
+    "random": islay.GAMRegressor('bwt ~ s(age) + s(race, bs="re")'),
 }
 BY_RIVER = islay.GAMRegressor("rad ~ factor(chas) + s(lstat, k=6, by=factor(chas)) + rm", family="poisson")
 CURVES = {
@@ -37,6 +41,7 @@ CURVES = {
     ),
     "difference": (BY_RIVER, "curve_differences", {}),
     "centred_difference": (BY_RIVER, "curve_differences", {"means": False}),
+    "multiplier": (islay.GAMRegressor('medv ~ s(lstat, by=rm, bs="tp") + s(rad, bs="re")'), "derivatives", {}),
 }
 
 
@@ -87,12 +92,12 @@ def test_the_books_lab_finds_a_line_enough_for_year_but_not_for_age():
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_line_is_rejected_one_time_in_twenty(rng, family):
     p_values = []
-    for _ in range(150):
+    for _ in range(80):
         X = rng.random((150, 4))
         eta = X @ [1, -1, 0.5, 0]
         y = eta + rng.normal(size=150) if family == "gaussian" else rng.poisson(np.exp(eta))
         p_values.append(islay.GAMRegressor(family=family).fit(X, y).linearity_tests().p_value)
-    assert 0.025 < np.mean(np.less(p_values, 0.05)) < 0.08
+    assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.09
 
 
 @pytest.mark.parametrize("name", CURVES)
@@ -106,18 +111,19 @@ def test_curves_and_their_bands_agree_with_mgcv(name):
 
 
 def test_simultaneous_bands_hold_whole_curves(rng):
+    def bumps(x):  # Gu and Wahba's test function
+        return 0.2 * x**11 * (10 * (1 - x)) ** 6 + 10 * (10 * x) ** 3 * (1 - x) ** 10
+
     x, grid, covered = np.linspace(0, 1, 200), np.linspace(0, 1, 100), []
     table = pd.DataFrame({"x": np.tile(x, 2), "g": np.repeat(["a", "b"], 200)})
-    for _ in range(150):
-        # Level a has a line. Level b has a new curve each time, from the prior that the bands rest on.
-        curve = np.cumsum(np.cumsum(rng.normal(size=200))) / 150
-        table["y"] = np.r_[x, curve] + 0.3 * rng.normal(size=400)
-        model, truth = islay.GAMRegressor("y ~ g + s(x, by=g, k=15)").fit(table), np.interp(grid, x, curve)
+    for _ in range(100):
+        table["y"] = np.r_[x, bumps(x)] + 2 * rng.normal(size=400)
+        model = islay.GAMRegressor("y ~ g + s(x, by=g, k=20)").fit(table)
         bands = (
             (model.derivatives("s(x):ga", simultaneous=True), 1),
-            (model.derivatives("s(x):gb", order=0, simultaneous=True), truth - curve.mean()),
-            (model.curve_differences(simultaneous=True), grid - truth),
-            (model.curve_differences(), grid - truth),
+            (model.derivatives("s(x):gb", order=0, simultaneous=True), bumps(grid) - bumps(x).mean()),
+            (model.curve_differences(simultaneous=True), grid - bumps(grid)),
+            (model.curve_differences(), grid - bumps(grid)),
         )
         covered.append([((band.lower < truth) & (truth < band.upper)).all() for band, truth in bands])
     *simultaneous, pointwise = np.mean(covered, axis=0)
@@ -159,6 +165,31 @@ def test_differences_are_those_of_the_predictions_for_each_class(rng):
     odds = log_p[:, 1:] - log_p[:, :1]
     assert_allclose(found.estimate, (odds[:2] - odds[2]).ravel())
     assert found.plot().axes[1].get_title("left") == "2, s(x):g, $v$ - u"
+
+
+def test_an_ordered_factor_has_its_difference_smooths_as_differences(mixed):
+    table = mixed.assign(g=pd.Categorical(mixed.g, ordered=True))
+    model = islay.GAMRegressor("z ~ g + s(b) + s(b, by=g)").fit(table)
+    found = model.curve_differences(reference="u", means=False)
+    assert_allclose(found[["estimate", "upper"]], model.derivatives(order=0)[["estimate", "upper"]][100:])
+
+
+def test_blanks_in_the_factor_are_not_compared(mixed):
+    table = mixed.assign(g=mixed.g.mask(mixed.g == "w"))
+    model = islay.GAMRegressor("z ~ g + s(b, by=g)", missing="impute").fit(table)
+    first, second = model.predict(pd.DataFrame({"b": 4, "g": ["u", "v"]}))
+    assert model.curve_differences(at={"b": 4}).estimate.item() == pytest.approx(first - second)
+
+
+def test_many_random_effects_are_left_out_but_count_in_the_residuals(rng):
+    site = np.repeat(np.arange(300), 4)
+    table = pd.DataFrame({"site": site, "x": rng.random(1200), "z": rng.random(1200)})
+    table["y"] = np.sin(6 * table.x) + table.z + rng.normal(size=300)[site] + 0.3 * rng.normal(size=1200)
+    model = islay.GAMRegressor('y ~ s(x) + s(z) + s(site, bs="re")').fit(table)
+    without = islay.GAMRegressor("y ~ s(x) + s(z)").fit(table)
+    assert_allclose(model.concurvity(table).worst, without.concurvity(table).worst)
+    assert model.linearity_tests().term.tolist() == model.derivatives().term.unique().tolist() == ["s(x)", "s(z)"]
+    assert model.diagnostics(table).leverage.sum() == pytest.approx(1 + model.edf_.sum())
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,7 @@ def test_a_true_gam_has_normal_residuals(rng, family):
         "binomial": rng.binomial(trials, mean / 3) / trials,
         "classes": rng.random(3000) < mean / 3,
     }[family]
-    options = {"negative_binomial": {"theta": 2}, "tweedie": {"power": 1.5}}.get(family, {})
-    model = islay.GAMClassifier() if family == "classes" else islay.GAMRegressor(family=family, **options)
+    model = islay.GAMClassifier() if family == "classes" else islay.GAMRegressor(family=family)
     rows = x[:, None], y, trials if family == "binomial" else None
     residuals = model.fit(*rows).diagnostics(*rows).quantile_residual
     assert stats.kstest(residuals, "norm").pvalue > 0.05

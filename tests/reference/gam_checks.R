@@ -6,7 +6,7 @@ here <- if (length(script)) dirname(script) else "."
 source(file.path(here, "common.R"))
 
 fit <- function(arguments) run(sprintf("gam(%s, method = 'REML', control = list(newton = list(conv.tol = 1e-9)))", arguments))
-births <- transform(birthwt, race = factor(race), smokes = factor(smoke), rank = ordered(race))
+births <- transform(birthwt, race = factor(race), smokes = factor(smoke))
 
 ## ---- Quantile residuals ------------------------------------------------------------------------
 quantiles <- function(name, data, arguments, cdf, step = function(f) 0) {
@@ -38,6 +38,7 @@ shared <- function(name, data, arguments) {
 shared("curves", "MASS/Boston", "medv ~ s(lstat, bs = 'cr') + s(rm, bs = 'cr') + s(nox, bs = 'cc', k = 7) + dis + factor(rad), data = Boston")
 shared("surface", "MASS/Boston", "rad ~ te(lstat, rm) + s(dis, bs = 'cr'), poisson, Boston")
 shared("by", "MASS/birthwt", "bwt ~ smokes + s(age, bs = 'cr', k = 5, by = smokes) + s(lwt, bs = 'cr'), data = births")
+shared("kinds", "MASS/Boston", "medv ~ s(lstat, bs = 'ps') + s(rm, bs = 'cr') + ti(lstat, rm, k = 4) + s(dis, bs = 'cr', by = nox, k = 5), data = Boston")
 
 ## ---- Tests of linearity ------------------------------------------------------------------------
 # A smooth with its null space taken out, which the formula then gives as parametric terms. That is the same model,
@@ -53,12 +54,16 @@ smooth.construct.bend.smooth.spec <- function(object, data, knots) {
 }
 bends <- function(name, data, arguments) {
   tests <- summary(fit(arguments))$s.table
+  tests <- tests[rownames(tests) != "s(race)", , drop = FALSE]
   add(paste0("linearity_", name), data, "all", "mgcv", tol(1e-2, 1e-4, edf = c(0, 3e-3)), "", list(edf = v(tests[, 1]), p_value = v(tests[, 4])))
 }
 bends("gaussian", "MASS/birthwt", "bwt ~ age + lwt + smoke + s(age, bs = 'bend') + s(lwt, bs = 'bend'), data = birthwt")
 bends("binomial", "MASS/birthwt", "low ~ age + lwt + s(age, bs = 'bend') + s(lwt, bs = 'bend'), binomial, birthwt")
 bends("poisson", "MASS/birthwt", "ftv ~ age + bwt + s(age, bs = 'bend') + s(bwt, bs = 'bend'), poisson, birthwt")
 bends("cyclic", "MASS/birthwt", "bwt ~ s(lwt, bs = 'cc', k = 6), data = birthwt")
+bends("thin_plate", "MASS/birthwt", "bwt ~ age + lwt + s(age, m = c(2, 0)) + s(lwt, m = c(2, 0)), data = birthwt")
+bends("plane", "MASS/birthwt", "bwt ~ age + lwt + s(age, lwt, k = 12, m = c(2, 0)), data = birthwt")
+bends("random", "MASS/birthwt", "bwt ~ age + s(age, bs = 'bend') + s(race, bs = 're'), data = births")
 
 ## ---- Derivatives, differences and simultaneous bands -------------------------------------------
 along <- function(name, data, f, weights) {
@@ -82,5 +87,7 @@ weights <- rows(f, lstat = x, chas = 0, rm = 6) - rows(f, lstat = x, chas = 1, r
 along("difference", "MASS/Boston", f, weights)
 weights[, 1:3] <- 0; calls <- made
 along("centred_difference", "MASS/Boston", f, weights)
+f <- fit("medv ~ s(lstat, by = rm) + s(roads, bs = 're'), data = transform(Boston, roads = factor(rad))")
+along("multiplier", "MASS/Boston", f, (rows(f, lstat = x + 1e-5, rm = 1, roads = "1") - rows(f, lstat = x - 1e-5, rm = 1, roads = "1")) / 2e-5)
 
 write_cases(file.path(here, "r_gam_checks.json"))

@@ -153,11 +153,10 @@ def _require_residuals(model: "LikelihoodModel", random_state: Any) -> None:
 
 def _residuals(model: "LikelihoodModel", training: Training) -> Residuals:
     """Return the residuals. With frequency weights they are those of one of a row's repeats."""
-    predictor = model._predictor.model_based
     eta, errors = model._by_block(
         training.columns,
-        lambda X: np.column_stack([model._eta(X)[0], predictor.errors(model._model_matrix(X))]),
-        predictor.theta.size // 4,
+        lambda X: np.column_stack([model._eta(X)[0], model._eta_errors(X)]),
+        model._predictor.theta.size // 4,
     ).T
     weights = training.weights / training.repeats
     return Residuals.of(model._family, training.y, weights, eta, errors, model._reference.scale)

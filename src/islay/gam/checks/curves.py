@@ -13,7 +13,7 @@ from islay.base.marginal.predictors import Levels
 from islay.base.marginal.tables import changes_along, class_column, contrast_label, scale_text
 from islay.errors import DataError, OptionError, suggestion
 from islay.gam.checks.frames import CurveEstimate, CurveFrame, curve_frame
-from islay.gam.checks.grids import Grid, grids_of, level_settings, typical_rows
+from islay.gam.checks.grids import Grid, grids_of, level_settings, observed_levels, typical_rows
 from islay.gam.checks.tables import fixed_terms
 from islay.gam.inference.bands import simultaneous_critical_value
 from islay.gam.inference.contributions import AdditiveTerm
@@ -55,7 +55,7 @@ def derivatives(model: "AdditiveModel", order: int, options: CurveOptions) -> Cu
         _Contrast({"term": term.label}, grid, np.r_[term.span], _derivative_weights(model, term, grid, order))
         for term, grid in grids
     )
-    note = f"Each is of one term of the {_link_scale(model)}."
+    note = f"Each term is taken alone, on the scale of the {_link_scale(model)}."
     return _table(model, contrasts, options, _DERIVATIVE_NAMES[order], note)
 
 
@@ -94,7 +94,7 @@ def differences(model: "AdditiveModel", by: Any, reference: Any, means: bool, op
     if not chosen:
         raise OptionError(f"No smooth has by={by!r}. {suggestion(str(by), list(dict.fromkeys(factors)), 'factors')}")
     grids = [grid for _, grid in grids_of(design, chosen, options.name, options.at, options.n_points)]
-    pairs = [_pairs(grid.smooth.levels, grid.smooth.by_name, reference) for grid in grids]
+    pairs = [_pairs(observed_levels(design, grid.smooth), grid.smooth.by_name, reference) for grid in grids]
     _require_few(sum(map(len, pairs)))
 
     def contrasts() -> Iterator[_Contrast]:
@@ -113,10 +113,14 @@ def differences(model: "AdditiveModel", by: Any, reference: Any, means: bool, op
     note = f"The differences are in the {_link_scale(model)}, " + (
         "with the levels' means, and any other predictors at typical values." if means else "without the levels' means."
     )
+    if means and any(curve.smooth.is_random for curve in model._solution.all_curves):
+        note += " Random effects are at 0."
     return _table(model, contrasts(), options, "Difference", note)
 
 
 def _pairs(levels: tuple[str, ...], factor: str, reference: Any) -> list[tuple[int, int]]:
+    if len(levels) < 2:
+        raise DataError(f"{factor!r} has only one level besides its missing values, so there is nothing to compare.")
     codes = range(len(levels))
     if reference is None:
         return list(combinations(codes, 2))

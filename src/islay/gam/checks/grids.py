@@ -15,6 +15,7 @@ from islay.errors import DataError, OptionError, suggestion
 from islay.gam.inference.contributions import AdditiveTerm
 from islay.gam.smooths.call import covariate_columns
 from islay.gam.smooths.smooth import Smooth
+from islay.gam.smooths.thin_plate import ThinPlateSmooth
 
 _N_PROBES = 5000  # rows from which to find what an expression can be
 
@@ -104,6 +105,14 @@ def grids_of(
     return grids
 
 
+def observed_levels(design: Design, smooth: Smooth) -> tuple[str, ...]:
+    """Return the levels of a smooth's `by`, without any that stands for missing values."""
+    assert design.encoding is not None
+    node = next(node for node, column in covariate_columns(design).items() if column == smooth.by)
+    variable = next(variable for variable in design.encoding.variables if variable.node == node)
+    return smooth.levels[: len(smooth.levels) - variable.has_missing_level]
+
+
 def level_settings(design: Design, smooth: Smooth) -> dict[int, dict[str, float]]:
     """Return, for each level of a smooth's `by` that can be found, values of the table's columns that give it."""
     assert smooth.by is not None
@@ -130,7 +139,8 @@ def _covariates_of(design: Design, smooth: Smooth) -> list[Covariate]:
             low, high, mean = (part[inputs.number_names.index(name)] for part in (inputs.low, inputs.high, inputs.mean))
             covariates.append(Covariate(name, name, column, low, high, mean, inputs.dates.get(name)))
         else:  # The model keeps no range for an expression.
-            values = smooth.knots[position] if smooth.knots else _probe(design, column)[1][:, column]
+            knots = smooth.locations.T if isinstance(smooth, ThinPlateSmooth) else smooth.knots
+            values = knots[position] if len(knots) else _probe(design, column)[1][:, column]
             covariates.append(Covariate(node.label, None, column, values.min(), values.max(), np.median(values), None))
     return covariates
 

@@ -31,13 +31,13 @@ _MAX_PAIRED_TERMS = 200
 def fixed_terms(model: "AdditiveModel") -> list[AdditiveTerm]:
     """Return the curves and then the parametric terms, without the random effects."""
     terms = contributions.terms_of(model._fitted.design, model._solution)
-    terms = [term for term in terms if term.curve is None or not term.curve.smooth.is_random]
+    terms = [term for term in terms if not term.is_random]
     if not any(term.curve for term in terms):
         raise OptionError("The model has no smooth, other than any random effects. Write one as s(x).")
     return terms
 
 
-def is_separated(fit: AdditiveFit, term: AdditiveTerm) -> bool:
+def _is_separated(fit: AdditiveFit, term: AdditiveTerm) -> bool:
     return bool(fit.predictor.part(term.span).separation_directions.any())
 
 
@@ -50,7 +50,7 @@ def linearity_table(model: "AdditiveModel") -> ReportFrame:
     for term in terms:
         assert term.curve is not None
         test = linearity_test(fit.effective_df, term.curve, fit.scale, reference.df, fit.sandwich_factor)
-        reason = "separated" if is_separated(fit, term) else "only a line" if np.isnan(test.p_value) else ""
+        reason = "separated" if _is_separated(fit, term) else "no curvature" if np.isnan(test.p_value) else ""
         tests.append(LinearityTest(test.edf, np.nan, np.nan) if reason else test)
         status.append(reason)
     edf, statistic, p_value = np.array(tests).T

@@ -14,12 +14,31 @@ Sun and Loader (1994), Simultaneous confidence bands for linear regression and s
 Krivobokova, Kneib and Claeskens (2010), Simultaneous confidence bands for penalized spline estimators.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import optimize, special
 
+from islay.glm.predictor import LinearPredictor
 from islay.linalg.triangular import column_norms
 
 _MIN_ANGLE = 1e-6  # below it, two points count as one
+
+
+class Band(NamedTuple):
+    """A plot's 95% band. `error_unit` is the root of the scale, and `df` is the scale's, if that was estimated."""
+
+    pointwise_critical_value: float
+    error_unit: float
+    df: float | None
+    is_simultaneous: bool
+
+    def critical_value(self, rows: np.ndarray, predictor: LinearPredictor) -> float:
+        """Return it for rows of the model matrix in order along a curve. Several equations share the largest."""
+        if not self.is_simultaneous:
+            return self.pointwise_critical_value
+        factors = np.split(predictor.covariance_factor, len(predictor.theta))
+        return max(simultaneous_critical_value(rows @ factor, 0.95, self.df) for factor in factors)
 
 
 def simultaneous_critical_value(loadings: np.ndarray, level: float, df: float | None) -> float:
