@@ -31,7 +31,7 @@ def check_glm(case, model, table):
     check_tests(case, model.term_tests(table), case.values["ratio"])
     limits = model.coefficient_table(method="profile", table=table)[["lower", "upper"]]
     case.check(gvif=model.vif()["gvif"], limits=limits)
-    rows = model.diagnostics(table).head(8).drop(columns="status")
+    rows = model.diagnostics(table).head(8).drop(columns=["quantile_residual", "status"])
     if case.values["options"]["family"] == "negative_binomial":  # R's rstudent estimates a dispersion for it
         del rows["studentised_residual"]
     case.check(case.values["rows"], **rows)
@@ -62,7 +62,8 @@ def test_weighted_least_squares_agrees_with_r():
     model.fit(case.table, sample_weight="qsec")
     check_tests(case, model.term_tests(case.table), case.values["tests"])
     case.check(gvif=model.vif()["gvif"], limits=model.coefficient_table(0.9, True, "profile")[["lower", "upper"]])
-    case.check(case.values["rows"], **model.diagnostics(case.table).head(8).drop(columns="status"))
+    rows = model.diagnostics(case.table).head(8).drop(columns=["quantile_residual", "status"])
+    case.check(case.values["rows"], **rows)
 
 
 @pytest.mark.parametrize(

@@ -239,7 +239,7 @@ def test_aliases_anova_and_far_rows(mixed):
     assert (tested.df, tested.p_value) == pytest.approx((2, np.exp((large.deviance_ - small.deviance_) / 2)))
     assert small.predict_proba(pd.DataFrame({"a": [-1e4, 1e4]})).tolist() == [[1, 0], [0, 1]]
     assert islay.LogisticRegression("y ~ 1").fit(mixed).deviance_ == pytest.approx(small.null_deviance_)
-    residuals = large.plot_diagnostics(mixed).axes[0].collections[0].get_offsets()[:, 1]
+    residuals = large.plot_diagnostics(mixed, residuals="deviance").axes[0].collections[0].get_offsets()[:, 1]
     assert residuals @ residuals == pytest.approx(large.deviance_)
 
 

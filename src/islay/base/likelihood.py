@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from islay.base import inference, options, training_table
+from islay.base import inference, options
 from islay.base.covariance import CovarianceMixin
+from islay.base.diagnostics import DiagnosticsMixin
 from islay.base.estimator import Estimator, Solution
 from islay.base.marginal.methods import MarginalMixin
 from islay.base.training_table import TrainingTable
@@ -73,7 +74,7 @@ class AnovaInfo(NamedTuple):
     log_likelihood: float | None = None
 
 
-class LikelihoodModel(CovarianceMixin, MarginalMixin, Estimator[FitT]):
+class LikelihoodModel(CovarianceMixin, DiagnosticsMixin, MarginalMixin, Estimator[FitT]):
     """A model with coefficients, standard errors, a deviance and an AIC."""
 
     _fits_a_constant = _streams = True
@@ -248,28 +249,6 @@ class LikelihoodModel(CovarianceMixin, MarginalMixin, Estimator[FitT]):
             ``attrs["test"]`` names the test, and ``attrs["df_residual"]`` is the denominator's df for an F test.
         """
         return inference.term_tests(self, TrainingTable(table, y, sample_weight))
-
-    @fill_docstring()
-    def diagnostics(self, table: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
-        """Return the residuals, leverage and influence of each row that the fit used, as R defines them.
-
-        With frequency weights they are those of one of a row's repeats.
-
-        Parameters
-        ----------
-        table : table or array of shape (n_samples, n_features)
-            The training rows.
-        {y}
-        {sample_weight}
-
-        Returns
-        -------
-        DataFrame
-            The columns `fitted`, `residual`, `pearson_residual`, `deviance_residual`, `standardised_residual`,
-            `studentised_residual`, `leverage` and `cooks_distance`, and `status`, which says why some are NaN. The
-            index is that of a pandas table, or else the rows' positions.
-        """
-        return training_table.diagnostics(self, TrainingTable(table, y, sample_weight))
 
     def vif(self) -> pd.DataFrame:
         """Return the generalised variance inflation factor of each unpenalised term, as car's vif does.

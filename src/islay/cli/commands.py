@@ -7,7 +7,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import islay
 from islay.catalog import load, model_named
-from islay.cli import inference_commands, marginal_commands, selection_commands
+from islay.cli import inference_commands, marginal_commands, selection_commands, smooth_commands
 from islay.cli.arguments import (
     AxisNames,
     Data,
@@ -190,6 +190,7 @@ def plot(
     axes: AxisNames = None,
     residuals: Annotated[bool, Option("--residuals", help="Draw DATA's residuals; for a GAM, partial ones.")] = False,
     scale: Annotated[str | None, Option(metavar="link|response", help="The scale of a GAM's terms.")] = None,
+    simultaneous: Annotated[bool, Option("--simultaneous", help="Give a GAM's terms simultaneous bands.")] = False,
     tree: Annotated[int | None, Option(metavar="NUMBER", help="Draw this tree of a forest, counting from 0.")] = None,
     reading: ReadingArguments,
 ) -> None:
@@ -201,17 +202,21 @@ def plot(
     writing.check_outputs([model, *([data] if data else [])], figure=output)
     fitted = FittedModel.load(model)
     estimator = fitted.estimator
+    if simultaneous and not isinstance(estimator, HasTerms):
+        raise OptionError("--simultaneous is for a GAM.")
     if tree is not None:
         if data or axes or residuals or scale:
             raise OptionError("--tree draws the tree alone, so it takes no DATA, --axis, --residuals or --scale.")
         writing.write(output, writing.render(fitted.tree(tree).plot(), output), "figure")
         return
-    weights = fitted.weight_column if residuals and isinstance(estimator, HasDiagnostics) else None
+    weights = fitted.weight_column if residuals and not isinstance(estimator, HasTerms) else None
     rows = read_observed(fitted.design, data, reading, [weights] if weights else []) if data else ()
     if residuals and not (rows and isinstance(estimator, HasTerms | HasDiagnostics)):
         raise OptionError("--residuals needs a linear or logistic model or a GAM, and DATA.")
     if isinstance(estimator, HasTerms):
-        figure = cast(HasTerms, estimator).plot(*rows, axes=axes, scale=scale or "link", residuals=residuals)
+        figure = cast(HasTerms, estimator).plot(
+            *rows, axes=axes, scale=scale or "link", residuals=residuals, simultaneous=simultaneous
+        )
     elif scale is not None:
         raise OptionError("--scale is for a GAM.")
     else:
@@ -240,6 +245,7 @@ def anova(
 inference_commands.add_to(app)
 app.command()(selection_commands.assess)
 marginal_commands.add_to(app)
+smooth_commands.add_to(app)
 
 
 @app.command()

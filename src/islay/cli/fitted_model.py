@@ -35,12 +35,12 @@ class HasTerms(Protocol):
 
     def predict_terms(self, X: Any) -> pd.DataFrame: ...
 
-    def plot(self, *rows: Any, axes: list[str] | None, scale: str, residuals: bool) -> Any: ...
+    def plot(self, *rows: Any, axes: list[str] | None, scale: str, residuals: bool, simultaneous: bool) -> Any: ...
 
 
 @runtime_checkable
 class HasDiagnostics(Protocol):
-    """Linear and logistic models, which have residual plots."""
+    """Linear and logistic models, GLMs and GAMs, which have residual plots."""
 
     def plot_diagnostics(self, X: Any, y: Any = None) -> Any: ...
 

@@ -62,7 +62,7 @@ def means(
     reading: ReadingArguments,
 ) -> None:
     """Print the adjusted mean of each level of a factor."""
-    options = {"name": name, "by": by, "at": _parse_at(at), "weights": average, "scale": scale, "level": level}
+    options = {"name": name, "by": by, "at": parse_at(at), "weights": average, "scale": scale, "level": level}
     _report("marginal_means", options, model, data, reading, weights, plot, chosen_format(summary_format, as_json))
 
 
@@ -88,7 +88,7 @@ def contrasts(
     reading: ReadingArguments,
 ) -> None:
     """Compare the adjusted means of a factor's levels."""
-    options = {"name": name, "by": by, "at": _parse_at(at), "weights": average, "scale": scale, "level": level}
+    options = {"name": name, "by": by, "at": parse_at(at), "weights": average, "scale": scale, "level": level}
     options |= {"reference": reference, "adjust": adjust}
     _report("contrasts", options, model, data, reading, weights, plot, chosen_format(summary_format, as_json))
 
@@ -112,7 +112,7 @@ def effects(
     _report("marginal_effects", options, model, data, reading, weights, plot, chosen_format(summary_format, as_json))
 
 
-def _parse_at(settings: list[str] | None) -> dict[str, list[str]]:
+def parse_at(settings: list[str] | None) -> dict[str, list[str]]:
     at: dict[str, list[str]] = {}
     for setting in settings or ():
         name, equals, value = setting.partition("=")

@@ -19,11 +19,13 @@ from islay.base.view import View
 from islay.design.coding import Coding
 from islay.design.training import StreamingTraining, Training
 from islay.docstrings import fill_docstring
-from islay.errors import ConvergenceWarning, SeparationWarning
+from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
 from islay.gam import report
+from islay.gam.checks.methods import SmoothChecksMixin
 from islay.gam.figures import TermPlots
 from islay.gam.fit.fitting import FitOptions, fit_additive
 from islay.gam.inference import contributions
+from islay.gam.inference.bands import Band
 from islay.gam.inference.k_check import k_check_p_values
 from islay.gam.inference.random_effects import variance_of_new_groups
 from islay.gam.random_effects import RandomEffectsMixin
@@ -41,12 +43,13 @@ if TYPE_CHECKING:
 _MAX_LINEAR_EDF = 1.5  # A smooth with less edf than this, for each equation, is practically a line.
 
 
-class AdditiveModel(RandomEffectsMixin, RobustOptions, LikelihoodModel[AdditiveFit]):
+class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, LikelihoodModel[AdditiveFit]):
     """The fitting, inference and plots of a GAM. A subclass chooses the family, and turns the link into predictions."""
 
     _solution_type = AdditiveFit
     _coding = Coding(takes_smooths=True, uses_effective_size=True, orders_classes=True)
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | ROBUST_RULES | {"select": options.BOOLEAN}
+    _fit_label = "linear predictor"
     select: bool
 
     @abstractmethod
@@ -191,7 +194,14 @@ class AdditiveModel(RandomEffectsMixin, RobustOptions, LikelihoodModel[AdditiveF
 
     @fill_docstring()
     def plot(
-        self, X: Any = None, y: Any = None, *, axes: Any = None, scale: str = "link", residuals: bool = False
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        axes: Any = None,
+        scale: str = "link",
+        residuals: bool = False,
+        simultaneous: bool = False,
     ) -> "Figure":
         """Draw a panel for each term, with its 95% band.
 
@@ -207,6 +217,8 @@ class AdditiveModel(RandomEffectsMixin, RobustOptions, LikelihoodModel[AdditiveF
             Whether to draw contributions to the linear predictor, or means with the other terms at their averages.
         residuals : bool, default=False
             Whether to draw the partial residuals.
+        simultaneous : bool, default=False
+            Whether each band is to hold its whole curve with a probability of 95%, and not each point apart.
 
         Returns
         -------
@@ -217,20 +229,25 @@ class AdditiveModel(RandomEffectsMixin, RobustOptions, LikelihoodModel[AdditiveF
 
         options.one_of("link", "response").enforce("scale", scale)
         options.BOOLEAN.enforce("residuals", residuals)
-        return draw(self._figure(X, y, axes, scale, residuals))
+        options.BOOLEAN.enforce("simultaneous", simultaneous)
+        return draw(self._figure(X, y, axes, scale, residuals, simultaneous))
 
-    def _figure(self, X: Any, y: Any, axes: Any, scale: str = "link", residuals: bool = False) -> Picture:
+    def _figure(
+        self, X: Any, y: Any, axes: Any, scale: str = "link", residuals: bool = False, simultaneous: bool = False
+    ) -> Picture:
         view = self._view(X, y, axes)
-        critical_value = self._critical_value(0.95)
         if len(view.chosen or ()) == 2:
+            if simultaneous:
+                raise OptionError("A plot over two columns has no bands. Name one axis, or leave out simultaneous.")
             return self._plane_figure(view)
         fit, unit = self._solution, self._error_unit
+        band = Band(self._critical_value(0.95), unit, self._reference.df, simultaneous and self._reference.can_test)
 
-        def means(Z: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        def means(Z: np.ndarray, eta: np.ndarray, critical_value: float) -> np.ndarray:
             return intervals.wald_intervals(self._drawn_predictor, fit.family.link, Z, eta, critical_value, unit)
 
         with np.errstate(over="ignore", invalid="ignore"):
-            return TermPlots(fit, view, critical_value * unit, None if scale == "link" else means, residuals).panels()
+            return TermPlots(fit, view, band, None if scale == "link" else means, residuals).panels()
 
     def _report(self) -> Summary:
         return with_covariance(report.summary(self._fitted, self._coefficients), self._fitted)

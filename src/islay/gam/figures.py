@@ -11,6 +11,7 @@ from islay.base.view import View
 from islay.design.terms.functions import INDICATOR
 from islay.design.terms.variables import Variable
 from islay.errors import DataError, OptionError, counted, listing
+from islay.gam.inference.bands import Band
 from islay.gam.inference.contributions import AdditiveTerm, average_row, centred_columns, terms_of, values_and_errors
 from islay.gam.inference.random_effects import predicted_effects
 from islay.gam.records import AdditiveFit
@@ -24,15 +25,15 @@ _MIN_IRLS_WEIGHT = 1e-300  # so that a working residual is never divided by 0
 class TermPlots:
     """Makes the panels for the terms that `view` chooses.
 
-    A band reaches `critical_value` standard errors each way, where those errors are for a scale of 1. Without
-    `intervals`, panels are on the link's scale. With it they are on the response's: it takes rows of the model matrix
-    and their linear predictors, and gives the columns of `predict_interval` for the mean, or for each class.
+    Without `intervals`, panels are on the link's scale. With it they are on the response's: it takes rows of the model
+    matrix, their linear predictors and a critical value, and gives the columns of `predict_interval` for the mean, or
+    for each class.
     """
 
     fit: AdditiveFit
     view: View
-    critical_value: float
-    intervals: Callable[[np.ndarray, np.ndarray], np.ndarray] | None
+    band: Band
+    intervals: Callable[[np.ndarray, np.ndarray, float], np.ndarray] | None
     with_residuals: bool
 
     def panels(self) -> PanelPlot:
@@ -56,6 +57,8 @@ class TermPlots:
         if self.intervals is not None:
             offset = ", and the offset is 0" if self.fit.structure.offsets else ""
             note = f"In each panel the other terms are at their averages{offset}."
+        if self.band.is_simultaneous:
+            note += " The bands are simultaneous along each curve."
         if self.fit.separation:
             note += " Separated rows are left out of the averages, and have no finite estimate."
         if left_out := [term.label for term in terms if term not in drawable]:
@@ -96,7 +99,7 @@ class TermPlots:
             view = replace(view, columns=view.columns.take(in_level) if in_level.any() else None)
             if residuals is not None and in_level.any():
                 points = residuals[in_level] + self._values(term, X[in_level])[:, 0]
-        evaluate = partial(self._values, term)
+        evaluate = partial(self._values, term, is_along_axis=len(term.names) == 1)
         variable = self._calendar_factor(term)
         plane = view.by_calendar_level(variable, evaluate) if variable else view.plane(evaluate)
         frame = plane.frame("")
@@ -140,9 +143,9 @@ class TermPlots:
             None,
         )
 
-    def _values(self, term: AdditiveTerm, X: np.ndarray) -> np.ndarray:
+    def _values(self, term: AdditiveTerm, X: np.ndarray, is_along_axis: bool = False) -> np.ndarray:
         """Return three columns for each panel: the fit at these encoded rows, and its band's lower and upper ends."""
-        fit = self.fit
+        fit, band = self.fit, self.band if is_along_axis else self.band._replace(is_simultaneous=False)
         if term.curve is not None and term.curve.smooth.by is not None:
             X = X.copy()
             X[:, term.curve.smooth.by] = term.curve.level
@@ -152,7 +155,8 @@ class TermPlots:
         Z = fit.design(X)
         if self.intervals is None:
             values, errors = values_and_errors(fit, Z, term)
-            margins = self.critical_value * errors
+            critical_value = band.critical_value(centred_columns(fit, Z, term), fit.predictor.part(term.span))
+            margins = critical_value * band.error_unit * errors
             return np.stack([values, values - margins, values + margins]).T.reshape(len(X), -1)
         rows = np.tile(average_row(fit), (len(X), 1))
         rows[:, term.span] += centred_columns(fit, Z, term)
@@ -161,4 +165,5 @@ class TermPlots:
                 if label == term.curve.smooth.by_name and levels and span.stop <= fit.structure.n_parametric:
                     dummies = np.eye(len(levels))[term.curve.level, len(levels) - (span.stop - span.start) :]
                     rows[:, fit.predictor.has_intercept :][:, span] = dummies - fit.predictor.center[span]
-        return self.intervals(rows, fit.predictor.theta @ rows.T).reshape(len(X), -1, 5)[..., :3].reshape(len(X), -1)
+        intervals = self.intervals(rows, fit.predictor.theta @ rows.T, band.critical_value(rows, fit.predictor))
+        return intervals.reshape(len(X), -1, 5)[..., :3].reshape(len(X), -1)

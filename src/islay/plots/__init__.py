@@ -7,6 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from islay.plots import (
+    bands,
     charts,
     classification,
     curves,
@@ -18,6 +19,7 @@ from islay.plots import (
     tree_diagram,
 )
 from islay.reporting import figures, tree_figures
+from islay.reporting.bands import BandPlot
 from islay.reporting.charts import ChartRow
 from islay.reporting.estimates import EstimatePlot
 from islay.reporting.forest import ForestPlot
@@ -33,6 +35,7 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     tree_figures.TreeDiagram: tree_diagram.draw_diagram,
     tree_figures.EnsemblePlot: ensembles.draw_overview,
     ForestPlot: forest.draw_forest,
+    BandPlot: bands.draw_bands,
     ChartRow: charts.draw_charts,
     EstimatePlot: estimates.draw_estimates,
     ReplicatePlot: replicates.draw_replicates,
@@ -40,7 +43,13 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
 
 
 def draw(
-    picture: figures.Picture | tree_figures.TreePicture | ChartRow | ForestPlot | ReplicatePlot | EstimatePlot,
+    picture: figures.Picture
+    | tree_figures.TreePicture
+    | ChartRow
+    | ForestPlot
+    | ReplicatePlot
+    | EstimatePlot
+    | BandPlot,
 ) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):

@@ -99,6 +99,9 @@ class DiagnosticsPlot:
     standardised: np.ndarray
     normal_quantile: np.ndarray
     leverage: np.ndarray
+    quantile: np.ndarray | None  # the quantile residuals, if they are to be drawn; `normal_quantile` is then theirs
+    residual_label: str
+    note: str
 
 
 @dataclass(frozen=True)
