@@ -80,10 +80,10 @@ def test_a_class_with_too_few_values_borrows_from_all_the_rows(density):
     table = pd.DataFrame({"x": x, "same": 3.0, "g": [*"uvuuvu", None], "y": list("aaabbcd")})
     model = islay.NaiveBayes("y ~ x + same + g", density=density).fit(table)
     assert_allclose(model.tables_["x"]["mean"], [3, 4, 9, np.nanmean(x)])
-    assert_allclose(model.tables_["x"]["std"], [np.sqrt(7), np.nanstd(x) / 1000, np.nanstd(x), np.nanstd(x)])
+    assert_allclose(model.tables_["x"]["std"], [np.sqrt(7), np.nanstd(x) / np.sqrt(2), np.nanstd(x), np.nanstd(x)])
     assert_allclose(model.tables_["g"].loc["d"], [4 / 6, 2 / 6])
     assert [note.split(": ")[1].split(".")[0] for note in model.summary().notes] == ["'same'", "'x'", "'g'"]
-    assert model.predict(table[3:6]).tolist() == ["b", "b", "c"]
+    assert model.predict_proba({"x": 40, "same": 3, "g": "u"})[0, 1] > 0.99  # only its density has a floor
 
 
 def test_kernel_densities_find_two_peaks_and_keep_normal_tails(rng):

@@ -106,6 +106,11 @@ def test_few_distinct_values_get_their_means_and_a_note(mixed, surface):
     assert "too few distinct values" in model.summary().notes[0]
 
 
+def test_rows_at_one_distance_share_the_weight_and_can_be_saved(tmp_path):
+    islay.Loess().fit(np.ones((4, 2)), [1, 2, 3, 6]).save(tmp_path / "m")
+    assert_allclose(islay.load(tmp_path / "m").predict([[1, 1], [9, 0]]), 3)
+
+
 def test_indicators_do_not_count_against_the_four_predictors(rng):
     X = rng.uniform(size=(500, 4))
     y = X.sum(axis=1)

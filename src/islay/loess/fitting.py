@@ -129,12 +129,11 @@ def _fit_once(
     tree, radii = vertices
     fits = regression.fit(tree.vertices, radii, weights, job.part(0.9))
     vertex_fits = VertexFits(tree, radii, fits.coefficients)
-    return _Pass(
-        Surface(regression, weights, vertex_fits),
-        vertex_fits.values(points, job.part(0.1)),
-        vertex_fits.leverages(points, fits.inverses, job) if finds_leverages else None,
-        int(fits.is_singular.sum()),
-    )
+    if finds_leverages:
+        fitted, leverages = vertex_fits.values_and_leverages(points, fits.inverses, job.part(0.1))
+    else:
+        fitted, leverages = vertex_fits.values(points, job.part(0.1)), None
+    return _Pass(Surface(regression, weights, vertex_fits), fitted, leverages, int(fits.is_singular.sum()))
 
 
 def _at_own_row(own: OwnFits) -> np.ndarray:

@@ -7,6 +7,19 @@ from islay.jit.decorators import ReadOnly, compiled, helper
 _N_BUCKETS = 128
 _RANK_TOLERANCE = 1e-9
 _TIE_TOLERANCE = 1e-9  # relative, between squared distances
+_UNBOUNDED = 1e200  # a squared radius that gives every row full weight; a model file holds no infinity
+
+
+@helper
+def _range_of(values: np.ndarray, n_values: int) -> tuple[float, float]:
+    """Return the least and the greatest of the first `n_values`. Taking four at once shortens the chain of steps."""
+    low = high = values[0]
+    for quarter in range(n_values // 4):
+        a, b, c, d = values[4 * quarter], values[4 * quarter + 1], values[4 * quarter + 2], values[4 * quarter + 3]
+        low, high = min(low, min(min(a, b), min(c, d))), max(high, max(max(a, b), max(c, d)))
+    for i in range(n_values // 4 * 4, n_values):
+        low, high = min(low, values[i]), max(high, values[i])
+    return low, high
 
 
 @helper
@@ -17,9 +30,7 @@ def select(values: np.ndarray, counts: np.ndarray, n_values: int, rank: float) -
     """
     totals = np.empty(_N_BUCKETS + 1)
     while True:
-        low = high = values[0]
-        for i in range(n_values):
-            low, high = min(low, values[i]), max(high, values[i])
+        low, high = _range_of(values, n_values)
         scale = (_N_BUCKETS - 0.5) / (high - low)
         if not 0 < scale < np.inf:
             return low
@@ -70,13 +81,11 @@ def find_squared_radii(points: ReadOnly, counts: ReadOnly, centres: ReadOnly, ra
         _fill_squared_distances(points, centres[index], distances)
         for i in range(n_samples):
             scratch[i] = counts[i]
+        nearest, _ = _range_of(distances, n_samples)
         radius = select(distances, scratch, n_samples, rank)
-        _fill_squared_distances(points, centres[index], distances)
-        n_inside = 0
-        for i in range(n_samples):
-            n_inside += distances[i] < radius * (1 - _TIE_TOLERANCE)
-        if n_inside == 0:
-            beyond = np.inf
+        if nearest >= radius * (1 - _TIE_TOLERANCE):
+            _fill_squared_distances(points, centres[index], distances)
+            beyond = _UNBOUNDED
             for i in range(n_samples):
                 if distances[i] > radius * (1 + _TIE_TOLERANCE):
                     beyond = min(beyond, distances[i])

@@ -60,17 +60,18 @@ class VertexFits:
         job.map_with_progress(fill, self.tree.blocks(queries))
         return values
 
-    def leverages(self, points: np.ndarray, inverses: np.ndarray, job: Job) -> np.ndarray:
-        """Return the diagonal of the smoother matrix, divided by the rows' weights."""
-        leverages = np.empty(points.shape[1])
+    def values_and_leverages(self, points: np.ndarray, inverses: np.ndarray, job: Job) -> tuple[np.ndarray, np.ndarray]:
+        """Return the training rows' values, and the diagonal of the smoother matrix divided by their weights."""
+        values, leverages = np.empty((2, points.shape[1]))
 
         def fill(rows: slice) -> None:
             own = np.ascontiguousarray(points[:, rows])
-            fits = self.tree.vertices, self.radii, inverses
-            local_loops.fill_leverages(own, *fits, *self.tree.interpolation(own), leverages[rows])
+            interpolation = self.tree.interpolation(own)
+            tree_loops.fill_values(self.coefficients, *interpolation, values[rows])
+            local_loops.fill_leverages(own, self.tree.vertices, self.radii, inverses, *interpolation, leverages[rows])
 
-        job.map(fill, self.tree.blocks(points))
-        return leverages
+        job.map_with_progress(fill, self.tree.blocks(points))
+        return values, leverages
 
     def variances(
         self, queries: np.ndarray, regression: LocalRegression, weights: np.ndarray, scores: np.ndarray, job: Job
@@ -94,8 +95,8 @@ class VertexFits:
                 contrasts = np.zeros((len(vertices), len(own), regression.n_leading))
                 for place, columns in enumerate(np.searchsorted(own, vertices.T)):
                     contrasts[np.arange(len(vertices)), columns] += multipliers[:, place]
-                contrasts = contrasts.reshape(len(vertices), -1)
-                variances[members[rows]] = np.einsum("ij,ij->i", contrasts @ covariance, contrasts)
+                flat = contrasts.reshape(len(vertices), -1)
+                variances[members[rows]] = np.einsum("ij,ij->i", flat @ covariance, flat)
 
         job.part(0.7).map_with_progress(fill, np.split(order, np.flatnonzero(np.diff(sources[order, 0])) + 1))
         return variances

@@ -34,7 +34,7 @@ class CellTree:
     def contains(self, queries: np.ndarray) -> np.ndarray:
         """Return whether each query is within the box."""
         numbers = queries[: self.vertices.shape[1]]
-        return ((numbers >= self.vertices[0, :, None]) & (numbers <= self.vertices[-1, :, None])).all(axis=0)
+        return np.all((numbers >= self.vertices[0, :, None]) & (numbers <= self.vertices[-1, :, None]), axis=0)
 
     @property
     def _n_sources(self) -> int:

@@ -37,6 +37,8 @@ def _plot_densities(axes: Axes, panel: DistributionPanel, colours: np.ndarray, o
     canvas.label_axis(axes.yaxis, "density", None)
     for density, colour in zip(panel.heights, colours, strict=True):
         axes.plot(panel.axis.grid, density, color=colour, linewidth=1.6)
+    if not panel.axis.is_date:
+        axes.locator_params(axis="x", nbins=4)
     peaks = panel.heights.max(axis=1)
     top = 1.05 * min(peaks.max(), _MAX_PEAK_RATIO * peaks.min())
     axes.set_ylim(-0.06 * top, top)

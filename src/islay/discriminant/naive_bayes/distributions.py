@@ -33,13 +33,17 @@ class Numbers:
     means: Floats
     stds: Floats
     is_adjusted: Integers  # 1 where the class has too few distinct values for a standard deviation of its own
+    floors: Floats  # the least density, which is 0 unless the class has several values and all are equal
     kernels: KernelDensities | None
 
     def check(self, n_classes: int, width: int) -> None:
         shape = n_classes, self.columns.size
         require(are_indices(self.columns, width), "list of numeric predictors")
-        require(self.means.shape == self.stds.shape == self.is_adjusted.shape == shape, "table of means")
-        require((self.stds > 0).all(), "table of standard deviations")
+        require(
+            self.means.shape == self.stds.shape == self.is_adjusted.shape == self.floors.shape == shape,
+            "table of means",
+        )
+        require((self.stds > 0).all() and (self.floors >= 0).all(), "table of standard deviations")
         if (kernels := self.kernels) is not None:
             require(kernels.bandwidths.shape == shape and kernels.grids.shape == (*shape, 2), "table of densities")
             require(kernels.tables.ndim == 3 and kernels.tables.shape[:2] == shape, "table of densities")
@@ -49,14 +53,20 @@ class Numbers:
         """The log of each normal density at its mean."""
         return -np.log(self.stds) - _LOG_ROOT_TWO_PI
 
+    @cached_property
+    def log_floors(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.floors)
+
     def add_scores(self, X: np.ndarray, scores: np.ndarray, chosen: slice = slice(None)) -> None:
         """Add the log densities of the `chosen` numbers. Beyond a kernel density's grid, its floor goes on."""
         if self.kernels is None:
             log_peaks, grids, tables = self.log_peaks, *np.empty((2, 0, 0, 0))
         else:
             log_peaks, grids, tables = self.log_peaks + np.log(FLOOR), self.kernels.grids, self.kernels.tables
-        parts = (np.ascontiguousarray(part[:, chosen]) for part in (self.means, self.stds, log_peaks, grids, tables))
-        loops.add_log_densities(X, self.columns[chosen], *parts, scores)
+        parts = self.means, self.stds, log_peaks, self.log_floors, grids, tables
+        chosen_parts = (np.ascontiguousarray(part[:, chosen]) for part in parts)
+        loops.add_log_densities(X, self.columns[chosen], *chosen_parts, scores)
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,11 @@ class NaiveBayes(ScoringClassifier[IndependentClasses]):
         class_totals, has_frequencies = training.class_totals, training.counts.has_frequencies
         priors = class_totals if self.priors is None else given_priors(self.priors, training.classes)
         rows, n_levels = training.rows(job), [len(levels or ()) for levels in training.design.column_levels()]
-        numbers, factors, moments = fit_distributions(rows, len(priors), n_levels, float(self.laplace), has_frequencies)
-        if self.density == "kernel" and len(numbers.columns):
+        is_kernel = self.density == "kernel"
+        numbers, factors, moments = fit_distributions(
+            rows, len(priors), n_levels, float(self.laplace), has_frequencies, finds_range=is_kernel
+        )
+        if is_kernel and len(numbers.columns):
             numbers = with_kernel_densities(numbers, moments, rows, has_frequencies)
         return IndependentClasses(class_totals, priors / priors.sum(), numbers, factors)
 

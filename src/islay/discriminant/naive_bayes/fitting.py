@@ -52,11 +52,12 @@ def loop_arguments(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def fit_distributions(
-    rows: Rows, n_classes: int, n_levels: Sequence[int], laplace: float, has_frequencies: bool
+    rows: Rows, n_classes: int, n_levels: Sequence[int], laplace: float, has_frequencies: bool, finds_range: bool
 ) -> tuple[Numbers, Factors, Moments]:
     """Return normal densities, the factors' tables, and the moments of the numbers that vary.
 
-    `n_levels` has an entry for each column, which is 0 for a number.
+    `n_levels` has an entry for each column, which is 0 for a number. The moments have the true `low` and `high` only
+    with `finds_range`.
     """
     sizes = np.array(n_levels, np.int64)
     numbers, factors = np.flatnonzero(sizes == 0), np.flatnonzero(sizes)
@@ -65,13 +66,13 @@ def fit_distributions(
     def block_sums(block: Block) -> tuple[Moments, np.ndarray]:
         arguments = loop_arguments(block)
         sums, counts = np.zeros((n_classes, len(numbers), 7)), np.zeros((n_classes, starts[-1]))
-        loops.add_moments(*arguments, numbers, sums)
+        loops.add_moments(*arguments, numbers, finds_range, sums)
         if len(factors):
             loops.add_level_counts(*arguments, factors, starts, counts)
         return Moments.of(sums), counts
 
     moments, counts = rows.fold(block_sums, add_each, scale=2)
-    varies = moments.high.max(axis=0) > moments.low.min(axis=0)
+    varies = moments.squares.any(axis=0) | (moments.high.max(axis=0) > moments.low.min(axis=0))
     moments = moments.of_columns(varies)
     tables = Factors(factors, starts, _level_probabilities(counts, starts, laplace))
     return _normal_densities(numbers[varies], moments, has_frequencies), tables, moments
@@ -80,8 +81,9 @@ def fit_distributions(
 def _normal_densities(columns: np.ndarray, moments: Moments, has_frequencies: bool) -> Numbers:
     """Return each class's mean and standard deviation, with divisor n - 1.
 
-    A class with no known value takes the mean of all the rows, and one with a single value their standard deviation.
-    A class whose several values are equal takes `FLOOR` times that. e1071 takes `FLOOR` itself, in any units.
+    A class with no known value takes the mean of all the rows. One whose n values are equal takes their standard
+    deviation over the root of n, as if it had one more value at that distance. If n is above 1, its density is also at
+    least `FLOOR` in units of that standard deviation. e1071 takes `FLOOR` for both, and so depends on the units.
     """
     weights = moments.weights
     sizes = weights if has_frequencies else moments.n_rows
@@ -93,9 +95,10 @@ def _normal_densities(columns: np.ndarray, moments: Moments, has_frequencies: bo
     if not np.isfinite(overall_stds).all() or not overall_stds.all():
         raise overflow_error()
     is_adjusted = (sizes <= 1) | (moments.squares == 0)
-    stds = np.where(is_adjusted, np.where(sizes <= 1, 1, FLOOR) * overall_stds, stds)
+    floors = np.where(is_adjusted & (sizes > 1), FLOOR / overall_stds, 0)
+    stds = np.where(is_adjusted, overall_stds / np.sqrt(np.maximum(sizes, 1)), stds)
     means = np.where(weights > 0, moments.means, overall_means)
-    return Numbers(columns, means, stds, is_adjusted.astype(np.int64), None)
+    return Numbers(columns, means, stds, is_adjusted.astype(np.int64), floors, None)
 
 
 def _level_probabilities(counts: np.ndarray, starts: np.ndarray, laplace: float) -> np.ndarray:

@@ -60,7 +60,7 @@ def with_kernel_densities(numbers: Numbers, moments: Moments, rows: Rows, has_fr
     normal = numbers.log_peaks[..., None] - 0.5 * z * z
     with np.errstate(divide="ignore"):
         tables = np.maximum(np.log(smoothed) - np.log(steps)[..., None], normal + np.log(FLOOR))
-    tables[is_adjusted] = normal[is_adjusted]
+    tables[is_adjusted] = np.maximum(normal, numbers.log_floors[..., None])[is_adjusted]
     return replace(numbers, kernels=KernelDensities(np.where(is_adjusted, stds, bandwidths), grids, tables))
 
 

@@ -11,8 +11,13 @@ _CHUNK_ROWS = 256
 
 
 @compiled
-def add_moments(X: AnyLayout, y: ReadOnly, weights: ReadOnly, columns: ReadOnly, sums: np.ndarray) -> None:
-    """Fill `sums`, of shape (n_classes, len(columns), 7), which comes as zeros."""
+def add_moments(
+    X: AnyLayout, y: ReadOnly, weights: ReadOnly, columns: ReadOnly, finds_range: bool, sums: np.ndarray
+) -> None:
+    """Fill `sums`, of shape (n_classes, len(columns), 7), which comes as zeros.
+
+    Without `finds_range`, which costs a third of the time, LOW and HIGH stay at the first value.
+    """
     for i in range(len(y)):
         k, weight = np.uint64(y[i]), weights[i]
         for j in range(len(columns)):
@@ -26,7 +31,8 @@ def add_moments(X: AnyLayout, y: ReadOnly, weights: ReadOnly, columns: ReadOnly,
             sums[k, j, WEIGHT] += weight
             sums[k, j, SUM] += weight * difference
             sums[k, j, SQUARES] += weight * difference * difference
-            sums[k, j, LOW], sums[k, j, HIGH] = min(sums[k, j, LOW], value), max(sums[k, j, HIGH], value)
+            if finds_range:
+                sums[k, j, LOW], sums[k, j, HIGH] = min(sums[k, j, LOW], value), max(sums[k, j, HIGH], value)
 
 
 @compiled
@@ -68,13 +74,14 @@ def add_log_densities(
     means: ReadOnly,
     stds: ReadOnly,
     log_peaks: ReadOnly,
+    log_floors: ReadOnly,
     grids: ReadOnly,
     tables: ReadOnly,
     scores: np.ndarray,
 ) -> None:
     """Add the numbers' log densities to `scores`, of shape (n_classes, n_samples).
 
-    They are normal, with `log_peaks` at the means, except on the `grids` of any `tables` of log densities.
+    They are normal, from `log_peaks` at the means down to `log_floors`, except on the `grids` of any `tables`.
     """
     values, last = np.empty(_CHUNK_ROWS), tables.shape[2] - 1
     for start in range(0, len(X), _CHUNK_ROWS):
@@ -85,11 +92,13 @@ def add_log_densities(
                 values[i] = X[np.uint64(start + i), column]
             for k in range(len(means)):
                 own, mean, precision = scores[k, start : start + count], means[k, j], 1 / stds[k, j]
-                log_peak = log_peaks[k, j]
+                log_peak, log_floor = log_peaks[k, j], log_floors[k, j]
                 if last < 0:
                     for i in range(count):
                         z = (values[i] - mean) * precision
-                        own[i] += 0.0 if np.isnan(z) else log_peak - 0.5 * z * z
+                        log_density = log_peak - 0.5 * z * z
+                        log_density = log_floor if log_density < log_floor else log_density  # max() would not vectorise
+                        own[i] += 0.0 if np.isnan(z) else log_density
                     continue
                 for i in range(count):
                     position = (values[i] - mean - grids[k, j, 0]) * grids[k, j, 1]
@@ -97,7 +106,7 @@ def add_log_densities(
                         knot = int(position)
                         own[i] += tables[k, j, knot] + (position - knot) * (tables[k, j, knot + 1] - tables[k, j, knot])
                     elif not np.isnan(values[i]):
-                        own[i] += log_peak - 0.5 * ((values[i] - mean) * precision) ** 2
+                        own[i] += max(log_peak - 0.5 * ((values[i] - mean) * precision) ** 2, log_floor)
 
 
 @compiled

@@ -13,7 +13,7 @@ from islay.reporting.text import Cell
 
 _MAX_PANELS = 9
 _MAX_CANDIDATES = 500
-_MAX_LEVELS_SHOWN = 20
+_MAX_LEVELS_SHOWN = 12
 _N_STD_SHOWN = 3.2  # on each side of a class mean
 _GRID_SIZE = 400
 _LABELS = {
