@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FAMILY ?= svm
 COMPILED_TESTS := tests/data tests/trees/core tests/trees/factors/test_anova.py tests/trees/boosting tests/trees/test_generated.py tests/trees/test_files.py \
-	tests/svm/test_routes_agree.py tests/neighbors tests/gam/test_mathematics.py tests/glm/test_sums.py tests/glm/test_families.py tests/base/test_invariance.py
+	tests/svm/test_routes_agree.py tests/neighbors tests/loess tests/discriminant/test_naive_bayes.py tests/gam/test_mathematics.py tests/glm/test_sums.py tests/glm/test_families.py tests/base/test_invariance.py
 
 .PHONY: demo docs test test-bounds lint benchmark
 

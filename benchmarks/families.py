@@ -1,6 +1,6 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import classical, gam, glm, knn, selection, svm, trees
+from benchmarks import bayes_loess, classical, gam, glm, knn, selection, svm, trees
 
 FAMILIES = {
     "svm": svm.KERNEL,
@@ -9,6 +9,8 @@ FAMILIES = {
     "glm": glm.FAMILY,
     "knn": knn.FAMILY,
     "gam": gam.FAMILY,
+    "naive-bayes": bayes_loess.NAIVE_BAYES,
+    "loess": bayes_loess.LOESS,
     "tune": selection.TUNE,
     "compare": selection.COMPARE,
     "forests": trees.FORESTS,

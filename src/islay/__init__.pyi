@@ -3,6 +3,7 @@ from islay.base.transformer import FormulaTransformer as FormulaTransformer
 from islay.catalog import load as load
 from islay.discriminant.estimators import LDA as LDA
 from islay.discriminant.estimators import QDA as QDA
+from islay.discriminant.naive_bayes.estimator import NaiveBayes as NaiveBayes
 from islay.errors import ConvergenceWarning as ConvergenceWarning
 from islay.errors import DataError as DataError
 from islay.errors import FormulaError as FormulaError
@@ -22,6 +23,7 @@ from islay.io import read_table as read_table
 from islay.linear.generalized import GLM as GLM
 from islay.linear.logistic import LogisticRegression as LogisticRegression
 from islay.linear.regression import LinearRegression as LinearRegression
+from islay.loess.estimator import Loess as Loess
 from islay.model_selection.assessment import Assessment as Assessment
 from islay.model_selection.assessment import assess as assess
 from islay.model_selection.bootstrap.result import Bootstrap as Bootstrap

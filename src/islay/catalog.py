@@ -69,6 +69,14 @@ MODELS = {
         "islay.discriminant.estimators", "QDA", None, CURVED,
         complexity_rank=6, run_order=4, is_optional=True,
     ),
+    "naive_bayes": ModelKind(
+        "islay.discriminant.naive_bayes.estimator", "NaiveBayes", None, CURVED,
+        complexity_rank=5, run_order=4, max_dummies=500,
+    ),
+    "loess": ModelKind(
+        "islay.loess.estimator", None, "Loess", COMPLICATED,
+        complexity_rank=8, run_order=None, relative_cost=3, min_cells_for_threads=10_000, max_dummies=50,
+    ),
     "knn": ModelKind(
         "islay.neighbors.estimators", "KNNClassifier", "KNNRegressor", COMPLICATED,
         complexity_rank=9, run_order=9, relative_cost=3, min_cells_for_threads=10_000, is_optional=True,

@@ -41,6 +41,7 @@ VARIANTS = [
     islay.GLM(family="poisson"),
     islay.LDA(shrinkage="auto"),
     islay.QDA(shrinkage=0.3),
+    islay.NaiveBayes(density="kernel"),
     islay.KNNClassifier(n_neighbors="auto", weights="distance"),
     islay.KNNRegressor(n_neighbors="auto"),
     islay.GAMRegressor(family="poisson", select=True),
@@ -60,6 +61,10 @@ CHECKS_WITH_OVERLAPPING_CLASSES = [
     "check_positive_only_tag_during_fit", "check_sample_weights_list", "check_sample_weights_not_an_array",
     "check_sample_weights_pandas_series", "check_supervised_y_2d",
 ]  # fmt: skip
+CHECKS_WITH_MANY_PREDICTORS = [
+    *EQUIVALENCE_CHECKS, "check_dtype_object", "check_estimators_dtypes", "check_fit2d_1sample",
+    "check_regressor_data_not_an_array", "check_regressors_int", "check_regressors_train",
+]  # fmt: skip
 
 
 def checks_that_cannot_apply(estimator):
@@ -68,6 +73,8 @@ def checks_that_cannot_apply(estimator):
         return CHECKS_WITH_OVERLAPPING_CLASSES, "A maximal margin exists only for separable classes."
     if isinstance(estimator, islay.LDA | islay.QDA) and estimator.shrinkage is None:
         return CHECKS_WITH_SINGULAR_COVARIANCES, "The check has more columns than rows, or dependent ones."
+    if isinstance(estimator, islay.Loess):
+        return CHECKS_WITH_MANY_PREDICTORS, "The check has more than four predictors."
     if repr(estimator) == "LogisticRegression()":
         return EQUIVALENCE_CHECKS, "The classes are completely separated, so there is no estimate to agree on."
     if getattr(estimator, "probability", False):
@@ -81,6 +88,7 @@ def checks_that_cannot_apply(estimator):
     return [], ""
 
 
+@pytest.mark.filterwarnings("ignore:The interpolated surface")  # one check has fewer rows than loess has terms
 @pytest.mark.parametrize("estimator", [estimator_class(name)() for name in ESTIMATORS] + VARIANTS, ids=repr)
 def test_scikit_learns_checks(estimator):
     names, reason = checks_that_cannot_apply(estimator)
@@ -152,6 +160,8 @@ def takes_gaps(model):
 def test_a_formula_equals_its_matrix(model, table):
     if takes_gaps(model):
         pytest.skip("Trees split a factor's levels, and do not see its dummy columns.")
+    if isinstance(model, islay.Loess):
+        pytest.skip("Loess shifts by a factor's dummies, and would measure distances along the same numbers.")
     if hasattr(model, "predict_terms"):  # an array's rich columns are smooth
         model.set_params(formula=model.formula.replace("a + log(b)", "s(a) + s(log(b))"))
     X = np.c_[table.a, np.log(table.b), table.g == "v", table.g == "w", table.flag]
@@ -171,7 +181,8 @@ def test_weights_are_repeated_rows(model, table, rng):
         pytest.skip("A bootstrap draws other rows for a weight than for its repeats.")
     if "early_stopping" in model.get_params():
         model.set_params(n_estimators=100)  # By default it draws folds and subsamples.
-    model.set_params(formula=model.formula + " + I(scale(b)^2) + ns(b, df=3):a + step(b, quantiles=2):a + poly(k, 2)")
+    if not isinstance(model, islay.Loess):  # it takes only four numeric columns
+        model.formula += " + I(scale(b)^2) + ns(b, df=3):a + step(b, quantiles=2):a + poly(k, 2)"
     weights = rng.integers(0, 3, len(table))
     repeated = clone(model).fit(table.loc[table.index.repeat(weights)])
     assert_allclose(values(model.fit(table, sample_weight=weights), table), values(repeated, table), atol=1e-7)

@@ -34,7 +34,7 @@ def interrupt_at_first_progress(monkeypatch):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_ctrl_c_stops_every_fit_and_keeps_the_last_one(name, rng, monkeypatch):
-    model, X = estimator_class(name)(n_jobs=2), rng.normal(size=(100_000, 12))
+    model, X = estimator_class(name)(n_jobs=2), rng.normal(size=(100_000, 4 if name == "Loess" else 12))
     X[:, 0] += np.sign(X[:, 0])
     y = X[:, 0] + (name != "MaximalMarginClassifier") * 2 * rng.normal(size=len(X))
     y = y > 0 if is_classifier(model) else y

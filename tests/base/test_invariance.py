@@ -140,6 +140,8 @@ def test_a_constant_or_duplicated_column(model, case, extra):
         with pytest.raises(islay.DataError, match=r"singular.*'c'"):
             model.fit(X.assign(c=extra), y)
         return
+    if callable(extra) and isinstance(model, islay.NaiveBayes | islay.Loess):
+        pytest.skip("A copy counts twice, as evidence or in the distances.")
     found = fitted_values(model, X.assign(c=extra), y, new.assign(c=extra), weights)
     if callable(extra) and measures_distances(model):  # two copies weigh as much as one that is stretched
         centred = [(table[NUMBERS] - X[NUMBERS].mean()) / X[NUMBERS].std() for table in (X, new)]
@@ -168,7 +170,9 @@ def test_narrow_and_nullable_columns(model, case):
 
 
 def test_threads_and_a_saved_file(model, rng, tmp_path):
-    X = rng.normal(size=(4000 if "kernel" in model.get_params() else 40_000, 8))
+    X = rng.normal(
+        size=(4000 if "kernel" in model.get_params() else 40_000, 3 if isinstance(model, islay.Loess) else 8)
+    )
     y = X[:, 0] + np.sin(X[:, 1]) + rng.normal(size=len(X))
     if isinstance(model, islay.MaximalMarginClassifier):
         y = X[:, 0] = X[:, 0] + np.sign(X[:, 0])
@@ -190,7 +194,7 @@ def awkward(kind, rng):
 
 
 REFUSALS = {
-    "wide": {"LDA": "singular", "QDA": "singular", "GAMRegressor": "no degrees of freedom"},
+    "wide": {"LDA": "singular", "QDA": "singular", "GAMRegressor": "no degrees of freedom", "Loess": "at most 4"},
     "lone class": {"QDA": "class '2' is singular"},
     "equal rows": {"LDA": "singular", "QDA": "singular", "MaximalMarginClassifier": "not separable"},
 }

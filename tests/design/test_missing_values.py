@@ -38,7 +38,8 @@ def test_every_model_imputes_and_saves_what_it_learned(blanks, name, tmp_path):
     if get_tags(model).input_tags.allow_nan:  # trees use missing values as they are
         expected = outputs(model.set_params(formula=imputing.formula).fit(training), new)
     else:
-        model.set_params(formula=f"{response} ~ a + b + g + marker").fit(by_hand(training, training))
+        marker = "factor(marker)" if name == "Loess" else "marker"  # it would measure distances along a number
+        model.set_params(formula=f"{response} ~ a + b + g + {marker}").fit(by_hand(training, training))
         expected = outputs(model, by_hand(new, training))
         assert imputing.design_names_.tolist() == ["a", "b", "gv", "gw", "g(missing)", "is.na(a)"]
     imputing.save(tmp_path / "m")

@@ -49,8 +49,6 @@ from islay.runtime.job import Job, slices, start_job
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_N_SQUARE_MATRICES = 4  # a model that streams holds at least so many matrices of columns by columns at once
-
 # Predictions are made in blocks that fit the processor's cache: so many encoded values, and so many of scratch space.
 _BLOCK_VALUES, _BLOCK_SCRATCH_VALUES = 600_000, 100_000
 _MIN_SCRATCH_PER_ROW, _MIN_BLOCK_ROWS = 3, 128
@@ -102,6 +100,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
     _solution_type: ClassVar[type]  # the record that `_solve` returns, whose type hints drive saving and loading
     _fits_a_constant: ClassVar[bool] = False  # whether a formula with only an intercept is a model
     _streams: ClassVar[bool] = False  # whether `_solve` needs only sums over blocks of rows, and so can run on Dask
+    _n_square_matrices: ClassVar[int] = 4  # if it streams, it holds at least so many of columns by columns at once
     _coding: ClassVar[Coding] = MODEL_MATRIX
     _max_columns: ClassVar[float] = np.inf
     _rules: ClassVar[dict[str, Rule]] = {
@@ -183,7 +182,7 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
             training.classes.positive_index(chosen["positive"])  # refuses a class that is not there
         encoding = training.design.encoding
         if self._streams and encoding is not None:
-            encoding.require_memory(training.counts.used, _N_SQUARE_MATRICES * encoding.width**2)
+            encoding.require_memory(training.counts.used, self._n_square_matrices * encoding.width**2)
         try:
             solution = self._solve(training, job, **solver_arguments)
         except MemoryError:  # the checks beforehand know only the least that a fit needs

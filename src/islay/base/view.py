@@ -78,6 +78,7 @@ class View:
     chosen: tuple[str, ...] | None
     columns: Columns | None = None
     outcomes: np.ndarray | None = None
+    padding: float = _PADDING
 
     @classmethod
     def of(cls, design: Design, axes: Any, observed: tuple[Columns, Values] | None) -> "View":
@@ -103,7 +104,7 @@ class View:
         """Evaluate the model over the chosen predictors, or else over the two that matter most."""
         names = self.chosen or self._most_influential(evaluate, 2)
         try:
-            axes = tuple(self._axis(name, _GRID_POINTS * (4 if len(names) == 1 else 1), _PADDING) for name in names)
+            axes = tuple(self._axis(name, _GRID_POINTS * (4 if len(names) == 1 else 1), self.padding) for name in names)
             return GridValues(self, axes, self._on_grid(axes, evaluate))
         except DataError:  # the padding reached past where a term such as log(x) is defined
             axes = tuple(self._axis(name, _GRID_POINTS, 0) for name in names)

@@ -75,7 +75,8 @@ class PredictionRequest:
             raise OptionError(f"This {model.name} gives no probabilities.{remedy}")
         if self.interval is not None and not isinstance(model.estimator, HasIntervals):
             raise OptionError(
-                f"This {model.name} gives no intervals. Linear and logistic models, GAMs and regression forests do."
+                f"This {model.name} gives no intervals. Linear and logistic models, GAMs, loess and regression "
+                "forests do."
             )
         if self.interval is not None and "kind" in self.interval and model.classes is not None:
             raise OptionError("--prediction is for a regression. A class has an interval for its probability only.")

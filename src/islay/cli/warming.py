@@ -15,6 +15,7 @@ def warm_up() -> None:
     wide = np.c_[X[:3000], generator.normal(size=(3000, 48))]
     for name, compile_family in [
         ("linear models and GAMs", _warm_glms),
+        ("naive Bayes and loess", _warm_bayes_and_loess),
         ("KNN", _warm_knn),
         ("trees", _warm_trees),
         ("SVMs", _warm_svms),
@@ -30,6 +31,12 @@ def _warm_glms(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
     islay.GLM(family="poisson").fit(X[:100], np.abs(y[:100]).round())
     for rows in (wide, np.asfortranarray(wide), sparse.csr_array(wide * (wide > 2))):
         islay.LogisticRegression(alpha=1).fit(rows, y[: len(wide)] > 0)
+
+
+def _warm_bayes_and_loess(X: np.ndarray, _: np.ndarray, y: np.ndarray) -> None:
+    table = pd.DataFrame({"number": X[:100, 0], "factor": X[:100, 1] > 0})
+    islay.NaiveBayes(density="kernel").fit(table, y[:100] > 0).predict(table)
+    islay.Loess().fit(X[:100], y[:100]).predict_interval(X[:9])
 
 
 def _warm_knn(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:

@@ -49,6 +49,10 @@ class Handling:
         """Return whether missing values are filled in. Trees use them as they are, even under missing="impute"."""
         return self.missing == "impute" and not coding.allows_missing
 
+    def keeps_incomplete_for(self, coding: Coding) -> bool:
+        """Return whether a row with a missing predictor is used, whether it is imputed or not."""
+        return self.missing == "impute" or (coding.allows_missing and self.missing != "drop")
+
     def complete_rows(self, columns: Columns, has_response: np.ndarray) -> np.ndarray:
         """Return the rows that are not left out as incomplete. A response is never imputed."""
         if self.missing == "drop":

@@ -90,7 +90,7 @@ class _SummaryInMemory(ColumnSummary):
         job: Job,
     ) -> None:
         imputes = handling.imputes_for(coding)
-        columns = replace(columns, allows_missing=imputes or (coding.allows_missing and handling.missing != "drop"))
+        columns = replace(columns, allows_missing=handling.keeps_incomplete_for(coding))
         weights = read_weights(sample_weight, table, may_be_missing=handling.missing != "raise")
         keep, tally = select_rows(columns, response, weights, handling)
         tally.require_rows()

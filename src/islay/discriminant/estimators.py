@@ -13,28 +13,24 @@ from islay.base.options import Rule
 from islay.base.tasks import ScoringClassifier, finite_results
 from islay.data.table import as_table
 from islay.design.coding import Coding
-from islay.design.response import Classes
 from islay.design.training import StreamingTraining, Training
 from islay.discriminant import figures, report
 from islay.discriminant.covariance import fit_gaussians
 from islay.discriminant.gaussians import GaussianClasses
 from islay.discriminant.leave_one_out import leave_one_out_posteriors
 from islay.discriminant.moments import ClassMoments, class_moments
+from islay.discriminant.priors import PRIORS, PRIORS_DESCRIPTION, given_priors
 from islay.docstrings import fill_docstring
-from islay.errors import DataError, OptionError, listing
+from islay.errors import DataError
 from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 
 _MAX_COVARIANCE_VALUES = 200_000_000
 _MATRICES_PER_CLASS = 3  # matrices of columns by columns that QDA holds at once, at least
-_PRIOR_SUM_TOLERANCE = 1e-5
 
 _fill_discriminant_docstring = fill_docstring(
-    priors="""
-        priors : list or dict, default=None
-            The classes' prior probabilities, as a list in the order of ``classes_`` or by class. By default they are
-            the classes' proportions of the rows. A categorical whose levels are not in sorted order needs a dict.""",
+    priors=PRIORS_DESCRIPTION,
     shrinkage="""
         shrinkage : float or "auto", default=None
             How far, from 0 to 1, to move a covariance towards its diagonal, which keeps it usable where there are
@@ -52,12 +48,6 @@ _fill_discriminant_docstring = fill_docstring(
 )
 
 
-def _are_priors(value: Any) -> bool:
-    values = list(dict(value).values()) if hasattr(value, "items") else value
-    is_list = isinstance(values, list | tuple) or (hasattr(values, "ndim") and values.ndim == 1)
-    return is_list and all(map(options.POSITIVE.accepts, values)) and abs(sum(values) - 1) < _PRIOR_SUM_TOLERANCE
-
-
 class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
     _solution_type = GaussianClasses
     _is_pooled: ClassVar[bool]
@@ -65,7 +55,7 @@ class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
     _streams = True
     _max_columns = 10_000
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "priors": Rule("a list or dict of positive numbers that add up to 1", _are_priors) | options.NONE,
+        "priors": PRIORS,
         "shrinkage": Rule("a number from 0 to 1", lambda value: options.NOT_NEGATIVE.accepts(value) and value <= 1)
         | options.one_of("auto")
         | options.NONE,
@@ -99,7 +89,7 @@ class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
             design.encoding.require_memory(
                 training.counts.used, _MATRICES_PER_CLASS * len(class_totals) * design.width**2
             )
-        priors = self._given_priors(training.classes) if self.priors is not None else class_totals
+        priors = given_priors(self.priors, training.classes) if self.priors is not None else class_totals
         shrinkage = None if isinstance(self.shrinkage, str) else float(self.shrinkage or 0)
         rows = training.rows(job)
         moments = class_moments(rows, class_totals, self._is_pooled)
@@ -114,23 +104,6 @@ class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
 
     def _default_grid(self, training: Training, width: int, rows: float) -> options.ParamGrid:
         return {"shrinkage": [0.0, 0.01, 0.1, 0.3, 0.7]}
-
-    def _given_priors(self, classes: Classes) -> np.ndarray:
-        """Return the option `priors` as an array in the order of the sorted classes."""
-        assert self.priors is not None
-        # A pandas Series, such as value_counts gives, is matched by its labels too.
-        by_label = dict(self.priors.items()) if hasattr(self.priors, "items") else None
-        indices = np.arange(len(self.priors)) if by_label is None else classes.indices_of_keys(by_label)
-        if sorted(indices) != list(range(len(classes))):
-            raise OptionError(f"priors must give one number for each of the classes {listing(classes.names)}.")
-        values = np.array(list(self.priors if by_label is None else by_label.values()), float)
-        if by_label is None and (values != values[np.argsort(classes.display_order)]).any():
-            levels = [classes.names[index] for index in classes.display_order]
-            raise OptionError(
-                f"A list of priors could follow the response's levels, {listing(levels)}, as in R, or the sorted "
-                "classes, as in scikit-learn. Give a dict from each class to its prior."
-            )
-        return values[np.argsort(indices)]
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return self._solution.scores(X)

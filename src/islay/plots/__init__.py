@@ -11,6 +11,7 @@ from islay.plots import (
     classification,
     curves,
     diagnostics,
+    distributions,
     ensembles,
     estimates,
     forest,
@@ -19,6 +20,7 @@ from islay.plots import (
 )
 from islay.reporting import figures, tree_figures
 from islay.reporting.charts import ChartRow
+from islay.reporting.distributions import ClassDistributions
 from islay.reporting.estimates import EstimatePlot
 from islay.reporting.forest import ForestPlot
 from islay.reporting.replicates import ReplicatePlot
@@ -32,6 +34,7 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.DiagnosticsPlot: diagnostics.draw_diagnostics,
     tree_figures.TreeDiagram: tree_diagram.draw_diagram,
     tree_figures.EnsemblePlot: ensembles.draw_overview,
+    ClassDistributions: distributions.draw_distributions,
     ForestPlot: forest.draw_forest,
     ChartRow: charts.draw_charts,
     EstimatePlot: estimates.draw_estimates,

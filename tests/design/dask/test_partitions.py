@@ -185,7 +185,9 @@ def test_killing_a_worker_changes_nothing(client, table, tmp_path):
 def test_a_model_that_needs_every_row_says_so_first(table, cut, monkeypatch):
     monkeypatch.setattr(memory, "usable_bytes", lambda: 1e5)
     for start in (islay.KNNClassifier("y ~ a + b").fit, lambda frame: islay.compare("y ~ a + b", frame)):
-        with pytest.raises(islay.DataError, match=r"needs all 900 rows in memory.*LDA, QDA and GAMs fit a partition"):
+        with pytest.raises(
+            islay.DataError, match=r"needs all 900 rows in memory.*naive Bayes and GAMs fit a partition"
+        ):
             start(cut(table))
 
 

@@ -27,7 +27,8 @@ VARIANTS = [
 def with_formula(model):
     small = {"n_estimators": 20} if hasattr(model, "n_estimators") else {}
     response = "I(a > 0)" if isinstance(model, islay.MaximalMarginClassifier) else "y" if is_classifier(model) else "z"
-    return clone(model).set_params(formula=f"{response} ~ ns(a, 2) + scale(b) + k", **small)
+    curve = "a" if isinstance(model, islay.Loess) else "ns(a, 2)"  # loess finds its own curves
+    return clone(model).set_params(formula=f"{response} ~ {curve} + scale(b) + k", **small)
 
 
 def report(model):

@@ -22,7 +22,7 @@ def test_a_rare_class_gets_a_model_that_ranks_the_rows(name, response):
 
 def test_a_few_missing_values_leave_no_model_out():
     result = islay.compare("species ~ .", r_table("palmerpenguins", "penguins"), cv=5)
-    assert (result.left_out, len(result.table)) == ({}, 12)
+    assert (result.left_out, len(result.table)) == ({}, 13)
     assert str(result).count("Values are missing") == 1
 
 

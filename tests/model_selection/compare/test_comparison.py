@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.model_selection import KFold
 
 import islay
-from examples.chapter4_classification import SCENARIOS
+from examples.chapter4_scenarios import SCENARIOS
 from tests.reference import r_table
 
 
@@ -18,7 +18,7 @@ from tests.reference import r_table
 def test_shuffled_labels_give_every_model_the_error_of_chance(rng, task):
     X, y = rng.normal(size=(400, 6)), rng.permutation(400) % 2
     result = islay.compare(None, X, y, task=task, cv=4)
-    assert len(result.table) == (12 if task == "classification" else 9)
+    assert len(result.table) == (13 if task == "classification" else 9)
     if task == "classification":
         assert result.table.accuracy.between(0.5 - 0.08, 0.5 + 0.08).all()  # about three standard errors
     else:

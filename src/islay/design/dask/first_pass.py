@@ -30,6 +30,7 @@ from islay.data.dates import DateType
 from islay.data.partitions import Partition
 from islay.data.sketches import ColumnMoments, DistinctSketch, QuantileSketch
 from islay.data.table import InputTable
+from islay.design.coding import Coding
 from islay.design.dask.sums import LevelSums, NumericSums, RangeSums, ResponseSums
 from islay.design.handling import MISSING_REMEDY, Handling
 from islay.design.imputation import MissingPattern
@@ -81,14 +82,19 @@ class PartitionReader:
     left_side: Node | None  # of the formula
     classify: bool
     handling: Handling
+    coding: Coding
     weighting: Weighting | None = None
+
+    @property
+    def imputes(self) -> bool:
+        return self.handling.imputes_for(self.coding)
 
     def read(self, partition: Partition) -> UsedRows:
         """Return the rows that the fit uses, with their weights on the scale of the fit."""
         table, missing = partition.table, self.handling.missing
         response = RawResponse(self.left_side, table, partition.y, self.classify, self.handling.is_binomial)
         columns = table.read(self.number_names, self.factor_names, self.dates)
-        columns = replace(columns, allows_missing=missing == "impute")
+        columns = replace(columns, allows_missing=self.handling.keeps_incomplete_for(self.coding))
         weights = read_weights(partition.sample_weight, table, may_all_be_zero=True, may_be_missing=missing != "raise")
         keep, tally = select_rows(columns, response, weights, self.handling)
         if tally.n_used < tally.n_given:
@@ -233,7 +239,7 @@ class FirstPass:
             if isinstance(values, Factor):
                 summaries[node] = LevelSums.of(node.label, values, _declared_order(node, values, table), repeats)
             else:
-                needs_mean = used.columns.allows_missing and is_imputed_by_mean(node)
+                needs_mean = self.reader.imputes and is_imputed_by_mean(node)
                 summaries[node] = NumericSums.of(values, repeats if needs_mean else None)
         return summaries
 
@@ -254,7 +260,7 @@ class FirstPass:
             if len(factor):
                 numeric_levels[name] = LevelSums.of(name, factor, None, known_repeats)
         missing_patterns, quantiles = {}, {}
-        if columns.allows_missing:
+        if self.reader.imputes:
             missing_patterns = MissingPattern.by_column(columns, partition.number)
             for name, x in numbers.items():
                 if (is_known := ~np.isnan(x)).any():

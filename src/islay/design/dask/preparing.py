@@ -101,7 +101,7 @@ def prepare_partitions(
     terms, names = choose_predictors(formula, schema, coding, screening, sample_weight, cluster)
     predictors = Predictors(terms, names, formula.predictors.names() if formula else (), screening)
     number_names = [name for name in names if name in numeric or name in dates]
-    reader = PartitionReader(number_names, without(names, number_names), dates, left_side, classify, handling)
+    reader = PartitionReader(number_names, without(names, number_names), dates, left_side, classify, handling, coding)
     partitions = Partitions(
         frame, [*names, *response_columns, *([] if cluster is None else [cluster])], y, sample_weight, job
     )

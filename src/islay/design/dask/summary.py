@@ -63,7 +63,7 @@ class PartitionedSummary(ColumnSummary):
 
         self._make_passes(partitions, reader, predictors, coding, None if has_y else response_node)
         self.missing_patterns = self.table.missing_patterns
-        self.statistics = self._numeric_statistics(imputes=reader.handling.missing == "impute")
+        self.statistics = self._numeric_statistics(reader.imputes)
         self.response = self._response_summary(response_name, response_node, reader.classify)
 
     def _make_passes(
@@ -215,7 +215,7 @@ class PartitionedSummary(ColumnSummary):
             return WeightedValues(summary.mean[None], np.ones(1), 0.0)  # only a factor needs its missing weight
         else:
             values, weights = np.empty(0), np.empty(0)
-        is_incomplete = any(name in self.missing_patterns for name in node.names())
+        is_incomplete = not len(weights) or any(name in self.missing_patterns for name in node.names())
         missing_weight = max(self.table.n_observations - weights.sum(), 0.0) if is_incomplete else 0.0
         return WeightedValues(values, weights, missing_weight)
 

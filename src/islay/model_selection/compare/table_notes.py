@@ -20,8 +20,8 @@ def _missing_values_note(dataset: Dataset, candidates: list[Candidate]) -> str |
     if not (names := [name for name, _ in dataset.training.columns.missing_rows()]):
         return None
     return (
-        f"Values are missing in {listing(names)}. Trees use them as they are. For the other models each fold "
-        "imputes a number's median and adds an indicator, and gives a factor a level for them."
+        f"Values are missing in {listing(names)}. Trees use them as they are, and naive Bayes skips them. For the "
+        "other models each fold imputes a number's median and adds an indicator, and gives a factor a level for them."
     )
 
 

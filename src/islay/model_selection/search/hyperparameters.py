@@ -32,6 +32,8 @@ HYPERPARAMETERS = {
     "firth": _PENALTY,
     "shrinkage": _PENALTY.within(0, 1),
     "smoothing": _PENALTY,
+    "span": _PENALTY.within(0.02, 5),
+    "laplace": _PENALTY,
     "theta": _PENALTY,  # the negative binomial tends to the Poisson
     "tol": _PENALTY,
     "l2_regularization": _PENALTY,
