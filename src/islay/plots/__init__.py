@@ -12,6 +12,7 @@ from islay.plots import (
     classification,
     curves,
     diagnostics,
+    distributions,
     ensembles,
     estimates,
     forest,
@@ -21,6 +22,7 @@ from islay.plots import (
 from islay.reporting import figures, tree_figures
 from islay.reporting.bands import BandPlot
 from islay.reporting.charts import ChartRow
+from islay.reporting.distributions import ClassDistributions
 from islay.reporting.estimates import EstimatePlot
 from islay.reporting.forest import ForestPlot
 from islay.reporting.replicates import ReplicatePlot
@@ -34,6 +36,7 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.DiagnosticsPlot: diagnostics.draw_diagnostics,
     tree_figures.TreeDiagram: tree_diagram.draw_diagram,
     tree_figures.EnsemblePlot: ensembles.draw_overview,
+    ClassDistributions: distributions.draw_distributions,
     ForestPlot: forest.draw_forest,
     BandPlot: bands.draw_bands,
     ChartRow: charts.draw_charts,
