@@ -74,7 +74,6 @@ class Rows(ABC):
     def as_sparse(self) -> "Rows":
         """Return the same rows, in sparse blocks if most values are 0."""
 
-    @abstractmethod
     def fold(
         self,
         function: Callable[[Block], Result],
@@ -87,6 +86,17 @@ class Rows(ABC):
         `scale` asks for blocks that are so many times as long, which pays where each result is large. `finish` is
         applied to the merged result on the machine that holds it, so that a large result need not travel.
         """
+        return self.fold_with_start(lambda block, _: function(block), merge, scale, finish)
+
+    @abstractmethod
+    def fold_with_start(
+        self,
+        function: Callable[[Block, int], Result],
+        merge: Callable[[Result, Result], Result] = operator.add,
+        scale: int = 1,
+        finish: Callable[[Result], Any] | None = None,
+    ) -> Any:
+        """Do as `fold`, and also give `function` the index of the block's first row among all these rows."""
 
     @abstractmethod
     def sample(self, count: int) -> "Rows":
@@ -102,7 +112,7 @@ class RowsInMemory(Rows):
     """Rows that `source` encodes on demand, from a slice or from indices."""
 
     source: Callable[[slice | np.ndarray], Block]
-    sparse_blocks: Sequence[Callable[[], Block]] = ()
+    sparse_blocks: Sequence[tuple[int, Callable[[], Block]]] = ()  # each one's first row, and its encoder
     uses_sparse_blocks: bool = False
 
     @property
@@ -123,18 +133,18 @@ class RowsInMemory(Rows):
             block = transform(block)
         return block
 
-    def fold(
+    def fold_with_start(
         self,
-        function: Callable[[Block], Result],
+        function: Callable[[Block, int], Result],
         merge: Callable[[Result, Result], Result] = operator.add,
         scale: int = 1,
         finish: Callable[[Result], Any] | None = None,
     ) -> Any:
         if self.uses_sparse_blocks and self.sparse_blocks:
-            result = self.job.fold(lambda read: function(read()), self.sparse_blocks, merge)
+            result = self.job.fold(lambda part: function(part[1](), part[0]), self.sparse_blocks, merge)
         else:
             blocks = slices(self.count, _block_rows(self.width) * min(scale, _MAX_BLOCK_SCALE))
-            result = self.job.fold(lambda rows: function(self.read(rows)), blocks, merge)
+            result = self.job.fold(lambda rows: function(self.read(rows), rows.start), blocks, merge)
         return result if finish is None else finish(result)
 
     def sample(self, count: int) -> Rows:

@@ -179,8 +179,8 @@ class Training(StreamingTraining):
         source = self._all_rows.take if n_rows * width <= _MAX_CACHED_VALUES else self._block
         return RowsInMemory(n_rows, width, self.weights.min(), job, (), source, self._sparse_blocks())
 
-    def _sparse_blocks(self) -> list[Callable[[], Block]]:
-        """Return a function for each sparse block, or none if the rows are better dense.
+    def _sparse_blocks(self) -> list[tuple[int, Callable[[], Block]]]:
+        """Return each sparse block's first row and a function that gives it, or none if the rows are better dense.
 
         A block is encoded once and kept, since it is about as small as its rows of the table. It has at least as many
         non-zeros as the Gram matrix that a pass makes from it has entries.
@@ -188,7 +188,8 @@ class Training(StreamingTraining):
         if (n_nonzeros := self.design.nonzeros_per_row(self.columns)) is None:
             return []
         block_rows = int(max(_SPARSE_BLOCK_VALUES, self.design.width**2) / n_nonzeros)
-        return [cache(partial(self._block, rows, is_sparse=True)) for rows in slices(len(self.y), block_rows)]
+        blocks = slices(len(self.y), block_rows)
+        return [(rows.start, cache(partial(self._block, rows, is_sparse=True))) for rows in blocks]
 
     @cached_property
     def _all_rows(self) -> Block:

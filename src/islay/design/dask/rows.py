@@ -69,14 +69,19 @@ class PartitionedRows(Rows):
     def as_sparse(self) -> Rows:
         return replace(self, uses_sparse_blocks=not self.transforms)
 
-    def fold(
+    def fold_with_start(
         self,
-        function: Callable[[Block], Result],
+        function: Callable[[Block, int], Result],
         merge: Callable[[Result, Result], Result] = operator.add,
         scale: int = 1,
         finish: Callable[[Result], Any] | None = None,
     ) -> Any:
-        tasks = self._tasks(lambda _, rows: rows.fold(function, merge, scale), np.flatnonzero(self.sizes))
+        starts = [0, *self.sizes.cumsum().tolist()]
+
+        def fold_partition(number: int, rows: RowsInMemory) -> Result:
+            return rows.fold_with_start(lambda block, start: function(block, starts[number] + start), merge, scale)
+
+        tasks = self._tasks(fold_partition, np.flatnonzero(self.sizes))
         task = merged(tasks, merge)
         return compute(task if finish is None else then(finish, task), self.job)
 
