@@ -33,11 +33,16 @@ def rows_by_fold(block: Block, start: int, folds: InnerFolds) -> list[tuple[int,
     return [(fold, order[first:stop]) for fold, (first, stop) in enumerate(pairwise(edges)) if stop > first]
 
 
-def sum_by_fold(rows: Rows, folds: InnerFolds | None) -> FoldSums:
+def rough_centers(rows: Rows, is_centred: bool = True) -> tuple[np.ndarray, float]:
+    """Return centres for X and for y from a sample of the rows, or zeros for a model with no intercept."""
+    if not is_centred:
+        return np.zeros(rows.width), 0.0
+    return rows.on_sample(CENTERING_ROWS, lambda block: (triangular.center_for(block.X), float(np.median(block.y))))
+
+
+def sum_by_fold(rows: Rows, folds: InnerFolds | None, is_centred: bool = True) -> FoldSums:
     """Sum the rows by fold, or all together as one fold if `folds` is None."""
-    center, y_center = rows.on_sample(
-        CENTERING_ROWS, lambda block: (triangular.center_for(block.X), float(np.median(block.y)))
-    )
+    center, y_center = rough_centers(rows, is_centred)
     size = rows.width + 2
 
     def block_sums(block: Block, start: int) -> np.ndarray:

@@ -1,0 +1,70 @@
+"""The subset of each size with the lowest RSS, by branch and bound, and the limits of that search."""
+
+import math
+
+import numpy as np
+
+from islay.errors import DataError
+from islay.runtime.job import Job
+from islay.subsets import search_loops
+from islay.subsets.stepwise import forward_steps, regular_factor
+from islay.subsets.terms import Terms
+
+MAX_TERMS = 50  # unless the subsets are small
+_MIN_ROWS_PER_COLUMN = 1.5  # with fewer, every large subset fits almost exactly, and the bounds rule out little
+_OPERATIONS_PER_CALL = 20_000_000
+_MAX_OPERATIONS_WITHOUT_BOUNDS = 5e9
+_MAX_OPERATIONS = 4e10  # about a minute
+_MAX_STACK_VALUES = 100_000_000
+
+
+def require_feasible(terms: Terms, n_rows: int, max_size: int) -> None:
+    """Refuse, before any pass over the rows, a search that cannot be expected to end."""
+    n_columns = int(terms.starts[-1])
+    has_bounds = len(terms) <= MAX_TERMS and n_rows >= _MIN_ROWS_PER_COLUMN * n_columns
+    largest, n_nodes = 0, 0
+    while largest < max_size and _stack_depth(terms, largest + 1) * n_columns**2 <= _MAX_STACK_VALUES:
+        n_nodes += math.comb(len(terms), largest)
+        if not has_bounds and n_nodes * n_columns**2 > _MAX_OPERATIONS_WITHOUT_BOUNDS:
+            break
+        largest += 1
+    if largest < max_size:
+        smaller = f", or search only small subsets with max_size={largest}" if largest else ""
+        raise DataError(
+            f"There are too many predictors for the exact search: {len(terms):,} terms in {n_columns:,} columns, on "
+            f"{n_rows:,} rows. It takes up to {MAX_TERMS} terms, with {_MIN_ROWS_PER_COLUMN} rows for each column. "
+            f"Use method='forward' (--set method=forward) or the lasso{smaller}."
+        )
+
+
+def _stack_depth(terms: Terms, max_size: int) -> int:
+    """Each level fixes one more term and drops one, and one level more holds the child that is being tried."""
+    return min(max_size, len(terms) // 2) + 2
+
+
+def best_subsets(root: np.ndarray, terms: Terms, max_size: int, job: Job) -> np.ndarray:
+    """Return whether the best subset of each size from 0 has each term. Forward selection gives the first bounds."""
+    R, n_terms, depth = regular_factor(root), len(terms), 0
+    order, best_rss = forward_steps(R, terms, max_size, job.part(0), 0.0)
+    best_terms = np.tile(order, (max_size + 1, 1))
+    contains = np.zeros((n_terms, n_terms), bool)
+    contains[tuple(terms.margins.T)] = True
+
+    n_levels = _stack_depth(terms, max_size)
+    factors, orders = np.zeros((n_levels, *R.shape)), np.tile(np.arange(n_terms), (n_levels, 1))
+    nodes = np.zeros((n_levels, search_loops.N_COUNTS), np.int64)
+    factors[0], nodes[0] = R, (0, n_terms, len(R) - 1, search_loops.UNVISITED)
+    problem = terms.widths, contains, contains.sum(axis=1), best_rss, best_terms, _OPERATIONS_PER_CALL
+    for _ in range(int(_MAX_OPERATIONS / _OPERATIONS_PER_CALL)):
+        job.report()
+        if (depth := search_loops.search_subsets(factors, orders, nodes, depth, *problem)) < 0:
+            break
+    else:
+        raise DataError(
+            f"The exact search among {n_terms:,} terms has reached its limit, since too many subsets fit about equally "
+            "well. Use method='forward' (--set method=forward), or give a small max_size."
+        )
+    has_term = np.zeros((max_size + 1, n_terms), bool)
+    for size, own in enumerate(best_terms):
+        has_term[size, own[:size]] = True
+    return has_term

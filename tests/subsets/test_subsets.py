@@ -1,0 +1,199 @@
+import time
+from itertools import combinations, pairwise
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import islay
+from islay.subsets import best
+from tests.reference import Case, case_names
+
+METHODS = ["best", "forward", "backward"]
+
+
+@pytest.mark.parametrize("name", case_names("subset_"))
+def test_leaps(name):
+    case = Case(name)
+    values, table = case.values, case.table.dropna()
+    model = islay.SubsetRegression(values["formula"], method=values["method"], cv=np.arange(len(table)) % 5)
+    path = model.fit(table, sample_weight=values["weights"]).path_table()[1:]
+    case.check(coef=model.coefficient_path()[values["names"]][1:])
+    case.check(**{key: path[key] for key in ("r_squared", "adjusted_r_squared", "cp", "bic", "cv_error")})
+    assert model.size_ == np.argmin(values["cv_error"]) + 1
+    for criterion, losses in (("cp", path.cp), ("bic", path.bic), ("adjr2", -path.adjusted_r_squared)):
+        assert (
+            model.set_params(criterion=criterion).fit(table, sample_weight=values["weights"]).size_ == losses.idxmin()
+        )
+
+
+@pytest.fixture
+def table(rng):
+    """Correlated numbers, of which `e` is the sum of two others, and two factors."""
+    numbers = rng.normal(size=(90, 4)) @ (np.eye(4) + 0.6 * rng.normal(size=(4, 4)))
+    table = pd.DataFrame(numbers, columns=list("abcd")).eval("e = a + c")
+    table = table.assign(g=rng.choice(list("uvw"), 90), h=rng.choice(list("pqrs"), 90))
+    return table.assign(y=table.a * (table.g == "v") + table.b * table.c + 0.3 * table.d + rng.normal(size=90))
+
+
+FORMULA = "y ~ a * g + b * c + ns(d, df=3) + e + h + I(a^2) + b:h"
+
+
+def rss_of_terms(model, table):
+    """Return a function that gives the RSS of some of the model's terms, and the labels of all."""
+    X = islay.FormulaTransformer(model.formula).fit_transform(table)
+    spans = {label: span for label, span, _ in model._fitted.design.term_columns()}
+
+    def rss(terms):
+        Z = np.column_stack([np.ones(len(X)), *(X[:, spans[term]] for term in terms)])
+        return np.square(table.y.to_numpy() - Z @ np.linalg.lstsq(Z, table.y.to_numpy())[0]).sum()
+
+    return rss, list(spans)
+
+
+def has_margins(terms):
+    return all(part in terms for term in terms for part in term.split(":"))
+
+
+@pytest.mark.parametrize("hierarchical", [True, False])
+def test_no_subset_of_terms_beats_the_best(table, hierarchical):
+    model = islay.SubsetRegression(FORMULA, criterion="bic", hierarchical=hierarchical).fit(table)
+    rss, labels = rss_of_terms(model, table)
+    lowest = [
+        min(rss(terms) for terms in combinations(labels, size) if has_margins(terms) or not hierarchical)
+        for size in range(len(labels) + 1)
+    ]
+    assert_allclose(model.path_table().rss, lowest)
+    assert_allclose(model.path_table().terms.map(rss), lowest)
+    assert model.path_table().terms.map(has_margins).all() == hierarchical
+    for limit in (1, 2, 6):
+        assert_allclose(model.set_params(max_size=limit).fit(table).path_table().rss, lowest[: limit + 1])
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_each_step_is_the_best_one(table, method):
+    model = islay.SubsetRegression(FORMULA, method=method, criterion="aic").fit(table)
+    (rss, labels), subsets = rss_of_terms(model, table), [set(terms) for terms in model.path_table().terms]
+    subsets = subsets if method == "forward" else subsets[::-1]
+    for before, after in pairwise(subsets):
+        steps = [step for label in labels if len(step := before ^ {label}) == len(after) and has_margins(step)]
+        assert after in steps
+        assert rss(after) == pytest.approx(min(map(rss, steps)))
+
+
+def test_a_search_that_is_paused_often_finds_the_same_subsets(rng, monkeypatch):
+    X, y = rng.normal(size=(80, 18)).cumsum(axis=1), rng.normal(size=80)
+    expected = islay.SubsetRegression(criterion="cp").fit(X, y).path_table()
+    monkeypatch.setattr(best, "_OPERATIONS_PER_CALL", 500)
+    assert islay.SubsetRegression(criterion="cp").fit(X, y).path_table().equals(expected)
+    monkeypatch.setattr(best, "_MAX_OPERATIONS", 5000)
+    with pytest.raises(islay.DataError, match="reached its limit"):
+        islay.SubsetRegression().fit(X, y)
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + g + h", "y ~ 0 + a + b + g", "y ~ poly(I(a + 100), 3, raw=TRUE) + b"])
+@pytest.mark.parametrize("method", METHODS)
+def test_all_the_terms_are_least_squares(table, rng, formula, method):
+    weights = rng.uniform(0.5, 2, len(table))
+    line = islay.LinearRegression(formula).fit(table, sample_weight=weights)
+    model = islay.SubsetRegression(formula, method=method, size=len(line.term_tests())).fit(
+        table, sample_weight=weights
+    )
+    assert_allclose(model.predict(table), line.predict(table), atol=1e-7)
+    assert_allclose([model.intercept_, *model.coef_], [line.intercept_, *line.coef_], 1e-6)
+
+
+def test_the_error_curve_is_that_of_selecting_without_each_fold(table):
+    folds, formula = np.arange(len(table)) % 3, "y ~ a * g + b * c + h"
+    model = islay.SubsetRegression(formula, cv=folds, criterion="1se").fit(table)
+    by_fold = [
+        [
+            np.square(out.y - islay.SubsetRegression(formula, size=size).fit(table.drop(out.index)).predict(out)).mean()
+            for size in range(8)
+        ]
+        for _, out in table.groupby(folds)
+    ]
+    errors, standard_errors = np.mean(by_fold, axis=0), np.std(by_fold, axis=0, ddof=1) / np.sqrt(3)
+    assert_allclose(model.path_table()[["cv_error", "cv_standard_error"]].T, [errors, standard_errors])
+    assert model.size_ == np.argmax(errors <= errors.min() + standard_errors[errors.argmin()])
+
+
+def test_noise_in_a_wide_table_is_not_taken_for_signal(rng):
+    X, y = rng.normal(size=(40, 300)), rng.normal(size=40)
+    model = islay.SubsetRegression(method="forward", criterion="1se").fit(X, y)
+    assert model.path_table().r_squared[10] > 0.9
+    assert model.path_table().cv_error[10] > y.var()
+    assert model.size_ <= 1
+    y += 4 * X[:, 7] - 4 * X[:, 200]
+    assert model.set_params(method="best", max_size=2).fit(sparse.csr_array(X), y).terms_.tolist() == ["x7", "x200"]
+
+
+def test_copies_of_a_row_are_held_out_together(rng):
+    X, y = np.tile(rng.normal(size=(40, 25)), (3, 1)), np.tile(rng.normal(size=40), 3)
+    errors = islay.SubsetRegression(method="forward").fit(X, y).path_table().cv_error
+    assert errors[15] > 1.5 * errors[0]
+
+
+@pytest.mark.parametrize("criterion", ["cv", "cp", "bic", "adjr2"])
+@pytest.mark.parametrize("method", METHODS)
+def test_an_exact_fit_has_only_its_own_terms_and_the_first_of_two_copies(rng, method, criterion):
+    X = rng.normal(size=(70, 30))
+    X[:, 9], X[:, 5] = 3 * X[:, 2], 7
+    model = islay.SubsetRegression(method=method, criterion=criterion, cv=3).fit(X, X[:, 2] - X[:, 20])
+    assert model.terms_.tolist() == ["x2", "x20"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b + g + h", "y ~ a + c + e + g"], ids=["grams", "roots"])
+def test_partitions_give_the_fit_in_memory(table, formula):
+    expected = islay.SubsetRegression(formula).fit(table)
+    found = islay.SubsetRegression(formula).fit(dd.from_pandas(table, npartitions=4))
+    assert_allclose(found.path_table().cv_error, expected.path_table().cv_error)
+    assert_allclose(found.coef_, expected.coef_)
+
+
+def test_too_many_predictors_are_refused_at_once(rng):
+    X, y = rng.normal(size=(500, 120)), rng.normal(size=500)
+    start = time.process_time()
+    with pytest.raises(islay.DataError, match=r"too many predictors.*120 terms.*method='forward'.*max_size=4"):
+        islay.SubsetRegression().fit(X, y)
+    assert time.process_time() - start < 1
+
+
+@pytest.mark.parametrize(
+    ("options", "n_rows", "message"),
+    [
+        ({"method": "backward"}, 8, "Backward selection needs more rows"),
+        ({"criterion": "cp", "max_size": 2}, 8, "needs more rows than coefficients"),
+        ({"criterion": "bic"}, 8, "or give a max_size"),
+        ({"size": 8}, 90, "only 7 terms"),
+        ({"size": 3, "max_size": 2}, 90, "above max_size"),
+        ({"criterion": "aic", "weight_type": "sampling"}, 90, "no meaning with sampling weights"),
+    ],
+)
+def test_what_cannot_apply_is_refused(table, options, n_rows, message):
+    with pytest.raises(islay.IslayError, match=message):
+        islay.SubsetRegression("y ~ .", **options).fit(table[:n_rows], sample_weight=np.ones(n_rows))
+
+
+def test_the_summary_and_the_plot(table):
+    model = islay.SubsetRegression(FORMULA).fit(table)
+    summary = model.summary().to_dict()
+    assert [set(row) for row in summary["tables"]["coefficients"]] == [{"term", "estimate"}] * (
+        model.support_.sum() + 1
+    )
+    assert "p_value" not in str(summary)
+    assert "p-values would overstate" in summary["notes"][0]
+    curve, inclusion = model.plot().axes
+    assert_allclose(curve.lines[0].get_ydata().astype(float), model.path_table().cv_error)
+    is_chosen = inclusion.images[0].get_array()[:, model.size_] > 0
+    assert {label.get_text() for label in np.array(inclusion.get_yticklabels())[is_chosen]} == set(model.terms_)
+    assert model.plot(table, axes="a").axes[0].get_xlabel() == "a"
+
+
+def test_they_are_compared_only_if_listed(table):
+    names = ["subset", "pcr", "pls"]
+    assert {*islay.compare("y ~ a + b + g", table, models=names, cv=3).table.model} > {*names}
+    assert all(islay.catalog.MODELS[name].run_order is None for name in names)
