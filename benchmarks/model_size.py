@@ -1,5 +1,7 @@
 """Subset selection, PCR and PLS. A workload with `folds` chooses its size by cross-validation, from up to `size`.
 
+Every contender gets the same folds, which are runs of the shuffled rows.
+
 leaps and scikit-learn have no such choice, so each gets the quickest loop that a user could write: one fit for each
 fold, which gives the predictions of every size. scikit-learn's SequentialFeatureSelector refits for every candidate,
 and is left out.
@@ -9,6 +11,7 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
+from sklearn.model_selection import KFold
 
 from benchmarks import tables
 from benchmarks.in_r import RPeer
@@ -17,7 +20,7 @@ from benchmarks.workload import Family, Workload
 LEAPS = """
 x <- as.matrix(X); sizes <- seq_len({size})
 search <- function(rows) regsubsets(x[rows, ], y[rows], nvmax = {size}, method = "{method}", really.big = TRUE)
-folds <- sample(rep_len(seq_len({folds}), nrow(x))); errors <- 0
+folds <- sort(rep_len(seq_len(max({folds}, 1)), nrow(x))); errors <- 0
 for (k in seq_len({folds})) {{
   held <- cbind(`(Intercept)` = 1, x[folds == k, ]); truth <- y[folds == k]
   errors <- errors + sapply(coef(search(folds != k), sizes), function(b) sum((truth - held[, names(b)] %*% b)^2))
@@ -27,7 +30,8 @@ coef(whole, which.min(if ({folds}) errors else summary(whole)$bic))
 """
 PLS = """
 x <- as.matrix(X)
-fit <- {fitter}(y ~ x, {size}, scale = TRUE, validation = if ({folds}) "CV" else "none", segments = {folds})
+folds <- if ({folds}) split(seq_along(y), sort(rep_len(seq_len({folds}), length(y))))
+fit <- {fitter}(y ~ x, {size}, scale = TRUE, validation = if ({folds}) "CV" else "none", segments = folds)
 b <- coef(fit, if ({folds}) which.min(fit$validation$PRESS) else {size}, intercept = TRUE)[, 1, 1]
 b / c(1, fit$scale)
 """
@@ -46,9 +50,10 @@ def _islay(workload, columns):
     method, size, folds = workload.settings.values()
     islay = import_module("islay")
     if method in ("pcr", "pls"):
-        choice = {"max_components": size, "cv": folds} if folds else {"n_components": size}
+        choice = {"max_components": size, "cv": KFold(folds)} if folds else {"n_components": size}
         return getattr(islay, method.upper())(**choice)
-    return islay.SubsetRegression(method=method, max_size=size, **{"cv": folds} if folds else {"criterion": "bic"})
+    choice = {"cv": KFold(folds)} if folds else {"criterion": "bic"}
+    return islay.SubsetRegression(method=method, max_size=size, **choice)
 
 
 def _leaps(workload, columns):
@@ -80,10 +85,9 @@ class _SklearnComponents:
 
     def fit(self, X, y):
         errors = np.zeros(self.size)
-        for fold in range(self.folds):
-            is_held = np.arange(len(y)) % self.folds == fold
-            intercepts, slopes = self._path(X[~is_held], y[~is_held])
-            errors += np.square(y[is_held, None] - intercepts - X[is_held] @ slopes).sum(axis=0)
+        for fitted, held in KFold(self.folds).split(X) if self.folds else ():
+            intercepts, slopes = self._path(X[fitted], y[fitted])
+            errors += np.square(y[held, None] - intercepts - X[held] @ slopes).sum(axis=0)
         self.intercept, self.slopes = (part[..., errors.argmin() if self.folds else -1] for part in self._path(X, y))
         return self
 

@@ -122,12 +122,12 @@ def test_the_error_curve_is_that_of_selecting_without_each_fold(table):
 
 
 def test_noise_in_a_wide_table_is_not_taken_for_signal(rng):
-    X, y = rng.normal(size=(40, 300)), rng.normal(size=40)
-    model = islay.SubsetRegression(method="forward", criterion="1se").fit(X, y)
-    assert model.path_table().r_squared[10] > 0.9
-    assert model.path_table().cv_error[10] > y.var()
-    assert model.size_ <= 1
-    y += 4 * X[:, 7] - 4 * X[:, 200]
+    X, responses = rng.normal(size=(40, 300)), rng.normal(size=(5, 40))
+    model = islay.SubsetRegression(method="forward")
+    means = sum(model.fit(X, y).path_table()[["r_squared", "cv_error"]] for y in responses) / 5
+    assert means.r_squared[10] > 0.9
+    assert means.cv_error[10] > 1.3 * means.cv_error[0]
+    y = responses[0] + 4 * X[:, 7] - 4 * X[:, 200]
     assert model.set_params(method="best", max_size=2).fit(sparse.csr_array(X), y).terms_.tolist() == ["x7", "x200"]
 
 

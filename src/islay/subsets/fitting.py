@@ -15,7 +15,7 @@ from islay.glm.scatter import Scatter, scatter_by_fold
 from islay.glm.size_validation import ValidationCurve, validate_sizes
 from islay.records import Floats, Integers, are_indices, require
 from islay.runtime.job import Job
-from islay.subsets.path import leading_fits, select
+from islay.subsets.path import fit_each, select
 from islay.subsets.terms import Terms, term_labels
 
 _EXACT = 1e-24  # an RSS under this share of the total sum of squares is rounding error
@@ -116,18 +116,18 @@ def fit_subsets(
         n_coefficients=n_coefficients[:n_sizes],
         unexplained=path.rss[:n_sizes] if whole.norms[-1] else np.ones(n_sizes),
         total_norm=float(whole.norms[-1]),
-        full_variance=_full_variance(root, counts.n_observations - has_intercept),
+        full_variance=_full_variance(root, counts.n_observations - has_intercept, job),
         curve=curve,
     )
     size = _chosen_size(fit, counts, search.criterion) if search.size is None else search.size
     return replace(fit, size=size, predictor=scatters.predictor(theta[size]))
 
 
-def _full_variance(root: np.ndarray, df_total: float) -> float:
+def _full_variance(root: np.ndarray, df_total: float, job: Job) -> float:
     width = root.shape[1] - 1
     if width >= df_total:
         return 0.0
-    _, (rank,), (rss,) = leading_fits(root, np.arange(width), np.array([width]))
+    _, (rank,), (rss,) = fit_each(root, np.ones((1, width), bool), job)
     return float(max(rss, _EXACT) / (df_total - rank))
 
 

@@ -1,4 +1,4 @@
-"""The compiled loops of stepwise selection and of the search for best subsets.
+"""The compiled search for the best subset of each size.
 
 The search walks the dropping-columns tree of Gatu and Kontoghiorghes (2006), "Branch-and-bound algorithms for computing
 the best-subset regression models". A node is a list of terms, of which the first few are fixed. It holds the R factor
@@ -10,6 +10,7 @@ list, so a child is skipped unless that RSS beats the best so far at some size t
 import numpy as np
 
 from islay.jit.decorators import compiled, helper
+from islay.subsets.projection_loops import dot, explained
 
 N_FIXED, N_TERMS, N_COLUMNS, NEXT_DROP = range(4)  # a node's counts; its columns are those of its free terms
 N_COUNTS = 4
@@ -17,74 +18,6 @@ UNVISITED = -2  # in place of the next position to drop
 _MIN_TERMS_TO_SORT = 10
 _TIE = 1e-11  # for each step in a term's number, so that of two equal subsets the one with earlier terms wins
 _SLACK = 1e-20  # an RSS must fall by more than this, or an exact fit would tie with all that contain it
-
-
-@helper
-def _dot(rows: np.ndarray, first: int, others: np.ndarray, second: int, length: int) -> float:
-    total = 0.0
-    for k in range(np.uint64(length)):
-        total += rows[np.uint64(first), k] * others[np.uint64(second), k]
-    return total
-
-
-@helper
-def _project_out(rows: np.ndarray, row: int, basis: np.ndarray, rank: int, length: int) -> None:
-    """Take from a row its part along each of the first `rank` rows of an orthonormal basis."""
-    for direction in range(rank):
-        size = _dot(rows, row, basis, direction, length)
-        for k in range(np.uint64(length)):
-            rows[np.uint64(row), k] -= size * basis[np.uint64(direction), k]
-
-
-@helper
-def _orthonormalise(rows: np.ndarray, start: int, stop: int, length: int, tolerance: float, basis: np.ndarray) -> int:
-    """Fill `basis` from some rows by Gram-Schmidt, and return its rank. A row with no norm left is passed over."""
-    rank = 0
-    for row in range(start, stop):
-        for k in range(np.uint64(length)):
-            basis[np.uint64(rank), k] = rows[np.uint64(row), k]
-        _project_out(basis, rank, basis, rank, length)
-        norm = np.sqrt(_dot(basis, rank, basis, rank, length))
-        if norm > tolerance:
-            for k in range(np.uint64(length)):
-                basis[np.uint64(rank), k] /= norm
-            rank += 1
-    return rank
-
-
-@helper
-def _explained(
-    rows: np.ndarray, start: int, stop: int, target: int, length: int, tolerance: float, basis: np.ndarray
-) -> float:
-    """Return the squared norm of the projection of the row `target` on the span of some rows."""
-    if stop == start + 1:
-        square = _dot(rows, start, rows, start, length)
-        return _dot(rows, start, rows, target, length) ** 2 / square if square > tolerance * tolerance else 0.0
-    total = 0.0
-    for direction in range(_orthonormalise(rows, start, stop, length, tolerance, basis)):
-        total += _dot(basis, direction, rows, target, length) ** 2
-    return total
-
-
-@compiled
-def take_step(
-    vectors: np.ndarray, starts: np.ndarray, taken: int, is_left: np.ndarray, tolerance: float, gains: np.ndarray
-) -> None:
-    """Regress the term `taken`, unless it is -1, out of the others, and set the sum of squares that each would explain.
-
-    A term's vectors are the rows from its start to the next term's. The last row is the target.
-    """
-    target, length, widest = len(vectors) - 1, vectors.shape[1], 1
-    for term in range(len(gains)):
-        widest = max(widest, starts[term + 1] - starts[term])
-    basis, scratch = np.empty((widest, length)), np.empty((widest, length))
-    rank = 0 if taken < 0 else _orthonormalise(vectors, starts[taken], starts[taken + 1], length, tolerance, basis)
-    _project_out(vectors, target, basis, rank, length)
-    for term in range(len(gains)):
-        if is_left[term]:
-            for row in range(starts[term], starts[term + 1]):
-                _project_out(vectors, row, basis, rank, length)
-            gains[term] = _explained(vectors, starts[term], starts[term + 1], target, length, tolerance, scratch)
 
 
 @helper
@@ -124,7 +57,7 @@ def _sort_terms(
     rises, firsts, start = np.empty(node[N_TERMS]), np.empty(node[N_TERMS], np.int64), 0
     for position in range(n_fixed, node[N_TERMS]):  # an insertion sort, since the parent's order is nearly right
         term, place = order[position], position
-        rise = _explained(work, start, start + widths[term], size, size, 0.0, basis)
+        rise = explained(work, start, start + widths[term], size, size, 0.0, basis)
         while place > n_fixed and rises[place - 1] < rise:
             order[place], rises[place], firsts[place] = order[place - 1], rises[place - 1], firsts[place - 1]
             place -= 1
@@ -244,11 +177,11 @@ def search_subsets(
             for i in range(last + 1):
                 for j in range(last + 1):
                     work[i, j] = factors[depth, j, i]
-            total = _dot(work, last, work, last, last + 1)
+            total = dot(work, last, work, last, last + 1)
             for position in range(n_fixed, n_terms):
                 order[n_fixed] = order[position]
                 stop = start + widths[order[n_fixed]]
-                rss, start = total - _explained(work, start, stop, last, stop, 0.0, basis), stop
+                rss, start = total - explained(work, start, stop, last, stop, 0.0, basis), stop
                 if rss < best_rss[max_size] * near:
                     _keep_if_best(rss, order, max_size, contains, n_margins, best_rss, best_terms)
             depth -= 1

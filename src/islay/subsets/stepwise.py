@@ -11,7 +11,7 @@ import numpy as np
 
 from islay.linalg import triangular
 from islay.runtime.job import Job
-from islay.subsets.search_loops import take_step
+from islay.subsets.projection_loops import take_step
 from islay.subsets.terms import Terms
 
 ALIASING_TOLERANCE = 1e-7  # the share of a column that the chosen ones must leave unexplained, as in R's lm
@@ -53,16 +53,17 @@ def _steps(vectors: np.ndarray, terms: Terms, n_steps: int, tolerance: float, is
     """Yield the term of each step, once it is regressed out of `vectors`. A tie favours keeping the earlier term."""
     is_left, gains = np.ones(len(terms), bool), np.zeros(len(terms))
     waiting, awaited = terms.margins.T if is_forward else terms.margins.T[::-1]
+    barred = -np.inf if is_forward else np.inf
     take_step(vectors, terms.starts, -1, is_left, tolerance, gains)
     for _ in range(n_steps):
-        is_free = is_left.copy()
-        is_free[waiting[is_left[awaited]]] = False
-        free = np.flatnonzero(is_free)
-        own = gains[free]
+        own = gains
+        if len(waiting):
+            own = gains.copy()
+            own[waiting[is_left[awaited]]] = barred
         if is_forward:
-            term = int(free[np.argmax(own >= own.max() * (1 - _RELATIVE_TIE) - ALIASING_TOLERANCE**3)])
+            term = int((own >= own[own.argmax()] * (1 - _RELATIVE_TIE) - ALIASING_TOLERANCE**3).argmax())
         else:
-            term = int(free[own <= own.min() * (1 + _RELATIVE_TIE) + _RIDGE_TIE][-1])
-        is_left[term] = False
+            term = int((own <= own[own.argmin()] * (1 + _RELATIVE_TIE) + _RIDGE_TIE).nonzero()[0][-1])
+        is_left[term], gains[term] = False, barred
         take_step(vectors, terms.starts, term, is_left, tolerance, gains)
         yield term
