@@ -137,6 +137,14 @@ def test_copies_of_a_row_are_held_out_together(rng):
     assert errors[15] > 1.5 * errors[0]
 
 
+def test_the_groups_of_outer_folds_stay_together_in_the_inner_ones(rng):
+    groups = np.arange(120) % 40
+    X, y = rng.normal(size=(40, 25))[groups] + rng.normal(size=(120, 25)) / 100, rng.normal(size=40)[groups]
+    model = islay.SubsetRegression(method="forward")
+    assert model.fit(X, y).size_ > 10
+    assert islay.tune(model, X, y, grid={"criterion": ["1se"]}, groups=groups, cv=2).best.size_ < 3
+
+
 @pytest.mark.parametrize("criterion", ["cv", "cp", "bic", "adjr2"])
 @pytest.mark.parametrize("method", METHODS)
 def test_an_exact_fit_has_only_its_own_terms_and_the_first_of_two_copies(rng, method, criterion):
@@ -160,6 +168,14 @@ def test_too_many_predictors_are_refused_at_once(rng):
     with pytest.raises(islay.DataError, match=r"too many predictors.*120 terms.*method='forward'.*max_size=4"):
         islay.SubsetRegression().fit(X, y)
     assert time.process_time() - start < 1
+
+
+def test_with_few_rows_only_small_subsets_are_searched(rng):
+    X = rng.normal(size=(20, 40))
+    model = islay.SubsetRegression(cv=2).fit(X, X[:, 3] + rng.normal(size=20) / 10)
+    assert "the search stopped at 5 terms" in str(model.summary())
+    with pytest.raises(islay.DataError, match="too many predictors"):
+        model.set_params(max_size=12).fit(X, X[:, 3])
 
 
 @pytest.mark.parametrize(

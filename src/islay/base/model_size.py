@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from islay.base import folds, options
 from islay.base.estimator import Estimator, Solution
@@ -76,7 +77,8 @@ class SizeChoosingRegressor(Regressor[FitT]):
         if axes is None:
             return self._charts()
         predictor = self._solution.predictor
-        return self._view(X, y, axes).plane(lambda rows: predictor.values(rows).T).picture(self._report().title)
+        grid = self._view(X, y, axes).plane(lambda rows: predictor.values(rows).T)
+        return grid.picture(self._report().title.lower())
 
     def _coefficient_summary(self, columns: np.ndarray) -> SummaryTable:
         """Return the table of the intercept and of some columns' slopes."""
@@ -85,6 +87,16 @@ class SizeChoosingRegressor(Regressor[FitT]):
         rows: list[tuple[Cell, ...]] = [("(Intercept)", number(self.intercept_))] * design.has_intercept
         rows += [(names[column], number(slopes[column])) for column in columns.tolist()]
         return SummaryTable("coefficients", ("term", "estimate"), rows)
+
+    def coefficient_table(self) -> pd.DataFrame:
+        """Return the coefficients in R's order, without those of any terms that were left out.
+
+        Returns
+        -------
+        DataFrame
+            The columns `term` and `estimate`. The usual standard errors do not hold for these models.
+        """
+        return self._report().table("coefficients").to_pandas()
 
     @property
     def coef_(self) -> np.ndarray:

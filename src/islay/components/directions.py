@@ -70,7 +70,7 @@ def principal_directions(products: Products, count: int, job: Job) -> Directions
         values, vectors = linalg.eigh(square, subset_by_index=(len(square) - count, len(square) - 1))
     else:
         values, vectors = np.linalg.eigh(square)
-    count = min(count, np.count_nonzero(values > _MIN_VARIANCE * products.total_square))
+    count = min(count, int((values > _MIN_VARIANCE * products.total_square).sum()))
     values, rotations = values[::-1][:count], np.ascontiguousarray(vectors.T[::-1][:count])
     if root is not None:
         rotations = (rotations / np.sqrt(values)[:, None]) @ root

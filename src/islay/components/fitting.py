@@ -22,10 +22,10 @@ _TIE = 1e-9  # between the sizes of two loadings
 
 
 class Settings(NamedTuple):
-    """With folds, the number of components is chosen from up to `count`. Without them it is `count`."""
+    """With folds, the number of components is chosen from up to `n_components`."""
 
     find_directions: FindDirections
-    count: int
+    n_components: int
     standardize: bool
     within_standard_error: bool
 
@@ -70,7 +70,7 @@ def fit_components(rows: Rows, settings: Settings, folds: InnerFolds | None, job
     directions, slopes = _fit(whole, settings, job.part(share))
     chosen, curve = len(directions.effects), None
     if folds is not None:
-        in_folds = settings._replace(count=max(chosen, 1))
+        in_folds = settings._replace(n_components=max(chosen, 1))
 
         def fit_slopes(scatter: Scatter, part: Job) -> np.ndarray:
             return _fit(scatter, in_folds, part)[1]
@@ -99,7 +99,7 @@ def _fit(scatter: Scatter, settings: Settings, job: Job) -> tuple[Directions, np
     """Return the directions, and the slopes of the scatter's own columns for each number of components."""
     norms = scatter.norms[:-1]
     sizes = None if settings.standardize else norms * reciprocals(norms.max(keepdims=True))
-    directions = settings.find_directions(Products(scatter, sizes), settings.count, job)
+    directions = settings.find_directions(Products(scatter, sizes), settings.n_components, job)
     return directions, directions.slopes() if sizes is None else directions.slopes() * sizes
 
 

@@ -11,30 +11,36 @@ from islay.subsets.stepwise import forward_steps, regular_factor
 from islay.subsets.terms import Terms
 
 MAX_TERMS = 50  # unless the subsets are small
-_MIN_ROWS_PER_COLUMN = 1.5  # with fewer, every large subset fits almost exactly, and the bounds rule out little
+MIN_ROWS_PER_COLUMN = 1.5  # with fewer, every large subset fits almost exactly, and the bounds rule out little
 _OPERATIONS_PER_CALL = 20_000_000
-_MAX_OPERATIONS_WITHOUT_BOUNDS = 5e9
+_OPERATIONS_WITHOUT_BOUNDS, _UNASKED_OPERATIONS_WITHOUT_BOUNDS = 5e9, 5e8  # for a size that was given, and otherwise
 _MAX_OPERATIONS = 4e10  # about a minute
 _MAX_STACK_VALUES = 100_000_000
 
 
-def require_feasible(terms: Terms, n_rows: int, max_size: int) -> None:
-    """Refuse, before any pass over the rows, a search that cannot be expected to end."""
-    n_columns = int(terms.starts[-1])
-    has_bounds = len(terms) <= MAX_TERMS and n_rows >= _MIN_ROWS_PER_COLUMN * n_columns
+def feasible_size(terms: Terms, n_rows: int, max_size: int, may_be_less: bool) -> int:
+    """Return the largest size to search. A search that cannot be expected to end is refused before any pass.
+
+    Where it is only rows that are lacking, large subsets are of no use, and the size is cut if it `may_be_less`.
+    """
+    n_columns, has_few_terms = int(terms.starts[-1]), len(terms) <= MAX_TERMS
+    has_bounds = has_few_terms and n_rows >= MIN_ROWS_PER_COLUMN * n_columns
+    may_be_cut = may_be_less and has_few_terms and not has_bounds
+    limit = math.inf if has_bounds else _UNASKED_OPERATIONS_WITHOUT_BOUNDS if may_be_cut else _OPERATIONS_WITHOUT_BOUNDS
     largest, n_nodes = 0, 0
     while largest < max_size and _stack_depth(terms, largest + 1) * n_columns**2 <= _MAX_STACK_VALUES:
         n_nodes += math.comb(len(terms), largest)
-        if not has_bounds and n_nodes * n_columns**2 > _MAX_OPERATIONS_WITHOUT_BOUNDS:
+        if n_nodes * n_columns**2 > limit:
             break
         largest += 1
-    if largest < max_size:
-        smaller = f", or search only small subsets with max_size={largest}" if largest else ""
-        raise DataError(
-            f"There are too many predictors for the exact search: {len(terms):,} terms in {n_columns:,} columns, on "
-            f"{n_rows:,} rows. It takes up to {MAX_TERMS} terms, with {_MIN_ROWS_PER_COLUMN} rows for each column. "
-            f"Use method='forward' (--set method=forward) or the lasso{smaller}."
-        )
+    if largest == max_size or (may_be_cut and largest):
+        return largest
+    smaller = f", or search only small subsets with max_size={largest}" if largest else ""
+    raise DataError(
+        f"There are too many predictors for the exact search: {len(terms):,} terms in {n_columns:,} columns, on "
+        f"{n_rows:,} rows. It takes up to {MAX_TERMS} terms, with {MIN_ROWS_PER_COLUMN} rows for each column. "
+        f"Use method='forward' (--set method=forward) or the lasso{smaller}."
+    )
 
 
 def _stack_depth(terms: Terms, max_size: int) -> int:

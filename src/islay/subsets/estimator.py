@@ -16,7 +16,7 @@ from islay.reporting.charts import ChartRow
 from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 from islay.subsets import report
-from islay.subsets.best import require_feasible
+from islay.subsets.best import feasible_size
 from islay.subsets.fitting import Search, SubsetFit, fit_subsets
 from islay.subsets.terms import Terms, term_labels
 
@@ -40,7 +40,8 @@ class SubsetRegression(SizeChoosingRegressor[SubsetFit]):
     size : int, default=None
         The number of terms, in place of a criterion.
     max_size : int, default=None
-        The most terms that the criterion may choose, as leaps's nvmax. By default there is no limit.
+        The most terms that the criterion may choose, as leaps's nvmax. By default there is no limit,
+        unless the rows are few for the columns, as the summary then says.
     hierarchical : bool, default=True
         Whether an interaction may be chosen only together with the terms of the formula that it contains.
     {cv}
@@ -142,9 +143,10 @@ class SubsetRegression(SizeChoosingRegressor[SubsetFit]):
                 raise DataError(f"criterion={self.criterion!r} needs {too_wide}. Use criterion='cv'{remedy}.")
             if counts.needs_sandwich and self.criterion != "adjr2":
                 raise OptionError(f"criterion={self.criterion!r} has no meaning with sampling weights. Use 'cv'.")
+        may_be_less = size is None and self.max_size is None
         if self.method == "best":
-            require_feasible(terms, counts.used, max_size)
-        return Search(self.method, max_size, self.criterion, size)
+            max_size = feasible_size(terms, counts.used, max_size, may_be_less)
+        return Search(self.method, max_size, may_be_less, self.criterion, size)
 
     def _default_grid(self, training: Training, width: int, rows: float) -> options.ParamGrid:
         return {"size": size_grid(min(len(term_labels(training.design)), self.max_size or width, rows - 2))}

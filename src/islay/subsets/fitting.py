@@ -15,6 +15,7 @@ from islay.glm.scatter import Scatter, scatter_by_fold
 from islay.glm.size_validation import ValidationCurve, validate_sizes
 from islay.records import Floats, Integers, are_indices, require
 from islay.runtime.job import Job
+from islay.subsets.best import MIN_ROWS_PER_COLUMN, feasible_size
 from islay.subsets.path import fit_each, select
 from islay.subsets.terms import Terms, term_labels
 
@@ -26,6 +27,7 @@ class Search(NamedTuple):
 
     method: str
     max_size: int
+    may_be_less: bool  # whether the user left the largest size open
     criterion: str
     size: int | None
 
@@ -89,7 +91,12 @@ def fit_subsets(
     scatters = scatter_by_fold(rows, folds, has_intercept, needs_all_digits=True)
     whole, share = scatters.scatter(), 1 / (1 if folds is None else folds.count + 1)
     root = whole.as_root()
-    path = select(root, terms, search.method, search.max_size, job.part(share))
+    df_total, max_size = counts.n_observations - has_intercept, search.max_size
+    full_rank, full_rss = _full_fit(root, df_total, job)
+    if search.method == "best" and full_rss == _EXACT and MIN_ROWS_PER_COLUMN * full_rank < rows.width:
+        # Copies of a few rows give the search no better bounds than those rows alone.
+        max_size = feasible_size(terms, full_rank + has_intercept, max_size, search.may_be_less)
+    path = select(root, terms, search.method, max_size, job.part(share))
     n_coefficients = path.ranks + has_intercept
     # A fit that leaves no degrees of freedom is kept only if it was asked for.
     n_sizes = max(int((n_coefficients < counts.n_observations).sum()), (search.size or 0) + 1)
@@ -103,7 +110,7 @@ def fit_subsets(
         curve = validate_sizes(scatters, folds.count, whole, fit_slopes, n_sizes, job.part(1 - share))
 
     theta = whole.in_units(path.slopes[:n_sizes])
-    used = path.has_term[:n_sizes].any(axis=0)
+    used = path.has_term[:n_sizes].max(axis=0)
     columns = np.flatnonzero(used[terms.of_column])
     intercepts = theta[:, 0] + scatters.center[-1] - theta[:, 1:] @ scatters.center[:-1]
     fit = SubsetFit(
@@ -114,21 +121,22 @@ def fit_subsets(
         columns=columns,
         coefficients=np.column_stack([intercepts, theta[:, 1 + columns]]),
         n_coefficients=n_coefficients[:n_sizes],
-        unexplained=path.rss[:n_sizes] if whole.norms[-1] else np.ones(n_sizes),
+        unexplained=path.rss[:n_sizes] / path.rss[0] if path.rss[0] else np.ones(n_sizes),
         total_norm=float(whole.norms[-1]),
-        full_variance=_full_variance(root, counts.n_observations - has_intercept, job),
+        full_variance=full_rss and full_rss / (df_total - full_rank),
         curve=curve,
     )
     size = _chosen_size(fit, counts, search.criterion) if search.size is None else search.size
     return replace(fit, size=size, predictor=scatters.predictor(theta[size]))
 
 
-def _full_variance(root: np.ndarray, df_total: float, job: Job) -> float:
+def _full_fit(root: np.ndarray, df_total: float, job: Job) -> tuple[int, float]:
+    """Return the rank of all the columns and the RSS that they leave, or zeros if they outnumber the observations."""
     width = root.shape[1] - 1
     if width >= df_total:
-        return 0.0
+        return 0, 0.0
     _, (rank,), (rss,) = fit_each(root, np.ones((1, width), bool), job)
-    return float(max(rss, _EXACT) / (df_total - rank))
+    return int(rank), float(max(rss, _EXACT))
 
 
 def _chosen_size(fit: SubsetFit, counts: RowCounts, criterion: str) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from islay.base.estimator import Fitted
 from islay.base.model_size import curve_columns, table_of, validation_chart
 from islay.errors import counted
-from islay.reporting.charts import ChartRow, ErrorCurve, InclusionChart
+from islay.reporting.charts import Chart, ChartRow, ErrorCurve, InclusionChart
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell
 from islay.subsets.fitting import SubsetFit
@@ -68,9 +68,15 @@ def subset_summary(fitted: Fitted[SubsetFit], coefficients: SummaryTable, n_alia
         "the evidence, and none is given. To test the terms, fit LinearRegression to other rows."
     ]
     if fit.curve:
-        notes.append("The selection was repeated without each fold, so the cross-validated errors allow for it.")
-    if options["size"] is None and fit.size == len(fit.unexplained) - 1 < len(labels):
-        notes.append("The chosen subset is the largest that was searched, so a larger one may be better.")
+        notes.append(
+            "The selection was repeated without each fold, so the cross-validated errors allow for it. "
+            "Only the choice of the size makes the lowest of them a little optimistic."
+        )
+    if options["size"] is None and (largest := len(fit.unexplained) - 1) < len(labels):
+        if options["max_size"] is None:
+            notes.append(f"The rows are few for so many columns, so the search stopped at {counted(largest, 'term')}.")
+        if fit.size == largest:
+            notes.append("The chosen subset is the largest that was searched, so a larger one may be better.")
     if n_aliased:
         notes.append(f"The chosen terms have {counted(n_aliased, 'column')} that others explain, with a slope of 0.")
     shown = {key: column for key, column in columns.items() if key not in ("n_coefficients", "r_squared")}
@@ -93,5 +99,5 @@ def subset_charts(fitted: Fitted[SubsetFit]) -> ChartRow:
     title = f"The {len(drawn)} terms in most subsets" if is_cut else "The terms in each subset"
     names = [labels[term] for term in fit.terms[drawn]]
     inclusion = InclusionChart(title, "number of terms", names, fit.has_term[:, drawn].T > 0, fit.size)
-    charts = [curve, inclusion] if names else [curve]
+    charts: list[Chart] = [curve, inclusion] if names else [curve]
     return ChartRow(f"{fitted.design.response.name}: {_TITLES[options['method']].lower()}", charts)
