@@ -107,6 +107,7 @@ def _random_numbers(n_folds: int, training: Training, classes: np.ndarray | None
     groups = training.fold_groups
     if groups is None:
         return folds_in_rotation(order, n_folds)
+    groups = np.unique(groups, return_inverse=True)[1]  # the rows of an outer fold have only some of the numbers
     return folds_in_rotation(pd.unique(groups[order]), n_folds)[groups]
 
 
