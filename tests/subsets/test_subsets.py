@@ -84,6 +84,25 @@ def test_each_step_is_the_best_one(table, method):
         assert rss(after) == pytest.approx(min(map(rss, steps)))
 
 
+def test_nearly_dependent_columns_are_dropped_in_the_order_of_their_t_values(rng):
+    X, y = rng.normal(size=(60, 1)) + 4e-7 * rng.normal(size=(60, 25)), rng.normal(size=60)
+    subsets = islay.SubsetRegression(method="backward", criterion="aic").fit(X, y).path_table().terms
+    table = pd.DataFrame(X).add_prefix("x")
+    for smaller, larger in pairwise(subsets):
+        tests = islay.LinearRegression().fit(table[list(larger)], y).coefficient_table()[1:]
+        assert set(larger) - set(smaller) == {tests.term[tests.p_value.idxmax()]}
+
+
+def test_copies_of_columns_come_last_and_do_not_slow_the_search(rng, monkeypatch):
+    X, y = rng.normal(size=(200, 20)), rng.normal(size=200)
+    expected = islay.SubsetRegression(criterion="cp").fit(X, y).path_table()
+    monkeypatch.setattr(best, "_MAX_OPERATIONS", best._OPERATIONS_PER_CALL)
+    found = islay.SubsetRegression(criterion="cp").fit(np.c_[X, 5 - 2 * X, np.ones(200)], y).path_table()
+    assert found.terms[:21].equals(expected.terms)
+    assert found.terms.map(len).tolist() == list(range(42))
+    assert_allclose(found.rss, expected.rss[np.minimum(np.arange(42), 20)])
+
+
 def test_a_search_that_is_paused_often_finds_the_same_subsets(rng, monkeypatch):
     X, y = rng.normal(size=(80, 18)).cumsum(axis=1), rng.normal(size=80)
     expected = islay.SubsetRegression(criterion="cp").fit(X, y).path_table()

@@ -15,6 +15,7 @@ MIN_ROWS_PER_COLUMN = 1.5  # with fewer, every large subset fits almost exactly,
 _OPERATIONS_PER_CALL = 20_000_000
 _OPERATIONS_WITHOUT_BOUNDS, _UNASKED_OPERATIONS_WITHOUT_BOUNDS = 5e9, 5e8  # for a size that was given, and otherwise
 _MAX_OPERATIONS = 4e10  # about a minute
+_MIN_COSINE_OF_COPIES = 1 - 1e-14
 _MAX_STACK_VALUES = 100_000_000
 
 
@@ -49,7 +50,35 @@ def _stack_depth(terms: Terms, max_size: int) -> int:
 
 
 def best_subsets(root: np.ndarray, terms: Terms, max_size: int, job: Job) -> np.ndarray:
-    """Return whether the best subset of each size from 0 has each term. Forward selection gives the first bounds."""
+    """Return whether the best subset of each size from 0 has each term.
+
+    Each copy of a column would double the search, and the indicators of missing values are often copies. They add
+    nothing, so they join the subsets only after every other term.
+    """
+    is_searched = ~_are_copies(root, terms)
+    n_searched = int(is_searched.sum())
+    size = min(max_size, n_searched)
+    has_term = np.zeros((max_size + 1, len(terms)), bool)
+    if size:
+        searched = root[:, np.append(is_searched[terms.of_column], True)]
+        has_term[: size + 1, is_searched] = _search(searched, terms.only(is_searched), size, job)
+    has_term[size + 1 :] = is_searched | ((~is_searched).cumsum() <= np.arange(1, max_size - size + 1)[:, None])
+    return has_term
+
+
+def _are_copies(root: np.ndarray, terms: Terms) -> np.ndarray:
+    """Return whether each term is one column that is constant or repeats an earlier term, and is in no interaction."""
+    is_single, is_copy = terms.widths == 1, np.zeros(len(terms), bool)
+    is_single[terms.margins[:, 0]] = False
+    columns = root[:, terms.starts[:-1][is_single]]
+    products = np.abs(columns.T @ columns)
+    is_copy[is_single] = (products.diagonal() == 0) | (np.tril(products, -1) > _MIN_COSINE_OF_COPIES).any(axis=1)
+    is_copy[terms.margins[:, 1]] = False
+    return is_copy
+
+
+def _search(root: np.ndarray, terms: Terms, max_size: int, job: Job) -> np.ndarray:
+    """Do the branch and bound. Forward selection gives the first bounds."""
     R, n_terms, depth = regular_factor(root), len(terms), 0
     order, best_rss = forward_steps(R, terms, max_size, job.part(0), 0.0)
     best_terms = np.tile(order, (max_size + 1, 1))

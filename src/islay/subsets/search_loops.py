@@ -205,7 +205,7 @@ def search_subsets(
             continue
         nodes[depth, NEXT_DROP] -= 1
         # The best RSS of a size is never above that of a smaller one, so the child's smallest size is the test.
-        bound = best_rss[position + 1] - _SLACK
+        bound = best_rss[position + 1] * (1 - _TIE) - _SLACK
         if factors[depth, last, last] ** 2 >= bound:
             continue
         if has_margins and _is_needed(orders[depth], position, contains):

@@ -20,12 +20,16 @@ _RIDGE_TIE = 1e-12  # the ridge alone makes it cost about a hundredth of this to
 
 
 def regular_factor(root: np.ndarray) -> np.ndarray:
-    """Return the R factor of [X, y], with a ridge on X as small as the tolerance for aliasing.
+    """Return the R factor of [X, y], with a ridge as small as the tolerance for aliasing on each aliased column.
 
-    R then has an inverse however the columns depend on each other, and an aliased column explains nothing.
+    R then has an inverse however the columns depend on each other, and an aliased column explains nothing. A ridge on
+    the other columns would be enough to change a choice among nearly dependent ones, such as those of a spectrum.
     """
-    n_columns = root.shape[1] - 1
-    return triangular.merge_factors(root, ALIASING_TOLERANCE * np.eye(n_columns, n_columns + 1))
+    R, n_columns = triangular.qr_factor(root), root.shape[1] - 1
+    kept = triangular.drop_aliased(R, np.zeros(n_columns))[0]
+    if len(kept) == n_columns:
+        return R
+    return triangular.merge_factors(R, ALIASING_TOLERANCE * np.delete(np.eye(n_columns, n_columns + 1), kept, axis=0))
 
 
 def forward_steps(root: np.ndarray, terms: Terms, n_steps: int, job: Job, tolerance: float) -> tuple[np.ndarray, ...]:

@@ -34,6 +34,10 @@ class Terms:
         ]
         return cls(np.cumsum([0, *filter(None, widths)]), np.array(margins, np.int64).reshape(-1, 2))
 
+    def only(self, is_kept: np.ndarray) -> "Terms":
+        """Return some of the terms, which must include all those of `margins`."""
+        return Terms(np.append(0, self.widths[is_kept].cumsum()), (is_kept.cumsum() - 1)[self.margins])
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
