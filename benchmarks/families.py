@@ -1,12 +1,14 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import classical, gam, glm, knn, selection, svm, trees
+from benchmarks import classical, gam, glm, knn, model_size, selection, svm, trees
 
 FAMILIES = {
     "svm": svm.KERNEL,
     "linear-svm": svm.LINEAR_KERNEL,
     "classical": classical.FAMILY,
     "glm": glm.FAMILY,
+    "subsets": model_size.SUBSETS,
+    "components": model_size.COMPONENTS,
     "knn": knn.FAMILY,
     "gam": gam.FAMILY,
     "tune": selection.TUNE,

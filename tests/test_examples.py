@@ -13,12 +13,17 @@ from examples.chapter4_classification import errors_in
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.stem)
+def figures_in_gallery(script):
+    (section,) = (part for part in (ROOT / "docs/gallery.md").read_text().split("\n## ") if script.name in part)
+    return set(re.findall(r"images/(.*?)\)", section))
+
+
+# test_lab_numbers.py runs the labs of chapters 3, 5 and 6.
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/chapter[!356]*.py")), ids=lambda script: script.stem)
 def test_a_lab_draws_its_part_of_the_gallery(script, tmp_path):
     result = subprocess.run([sys.executable, "-W", "error::UserWarning", script], cwd=tmp_path, capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
-    (section,) = (part for part in (ROOT / "docs/gallery.md").read_text().split("\n## ") if script.name in part)
-    assert {path.name for path in tmp_path.iterdir()} == set(re.findall(r"images/(.*?)\)", section))
+    assert {path.name for path in tmp_path.iterdir()} == figures_in_gallery(script)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 from islay.base.estimator import NotFittedError as NotFittedError
 from islay.base.transformer import FormulaTransformer as FormulaTransformer
 from islay.catalog import load as load
+from islay.components.estimators import PCR as PCR
+from islay.components.estimators import PLS as PLS
 from islay.discriminant.estimators import LDA as LDA
 from islay.discriminant.estimators import QDA as QDA
 from islay.errors import ConvergenceWarning as ConvergenceWarning
@@ -38,6 +40,7 @@ from islay.reporting.frames import to_latex as to_latex
 from islay.reporting.frames import to_markdown as to_markdown
 from islay.reporting.summary import Summary as Summary
 from islay.reporting.table import SummaryTable as SummaryTable
+from islay.subsets.estimator import SubsetRegression as SubsetRegression
 from islay.svm.kernel_machines import SVMClassifier as SVMClassifier
 from islay.svm.kernel_machines import SVMRegressor as SVMRegressor
 from islay.svm.margin_classifiers import MaximalMarginClassifier as MaximalMarginClassifier

@@ -61,6 +61,18 @@ MODELS = {
         "islay.linear.generalized", None, "GLM", LINEAR,
         complexity_rank=2, run_order=None, is_tuned=False, max_dummies=500, family_option="family",
     ),
+    "subset": ModelKind(
+        "islay.subsets.estimator", None, "SubsetRegression", LINEAR,
+        complexity_rank=2, run_order=None, is_tuned=False, max_dummies=200,  # these three choose their own size
+    ),
+    "pcr": ModelKind(
+        "islay.components.estimators", None, "PCR", LINEAR,
+        complexity_rank=3, run_order=None, is_tuned=False, max_dummies=200,
+    ),
+    "pls": ModelKind(
+        "islay.components.estimators", None, "PLS", LINEAR,
+        complexity_rank=4, run_order=None, is_tuned=False, max_dummies=200,
+    ),
     "lda": ModelKind(
         "islay.discriminant.estimators", "LDA", None, LINEAR,
         complexity_rank=3, run_order=3, max_dummies=200,

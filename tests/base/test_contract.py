@@ -152,6 +152,8 @@ def takes_gaps(model):
 def test_a_formula_equals_its_matrix(model, table):
     if takes_gaps(model):
         pytest.skip("Trees split a factor's levels, and do not see its dummy columns.")
+    if isinstance(model, islay.SubsetRegression):
+        pytest.skip("A factor's dummy columns are chosen together, and an array's columns one by one.")
     if hasattr(model, "predict_terms"):  # an array's rich columns are smooth
         model.set_params(formula=model.formula.replace("a + log(b)", "s(a) + s(log(b))"))
     X = np.c_[table.a, np.log(table.b), table.g == "v", table.g == "w", table.flag]
@@ -171,6 +173,7 @@ def test_weights_are_repeated_rows(model, table, rng):
         pytest.skip("A bootstrap draws other rows for a weight than for its repeats.")
     if "early_stopping" in model.get_params():
         model.set_params(n_estimators=100)  # By default it draws folds and subsamples.
+    model.set_params(**dict.fromkeys({"size", "n_components"} & model.get_params().keys(), 3))  # and so do these
     model.set_params(formula=model.formula + " + I(scale(b)^2) + ns(b, df=3):a + step(b, quantiles=2):a + poly(k, 2)")
     weights = rng.integers(0, 3, len(table))
     repeated = clone(model).fit(table.loc[table.index.repeat(weights)])

@@ -21,6 +21,7 @@ def model(request):
     """Ensembles are short, and solvers run until their answer is the optimum."""
     estimator = estimator_class(request.param)()
     wanted = {"n_estimators": 12, "tol": 1e-9, "standardize": True, "min_samples_leaf": 8}
+    wanted |= {"size": 2, "n_components": 2}  # random folds would choose these
     return estimator.set_params(**{name: wanted[name] for name in wanted.keys() & estimator.get_params().keys()})
 
 

@@ -28,6 +28,7 @@ def _warm_glms(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
     for model in (islay.LogisticRegression(), islay.GAMClassifier()):
         model.fit(X, y > 0).predict_interval(X[:9])
     islay.GLM(family="poisson").fit(X[:100], np.abs(y[:100]).round())
+    islay.SubsetRegression(size=2).fit(wide[:100, :5], y[:100])
     for rows in (wide, np.asfortranarray(wide), sparse.csr_array(wide * (wide > 2))):
         islay.LogisticRegression(alpha=1).fit(rows, y[: len(wide)] > 0)
 

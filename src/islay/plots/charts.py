@@ -5,11 +5,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 
 from islay.plots import canvas
-from islay.reporting.charts import BoxChart, ChartRow, ErrorCurve, HeatMap, LineChart, ScatterChart
+from islay.reporting.charts import (
+    BoxChart,
+    ChartRow,
+    ErrorCurve,
+    HeatMap,
+    InclusionChart,
+    LineChart,
+    ScatterChart,
+    ShareChart,
+)
 
 _MAX_ANNOTATED_CELLS = 48
 _PALE_BLUE, _PALE_ORANGE = "#CCE3F0", "#F2BF99"
@@ -58,6 +69,8 @@ def _draw_scatter(axes: Axes, chart: ScatterChart) -> None:
 def _draw_error_curve(axes: Axes, chart: ErrorCurve) -> None:
     canvas.label_axis(axes.xaxis, chart.option, chart.ticks)
     canvas.label_axis(axes.yaxis, chart.measure, None)
+    if chart.ticks is None:
+        _count_along(axes)
     positions = np.arange(len(chart.errors))
     axes.errorbar(
         positions, chart.errors, chart.standard_errors, color=canvas.BLUE, marker="o", markersize=4, elinewidth=0.8
@@ -69,6 +82,32 @@ def _draw_error_curve(axes: Axes, chart: ErrorCurve) -> None:
         axes.axhline(chart.bound, color=canvas.INK, linestyle="--", linewidth=1, label="lowest error + 1 SE")
     axes.set_xlim(-0.5, len(positions) - 0.5)
     axes.figure.legend(loc="outside lower center", ncols=2, frameon=False)
+
+
+def _count_along(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _draw_inclusion(axes: Axes, chart: InclusionChart) -> None:
+    shades = chart.is_included * np.where(np.arange(chart.is_included.shape[1]) == chart.chosen, 2, 1)
+    colours = ListedColormap(["white", canvas.BLUE, canvas.ORANGE])
+    axes.imshow(shades, cmap=colours, vmin=0, vmax=2, aspect="auto", interpolation="nearest")
+    axes.hlines(np.arange(len(shades) - 1) + 0.5, *axes.get_xlim(), color="white", linewidth=1.5)
+    canvas.label_axis(axes.xaxis, chart.x_label, None)
+    canvas.label_axis(axes.yaxis, "", chart.names)
+    axes.tick_params(axis="y", labelsize=min(10, 200 / len(shades)))
+    _count_along(axes)
+
+
+def _draw_shares(axes: Axes, chart: ShareChart) -> None:
+    _label(axes, chart.x_label, chart.y_label)
+    drawn = []
+    for (_, shares), colour in zip(chart.lines, (canvas.INK, canvas.BLUE), strict=True):
+        drawn += axes.plot(shares, color=colour, marker="o", markersize=4)
+        axes.plot(chart.chosen, shares[chart.chosen], "o", color=canvas.ORANGE, markersize=9)
+    axes.set_ylim(-0.03, 1.03)
+    axes.legend(drawn, [canvas.shorten(label, 32) for label, _ in chart.lines], frameon=False)
+    _count_along(axes)
 
 
 def _draw_heat_map(axes: Axes, chart: HeatMap) -> None:
@@ -116,4 +155,6 @@ _DRAWERS: dict[type, Callable[[Axes, Any], None]] = {
     ErrorCurve: _draw_error_curve,
     HeatMap: _draw_heat_map,
     BoxChart: _draw_boxes,
+    InclusionChart: _draw_inclusion,
+    ShareChart: _draw_shares,
 }

@@ -42,12 +42,13 @@ class ScatterChart:
 class ErrorCurve:
     """The cross-validated error at each value of one option.
 
-    `chosen` is the index of the chosen value, and `bound` is one standard error above the lowest error.
+    `chosen` is the index of the chosen value, and `bound` is one standard error above the lowest error. Without
+    `ticks`, the values are the whole numbers from 0.
     """
 
     title: str
     option: str
-    ticks: Sequence[str]
+    ticks: Sequence[str] | None
     measure: str
     errors: np.ndarray
     standard_errors: np.ndarray
@@ -79,7 +80,29 @@ class BoxChart:
     chosen: int
 
 
-Chart = LineChart | ScatterChart | ErrorCurve | HeatMap | BoxChart
+@dataclass(frozen=True)
+class InclusionChart:
+    """Whether the subset of each size, from 0, has each of some terms. `chosen` is the chosen size."""
+
+    title: str
+    x_label: str
+    names: Sequence[str]
+    is_included: np.ndarray  # (n_names, n_sizes)
+    chosen: int
+
+
+@dataclass(frozen=True)
+class ShareChart:
+    """Labelled lines of shares, each with a value for every size from 0. `chosen` is the chosen size."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Sequence[tuple[str, np.ndarray]]
+    chosen: int
+
+
+Chart = LineChart | ScatterChart | ErrorCurve | HeatMap | BoxChart | InclusionChart | ShareChart
 
 
 @dataclass(frozen=True)

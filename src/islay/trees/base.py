@@ -17,6 +17,7 @@ from scipy import sparse
 
 from islay.base import options
 from islay.base.estimator import Estimator, Solution
+from islay.base.folds import seed_of
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.base.tasks import Classifier, Regressor, class_weights, require_positive
@@ -147,10 +148,7 @@ class TreeModel(Estimator[SolutionT]):
         )
 
     def _seed(self) -> int:
-        state = self.random_state
-        if isinstance(state, np.random.RandomState):
-            return int(state.randint(2**31))
-        return int(np.random.default_rng().integers(2**63) if state is None else state)
+        return seed_of(self.random_state)
 
     def _run_on_rows(self, columns: Columns, function: Callable[[QueryRows, Job], Result]) -> Result:
         """Call a function on the rows, which it encodes a block at a time.

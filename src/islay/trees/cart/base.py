@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from islay.base import options
+from islay.base import folds, options
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.design.rows import QueryRows
@@ -19,7 +19,6 @@ from islay.reporting.summary import Summary
 from islay.runtime.job import Job
 from islay.trees import report
 from islay.trees.base import BlockTransform, TreeModel, normalized_importances
-from islay.trees.cart import folds
 from islay.trees.cart.display import CartDisplay
 from islay.trees.cart.pruning import CrossValidatedAlpha, PrunedTree, fit_tree
 from islay.trees.cart.tree import CartSettings
@@ -38,7 +37,7 @@ class CartModel(TreeModel[PrunedTree]):
         "max_leaf_nodes": options.whole_number(2, 10**9) | options.NONE,
         "n_leaves": options.COUNT | options.NONE,
         "ccp_alpha": options.NOT_NEGATIVE | options.one_of("cv", "1se"),
-        "cv": options.whole_number(2, 10**9) | folds.FOLD_NUMBERS | folds.SPLITS,
+        "cv": folds.CV,
         "prune_by": options.one_of("error", "gini", "entropy"),
         "smoothing": options.NOT_NEGATIVE,
     }
@@ -57,7 +56,7 @@ class CartModel(TreeModel[PrunedTree]):
             prune_by=getattr(self, "prune_by", "error"),
         )
         if isinstance(self.ccp_alpha, str):
-            masks = folds.fold_masks(self.cv, training, sample, self._seed())
+            masks = folds.fold_masks(self.cv, training, sample.y if sample.n_classes else None, self._seed())
             return fit_tree(sample, settings, CrossValidatedAlpha(masks, 1 if self.ccp_alpha == "1se" else 0), job)
         unpruned = fit_tree(sample, settings, None, job)
         return unpruned.pruned_at(self.ccp_alpha) if self.n_leaves is None else unpruned.pruned_to(self.n_leaves)
@@ -79,10 +78,7 @@ class CartModel(TreeModel[PrunedTree]):
         checked = super()._checked_options()
         if self.n_leaves is not None and self.ccp_alpha != 0:
             raise OptionError("n_leaves and ccp_alpha both say how far to prune. Give only one of them.")
-        if folds.SPLITS.accepts(self.cv):
-            n_splits = len(self.cv) if isinstance(self.cv, Sequence) else getattr(self.cv, "n_splits", 10)
-            checked["cv"] = max(n_splits, 2)
-        return checked
+        return checked | {"cv": folds.recorded_cv(self.cv)}
 
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
         return self._solution.tree.predict(encoded_queries(queries, self._solution.encoding), job, finish)

@@ -14,12 +14,12 @@ from typing import Self
 
 import numpy as np
 
+from islay.base.folds import FoldMasks
 from islay.design.design import Design
 from islay.design.training import RowCounts
 from islay.records import Floats, Integers, require, stored
 from islay.runtime.job import Job
 from islay.trees.cart import prune_loops
-from islay.trees.cart.folds import FoldMasks
 from islay.trees.cart.tree import CartSettings, CartTree, grow_tree
 from islay.trees.core.binning import BinnedColumns
 from islay.trees.core.gain_loops import TIE_TOLERANCE
