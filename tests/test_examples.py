@@ -21,7 +21,10 @@ def run_lab(script, folder):
     return variables
 
 
-@pytest.mark.parametrize("script", sorted({*ROOT.glob("examples/*.py")} - {SCENARIOS}), ids=lambda script: script.stem)
+# test_lab_numbers.py runs the labs of chapters 3, 5 and 6.
+@pytest.mark.parametrize(
+    "script", sorted({*ROOT.glob("examples/chapter[!356]*.py")} - {SCENARIOS}), ids=lambda script: script.stem
+)
 def test_a_lab_gives_the_books_numbers_and_its_part_of_the_gallery(script, tmp_path):
     run_lab(script, tmp_path)
 
