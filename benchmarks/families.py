@@ -1,6 +1,6 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import bayes_loess, classical, gam, glm, knn, model_size, selection, svm, trees
+from benchmarks import bayes_loess, classical, gam, gam_field, glm, knn, model_size, selection, svm, trees
 
 FAMILIES = {
     "svm": svm.KERNEL,
@@ -11,6 +11,7 @@ FAMILIES = {
     "components": model_size.COMPONENTS,
     "knn": knn.FAMILY,
     "gam": gam.FAMILY,
+    "gam-field": gam_field.FAMILY,
     "naive-bayes": bayes_loess.NAIVE_BAYES,
     "loess": bayes_loess.LOESS,
     "tune": selection.TUNE,

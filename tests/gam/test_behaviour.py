@@ -154,7 +154,7 @@ def test_separation_is_named(wavy, model, words):
         ("y ~ s(x, z, bs='re')", {}, "needs a factor for its groups"),
         ("y ~ s(g, bs='re', k=5)", {}, "takes no k"),
         ("y ~ s(x, bs='re')", {}, "a group for each row"),
-        ("y ~ s(x, m=2)", {}, r"written s\(x, z, k=, df=, by=, bs=, knots=\)"),
+        ("y ~ s(x, m=2)", {}, r"written s\(x, z, k=, df=, by=, bs=, knots=, winsorize=\)"),
         ("y ~ s(x, k=2)", {}, "k to be a whole number from 3"),
         ("y ~ s(x, k=z)", {}, "in place of 'z'"),
         ("y ~ s(x, k=5, df=8)", {}, "df of 4 at most"),

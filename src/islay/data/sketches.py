@@ -16,6 +16,15 @@ _SAMPLE_SIZE = 1 << 17
 _SAMPLED_PER_STRETCH = 64
 
 
+def distinct_totals(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct values, and the total weight of each."""
+    if (weights == 1).all():  # sorting the values alone is several times quicker
+        values, counts = np.unique(x, return_counts=True)
+        return values, counts.astype(float)
+    values, indices = np.unique(x, return_inverse=True)
+    return values, np.bincount(indices, weights)
+
+
 @dataclass(frozen=True)
 class ColumnMoments:
     """A column's total weight, its mean, and its sum of squares about the mean.
@@ -62,8 +71,7 @@ class QuantileSketch:
 
     @classmethod
     def of(cls, x: np.ndarray, weights: np.ndarray, is_exact: bool = True) -> "QuantileSketch":
-        values, indices = np.unique(x, return_inverse=True)
-        return cls.of_sorted(values, np.bincount(indices, weights), is_exact)
+        return cls.of_sorted(*distinct_totals(x, weights), is_exact)
 
     @classmethod
     def of_sorted(cls, values: np.ndarray, weights: np.ndarray, is_exact: bool) -> "QuantileSketch":
@@ -92,23 +100,27 @@ class DistinctSketch:
     A partition cannot know which of its values occur elsewhere, so `quantiles` counts a value once for every partition
     that has it. While that sketch is exact, the counts can be ignored. Beyond that they are divided out with the help
     of `sample`, the values with the smallest hashes. Every partition that has such a value keeps it, so `n_partitions`
-    counts exactly how many do.
+    counts exactly how many do. `rows` sketches the same column with each value counted as often as it occurs.
     """
 
+    rows: QuantileSketch
     quantiles: QuantileSketch
     sample: np.ndarray  # sorted
     n_partitions: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "DistinctSketch":
-        values = np.unique(x) + 0.0  # turns -0.0 into 0.0, which has another hash
-        ones = np.ones(len(values))
-        return cls(QuantileSketch.of_sorted(values, ones, True), *_sample_by_hash(values, ones))
+    def of(cls, x: np.ndarray, weights: np.ndarray) -> "DistinctSketch":
+        values, totals = distinct_totals(x, weights)
+        values, ones = values + 0.0, np.ones(len(values))  # turns -0.0 into 0.0, which has another hash
+        rows = QuantileSketch.of_sorted(values, totals, True)
+        return cls(rows, QuantileSketch.of_sorted(values, ones, True), *_sample_by_hash(values, ones))
 
     def __add__(self, other: "DistinctSketch") -> "DistinctSketch":
         values, indices = np.unique(np.append(self.sample, other.sample), return_inverse=True)
         n_partitions = np.bincount(indices, np.append(self.n_partitions, other.n_partitions))
-        return DistinctSketch(self.quantiles + other.quantiles, *_sample_by_hash(values, n_partitions))
+        return DistinctSketch(
+            self.rows + other.rows, self.quantiles + other.quantiles, *_sample_by_hash(values, n_partitions)
+        )
 
     @property
     def is_exact(self) -> bool:

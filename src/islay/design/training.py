@@ -8,11 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from islay.data.columns import Columns, Matrix, rows_text
 from islay.data.duplicates import duplicate_groups
+from islay.data.sketches import distinct_totals
 from islay.design.design import Design
 from islay.design.response import Classes
 from islay.design.rows import Block, Rows, RowsInMemory
@@ -76,6 +78,26 @@ class RowCounts:
         return np.nan if self.weighting.needs_sandwich else aic - self.used * self.weighting.mean_log
 
 
+class SortedColumn(NamedTuple):
+    """A column's `distinct` values, and its `values` with the `cumulative` number of observations up to each.
+
+    Without `cumulative`, each value is one observation. On a long Dask table both are evenly spaced quantiles.
+    """
+
+    distinct: np.ndarray
+    values: np.ndarray
+    cumulative: np.ndarray | None
+
+    @property
+    def n_observations(self) -> float:
+        return len(self.values) if self.cumulative is None else float(self.cumulative[-1])
+
+    def order_statistics(self, ranks: np.ndarray) -> np.ndarray:
+        """Return the observations that have these whole numbers of others before them."""
+        indices = ranks.astype(np.intp) if self.cumulative is None else np.searchsorted(self.cumulative, ranks, "right")
+        return self.values.take(indices, mode="clip")
+
+
 class StreamingTraining(ABC):
     """Training rows for a method that works by merging summaries of blocks, wherever the rows are."""
 
@@ -114,8 +136,8 @@ class StreamingTraining(ABC):
         """Return the weighted sum of a function of the response."""
 
     @abstractmethod
-    def distinct(self, node: Node) -> np.ndarray:
-        """Return the sorted distinct values of a smooth's covariate, or evenly spaced quantiles of them."""
+    def sorted_column(self, node: Node) -> SortedColumn:
+        """Return the known values of a smooth's covariate."""
 
     @property
     def classes(self) -> Classes:
@@ -228,9 +250,14 @@ class Training(StreamingTraining):
     def response_sum(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
         return float(self.weights @ function(self.y))
 
-    def distinct(self, node: Node) -> np.ndarray:
-        scope = Scope(self.columns, self.design.encoding.constants if self.design.encoding else {})
-        values = evaluate(node, known_rows(node, scope)[0])
-        ordered = np.sort(np.asarray(values), axis=None)
+    def sorted_column(self, node: Node) -> SortedColumn:
+        known, is_known = known_rows(
+            node, Scope(self.columns, self.design.encoding.constants if self.design.encoding else {})
+        )
+        values = np.asarray(evaluate(node, known)).ravel()
+        if self.counts.weighting is not None and self.counts.has_frequencies:
+            distinct, totals = distinct_totals(values, self.repeats if is_known is None else self.repeats[is_known])
+            return SortedColumn(distinct, distinct, totals.cumsum())
+        ordered = np.sort(values)
         is_new = ordered[1:] != ordered[:-1]
-        return ordered if is_new.all() else ordered[np.append(True, is_new)]
+        return SortedColumn(ordered if is_new.all() else ordered[np.append(True, is_new)], ordered, None)

@@ -61,6 +61,11 @@ def k_check_table(columns: dict[str, list | np.ndarray]) -> SummaryTable:
 
 def _basis_notes(fit: AdditiveFit) -> list[str]:
     notes = [note for smooth in fit.structure.smooths for note in smooth.notes()]
+    if labels := [smooth.label for smooth in fit.structure.smooths if smooth.is_clipped]:
+        notes.append(
+            f"A few rows lie far out in {listing(labels)}, where the curves are held level. For a curve that follows "
+            "such rows, write its s() in the formula."
+        )
     aliased = fit.predictor.aliased - fit.first_smooth
     if labels := [
         curve.label for curve in fit.curves if ((curve.span.start <= aliased) & (aliased < curve.span.stop)).any()

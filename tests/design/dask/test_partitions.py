@@ -110,7 +110,7 @@ def test_knots_from_a_sketch_are_near_and_the_summary_says_so(cut, rng, model, t
 
 def test_the_sketch_of_distinct_values_discounts_repeats_across_partitions(rng):
     parts = [np.r_[np.zeros(50_000), rng.exponential(size=150_000).round(5)] for _ in range(6)]
-    sketch = functools.reduce(operator.add, map(sketches.DistinctSketch.of, parts))
+    sketch = functools.reduce(operator.add, (sketches.DistinctSketch.of(part, np.ones(len(part))) for part in parts))
     distinct, shares = np.unique(parts), np.linspace(0, 1, 10)
     assert not sketch.is_exact
     assert_allclose(np.searchsorted(distinct, np.quantile(sketch.values, shares)) / len(distinct), shares, atol=2e-3)

@@ -100,3 +100,25 @@ def test_every_kind_runs_on_dask_and_is_saved_and_drawn(field, tmp_path, formula
     assert loaded.edf_.index.tolist() == model.edf_.index.tolist()
     assert_allclose(loaded.predict_interval(field), model.predict_interval(field), rtol=1e-4, atol=1e-5)
     assert len(loaded.plot(field).axes) >= len(model.edf_)
+
+
+def test_under_dot_a_far_value_does_not_ruin_a_prediction(field):
+    table = field[["x", "z", "y"]]
+    automatic, named = (islay.GAMRegressor(formula).fit(table) for formula in ("y ~ .", "y ~ s(x) + s(z)"))
+    assert_allclose(automatic.predict(table * 1.2), named.predict(table * 1.2), atol=1e-10)
+    far = pd.DataFrame({"x": [1.6, 1e9, -0.6, -1e9], "z": 0.5})
+    assert_allclose(automatic.predict(far)[::2], automatic.predict(far)[1::2])
+    assert np.abs(automatic.predict(far)).max() < 5 < np.abs(named.predict(far)).max()
+
+    table = table.assign(x=np.where(table.index == 0, 999, table.x))
+    model = islay.GAMRegressor("y ~ .").fit(table)
+    assert np.std(model.predict(field) - automatic.predict(field)) < 0.05
+    assert "far out in 's(x)'" in str(model.summary())
+    assert_allclose(islay.GAMRegressor("y ~ .").fit(dd.from_pandas(table, 3)).predict(far), model.predict(far), 1e-6)
+
+
+def test_a_column_that_is_nearly_constant_gives_a_step(rng):
+    x = np.append(np.zeros(1985), rng.uniform(100, 800, 15))
+    y = 5 * (x > 0) + rng.normal(size=2000)
+    model = islay.GAMRegressor().fit(x[:, None], y)
+    assert_allclose(model.predict(np.array([[0], [400], [1e6]])), [y[x == 0].mean(), *[y[x > 0].mean()] * 2])

@@ -248,7 +248,7 @@ class FirstPass:
         for node in self.covariates:
             scope, repeats = self._known_rows(node, used.columns, used.repeats)
             if len(repeats) and not isinstance(values := evaluate(node, scope), Factor):
-                sketches[node] = DistinctSketch.of(values)
+                sketches[node] = DistinctSketch.of(values, repeats)
         return sketches
 
     def _summarise_table(self, used: UsedRows, partition: Partition) -> TableStatistics:

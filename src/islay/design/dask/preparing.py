@@ -28,7 +28,7 @@ from islay.design.learning import Predictors, learn_design
 from islay.design.preparing import choose_predictors, response_name, response_node_for
 from islay.design.response import RawResponse
 from islay.design.rows import Rows, RowsInMemory
-from islay.design.training import RowCounts, StreamingTraining, Training
+from islay.design.training import RowCounts, SortedColumn, StreamingTraining, Training
 from islay.design.weights import Weighting, WeightSummary
 from islay.errors import OptionError
 from islay.formula.grammar import parse_formula
@@ -71,8 +71,8 @@ class PartitionedTraining(StreamingTraining):
     def response_sum(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
         return float(self._rows.fold(lambda block: block.weighted(function(block.y)).sum()))
 
-    def distinct(self, node: Node) -> np.ndarray:
-        return self._summary.distinct_values(node)
+    def sorted_column(self, node: Node) -> SortedColumn:
+        return self._summary.sorted_column(node)
 
 
 def prepare_partitions(

@@ -27,6 +27,7 @@ from islay.design.terms.expressions import evaluate, is_indicator, learning_call
 from islay.design.terms.factor_terms import is_factor_call
 from islay.design.terms.statistics import is_statistic
 from islay.design.terms.variables import NO_LEVELS, WeightedValues
+from islay.design.training import SortedColumn
 from islay.errors import DataError, listing
 from islay.formula import syntax
 from islay.formula.syntax import Node
@@ -220,9 +221,10 @@ class PartitionedSummary(ColumnSummary):
         missing_weight = max(self.table.n_observations - weights.sum(), 0.0) if is_incomplete else 0.0
         return WeightedValues(values, weights, missing_weight)
 
-    def distinct_values(self, covariate: Node) -> np.ndarray:
-        """Return the sorted distinct values of a smooth's covariate, or quantiles of them if they are very many."""
-        return self._covariates[covariate].values
+    def sorted_column(self, covariate: Node) -> SortedColumn:
+        """Return the values of a smooth's covariate, or quantiles of them if they are very many."""
+        sketch = self._covariates[covariate]
+        return SortedColumn(sketch.values, sketch.rows.values, sketch.rows.weights.cumsum())
 
     def sketch_notes(self, specials: Sequence[Node]) -> tuple[str, ...]:
         """Return a note that names the terms whose knots or cuts are approximate, if there are any."""

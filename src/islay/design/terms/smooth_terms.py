@@ -23,7 +23,7 @@ from islay.formula.terms import FormulaTerms
 MIN_VALUES_TO_SMOOTH = 10
 _N_ROWS_TRIED_FIRST = 5 * MIN_VALUES_TO_SMOOTH  # these mostly have enough distinct values, which spares a long sort
 _SIGNATURES = {
-    "s": signature(lambda x, z=None, *, k=None, df=None, by=None, bs=None, knots=None: None),
+    "s": signature(lambda x, z=None, *, k=None, df=None, by=None, bs=None, knots=None, winsorize=None: None),
     "te": signature(lambda x, z, *, k=None, by=None, bs=None: None),
     "ti": signature(lambda x, z=None, *, k=None, by=None, bs=None: None),
     "offset": signature(lambda x: None),
@@ -101,8 +101,8 @@ def split_specials(
 ) -> tuple[FormulaTerms, tuple[Node, ...]]:
     """Return the terms to encode, with the covariates last, and the special terms that the model takes.
 
-    A column x that comes from `.`, and so is not `named` in the formula, becomes s(x) if `can_smooth` says so and it is
-    in no interaction.
+    A column x that comes from `.`, and so is not `named` in the formula, becomes a winsorized s(x) if `can_smooth` says
+    so and it is in no interaction.
     """
     parametric, specials = [], []
     in_interactions = {node for term in terms.terms if len(term) > 1 for node in term}
@@ -116,7 +116,7 @@ def split_specials(
         if is_taken(node):
             specials.append(node)
         elif node.kind == "name" and node.value not in named and node not in in_interactions and can_smooth(node.label):
-            specials.append(syntax.call("s", node))
+            specials.append(syntax.call("s", node, syntax.keyword("winsorize", syntax.literal(True))))
         else:
             parametric.append(term)
     specials = _with_grouping_factors(specials, factor_names)

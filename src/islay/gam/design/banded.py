@@ -231,6 +231,8 @@ def _dense_chunks(
 def _polynomial_pieces(margin: Margin) -> np.ndarray:
     """Return a margin's table of pieces: one before the first knot, and one from each knot on.
 
+    A margin with limits also has a constant piece beyond each.
+
     Rows of NaN pad the table to a power of two, for the binary search.
     """
     knots = margin.knots
@@ -238,8 +240,9 @@ def _polynomial_pieces(margin: Margin) -> np.ndarray:
     cells = np.arange(-1, n_knots)
     cells[0], cells[-1] = 0, n_knots - 2  # The two outer pieces use the columns of the end intervals.
     widths = (knots[1:] - knots[:-1])[cells]
-    table = np.full((1 << n_knots.bit_length(), loops.PIECE_SIZE), np.nan)
-    pieces = table[: n_knots + 1]
+    n_level = 0 if margin.limits is None else 1  # at each end
+    table = np.full((1 << (n_knots + 2 * n_level).bit_length(), loops.PIECE_SIZE), np.nan)
+    pieces = table[n_level : n_level + n_knots + 1]
     pieces[1:, loops.LEFT_EDGE] = pieces[1:, loops.ANCHOR] = knots
     pieces[0, loops.ANCHOR] = knots[0]
     pieces[:, loops.INVERSE_WIDTH] = 1 / widths
@@ -249,4 +252,11 @@ def _polynomial_pieces(margin: Margin) -> np.ndarray:
     pieces[-1, loops.POWERS :] = _AFTER_KNOTS.ravel()
     # The curvatures' weights take h^2/6, on the scale where the knots span 0 to 1.
     pieces[:, loops.POWERS + 1 :: 2] *= ((widths / (knots[-1] - knots[0])) ** 2 / 6)[:, None]
+    if margin.limits is not None:
+        level = pieces[[0, -1]]
+        t = (margin.limits - level[:, loops.ANCHOR]) * level[:, loops.INVERSE_WIDTH]
+        level[:, loops.POWERS : loops.POWERS + 4] += t[:, None] * level[:, loops.POWERS + 4 : loops.POWERS + 8]
+        level[:, loops.INVERSE_WIDTH] = 0
+        pieces[0, loops.LEFT_EDGE], level[1, loops.LEFT_EDGE] = margin.limits
+        table[0], table[n_knots + 2] = level
     return table

@@ -10,7 +10,7 @@ from islay.design.terms.call import Call
 from islay.design.terms.expressions import constant
 from islay.design.terms.smooth_terms import arguments, covariate_term, covariates, is_covariate_term, is_random_effect
 from islay.design.terms.variables import Variable
-from islay.design.training import StreamingTraining
+from islay.design.training import SortedColumn, StreamingTraining
 from islay.errors import DataError
 from islay.formula.syntax import Node
 from islay.runtime.job import Job
@@ -100,9 +100,9 @@ class SmoothCall:
             raise self.call.misuse(f"needs one {name}, or one for each of its columns")
         return value
 
-    def numeric_covariate(self, node: Node) -> tuple[int, np.ndarray]:
-        """Return a covariate's index in an encoded row, and its sorted, distinct values in the training rows."""
-        return self.index.numeric_column(self.call, node), self.index.training.distinct(node)
+    def numeric_covariate(self, node: Node) -> tuple[int, SortedColumn]:
+        """Return a covariate's index in an encoded row, and its values in the training rows."""
+        return self.index.numeric_column(self.call, node), self.index.training.sorted_column(node)
 
     def common_fields(self) -> SmoothFields:
         label = f"{self.call.node.value}({', '.join(node.label for node in self.nodes)})"

@@ -26,6 +26,7 @@ from islay.errors import DataError
 from islay.formula.syntax import Node
 from islay.gam.smooths.call import MAX_DIMENSION, SmoothCall
 from islay.gam.smooths.smooth import Smooth
+from islay.gam.smooths.winsorizing import winsorizing
 from islay.records import Floats, require, stored
 from islay.splines import cubic
 from islay.splines.cubic import CubicSplineBasis
@@ -55,7 +56,8 @@ _MAX_WIDTH_RATIO = 1e8
 class Margin:
     """The spline of one covariate, whose index in an encoded row is `column`.
 
-    `requested_k` is the k that was asked for, or 0 where any number would do.
+    `requested_k` is the k that was asked for, or 0 where any number would do. The spline is constant beyond any
+    `limits`, and `is_clipped` says that some training rows lay there.
     """
 
     column: int
@@ -63,6 +65,8 @@ class Margin:
     is_cyclic: bool
     requested_k: int = stored("asked")
     is_p_spline: bool = stored(default=False)
+    limits: Floats | None = stored(default=None)
+    is_clipped: bool = stored(default=False)
 
     @property
     def k(self) -> int:
@@ -205,6 +209,10 @@ class CubicSmooth(Smooth):
     def can_raise_k(self) -> bool:
         return any(0 < margin.requested_k == margin.k for margin in self.margins)
 
+    @property
+    def is_clipped(self) -> bool:
+        return self.margins[0].is_clipped
+
     def notes(self) -> list[str]:
         directions = [""] if len(self.margins) == 1 else [" along its first column", " along its second column"]
         return [
@@ -224,6 +232,9 @@ class CubicSmooth(Smooth):
             knots = margin.knots
             is_list = knots.ndim == 1 and 2 <= len(knots) <= MAX_DIMENSION
             require(is_list and (np.diff(knots) > 0).all(), "list of knots")
+            if (limits := margin.limits) is not None:
+                require(limits.shape == (2,) and not margin.is_cyclic, "smooth")
+                require(limits[0] <= knots[0] and knots[-1] <= limits[1], "smooth")
 
 
 def cubic_smooth(request: SmoothCall) -> CubicSmooth:
@@ -262,7 +273,14 @@ def _margin(request: SmoothCall, node: Node, k: object, is_cyclic: bool) -> Marg
     call = request.call
     n_knots = _n_knots(request, k)
     requested_k = 0 if k == "all" or (k is None and request.df is not None) else n_knots
-    column, candidates = request.numeric_covariate(node)
+    column, values = request.numeric_covariate(node)
+    candidates, limits, is_clipped = values.distinct, None, False
+    if call.logical("winsorize", request.options.get("winsorize", False)):
+        if is_cyclic or "knots" in request.options:
+            raise call.misuse("can be winsorized only if it is not cyclic and has no given knots")
+        candidates, limits = winsorizing(values)
+        is_clipped = len(candidates) < len(values.distinct)
+        requested_k = 0 if is_clipped and len(candidates) < n_knots else requested_k
     if k == "all" and len(candidates) > MAX_DIMENSION:
         raise DataError(
             f"{call.node.text!r} would have more knots than the limit of {MAX_DIMENSION:,}. "
@@ -280,13 +298,15 @@ def _margin(request: SmoothCall, node: Node, k: object, is_cyclic: bool) -> Marg
             requested_k = 0
     knots = knots_among(candidates, n_knots)
     _check_knots(request, node, knots, 2 + is_cyclic)
-    return Margin(column, knots, is_cyclic, requested_k)
+    return Margin(column, knots, is_cyclic, requested_k, limits=limits, is_clipped=is_clipped)
 
 
 def _p_spline_margin(request: SmoothCall, node: Node, k: object) -> Margin:
     call = request.call
     n_functions = whole_number(call, "k", _n_knots(request, None) if k is None else k, 4, MAX_DIMENSION)
-    column, distinct = request.numeric_covariate(node)
+    if "winsorize" in request.options:
+        raise call.misuse('can be winsorized only with bs="cr"')
+    column, (distinct, _, _) = request.numeric_covariate(node)
     ends = distinct[[0, -1]] + _P_SPLINE_PADDING * (distinct[-1] - distinct[0]) * np.array([-1, 1])
     if "knots" in request.options:
         ends = sorted_numbers(call, "knots", request.options["knots"])

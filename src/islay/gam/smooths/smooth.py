@@ -125,6 +125,11 @@ class Smooth(ABC):
         return 0.0
 
     @property
+    def is_clipped(self) -> bool:
+        """Whether it is winsorized, and some training rows lay beyond its limits."""
+        return False
+
+    @property
     def is_monotone(self) -> bool:
         return False
 

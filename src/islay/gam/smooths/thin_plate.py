@@ -26,7 +26,8 @@ _DEFAULT_K = 10, 30  # for one covariate and for two
 _FUNCTIONS_PER_DF = 4
 _MAX_K = 500
 _MAX_KNOTS = 2000
-_MIN_SAMPLED_KNOTS, _KNOTS_PER_FUNCTION = 400, 12
+_MIN_SAMPLED_KNOTS = 80, 400  # likewise
+_KNOTS_PER_FUNCTION = 8, 12
 _CANDIDATES_PER_KNOT = 4
 _MIN_RELATIVE_WIDTH = 1e-8  # of the locations across their main direction
 _UNEQUAL_RANGES = 20.0
@@ -109,12 +110,14 @@ def thin_plate_smooth(request: SmoothCall) -> ThinPlateSmooth:
     call, n_covariates = request.call, len(request.nodes)
     if "knots" in request.options:
         raise call.misuse('places its knots at the data. For knots of your own, use bs="cr"')
+    if "winsorize" in request.options:
+        raise call.misuse('can be winsorized only with bs="cr"')
     k = max(_DEFAULT_K[n_covariates - 1], min(int(_FUNCTIONS_PER_DF * (request.df or 0)), _MAX_K))
     k = whole_number(call, "k", request.options.get("k", k), n_covariates + 2, _MAX_K)
     columns = [request.index.numeric_column(call, node) for node in request.nodes]
-    n_sampled = min(max(_MIN_SAMPLED_KNOTS, _KNOTS_PER_FUNCTION * k), _MAX_KNOTS)
+    n_sampled = min(max(_MIN_SAMPLED_KNOTS[n_covariates - 1], _KNOTS_PER_FUNCTION[n_covariates - 1] * k), _MAX_KNOTS)
     if n_covariates == 1:
-        distinct = request.numeric_covariate(request.nodes[0])[1]
+        distinct = request.numeric_covariate(request.nodes[0])[1].distinct
         locations = knots_among(distinct, _MAX_KNOTS if len(distinct) <= _MAX_KNOTS else n_sampled)[:, None]
     else:
         locations = _locations_on_a_plane(request, columns, n_sampled)
