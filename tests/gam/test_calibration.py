@@ -54,3 +54,25 @@ def test_too_few_knots_are_found(rng, model):
     assert (many.check_k(table).p_value > 0.001).all()
     assert "k may be too small for 's(x)':" in str(few.summary())
     assert "too small" not in str(many.summary())
+
+
+def test_random_effects_and_theta_have_honest_tests_and_intervals(rng):
+    """`plot` has no effect, and `site` has a standard deviation of 0.6."""
+    p_values, covered = [], []
+    for _ in range(120):
+        table = pd.DataFrame({"x": rng.random(300), "site": np.arange(300) % 30, "plot": rng.integers(0, 12, 300)})
+        mean = np.exp(1 + np.sin(5 * table.x) + 0.6 * rng.normal(size=30)[table.site])
+        model = islay.GAMRegressor('~ s(x) + s(site, bs="re") + s(plot, bs="re")', family="negative_binomial")
+        band = model.fit(table, rng.poisson(rng.gamma(2, mean / 2))).predict_interval(table)
+        site = model.variance_components().iloc[0]
+        p_values.append(model.smooth_table().p_value[2])
+        covered.append([((band.lower < mean) & (mean < band.upper)).mean(), site.lower < 0.6 < site.upper])
+    assert 0 < np.mean(np.less(p_values, 0.05)) < 0.11
+    assert (np.abs(np.mean(covered, axis=0) - 0.95) < [0.02, 0.06]).all()
+
+
+def test_the_other_kinds_of_smooth_find_noise_significant_one_time_in_twenty(rng):
+    formula = 'y ~ s(a, bs="ps") + s(b, bs="tp", k=6) + ti(a, b, k=4) + s(c, d, k=10) + s(e, by=f, k=5)'
+    tables = (pd.DataFrame(rng.random((120, 7)).round(2), columns=[*"abcdefy"]) for _ in range(80))
+    p_values = np.array([islay.GAMRegressor(formula).fit(table).smooth_table().p_value for table in tables])
+    assert 0.02 < (p_values < 0.05).mean() < 0.085

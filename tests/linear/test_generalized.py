@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import islay
 from islay import GLM
-from islay.errors import ConvergenceWarning, IslayError, IslayWarning, SeparationWarning
+from islay.errors import ConvergenceWarning, DataError, IslayError, IslayWarning, SeparationWarning
 from tests.reference import Case, case_names, r_table
 
 DOSES = pd.DataFrame({"dose": [1, 2, 3, 4, 5], "dead": [1, 4, 9, 13, 18], "n": 20}).eval("share = dead / n")
@@ -241,3 +241,9 @@ def test_a_gam_shares_the_families(formula, options, tmp_path):
     islay.GAMRegressor(formula, **options).fit(case.table).save(tmp_path / "model.islay")
     model = islay.load(tmp_path / "model.islay")
     case.check(mean=model.predict(case.table)[:25], deviance=model.deviance_, df=model.df_residual_, scale=model.scale_)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_predictor_that_sums_to_zero_cannot_give_positive_means_without_an_intercept(family):
+    with pytest.raises(DataError, match="keep every mean in the range"):
+        GLM("s ~ x - 1", family=family, link="identity").fit({"x": [-2, -1, 0, 1, 2], "s": [1, 4, 9, 13, 18]})

@@ -72,7 +72,7 @@ f <- run(sprintf("glm(medv ~ lstat + nox, Gamma(log), Boston, weights = 1 / dis,
 add("precision_glm_gamma", "MASS/Boston", "all", "stats", TOLERANCE, "", list(coef = v(coef(f)), se = v(sqrt(diag(vcov(f))))))
 
 for (case in list(c("binomial", "binomial(probit)"), c("quasibinomial", "quasibinomial(probit)"))) {
-  f <- run(sprintf("gam(cbind(Menarche, Total - Menarche) ~ s(Age, bs = 'cr'), %s, menarche, method = 'REML', control = gam.control(scale.est = 'pearson'))", case[2]))
+  f <- run(sprintf("gam(cbind(Menarche, Total - Menarche) ~ s(Age, bs = 'cr'), %s, menarche, method = 'REML')", case[2]))
   add(paste0("additive_", case[1]), "MASS/menarche", "all", "mgcv", tol(2e-3, 1e-6), "",
     list(mean = v(fitted(f)), deviance = deviance(f), df = f$df.residual, scale = f$sig2))
 }

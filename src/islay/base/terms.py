@@ -14,14 +14,14 @@ def unpenalised_terms(design: Design, n_columns: int) -> list[TermColumns]:
     spans = [(label, tuple(range(span.start + first, span.stop + first))) for label, span, _ in design.term_columns()]
     variables = [set(term.variables) for term in design.encoding.terms] if design.encoding else [set()] * len(spans)
     terms = [
-        (label, own, members)
-        for (label, own), members in zip(spans, variables, strict=True)
-        if own and own[-1] < n_columns + first
+        (label, columns, members)
+        for (label, columns), members in zip(spans, variables, strict=True)
+        if columns and columns[-1] < n_columns + first
     ]
-    interactions = [(own, members) for _, own, members in terms if len(members) > 1]
+    interactions = [(columns, members) for _, columns, members in terms if len(members) > 1]
     return [
-        TermColumns(label, own, tuple(column for other, more in interactions if members < more for column in other))
-        for label, own, members in terms
+        TermColumns(label, columns, tuple(column for other, more in interactions if members < more for column in other))
+        for label, columns, members in terms
     ]
 
 
@@ -35,12 +35,14 @@ def forest_rows(design: Design, coefficients: Sequence[Mapping[Any, Any]]) -> It
         )
 
     for label, span, levels in design.term_columns():
-        if not (own := slopes[span]):
+        if not (of_term := slopes[span]):
             continue
         if levels is None:
-            yield from (row(coefficient["term"], coefficient, False) for coefficient in own)
+            yield from (row(coefficient["term"], coefficient, False) for coefficient in of_term)
             continue
         yield ForestRow(label, status=ForestRow.HEADING)
-        if len(levels) > len(own):
+        if len(levels) > len(of_term):
             yield ForestRow(levels[0], status=ForestRow.REFERENCE, is_level=True)
-        yield from (row(level, coefficient, True) for level, coefficient in zip(levels[-len(own) :], own, strict=True))
+        yield from (
+            row(level, coefficient, True) for level, coefficient in zip(levels[-len(of_term) :], of_term, strict=True)
+        )

@@ -186,14 +186,14 @@ class Training(StreamingTraining):
         return self.copies if self.groups is None else self.groups
 
     @property
-    def own_weights(self) -> np.ndarray:
+    def case_weights(self) -> np.ndarray:
         """The weights before they were multiplied by the trials of cbind(successes, failures)."""
         return self.weights if self.trials is None else self.weights / self.trials
 
     @property
     def repeats(self) -> np.ndarray:
         """How many observations each row stands for."""
-        return repeats_of(self.own_weights, self.counts.weighting)
+        return repeats_of(self.case_weights, self.counts.weighting)
 
     def rows(self, job: Job) -> RowsInMemory:
         """Return the rows. A large table is encoded a block at a time on each pass, so that memory stays small."""

@@ -90,6 +90,8 @@ class AdditiveFit:
     absorbed: AbsorbedFit | None = stored(default=None)
     # With this, a negative binomial whose theta is infinite has the Poisson's family name.
     has_estimated_parameter: bool = stored(default=False)
+    # A model of format 1 tests a curve that is penalised throughout by its fitted values, and keeps those p-values.
+    tests_fitted_values: bool = stored(default=True)
 
     def check(self, design: Design, counts: RowCounts) -> None:
         structure, n_classes = self.structure, len(design.response.classes or ())

@@ -37,7 +37,9 @@ def smooth_columns(fit: AdditiveFit, reference: ReferenceDistribution) -> dict[s
     effective_df = fit.effective_df
     separated = fit.predictor.separation_directions.reshape(*fit.predictor.theta.shape, -1)[:, fit.first_smooth :]
     tests = [
-        curve_test(effective_df, index, fit.information, fit.scale, reference.df, fit.sandwich_factor)
+        curve_test(
+            effective_df, index, fit.information, fit.scale, reference.df, fit.sandwich_factor, fit.tests_fitted_values
+        )
         if reference.can_test and not separated[:, curve.span].any()
         else SmoothTest(np.nan, effective_df.reference_df[index], np.nan)
         for index, curve in enumerate(fit.all_curves)
@@ -84,12 +86,18 @@ def _basis_notes(fit: AdditiveFit) -> list[str]:
 
 def _cautions(fit: AdditiveFit, design: Design) -> list[str]:
     notes = [_SMOOTHING_BOUNDED] if fit.has_bounded_smoothing else []
-    parametric = [label for label, span, _ in design.term_columns() if span.start < fit.structure.n_parametric]
-    for name in dict.fromkeys(
-        smooth.by_name for smooth in fit.structure.smooths if smooth.levels and not smooth.is_random
-    ):
-        if name not in parametric and f"s({name})" not in (effect.label for effect in fit.structure.random_effects):
-            notes.append(f"Curves are centred, so the levels of {name!r} share one mean unless it is a term too.")
+    if by_factors := {
+        smooth.by: smooth.by_name for smooth in fit.structure.smooths if smooth.levels and not smooth.is_random
+    }:
+        assert design.encoding is not None
+        sources = design.encoding.column_sources()
+        intercepts = (effect.factors[0] for effect in fit.structure.random_effects if effect.multiplier is None)
+        with_means = [sources[column] for column in (*range(fit.structure.n_parametric), *intercepts)]
+        notes += [
+            f"Curves are centred, so the levels of {name!r} share one mean unless it is a term too."
+            for column, name in by_factors.items()
+            if column is not None and sources[column] not in with_means
+        ]
     for smooth in fit.structure.smooths:
         if smooth.multiplier is not None and not smooth.is_random:
             notes.append(

@@ -164,14 +164,7 @@ def _fit_numbers(
         start, hessian_guess = starting_point(objective, (mean, np.array([total_weight])), sample)
     else:
         start, hessian_guess = objective.working_model(objective.whitening.inverse @ earlier.theta[0], True), None
-    assert isinstance(family, UnivariateFamily)
-    with np.errstate(over="ignore"):
-        magnitude = total_weight * float((mean * (mean / family.variance(mean)[0]))[0])
-    loss_scale = max(start.loss, 0) + _MIN_RELATIVE_LOSS * magnitude
-    if not np.isfinite(loss_scale):
-        raise triangular.overflow_error()
-    # The loss has the units of the response, and Newton's method wants one of about the rows' total weight.
-    unit = loss_scale / total_weight or 1.0
+    unit = _loss_unit(objective, mean, start.loss)
     options = replace(
         _newton_options(objective, total_weight), ends_with_hessian=not objective.uses_observed_information
     )
@@ -190,13 +183,7 @@ def _fit_numbers(
         else model.in_units_of(1 / unit)
     )
 
-    separated = np.empty((objective.whitening.n_columns, 0))
-    if earlier is not None:
-        separated = earlier.separation_directions
-    elif family.can_separate and family.link.is_infinite_at(0.0) and not objective.ridge:
-        constant = family.expected.terms(family.link.apply(mean)[None], mean, None).irls_weight[0, 0]
-        if not information_exceeds(model.information, _CLEAR_INFORMATION * total_weight * constant):
-            separated = _separation_of_numbers(objective)
+    separated = _separation_of_numbers(objective, mean, model) if earlier is None else earlier.separation_directions
     if (
         is_long
         and converged
@@ -208,9 +195,26 @@ def _fit_numbers(
     return _solution(objective, IrlsResult(model, n_steps, converged or is_complete), separated)
 
 
-def _separation_of_numbers(objective: GlmObjective) -> np.ndarray:
+def _loss_unit(objective: GlmObjective, mean: np.ndarray, starting_loss: float) -> float:
+    """The loss has the units of the response, and Newton's method wants one of about the rows' total weight."""
+    family, total_weight = objective.family, objective.total_weight
+    assert isinstance(family, UnivariateFamily)
+    with np.errstate(over="ignore"):
+        magnitude = total_weight * float((mean * (mean / family.variance(mean)[0]))[0])
+    loss_scale = max(starting_loss, 0) + _MIN_RELATIVE_LOSS * magnitude
+    if not np.isfinite(loss_scale):
+        raise triangular.overflow_error()
+    return loss_scale / total_weight or 1.0
+
+
+def _separation_of_numbers(objective: GlmObjective, mean: np.ndarray, model: WorkingModel) -> np.ndarray:
     """Return columns that span the directions of theta in which counts or proportions are fitted ever better."""
-    whitening = objective.whitening
+    family, whitening = objective.family, objective.whitening
+    if not family.can_separate or not family.link.is_infinite_at(0.0) or objective.ridge:
+        return np.empty((whitening.n_columns, 0))
+    constant = family.expected.terms(family.link.apply(mean)[None], mean, None).irls_weight[0, 0]
+    if information_exceeds(model.information, _CLEAR_INFORMATION * objective.total_weight * constant):
+        return np.empty((whitening.n_columns, 0))
     n_features = len(whitening.center) - whitening.n_offsets
     rows = objective.rows.mapped(
         lambda block: as_classes(objective.family, block._replace(X=block.X[:, :n_features])), n_features

@@ -28,7 +28,7 @@ class TermColumns(NamedTuple):
     """The columns of Z = [1, X - center] that a term has, and those that its relatives have."""
 
     label: str
-    own: Indices
+    columns: Indices
     of_relatives: Indices
 
 
@@ -44,7 +44,7 @@ def type_ii_tests(terms: Sequence[TermColumns], drop: Callable[[Indices], ChiSqu
     """Test each term, given the test of the whole model against the one that lacks some columns."""
     drop = cache(drop)
     for term in terms:
-        both = drop(tuple(sorted(term.own + term.of_relatives)))
+        both = drop(tuple(sorted(term.columns + term.of_relatives)))
         relatives = drop(term.of_relatives) if term.of_relatives else ChiSquared(0.0, 0)
         df = both.df - relatives.df
         status = (both.status or relatives.status) if df else "aliased"
@@ -129,8 +129,8 @@ def variance_inflation(
         information_factor -= information_factor @ intercepts @ intercepts.T
     is_separated = np.isinf(predictor.coefficients()[1]).ravel()
     for term in terms:
-        indices = _in_each_equation(predictor, term.own)
-        if len(estimable_contrasts(predictor, n_unpenalised, term.own)) < len(indices):
+        indices = _in_each_equation(predictor, term.columns)
+        if len(estimable_contrasts(predictor, n_unpenalised, term.columns)) < len(indices):
             yield np.nan, len(indices), "aliased"
         elif is_separated[indices].any():
             yield np.nan, len(indices), "separated"

@@ -43,7 +43,7 @@ def adjusted_tests(
 
 
 def studentized_range_tail(q: float, n_means: float, df: float | None) -> float:
-    """Return the chance that the range of so many standard normals exceeds q times their estimated scale s.
+    """Return the probability that the range of so many standard normals exceeds q times their estimated scale s.
 
     SciPy's function takes seconds for a few hundred contrasts, and loses small tails by subtracting from 1. Here the
     trapezoidal rule is applied in log s, in which the integrand is smooth and dies away at both ends.
@@ -60,7 +60,7 @@ def studentized_range_tail(q: float, n_means: float, df: float | None) -> float:
 
 
 def _range_tail(widths: np.ndarray, n_means: float) -> np.ndarray:
-    """Integrate, over the largest value z, the chance that some other value lies below z - width."""
+    """Integrate, over the largest value z, the probability that some other value lies below z - width."""
     z = widths[:, None] / 2 + _NORMAL_GRID
     below = special.ndtr(z)
     with np.errstate(divide="ignore"):

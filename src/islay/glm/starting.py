@@ -86,7 +86,10 @@ def _start_from_response(
     constant = np.linalg.solve(gram @ whitening.matrix, sums[0] @ whitening.matrix)
     for offset in offset_range(objective.rows, whitening.n_offsets):
         start = objective.working_model((link.apply(np.array([mean])) - offset) * constant, True)
-        if np.isfinite(start.loss):
+        # Columns that sum to 0 match no constant. Without offsets every mean would then lie at the end of its range.
+        if np.isfinite(start.loss) and (
+            start.beta.any() or whitening.n_offsets or not objective.family.has_bounded_link
+        ):
             return start, None
     raise DataError(
         f"No coefficients were found that keep every mean in the range of the {objective.family.name} family with the "

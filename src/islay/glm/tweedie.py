@@ -26,6 +26,7 @@ POWER_RANGE = 1.01, 1.99  # as in mgcv; nearer to 1 the density is a row of spik
 _POWER_TOLERANCE = 1e-6
 _TERMS = np.arange(-28, 36)  # about the largest term of the series, in strides
 _STRIDES_PER_SD = 1.5
+_MAX_SADDLEPOINT_VARIANCE = 1e-4  # The expansion's error is under a hundredth of this number's square.
 _EXACT_DEVIANCE = 1e-10  # relative to the sum of y^(2 - p)
 
 
@@ -76,11 +77,15 @@ def log_density(y: np.ndarray, mean: np.ndarray, scale: np.ndarray, p: float) ->
     """Return three rows: the log density, its derivative in log(scale), and minus its second derivative.
 
     The series' terms follow a smooth bell in j. Where that is wide, every so many terms times their spacing give the
-    sum to rounding error, as the trapezoid rule does. So each row costs the same number of terms.
+    sum to rounding error, as the trapezoid rule does. So each row costs the same number of terms. Where the
+    relative variance is tiny those terms would cancel, and the saddlepoint expansion is exact to rounding instead.
     """
     a = (2 - p) / (p - 1)
     k = np.maximum(mean, np.finfo(float).tiny) ** (1 - p) * (mean / (2 - p) + y / (p - 1)) / scale
     result, is_positive = np.array([-k, k, k]), y > 0
+    if (is_narrow := scale < _MAX_SADDLEPOINT_VARIANCE * y ** (2 - p)).any():
+        result[:, is_narrow] = _saddlepoint(y[is_narrow], mean[is_narrow], scale[is_narrow], p)
+        is_positive &= ~is_narrow
     if not is_positive.any():
         return result
     y, scale = y[is_positive], scale[is_positive]
@@ -98,3 +103,12 @@ def log_density(y: np.ndarray, mean: np.ndarray, scale: np.ndarray, p: float) ->
     variance_j = np.einsum("ij,ij->i", terms, np.square(j - mean_j[:, None])) / total
     result[:, is_positive] += [largest + np.log(total * stride / y), -(1 + a) * mean_j, -((1 + a) ** 2) * variance_j]
     return result
+
+
+def _saddlepoint(y: np.ndarray, mean: np.ndarray, scale: np.ndarray, p: float) -> np.ndarray:
+    """Return the same rows, from the deviance and the first correction in the relative variance scale * y^(p - 2)."""
+    log_ratio, relative_variance = np.log(np.maximum(mean / y, np.finfo(float).tiny)), scale * y ** (p - 2)
+    loss = (np.expm1((2 - p) * log_ratio) / (2 - p) + np.expm1((1 - p) * log_ratio) / (p - 1)) / relative_variance
+    correction = relative_variance * p * (3 - p) / 24
+    log_spread = np.log(2 * np.pi * relative_variance) / 2 + np.log(y)
+    return np.array([-loss - log_spread - correction, loss - 0.5 - correction, loss + correction])

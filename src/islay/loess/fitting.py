@@ -9,7 +9,7 @@ from islay.errors import DataError
 from islay.linalg.triangular import overflow_error
 from islay.loess.local import LocalRegression
 from islay.loess.statistics import Statistics, approximate_deltas, median, pseudovalues, robustness_weights
-from islay.loess.surface import OwnFits, Surface, VertexFits, own_fits
+from islay.loess.surface import DirectFits, Surface, VertexFits, direct_fits
 from islay.loess.tree import CellTree, grow_tree
 from islay.records import Floats, require
 from islay.runtime.job import Job
@@ -124,7 +124,7 @@ def _fit_once(
     """`vertices` are the tree and its vertices' squared radii, or None for a local fit at every row."""
     points = regression.points
     if vertices is None:
-        fitted, leverages, is_singular = own_fits(regression, points, weights, _at_own_row, job).T
+        fitted, leverages, is_singular = direct_fits(regression, points, weights, _at_own_row, job).T
         return _Pass(Surface(regression, weights, None), fitted, leverages, int(is_singular.sum()))
     tree, radii = vertices
     fits = regression.fit(tree.vertices, radii, weights, job.part(0.9))
@@ -136,10 +136,10 @@ def _fit_once(
     return _Pass(Surface(regression, weights, vertex_fits), fitted, leverages, int(fits.is_singular.sum()))
 
 
-def _at_own_row(own: OwnFits) -> np.ndarray:
+def _at_own_row(direct: DirectFits) -> np.ndarray:
     """At its own centre a row has a tricube weight of 1, and its terms are the multipliers."""
-    leverages = np.einsum("ij,ij->i", own.contrasts[:, : own.multipliers.shape[1]], own.multipliers)
-    return np.column_stack([own.values, leverages, own.fits.is_singular])
+    leverages = np.einsum("ij,ij->i", direct.contrasts[:, : direct.multipliers.shape[1]], direct.multipliers)
+    return np.column_stack([direct.values, leverages, direct.fits.is_singular])
 
 
 def _require_few_distances(n_fits: int, n_samples: int, settings: Settings) -> None:

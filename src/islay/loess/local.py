@@ -68,7 +68,9 @@ class LocalRegression:
         total, radii = self.counts.sum(), np.empty(len(centres))
         rank = float(min(max(np.floor(self.span * total + _RANK_ROUNDING), 1), total))
         self._by_task(
-            lambda own: find_squared_radii(self.points, self.counts, centres[own], rank, radii[own]), len(centres), job
+            lambda rows: find_squared_radii(self.points, self.counts, centres[rows], rank, radii[rows]),
+            len(centres),
+            job,
         )
         return radii * max(self.span, 1)
 
@@ -78,8 +80,8 @@ class LocalRegression:
         """Return X'KWX and X'KWy for each centre, or the same with the squares of K."""
         sums = np.zeros((len(centres), self.n_terms, self.n_terms + 1))
 
-        def add(own: slice) -> None:
-            local_loops.add_grams(self.points, self.y, weights, centres[own], radii[own], squares_kernel, sums[own])
+        def add(rows: slice) -> None:
+            local_loops.add_grams(self.points, self.y, weights, centres[rows], radii[rows], squares_kernel, sums[rows])
 
         self._by_task(add, len(centres), job)
         upper = sums[..., :-1]

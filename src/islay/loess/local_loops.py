@@ -96,12 +96,12 @@ def fill_kernel_terms(points: ReadOnly, start: int, centres: ReadOnly, radii: Re
     _, n_terms, count = terms.shape
     kernel = np.empty(count)
     for index in range(len(centres)):
-        own = terms[index]
-        _fill_chunk(points, start, count, centres[index], radii[index], own, kernel)
-        _fill_products(own, centres.shape[1], 1 + len(points), n_terms, count)
+        chunk_terms = terms[index]
+        _fill_chunk(points, start, count, centres[index], radii[index], chunk_terms, kernel)
+        _fill_products(chunk_terms, centres.shape[1], 1 + len(points), n_terms, count)
         for term in range(n_terms):
             for i in range(count):
-                own[term, i] *= kernel[i]
+                chunk_terms[term, i] *= kernel[i]
 
 
 @compiled

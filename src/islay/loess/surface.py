@@ -19,7 +19,7 @@ from islay.runtime.job import Job, slices
 _BLOCK_VALUES = 1_000_000
 
 
-class OwnFits(NamedTuple):
+class DirectFits(NamedTuple):
     """Local fits that are centred on the queries. `multipliers` turn their leading coefficients into values."""
 
     centres: np.ndarray
@@ -65,10 +65,10 @@ class VertexFits:
         values, leverages = np.empty((2, points.shape[1]))
 
         def fill(rows: slice) -> None:
-            own = np.ascontiguousarray(points[:, rows])
-            interpolation = self.tree.interpolation(own)
+            block = np.ascontiguousarray(points[:, rows])
+            interpolation = self.tree.interpolation(block)
             tree_loops.fill_values(self.coefficients, *interpolation, values[rows])
-            local_loops.fill_leverages(own, self.tree.vertices, self.radii, inverses, *interpolation, leverages[rows])
+            local_loops.fill_leverages(block, self.tree.vertices, self.radii, inverses, *interpolation, leverages[rows])
 
         job.map_with_progress(fill, self.tree.blocks(points))
         return values, leverages
@@ -88,12 +88,12 @@ class VertexFits:
         inverses[used] = regression.fit(tree.vertices[used], self.radii[used], weights, job.part(0.3)).inverses
 
         def fill(members: np.ndarray) -> None:
-            own = np.flatnonzero(np.bincount(sources[members].ravel()))
-            covariance = regression.covariance(tree.vertices[own], self.radii[own], inverses[own], scores, job)
+            read = np.flatnonzero(np.bincount(sources[members].ravel()))
+            covariance = regression.covariance(tree.vertices[read], self.radii[read], inverses[read], scores, job)
             for rows in slices(len(members), _BLOCK_VALUES // len(covariance)):
                 vertices, multipliers = tree.interpolation(queries[:, members[rows]])
-                contrasts = np.zeros((len(vertices), len(own), regression.n_leading))
-                for place, columns in enumerate(np.searchsorted(own, vertices.T)):
+                contrasts = np.zeros((len(vertices), len(read), regression.n_leading))
+                for place, columns in enumerate(np.searchsorted(read, vertices.T)):
                     contrasts[np.arange(len(vertices)), columns] += multipliers[:, place]
                 flat = contrasts.reshape(len(vertices), -1)
                 variances[members[rows]] = np.einsum("ij,ij->i", flat @ covariance, flat)
@@ -120,20 +120,20 @@ class Surface:
         return self._by_region(
             queries,
             lambda fits, inside: fits.values(inside, job),
-            lambda outside: own_fits(self.regression, outside, self.weights, lambda own: own.values, job),
+            lambda outside: direct_fits(self.regression, outside, self.weights, lambda direct: direct.values, job),
         )
 
     def variances(self, queries: np.ndarray, weights: np.ndarray, scores: np.ndarray, job: Job) -> np.ndarray:
         """Return the variances of the values that `weights` would give. `scores` are the variances of Wy."""
         regression = self.regression
 
-        def of_own_fits(own: OwnFits) -> np.ndarray:
-            return regression.variances(own.centres, own.radii, own.contrasts, scores, job.part(0))
+        def of_direct_fits(direct: DirectFits) -> np.ndarray:
+            return regression.variances(direct.centres, direct.radii, direct.contrasts, scores, job.part(0))
 
         variances = self._by_region(
             queries,
             lambda fits, inside: fits.variances(inside, regression, weights, scores, job),
-            lambda outside: own_fits(regression, outside, weights, of_own_fits, job),
+            lambda outside: direct_fits(regression, outside, weights, of_direct_fits, job),
         )
         return np.maximum(variances, 0)
 
@@ -153,11 +153,11 @@ class Surface:
         return results
 
 
-def own_fits(
+def direct_fits(
     regression: LocalRegression,
     queries: np.ndarray,
     weights: np.ndarray,
-    output: Callable[[OwnFits], np.ndarray],
+    output: Callable[[DirectFits], np.ndarray],
     job: Job,
 ) -> np.ndarray:
     """Fit around each query, a block at a time, and join the `output` of the blocks."""
@@ -168,6 +168,6 @@ def own_fits(
         radii = regression.squared_radii(centres, job.part(0))
         multipliers = np.zeros((len(centres), regression.n_leading))
         multipliers[:, 0], multipliers[:, 1 + n_dims :] = 1, queries[n_dims:, rows].T
-        return output(OwnFits(centres, radii, regression.fit(centres, radii, weights, job.part(0)), multipliers))
+        return output(DirectFits(centres, radii, regression.fit(centres, radii, weights, job.part(0)), multipliers))
 
     return np.concatenate(job.map_with_progress(of_block, regression.tasks(queries.shape[1])))

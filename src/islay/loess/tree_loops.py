@@ -165,10 +165,10 @@ def fill_interpolation(
             neighbour = _leaf_of(point, axes, cuts, children, across if side else -1)
             place = n_corners + 2 * edge
             for end in range(2):
-                own = corners[leaf, side << across | end << along]
+                corner = corners[leaf, side << across | end << along]
                 other = corners[neighbour, (1 - side) << across | end << along]
-                is_nearer = (vertices[other, along] - vertices[own, along]) * (1 - 2 * end) > 0
-                sources[i, place + end] = other if is_nearer else own
+                is_nearer = (vertices[other, along] - vertices[corner, along]) * (1 - 2 * end) > 0
+                sources[i, place + end] = other if is_nearer else corner
             low, high = vertices[sources[i, place], along], vertices[sources[i, place + 1], along]
             _fill_hermite(basis, 2, point[along], low, high)
             for end in range(2):

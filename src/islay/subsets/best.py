@@ -100,6 +100,6 @@ def _search(root: np.ndarray, terms: Terms, max_size: int, job: Job) -> np.ndarr
             "well. Use method='forward' (--set method=forward), or give a small max_size."
         )
     has_term = np.zeros((max_size + 1, n_terms), bool)
-    for size, own in enumerate(best_terms):
-        has_term[size, own[:size]] = True
+    for size, chosen in enumerate(best_terms):
+        has_term[size, chosen[:size]] = True
     return has_term

@@ -60,14 +60,22 @@ def _steps(vectors: np.ndarray, terms: Terms, n_steps: int, tolerance: float, is
     barred = -np.inf if is_forward else np.inf
     take_step(vectors, terms.starts, -1, is_left, tolerance, gains)
     for _ in range(n_steps):
-        own = gains
+        allowed_gains = gains
         if len(waiting):
-            own = gains.copy()
-            own[waiting[is_left[awaited]]] = barred
+            allowed_gains = gains.copy()
+            allowed_gains[waiting[is_left[awaited]]] = barred
         if is_forward:
-            term = int((own >= own[own.argmax()] * (1 - _RELATIVE_TIE) - ALIASING_TOLERANCE**3).argmax())
+            term = int(
+                (
+                    allowed_gains >= allowed_gains[allowed_gains.argmax()] * (1 - _RELATIVE_TIE) - ALIASING_TOLERANCE**3
+                ).argmax()
+            )
         else:
-            term = int((own <= own[own.argmin()] * (1 + _RELATIVE_TIE) + _RIDGE_TIE).nonzero()[0][-1])
+            term = int(
+                (allowed_gains <= allowed_gains[allowed_gains.argmin()] * (1 + _RELATIVE_TIE) + _RIDGE_TIE).nonzero()[
+                    0
+                ][-1]
+            )
         is_left[term], gains[term] = False, barred
         take_step(vectors, terms.starts, term, is_left, tolerance, gains)
         yield term

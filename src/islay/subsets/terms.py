@@ -27,10 +27,10 @@ class Terms:
         variables = [set(term.variables) for term, width in zip(design.encoding.terms, widths, strict=True) if width]
         margins = [
             (term, margin)
-            for term, own in enumerate(variables)
-            if keeps_margins and len(own) > 1
+            for term, members in enumerate(variables)
+            if keeps_margins and len(members) > 1
             for margin, other in enumerate(variables)
-            if other < own
+            if other < members
         ]
         return cls(np.cumsum([0, *filter(None, widths)]), np.array(margins, np.int64).reshape(-1, 2))
 

@@ -39,8 +39,8 @@ class Sample:
         columns, _, weights = model._training_rows(table, y, sample_weight)
         if not len(columns):
             raise DataError("The table has no complete row to average over.")
-        prior_weights = weights if trials is None else weights / trials[columns.positions]
-        return cls(table, columns, weights, repeats_of(prior_weights, fitted.counts.weighting))
+        case_weights = weights if trials is None else weights / trials[columns.positions]
+        return cls(table, columns, weights, repeats_of(case_weights, fitted.counts.weighting))
 
 
 @dataclass(frozen=True)

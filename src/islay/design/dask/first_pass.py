@@ -191,10 +191,10 @@ class FirstPass:
     gathers_table: bool
 
     def __call__(self, partition: Partition) -> PassStatistics:
-        own = replace(self, constants=dict(self.constants))  # a comparison adds to them, and threads share this object
-        statistics = own._summarise(partition)
+        copy = replace(self, constants=dict(self.constants))  # a comparison adds to them, and threads share this object
+        statistics = copy._summarise(partition)
         return replace(
-            statistics, orders={text: own.constants[text] for text in own.constants.keys() - self.constants.keys()}
+            statistics, orders={text: copy.constants[text] for text in copy.constants.keys() - self.constants.keys()}
         )
 
     def _summarise(self, partition: Partition) -> PassStatistics:

@@ -91,22 +91,24 @@ def add_log_densities(
             for i in range(count):
                 values[i] = X[np.uint64(start + i), column]
             for k in range(len(means)):
-                own, mean, precision = scores[k, start : start + count], means[k, j], 1 / stds[k, j]
+                class_scores, mean, precision = scores[k, start : start + count], means[k, j], 1 / stds[k, j]
                 log_peak, log_floor = log_peaks[k, j], log_floors[k, j]
                 if last < 0:
                     for i in range(count):
                         z = (values[i] - mean) * precision
                         log_density = log_peak - 0.5 * z * z
                         log_density = log_floor if log_density < log_floor else log_density  # max() would not vectorise
-                        own[i] += 0.0 if np.isnan(z) else log_density
+                        class_scores[i] += 0.0 if np.isnan(z) else log_density
                     continue
                 for i in range(count):
                     position = (values[i] - mean - grids[k, j, 0]) * grids[k, j, 1]
                     if 0 <= position < last:
                         knot = int(position)
-                        own[i] += tables[k, j, knot] + (position - knot) * (tables[k, j, knot + 1] - tables[k, j, knot])
+                        class_scores[i] += tables[k, j, knot] + (position - knot) * (
+                            tables[k, j, knot + 1] - tables[k, j, knot]
+                        )
                     elif not np.isnan(values[i]):
-                        own[i] += max(log_peak - 0.5 * ((values[i] - mean) * precision) ** 2, log_floor)
+                        class_scores[i] += max(log_peak - 0.5 * ((values[i] - mean) * precision) ** 2, log_floor)
 
 
 @compiled

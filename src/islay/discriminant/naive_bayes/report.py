@@ -63,7 +63,9 @@ def _notes(fit: IndependentClasses, terms: list[str]) -> tuple[str, ...]:
         f"In some class these have a level that never occurs, whose probability counts as {FLOOR}: "
         "{}. laplace=1 smooths the counts instead.": factors.columns[np.array(has_zero, bool)],
     }
-    return tuple(note.format(listing([terms[i] for i in own])) for note, own in columns_by_note.items() if len(own))
+    return tuple(
+        note.format(listing([terms[i] for i in columns])) for note, columns in columns_by_note.items() if len(columns)
+    )
 
 
 def distributions(view: View, fit: IndependentClasses) -> ClassDistributions:

@@ -34,6 +34,7 @@ _LAST_DECREMENT = 1e-5
 _SCALE_TOLERANCE = 3e-3  # how far the log of the scale may end from where its approximation was made
 _MIN_RHO_CURVATURE = 1e-2  # Along a flatter direction rho hardly changes the fit, and is taken to stay.
 _MAX_RHO_SHIFT = 1.0
+_LONG_STEP = 0.1  # as a fraction of the longest
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class _Power:
         return replace(family, power=t)  # type: ignore[call-arg]
 
     def spacing(self, t: float) -> float:
-        return 0.01 * min(t - 1, 2 - t)
+        return 0.01 * min(t - 1, 0.5)
 
 
 class ParameterEstimate(NamedTuple):
@@ -74,10 +75,11 @@ class ParameterEstimate(NamedTuple):
 
 
 class _Derivatives(NamedTuple):
-    """The derivatives in t at a fixed rho: of the criterion, twice, and of its gradient in rho and of beta."""
+    """The derivatives in t at a fixed rho: of the criterion, twice, and of log(tau), its gradient in rho and beta."""
 
     slope: float
     curvature: float
+    log_precision: float
     cross: np.ndarray
     beta: np.ndarray
 
@@ -107,7 +109,11 @@ class ParameterSearch:
     def _descend(self, result: SmoothingResult) -> ParameterEstimate:
         parameter, objective = self._parameter, result.objective
         fit, precision = result.minimum.best.fit, result.minimum.best.precision
-        t, beta, rho = parameter.of(objective.source.family), fit.beta, fit.rho
+        t, beta, rho = (
+            parameter.of(objective.source.family),
+            fit.beta,
+            np.minimum(fit.rho, self.iteration.reml.penalties.cautious_high),
+        )
         tolerance = _FIRST_TOLERANCE * self.iteration.null_model.loss if self.is_estimated else TOLERANCE
         step, max_step = 0.0, parameter.max_step
         for _ in range(_MAX_STEPS):
@@ -130,6 +136,8 @@ class ParameterSearch:
             wanted = -derivatives.slope / max(curvature, np.finfo(float).eps)
             if wanted * step < 0 and abs(wanted) > abs(step) / 2:  # it has overshot, and might go on doing so
                 max_step = abs(step) / 2
+            else:
+                max_step = min(2 * max_step, parameter.max_step)
             step = float(np.clip(np.clip(wanted, -max_step, max_step), parameter.low - t, parameter.high - t))
             decrement = -derivatives.slope * step
             if is_settled and decrement < _LAST_DECREMENT:
@@ -141,11 +149,14 @@ class ParameterSearch:
                     return self._poisson_limit(result)
                 return ParameterEstimate(result, reml)
 
-            t, precision = t + step, best.precision
+            t, precision = t + step, best.precision * math.exp(step * derivatives.log_precision)
             shifted = rho + np.clip(step * rho_slope, -_MAX_RHO_SHIFT, _MAX_RHO_SHIFT)
             rho = np.where(rho_slope != 0, np.clip(shifted, reml.penalties.low, reml.penalties.high), rho)
             if not reml.family.has_bounded_link:  # or else the forecast might leave the mean's range
                 beta = reml.penalties.solve(result.model, rho).beta + step * derivatives.beta
+            if abs(step) > _LONG_STEP * parameter.max_step:
+                # REML is flat at a large rho, so one that suited a distant t might stay there.
+                rho = np.minimum(rho, reml.penalties.cautious_high)
             # Newton's method about squares the error, so after a short step the next rounds may be the last.
             tolerance = max(_TOLERANCE_PER_DECREMENT * decrement * min(abs(step), 1), TOLERANCE)
         return ParameterEstimate(result._replace(converged=False), reml)
@@ -179,12 +190,11 @@ class ParameterSearch:
             in_response = (
                 self.training.response_sum(family.log_likelihood_in_response) if family.has_term_in_response else 0
             )
-            values.append(
-                np.r_[score.criterion - in_response, criterion.derivatives(model, score).gradient, score.fit.beta]
-            )
+            gradient = criterion.derivatives(model, score).gradient
+            values.append(np.r_[score.criterion - in_response, math.log(score.precision), gradient, score.fit.beta])
         _, slopes, halves = np.linalg.solve(np.vander(offsets, increasing=True), np.array(values) - values[0])
-        slopes /= spacing
-        return _Derivatives(slopes[0], 2 * halves[0] / spacing**2, slopes[1 : 1 + len(rho)], slopes[1 + len(rho) :])
+        (slope, log_precision), cross, beta = np.split(slopes / spacing, [2, 2 + len(rho)])
+        return _Derivatives(slope, 2 * halves[0] / spacing**2, log_precision, cross, beta)
 
 
 def _rho_slope(hessian: np.ndarray, cross: np.ndarray, is_free: np.ndarray) -> np.ndarray:

@@ -328,6 +328,7 @@ class _AdditiveFitter:
             is_grouped=self.is_proportion and self.total_weight > self.n_observations,
             absorbed=absorbed,
             has_estimated_parameter=self.options.estimates_parameter,
+            tests_fitted_values=False,
         )
 
     def _expected_information(self, result: SmoothingResult, fit: PenalisedFit) -> tuple[np.ndarray, Covariance]:

@@ -135,7 +135,7 @@ class BandedRows:
             if grouped is not None and forms is not None and forms.cross is not None and forms.blocks is not None:
                 cross = design.evaluate_by_group(X, entries, grouped.groups, forms.cross)
                 leverage += (cross * grouped.values).sum(axis=0) + grouped.quadratic_forms(forms.blocks)
-            with np.errstate(over="ignore", invalid="ignore"):
+            with np.errstate(all="ignore"):  # a step that overshoots has an infinite loss, and is halved
                 terms = family.terms(eta, block.y, leverage)
                 extra = terms.log_det_gradient
                 if is_first_pass:

@@ -57,6 +57,14 @@ def random_effect_statistic(
     return float(statistic), weights[weights > max(_MIN_WEIGHT, _WEIGHT_RTOL * weights.max())]
 
 
+def fitted_values_statistic(effective_df: EffectiveDf, indices: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the same for the sum of squares of the fitted values, which weights each direction of V by its edf."""
+    roots = np.sqrt(effective_df.penalty[indices])
+    directions, deviations, _ = np.linalg.svd(effective_df.covariance.factor[indices] * roots[:, None], False)
+    edf = np.clip(1 - deviations**2, 0, 1)
+    return edf @ np.square((effective_df.beta[indices] * roots) @ directions / deviations), edf**2
+
+
 def _for_many_groups(
     b: np.ndarray, L: np.ndarray, diagonal: np.ndarray, with_others: np.ndarray
 ) -> tuple[float, np.ndarray]:

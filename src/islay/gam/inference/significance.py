@@ -17,7 +17,7 @@ import numpy as np
 from scipy import optimize
 
 from islay.gam.inference.edf import EffectiveDf, to_standard_coefficients
-from islay.gam.inference.random_effect_test import random_effect_statistic
+from islay.gam.inference.random_effect_test import fitted_values_statistic, random_effect_statistic
 from islay.gam.smooths.basis import SmoothCurve
 
 _RANK_RTOL = 1e-7  # of the largest singular value
@@ -45,6 +45,7 @@ def curve_test(
     scale: float,
     scale_df: float | None,
     sandwich_factor: np.ndarray | None,
+    tests_fitted_values: bool,
 ) -> SmoothTest:
     """Test the curve at `index`. `information` is X'WX, and a `sandwich_factor` replaces the model-based L."""
     curve = effective_df.curves[index]
@@ -54,7 +55,10 @@ def curve_test(
     if not len(estimated):
         return SmoothTest(np.nan, 0.0, np.nan)
     if effective_df.penalty[estimated].all():
-        statistic, weights = random_effect_statistic(effective_df, curve, estimated, sandwich_factor)
+        if tests_fitted_values and sandwich_factor is None:
+            statistic, weights = fitted_values_statistic(effective_df, estimated)
+        else:
+            statistic, weights = random_effect_statistic(effective_df, curve, estimated, sandwich_factor)
         statistic = statistic / scale if len(weights) else 0.0  # with no weights, other terms explain its columns
         return SmoothTest(statistic, float(len(weights)), chi_squared_sum_sf(statistic, weights, scale_df))
     if sandwich_factor is not None:

@@ -35,7 +35,7 @@ class Resampler:
 
     @classmethod
     def of(cls, dataset: Dataset, groups: np.ndarray | None) -> "Resampler":
-        weights = dataset.training.own_weights  # a binomial row is drawn whole, with all of its trials
+        weights = dataset.training.case_weights  # a binomial row is drawn whole, with all of its trials
         are_frequencies = groups is None and bool((weights != 1).any()) and dataset.training.counts.has_frequencies
         if are_frequencies and (weights != np.rint(weights)).any():
             raise DataError("Frequencies must be whole numbers to be resampled. Give another weight_type.")
