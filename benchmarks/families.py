@@ -1,14 +1,19 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import classical, gam, glm, knn, selection, svm, trees
+from benchmarks import bayes_loess, classical, gam, gam_field, glm, knn, model_size, selection, svm, trees
 
 FAMILIES = {
     "svm": svm.KERNEL,
     "linear-svm": svm.LINEAR_KERNEL,
     "classical": classical.FAMILY,
     "glm": glm.FAMILY,
+    "subsets": model_size.SUBSETS,
+    "components": model_size.COMPONENTS,
     "knn": knn.FAMILY,
     "gam": gam.FAMILY,
+    "gam-field": gam_field.FAMILY,
+    "naive-bayes": bayes_loess.NAIVE_BAYES,
+    "loess": bayes_loess.LOESS,
     "tune": selection.TUNE,
     "compare": selection.COMPARE,
     "forests": trees.FORESTS,

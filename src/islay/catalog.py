@@ -61,6 +61,18 @@ MODELS = {
         "islay.linear.generalized", None, "GLM", LINEAR,
         complexity_rank=2, run_order=None, is_tuned=False, max_dummies=500, family_option="family",
     ),
+    "subset": ModelKind(
+        "islay.subsets.estimator", None, "SubsetRegression", LINEAR,
+        complexity_rank=2, run_order=None, is_tuned=False, max_dummies=200,  # these three choose their own size
+    ),
+    "pcr": ModelKind(
+        "islay.components.estimators", None, "PCR", LINEAR,
+        complexity_rank=3, run_order=None, is_tuned=False, max_dummies=200,
+    ),
+    "pls": ModelKind(
+        "islay.components.estimators", None, "PLS", LINEAR,
+        complexity_rank=4, run_order=None, is_tuned=False, max_dummies=200,
+    ),
     "lda": ModelKind(
         "islay.discriminant.estimators", "LDA", None, LINEAR,
         complexity_rank=3, run_order=3, max_dummies=200,
@@ -68,6 +80,14 @@ MODELS = {
     "qda": ModelKind(
         "islay.discriminant.estimators", "QDA", None, CURVED,
         complexity_rank=6, run_order=4, is_optional=True,
+    ),
+    "naive_bayes": ModelKind(
+        "islay.discriminant.naive_bayes.estimator", "NaiveBayes", None, CURVED,
+        complexity_rank=5, run_order=4, max_dummies=500,
+    ),
+    "loess": ModelKind(
+        "islay.loess.estimator", None, "Loess", COMPLICATED,
+        complexity_rank=8, run_order=None, relative_cost=3, min_cells_for_threads=10_000, max_dummies=50,
     ),
     "knn": ModelKind(
         "islay.neighbors.estimators", "KNNClassifier", "KNNRegressor", COMPLICATED,

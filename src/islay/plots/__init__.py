@@ -7,10 +7,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from islay.plots import (
+    bands,
     charts,
     classification,
     curves,
     diagnostics,
+    distributions,
     ensembles,
     estimates,
     forest,
@@ -18,7 +20,9 @@ from islay.plots import (
     tree_diagram,
 )
 from islay.reporting import figures, tree_figures
+from islay.reporting.bands import BandPlot
 from islay.reporting.charts import ChartRow
+from islay.reporting.distributions import ClassDistributions
 from islay.reporting.estimates import EstimatePlot
 from islay.reporting.forest import ForestPlot
 from islay.reporting.replicates import ReplicatePlot
@@ -32,7 +36,9 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     figures.DiagnosticsPlot: diagnostics.draw_diagnostics,
     tree_figures.TreeDiagram: tree_diagram.draw_diagram,
     tree_figures.EnsemblePlot: ensembles.draw_overview,
+    ClassDistributions: distributions.draw_distributions,
     ForestPlot: forest.draw_forest,
+    BandPlot: bands.draw_bands,
     ChartRow: charts.draw_charts,
     EstimatePlot: estimates.draw_estimates,
     ReplicatePlot: replicates.draw_replicates,
@@ -40,7 +46,13 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
 
 
 def draw(
-    picture: figures.Picture | tree_figures.TreePicture | ChartRow | ForestPlot | ReplicatePlot | EstimatePlot,
+    picture: figures.Picture
+    | tree_figures.TreePicture
+    | ChartRow
+    | ForestPlot
+    | ReplicatePlot
+    | EstimatePlot
+    | BandPlot,
 ) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.model_selection import KFold
 
 import islay
-from examples.chapter4_classification import SCENARIOS
+from examples.chapter4_scenarios import SCENARIOS
 from islay.catalog import MODELS
 from tests.reference import r_table
 

@@ -27,6 +27,7 @@ from islay.design.terms.expressions import evaluate, is_indicator, learning_call
 from islay.design.terms.factor_terms import is_factor_call
 from islay.design.terms.statistics import is_statistic
 from islay.design.terms.variables import NO_LEVELS, WeightedValues
+from islay.design.training import SortedColumn
 from islay.errors import DataError, listing
 from islay.formula import syntax
 from islay.formula.syntax import Node
@@ -63,7 +64,7 @@ class PartitionedSummary(ColumnSummary):
 
         self._make_passes(partitions, reader, predictors, coding, None if has_y else response_node)
         self.missing_patterns = self.table.missing_patterns
-        self.statistics = self._numeric_statistics(imputes=reader.handling.missing == "impute")
+        self.statistics = self._numeric_statistics(reader.imputes)
         self.response = self._response_summary(response_name, response_node, reader.classify)
 
     def _make_passes(
@@ -112,11 +113,12 @@ class PartitionedSummary(ColumnSummary):
         terms = predictors.terms or main_effects(predictors.names)
         covariates = []
         if coding.takes_smooths:
-            terms, specials = smooth_terms.split_specials(terms, lambda _: False, predictors.named)
-            covariates = [node for call in specials if call.value != "offset" for node in smooth_terms.covariates(call)]
+            terms, specials = smooth_terms.split_specials(terms, lambda _: False, predictors.named, self.factor_names)
+            splines = [call for call in specials if call.value != "offset" and not smooth_terms.is_random_effect(call)]
+            covariates = [node for call in splines for node in smooth_terms.covariates(call)]
             covariates += [syntax.name(name) for name in self.number_names if name not in predictors.named]
         elif coding.takes_offsets:
-            terms, _ = smooth_terms.split_specials(terms, lambda _: False, (), smooth_terms.is_offset)
+            terms, _ = smooth_terms.split_specials(terms, lambda _: False, (), is_taken=smooth_terms.is_offset)
         variables = [*terms.variables, *map(syntax.name, self.factor_names)]
         return (
             [node for node in dict.fromkeys(variables) if not is_indicator(node)],
@@ -215,13 +217,14 @@ class PartitionedSummary(ColumnSummary):
             return WeightedValues(summary.mean[None], np.ones(1), 0.0)  # only a factor needs its missing weight
         else:
             values, weights = np.empty(0), np.empty(0)
-        is_incomplete = any(name in self.missing_patterns for name in node.names())
+        is_incomplete = not len(weights) or any(name in self.missing_patterns for name in node.names())
         missing_weight = max(self.table.n_observations - weights.sum(), 0.0) if is_incomplete else 0.0
         return WeightedValues(values, weights, missing_weight)
 
-    def distinct_values(self, covariate: Node) -> np.ndarray:
-        """Return the sorted distinct values of a smooth's covariate, or quantiles of them if they are very many."""
-        return self._covariates[covariate].values
+    def sorted_column(self, covariate: Node) -> SortedColumn:
+        """Return the values of a smooth's covariate, or quantiles of them if they are very many."""
+        sketch = self._covariates[covariate]
+        return SortedColumn(sketch.values, sketch.rows.values, sketch.rows.weights.cumsum())
 
     def sketch_notes(self, specials: Sequence[Node]) -> tuple[str, ...]:
         """Return a note that names the terms whose knots or cuts are approximate, if there are any."""
