@@ -1,12 +1,13 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import bayes_loess, classical, gam, gam_field, glm, knn, model_size, selection, svm, trees
+from benchmarks import bayes_loess, classical, gam, gam_field, glm, knn, lasso, model_size, selection, svm, trees
 
 FAMILIES = {
     "svm": svm.KERNEL,
     "linear-svm": svm.LINEAR_KERNEL,
     "classical": classical.FAMILY,
     "glm": glm.FAMILY,
+    "lasso": lasso.FAMILY,
     "subsets": model_size.SUBSETS,
     "components": model_size.COMPONENTS,
     "knn": knn.FAMILY,

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 _SCRIPT = """
 suppressMessages(library({library}))
@@ -20,7 +21,12 @@ frame <- function(part, levels) {{
   columns <- Map(column, paste0(part, seq_along(levels) - 1), levels)
   setNames(as.data.frame(columns), paste0("x", seq_along(levels) - 1))
 }}
-X <- frame("X", c({levels})); X_test <- frame("X_test", c({levels})); y <- column("y", 0)
+dense <- function(part, width) matrix(column(part, 0), ncol = width, byrow = TRUE)
+sparse <- function(part, dims) {{
+  entries <- dense(part, 3)
+  Matrix::sparseMatrix(entries[, 1], entries[, 2], x = entries[, 3], dims = dims, index1 = FALSE)
+}}
+X <- {X}; X_test <- {X_test}; y <- column("y", 0)
 peak <- function() as.numeric(gsub("\\\\D", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1000
 best <- function(call) {{
   times <- c()
@@ -41,11 +47,13 @@ class RPeer:
     """`fit_code` makes a model from the data frame X (x0, x1, ...), the numbers y, and `threads`.
 
     `predict_code` gives numbers, or classes counted from 0, from `model` and X_test. Categoricals become factors.
+    With `takes_matrix`, X and X_test are matrices, dense or sparse.
     """
 
     library: str
     fit_code: str
     predict_code: str
+    takes_matrix: bool = False
 
     def run(self, data, **settings):
         """Seconds to fit and to predict, peak megabytes after and before, and the predictions."""
@@ -53,9 +61,10 @@ class RPeer:
             raise ModuleNotFoundError(name="R")
         with TemporaryDirectory() as folder:
             np.asarray(data["y"], float).tofile(Path(folder, "y"))
-            levels, _ = (_write(pd.DataFrame(data[part]), Path(folder), part) for part in ("X", "X_test"))
+            write = _write_matrix if self.takes_matrix else _write
+            readers = {part: write(data[part], Path(folder), part) for part in ("X", "X_test")}
             script = _SCRIPT.format(
-                library=self.library, fit=self.fit_code, predict=self.predict_code, levels=levels, **settings
+                library=self.library, fit=self.fit_code, predict=self.predict_code, **readers, **settings
             )
             Path(folder, "peer.R").write_text(script)
             done = subprocess.run(["Rscript", "peer.R"], cwd=folder, capture_output=True, text=True)
@@ -67,12 +76,22 @@ class RPeer:
         return *result[:4], result[4:]
 
 
+def _write_matrix(matrix, folder, part):
+    """Returns the R code that reads it."""
+    if not sparse.issparse(matrix):
+        np.asarray(matrix, float).tofile(folder / part)
+        return f'dense("{part}", {matrix.shape[1]})'
+    entries = matrix.tocoo()
+    np.column_stack([entries.row, entries.col, entries.data]).astype(float).tofile(folder / part)
+    return f'sparse("{part}", c{matrix.shape})'
+
+
 def _write(table, folder, part):
-    """Returns each column's number of levels, or 0, as R's text."""
+    """Returns the R code that reads it, which has each column's number of levels, or 0."""
     levels = []
-    for place, (_, column) in enumerate(table.items()):
+    for place, (_, column) in enumerate(pd.DataFrame(table).items()):
         is_factor = column.dtype == "category"
         values = column.cat.codes.where(column.notna()) if is_factor else column
         values.to_numpy(float).tofile(folder / f"{part}{place}")
         levels.append(len(column.cat.categories) if is_factor else 0)
-    return ", ".join(map(str, levels))
+    return f'frame("{part}", c({", ".join(map(str, levels))}))'

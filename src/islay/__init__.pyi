@@ -6,6 +6,8 @@ from islay.components.estimators import PLS as PLS
 from islay.discriminant.estimators import LDA as LDA
 from islay.discriminant.estimators import QDA as QDA
 from islay.discriminant.naive_bayes.estimator import NaiveBayes as NaiveBayes
+from islay.elastic_net.estimators import ElasticNetClassifier as ElasticNetClassifier
+from islay.elastic_net.estimators import ElasticNetRegressor as ElasticNetRegressor
 from islay.errors import ConvergenceWarning as ConvergenceWarning
 from islay.errors import DataError as DataError
 from islay.errors import FormulaError as FormulaError

@@ -4,8 +4,9 @@ The table names each estimator's module and does not import it, so that importin
 because it finds a model file's class in the same table.
 """
 
+import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -33,12 +34,15 @@ class ModelKind:
     is_tuned: bool = True
     is_optional: bool = False  # it runs after the others, and may be dropped early if it is far behind
     max_dummies: int = 100  # about how many levels its large factors keep in total
+    max_wide_columns: float = math.inf  # on a wide table with more columns, it runs only if the user lists it
     takes_any_levels: bool = False  # it pools or encodes rare levels itself
     fits_smooths: bool = False  # its formula gets a smooth for each numeric column
     averages_trees: bool = False  # more trees never overfit, so it gets as many as the table's length allows
     holds_out_rows: bool = False  # its `fit` takes `groups` and a validation table
     family_option: str | None = None  # the option by which it fits a GLM's family; with one it takes offsets too
+    takes_link: bool = True  # if not, its families are the Gaussian, the Poisson and the binomial
     averages_responses: bool = False  # its predictions are means of training responses, so they suit any family
+    defining: dict[str, Any] = field(default_factory=dict)  # what tells it from the other kinds of the same classes
     options: dict[str, Any] = field(default_factory=dict)  # where `compare` departs from the estimator's defaults
 
     @property
@@ -48,19 +52,31 @@ class ModelKind:
         return {task: name for task, name in names.items() if name}
 
 
+_ELASTIC_NET = ModelKind(
+    "islay.elastic_net.estimators", "ElasticNetClassifier", "ElasticNetRegressor", LINEAR,
+    complexity_rank=5, run_order=None, is_tuned=False, max_dummies=500, family_option="family", takes_link=False,
+    defining={"l1_ratio": 0.5}, options={"cv": 5, "alphas": 30, "n_iter_no_change": 3, "tol": 1e-3},
+)  # fmt: skip
+
 MODELS = {
     "linear": ModelKind(
         "islay.linear.regression", None, "LinearRegression", LINEAR,
-        complexity_rank=1, run_order=1, max_dummies=500,
+        complexity_rank=1, run_order=1, max_dummies=500, max_wide_columns=0,
     ),
     "logistic": ModelKind(
         "islay.linear.logistic", "LogisticRegression", None, LINEAR,
-        complexity_rank=2, run_order=2, is_tuned=False, max_dummies=200, options={"firth": "auto"},
+        complexity_rank=2, run_order=2, is_tuned=False, max_dummies=200, max_wide_columns=0, options={"firth": "auto"},
     ),
     "glm": ModelKind(
         "islay.linear.generalized", None, "GLM", LINEAR,
-        complexity_rank=2, run_order=None, is_tuned=False, max_dummies=500, family_option="family",
+        complexity_rank=2, run_order=None, is_tuned=False, max_dummies=500, max_wide_columns=0, family_option="family",
     ),
+    "lasso": replace(_ELASTIC_NET, complexity_rank=4, run_order=3, defining={"l1_ratio": 1.0}),
+    "ridge": replace(
+        _ELASTIC_NET, run_order=3, defining={"l1_ratio": 0.0},
+        options=_ELASTIC_NET.options | {"alpha_min_ratio": 1e-6},  # glmnet's last ridge is too heavy for a long table
+    ),
+    "elastic_net": _ELASTIC_NET,
     "subset": ModelKind(
         "islay.subsets.estimator", None, "SubsetRegression", LINEAR,
         complexity_rank=2, run_order=None, is_tuned=False, max_dummies=200,  # these three choose their own size
@@ -75,11 +91,11 @@ MODELS = {
     ),
     "lda": ModelKind(
         "islay.discriminant.estimators", "LDA", None, LINEAR,
-        complexity_rank=3, run_order=3, max_dummies=200,
+        complexity_rank=3, run_order=3, max_dummies=200, max_wide_columns=200,
     ),
     "qda": ModelKind(
         "islay.discriminant.estimators", "QDA", None, CURVED,
-        complexity_rank=6, run_order=4, is_optional=True,
+        complexity_rank=6, run_order=4, is_optional=True, max_wide_columns=0,
     ),
     "naive_bayes": ModelKind(
         "islay.discriminant.naive_bayes.estimator", "NaiveBayes", None, CURVED,
@@ -92,21 +108,21 @@ MODELS = {
     "knn": ModelKind(
         "islay.neighbors.estimators", "KNNClassifier", "KNNRegressor", COMPLICATED,
         complexity_rank=9, run_order=9, relative_cost=3, min_cells_for_threads=10_000, is_optional=True,
-        averages_responses=True,
+        max_wide_columns=1000, averages_responses=True,
     ),
     "gam": ModelKind(
         "islay.gam.estimators", "GAMClassifier", "GAMRegressor", CURVED,
         complexity_rank=7, run_order=5, relative_cost=3, min_cells_for_threads=10_000,
-        is_tuned=False, max_dummies=200, fits_smooths=True, family_option="family",
+        is_tuned=False, max_dummies=200, max_wide_columns=0, fits_smooths=True, family_option="family",
     ),
     "tree": ModelKind(
         "islay.trees.cart.estimators", "TreeClassifier", "TreeRegressor", COMPLICATED,
-        complexity_rank=8, run_order=6, relative_cost=3, averages_responses=True,
+        complexity_rank=8, run_order=6, relative_cost=3, max_wide_columns=1000, averages_responses=True,
         takes_any_levels=True, options={"min_samples_split": 10, "min_samples_leaf": 5},
     ),
     "bagging": ModelKind(
         "islay.trees.forest.estimators", "BaggingClassifier", "BaggingRegressor", COMPLICATED,
-        complexity_rank=11, run_order=11, relative_cost=10, min_cells_for_threads=0,
+        complexity_rank=11, run_order=11, relative_cost=10, min_cells_for_threads=0, max_wide_columns=200,
         is_tuned=False, is_optional=True, takes_any_levels=True, averages_trees=True, averages_responses=True,
     ),
     "forest": ModelKind(
@@ -117,16 +133,17 @@ MODELS = {
     "boosting": ModelKind(
         "islay.trees.boosting.estimators", "BoostingClassifier", "BoostingRegressor", COMPLICATED,
         complexity_rank=13, run_order=7, relative_cost=25, min_cells_for_threads=2000, takes_any_levels=True,
+        max_wide_columns=1000,
         family_option="loss", holds_out_rows=True, is_tuned=False,  # it chooses its own rounds and depth
     ),
     # A hard margin is svc with an infinite cost, so it adds nothing to a comparison.
     "margin": ModelKind(
         "islay.svm.margin_classifiers", "MaximalMarginClassifier", None, LINEAR,
-        complexity_rank=5, run_order=None,
+        complexity_rank=7, run_order=None,
     ),
     "svc": ModelKind(
         "islay.svm.margin_classifiers", "SupportVectorClassifier", None, LINEAR,
-        complexity_rank=4, run_order=10, relative_cost=10, min_cells_for_threads=2000, is_optional=True,
+        complexity_rank=6, run_order=10, relative_cost=10, min_cells_for_threads=2000, is_optional=True,
     ),
     "svm": ModelKind(
         "islay.svm.kernel_machines", "SVMClassifier", "SVMRegressor", COMPLICATED,
@@ -136,7 +153,6 @@ MODELS = {
 
 # The module of each estimator, by the name of its class.
 ESTIMATORS = {name: kind.module for kind in MODELS.values() for name in kind.by_task.values()}
-_SHORT_NAMES = {name: short for short, kind in MODELS.items() for name in kind.by_task.values()}
 
 
 def estimator_class(name: str) -> Any:
@@ -144,9 +160,15 @@ def estimator_class(name: str) -> Any:
     return getattr(import_module(ESTIMATORS[name]), name)
 
 
-def short_name(estimator_type: "type[NativeEstimator]") -> str:
-    """Return the key in `MODELS` of an estimator class, or of the class that a user's subclass extends."""
-    return _SHORT_NAMES[estimator_type._stored_name()]
+def short_name(model: "NativeEstimator") -> str:
+    """Return the key in `MODELS` of an estimator, which may be of a user's subclass.
+
+    Where kinds share a class, it is the one whose defining options the estimator has, or else the last of them.
+    """
+    class_name = model._stored_name()
+    kinds = {name: kind for name, kind in MODELS.items() if class_name in (kind.classification, kind.regression)}
+    *others, last = kinds
+    return next((name for name in others if kinds[name].defining.items() <= vars(model).items()), last)
 
 
 def model_named(name: str) -> ModelKind:

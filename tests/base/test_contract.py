@@ -91,6 +91,8 @@ def checks_that_cannot_apply(estimator):
 @pytest.mark.filterwarnings("ignore:The interpolated surface")  # one check has fewer rows than loess has terms
 @pytest.mark.parametrize("estimator", [estimator_class(name)() for name in ESTIMATORS] + VARIANTS, ids=repr)
 def test_scikit_learns_checks(estimator):
+    if "alphas" in estimator.get_params():
+        estimator = clone(estimator).set_params(alphas=6, alpha_min_ratio=0.01)  # a whole path only takes longer
     names, reason = checks_that_cannot_apply(estimator)
     results = check_estimator(
         estimator, expected_failed_checks=dict.fromkeys(names, reason), on_fail=None, on_skip=None
@@ -183,6 +185,8 @@ def test_weights_are_repeated_rows(model, table, rng):
         pytest.skip("A bootstrap draws other rows for a weight than for its repeats.")
     if "early_stopping" in model.get_params():
         model.set_params(n_estimators=100)  # By default it draws folds and subsamples.
+    if "l1_ratio" in model.get_params():
+        model.set_params(alpha=0.02, tol=1e-8)  # Random folds hold a weighted row whole, and may part its repeats.
     model.set_params(**dict.fromkeys({"size", "n_components"} & model.get_params().keys(), 3))  # and so do these
     if not isinstance(model, islay.Loess):  # it takes only four numeric columns
         model.formula += " + I(scale(b)^2) + ns(b, df=3):a + step(b, quantiles=2):a + poly(k, 2)"

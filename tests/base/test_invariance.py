@@ -20,7 +20,7 @@ REGRESSORS = [name for name in ESTIMATORS if not is_classifier(estimator_class(n
 def model(request):
     """Ensembles are short, and solvers run until their answer is the optimum."""
     estimator = estimator_class(request.param)()
-    wanted = {"n_estimators": 12, "tol": 1e-9, "standardize": True, "min_samples_leaf": 8}
+    wanted = {"n_estimators": 12, "tol": 1e-9, "standardize": True, "min_samples_leaf": 8, "alphas": 8}
     wanted |= {"size": 2, "n_components": 2}  # random folds would choose these
     return estimator.set_params(**{name: wanted[name] for name in wanted.keys() & estimator.get_params().keys()})
 
@@ -59,6 +59,11 @@ def measures_distances(model):
     return has(model, "standardize")
 
 
+def without_folds(model):
+    """Random folds follow the rows' positions, so a penalty that they would choose is given instead."""
+    return model.set_params(alpha=0.02) if has(model, "l1_ratio") else model
+
+
 def without_chance(model):
     """Returns weights that leave no two partitions equally good, after turning off a forest's draws."""
     if resamples(model):
@@ -92,7 +97,7 @@ def test_the_responses_unit(model, case, unit):
 
 
 def test_the_order_of_rows(model, case, rng):
-    (X, y, new), order = case, rng.permutation(ROWS)
+    (X, y, new), order, model = case, rng.permutation(ROWS), without_folds(model)
     if resamples(model):
         model.set_params(replace=False, max_samples=1.0)
     assert_same(fitted_values(model, X.iloc[order], y[order], new), fitted_values(model, *case))
@@ -129,7 +134,7 @@ def test_rows_of_no_weight(model, case, rng):
 )
 def test_whole_weights(model, case, rng):
     """A forest draws other rows for a weight than for its repeats."""
-    (X, y, new), weights = case, rng.integers(1, 4, ROWS)
+    (X, y, new), weights, model = case, rng.integers(1, 4, ROWS), without_folds(model)
     rows = np.repeat(np.arange(ROWS), weights)
     assert_same(fitted_values(model, X, y, new, weights), fitted_values(model, X.iloc[rows], y[rows], new))
 
@@ -144,7 +149,9 @@ def test_a_constant_or_duplicated_column(model, case, extra):
     if callable(extra) and isinstance(model, islay.NaiveBayes | islay.Loess):
         pytest.skip("A copy counts twice, as evidence or in the distances.")
     found = fitted_values(model, X.assign(c=extra), y, new.assign(c=extra), weights)
-    if callable(extra) and measures_distances(model):  # two copies weigh as much as one that is stretched
+    if (
+        callable(extra) and measures_distances(model) and not has(model, "l1_ratio")
+    ):  # two copies weigh as much as one that is stretched
         centred = [(table[NUMBERS] - X[NUMBERS].mean()) / X[NUMBERS].std() for table in (X, new)]
         model.set_params(standardize=False, **{"gamma": 0.3} if has(model, "gamma") else {})
         X, new = (table.assign(v=own.g == "v") for table, own in zip(centred, (X, new), strict=True))
@@ -208,7 +215,7 @@ def test_awkward_tables_get_a_sound_model_or_a_reason(model, kind, rng):
         with pytest.raises(islay.DataError, match=reason):
             model.fit(X, y)
         return
-    model.set_params(**{"min_samples_leaf": 1} if has(model, "min_samples_leaf") else {}).fit(X, y)
+    without_folds(model).set_params(**{"min_samples_leaf": 1} if has(model, "min_samples_leaf") else {}).fit(X, y)
     assert np.isfinite(values(model, X)).all()
     assert str(model.summary())
     if kind != "equal rows":

@@ -88,6 +88,10 @@ class FamilyOptions:
                 "family='quasibinomial'."
             )
 
+
+class FamilyParameters(FamilyOptions):
+    """The same mixin for a regressor that also fits the families that have a theta or a power."""
+
     def _require_family(self, name: str, attribute: str) -> Family:
         """Return the fitted family, if it is the one that has this attribute."""
         model = cast("LikelihoodModel", self)

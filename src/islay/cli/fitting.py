@@ -114,7 +114,9 @@ def prepare_model(request: FitRequest, name: str, options: dict[str, Any]) -> tu
         only = suited[0], "the only one with these options"
     if request.task is not None and request.task not in tasks:
         raise OptionError(f"The model {name!r} does {' and '.join(tasks)} only, not {request.task}.")
-    return tasks[choose_task(request, training, only)](request.formula).set_params(**options), training
+    return tasks[choose_task(request, training, only)](request.formula, **model.defining).set_params(
+        **options
+    ), training
 
 
 def choose_task(request: FitRequest, training: TrainingTable, only: tuple[str, str] | None = None) -> str:

@@ -31,6 +31,7 @@ def _warm_glms(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
     islay.GAMRegressor("y ~ s(x, z)").fit({"x": X[:100, 0], "z": X[:100, 1], "y": y[:100]})
     islay.GLM(family="poisson").fit(X[:100], np.abs(y[:100]).round())
     islay.SubsetRegression(size=2).fit(wide[:100, :5], y[:100])
+    islay.ElasticNetClassifier(alphas=3, cv=2).fit(wide[:30].repeat(2, axis=1), y[:30] > 0)
     for rows in (wide, np.asfortranarray(wide), sparse.csr_array(wide * (wide > 2))):
         islay.LogisticRegression(alpha=1).fit(rows, y[: len(wide)] > 0)
 

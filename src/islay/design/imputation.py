@@ -22,6 +22,7 @@ from islay.formula.terms import FormulaTerms
 from islay.splines.knots import quantiles
 
 _MAX_NAMED_COLUMNS = 20
+_MAX_ROWS_TAKEN_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,13 @@ def medians_of(columns: Columns, weights: np.ndarray) -> np.ndarray:
     """Return the weighted median of each numeric column's known values."""
     numbers, medians = columns.numbers, np.zeros(len(columns.number_names))
     if not sparse.issparse(numbers):
-        return np.array([median_of(numbers[:, index], weights) for index in range(len(medians))])
+        medians[:] = np.nan
+        if len(weights) <= _MAX_ROWS_TAKEN_AT_ONCE and weights.min() == weights.max():
+            with np.errstate(invalid="ignore"):
+                medians = np.median(numbers[:], axis=0)  # on a wide table a call for each column would take far longer
+        for index in np.flatnonzero(np.isnan(medians)):
+            medians[index] = median_of(numbers[:, index], weights)
+        return medians
     # The median is 0 wherever zeros hold more than half of the weight.
     stored_weight = np.bincount(numbers.indices, np.repeat(weights, np.diff(numbers.indptr)), len(medians))
     for index in np.flatnonzero(2 * stored_weight >= weights.sum()):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import options
-from islay.base.family_options import FAMILY_RULES, FamilyOptions
+from islay.base.family_options import FAMILY_RULES, FamilyParameters
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, ScoringClassifier, finite_results, scores_against_first
@@ -66,7 +66,7 @@ _fill_gam_docstring = fill_docstring(
 
 
 @_fill_gam_docstring
-class GAMRegressor(FamilyOptions, Regressor[AdditiveFit], AdditiveModel):
+class GAMRegressor(FamilyParameters, Regressor[AdditiveFit], AdditiveModel):
     """A generalized additive model (section 7.7.1), with the fit and inference of mgcv's gam by REML.
 
     Minimises ``deviance + sum_j lambda_j * integral of f_j''(x)^2`` for ``link(mean) = b0 + sum_j f_j(x_j)``. Each

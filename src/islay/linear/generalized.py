@@ -11,7 +11,7 @@ import pandas as pd
 
 from islay.base import options
 from islay.base.estimator import Estimator
-from islay.base.family_options import FAMILY_RULES, FamilyOptions
+from islay.base.family_options import FAMILY_RULES, FamilyParameters
 from islay.base.lazy import row_wise_method
 from islay.base.likelihood import AnovaInfo
 from islay.base.options import Rule
@@ -36,7 +36,7 @@ from islay.runtime.job import Job
 
 
 @fill_docstring()
-class GLM(FamilyOptions, RobustOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit]):
+class GLM(FamilyParameters, RobustOptions, Regressor[GeneralizedFit], LinearModel[GeneralizedFit]):
     """A generalized linear model, with the fit and inference of R's glm and MASS's glm.nb.
 
     It minimises the deviance of ``link(mean) = b0 + x . b + offset``, where the response's variance is

@@ -16,6 +16,7 @@ from islay.plots import (
     ensembles,
     estimates,
     forest,
+    penalty_path,
     replicates,
     tree_diagram,
 )
@@ -25,6 +26,7 @@ from islay.reporting.charts import ChartRow
 from islay.reporting.distributions import ClassDistributions
 from islay.reporting.estimates import EstimatePlot
 from islay.reporting.forest import ForestPlot
+from islay.reporting.penalty_path import PenaltyPathPlot
 from islay.reporting.replicates import ReplicatePlot
 
 _DRAWERS: dict[type, Callable[[Any], Figure]] = {
@@ -41,6 +43,7 @@ _DRAWERS: dict[type, Callable[[Any], Figure]] = {
     BandPlot: bands.draw_bands,
     ChartRow: charts.draw_charts,
     EstimatePlot: estimates.draw_estimates,
+    PenaltyPathPlot: penalty_path.draw_path,
     ReplicatePlot: replicates.draw_replicates,
 }
 

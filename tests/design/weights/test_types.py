@@ -50,6 +50,7 @@ def test_scaling_the_weights_changes_nothing(model, weight_type, mixed, rng, tmp
         assert other.summary().to_dict()["total_weight"] == pytest.approx(weights.sum() * multiple)
         if hasattr(model, "coefficient_table"):
             pd.testing.assert_frame_equal(other.coefficient_table(), first.coefficient_table())
+        if hasattr(model, "coefficient_table") and hasattr(model, "predict_interval"):
             pd.testing.assert_frame_equal(other.predict_interval(mixed), first.predict_interval(mixed))
 
 
