@@ -156,9 +156,8 @@ def gathered(
     if needed > room:
         raise DataError(
             f"{who} needs all {rows:,} rows in memory at once, which takes about {memory.size_text(needed)}, and there "
-            f"is room for {memory.size_text(room)}{' on a worker or here' * bool(client)}. Linear and logistic "
-            "regression, LDA, QDA, naive Bayes and GAMs fit a partition at a time. For the others, take a sample "
-            "yourself."
+            f"is room for {memory.size_text(room)}{' on a worker or here' * bool(client)}. The linear models, "
+            "LDA, QDA, naive Bayes and GAMs fit a partition at a time. For the others, take a sample yourself."
         )
     table, columns = collect(select_columns(frame, names), columns, job)
     arguments = constants | named_keys | columns

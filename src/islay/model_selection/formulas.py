@@ -58,7 +58,7 @@ def _is_nonlinear(node: Node) -> bool:
 def adapt_formula(text: str | None, dataset: Dataset, fits_smooths: bool) -> str | None:
     """Return the formula for a GAM, or for any other model.
 
-    For a GAM, ``y ~ x + g`` becomes ``y ~ s(x) + g``. For the others, ``y ~ s(x, by=g)`` becomes ``y ~ x + g``.
+    For a GAM, ``y ~ x + g`` becomes ``y ~ s(x, winsorize = TRUE) + g``. For the others, ``y ~ s(x, by=g)`` becomes ``y ~ x + g``.
     """
     if text is None:
         return None
@@ -76,7 +76,10 @@ def adapt_formula(text: str | None, dataset: Dataset, fits_smooths: bool) -> str
         }
         adapted = [smooth_of.get(term, term) for term in terms.terms]
     else:
-        adapted = [parametric for term in terms.terms for parametric in _parametric_terms(term)]
+        smooths = [term[0] for term in terms.terms if len(term) == 1 and _is_smooth(term[0])]
+        grouped = dict(zip(smooths, smooth_terms.with_grouping_factors(smooths, columns.factors), strict=True))
+        with_factors = (tuple(grouped.get(node, node) for node in term) for term in terms.terms)
+        adapted = [parametric for term in with_factors for parametric in _parametric_terms(term)]
     return formula_text(formula.response, FormulaTerms(tuple(dict.fromkeys(adapted)), terms.intercept))
 
 

@@ -65,7 +65,7 @@ def test_the_table_and_the_choice(mixed, tmp_path):
         table.loc["near", ["difference", "lower", "upper"]].astype(float), excess.mean() + half * np.array([0, -1, 1])
     )
     assert table.error.is_monotonic_increasing
-    assert (result.best_name, result.best.formula) == ("gam", "z ~ s(a) + s(b) + g")
+    assert (result.best_name, result.best.formula) == ("gam", "z ~ s(a, winsorize = TRUE) + s(b, winsorize = TRUE) + g")
     result.best.save(tmp_path / "best")
     assert islay.load(tmp_path / "best").score(mixed) == result.best.score(mixed)
 
@@ -158,3 +158,9 @@ def test_groups_are_kept_apart_in_tuning_too(rng):
 def test_mistakes_are_named(mixed, options, words):
     with pytest.raises(islay.IslayError, match=words):
         islay.compare("y ~ a", mixed, **options)
+
+
+def test_the_other_models_take_the_groups_of_a_random_effect_as_a_factor(mixed):
+    table = mixed.assign(z=mixed.z + 3 * (mixed.k == 2))
+    result = islay.compare('z ~ a + s(k, bs="re") + s(a, k, bs="re")', table, models=["linear"], cv=3)
+    assert result.best.formula == "z ~ a + factor(k)"

@@ -119,12 +119,12 @@ def split_specials(
             specials.append(syntax.call("s", node, syntax.keyword("winsorize", syntax.literal(True))))
         else:
             parametric.append(term)
-    specials = _with_grouping_factors(specials, factor_names)
+    specials = with_grouping_factors(specials, factor_names)
     needed = dict.fromkeys(given[key] for given in map(arguments, specials) for key in ("x", "z", "by") if key in given)
     return replace(terms, terms=(*parametric, *((covariate_term(node),) for node in needed))), tuple(specials)
 
 
-def _with_grouping_factors(specials: list[Node], factor_names: Collection[str]) -> list[Node]:
+def with_grouping_factors(specials: list[Node], factor_names: Collection[str]) -> list[Node]:
     """Put inside factor() each numeric column that stands alone in a random effect, since its numbers name groups.
 
     A factor that is also some smooth's `by` goes inside it too, which gives the random effect codes of its own.

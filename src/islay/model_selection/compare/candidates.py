@@ -210,7 +210,7 @@ def _with_family(
     assert isinstance(learner, NativeLearner)
     params = family.params_for(learner.kind)
     learner = learner.with_params(params)
-    if family.has_parameter and family.name in params.values() and learner.short_name != "glm":
+    if params.get("loss") == "tweedie":
         return PlugInLearner(learner.model, full_glm(family, formula, dataset, shared_params))
     return learner
 

@@ -91,8 +91,10 @@ def declared_family(
         return None if name == "gaussian" else ResponseFamily(name)
     if y is not None or not is_cbind(_response(formula)):
         return None
-    own = _family_of_estimators(estimators)
-    return own if own and own.is_binomial else ResponseFamily("binomial", "the response is successes and failures")
+    given = _family_of_estimators(estimators)
+    return (
+        given if given and given.is_binomial else ResponseFamily("binomial", "the response is successes and failures")
+    )
 
 
 def inferred_family(

@@ -144,7 +144,7 @@ class NativeLearner(Learner):
         if len(fold.dataset.classes or ()) > 2 or fold.dataset.arguments.is_binomial:  # whose labels are now 0 and 1
             fold_params["positive"] = None
         model = _unfitted_copy(self.model, params | fold_params)
-        key = model.formula, Handling.of(model)
+        key = type(model), model.formula, Handling.of(model)
         if key not in fold.training_cache:
             with model._job() as job:
                 training = model._prepare(*fold.dataset.subset(fold.train), job)
