@@ -58,7 +58,7 @@ def _is_nonlinear(node: Node) -> bool:
 def adapt_formula(text: str | None, dataset: Dataset, fits_smooths: bool) -> str | None:
     """Return the formula for a GAM, or for any other model.
 
-    For a GAM, ``y ~ x + g`` becomes ``y ~ s(x, winsorize = TRUE) + g``. For the others, ``y ~ s(x, by=g)`` becomes ``y ~ x + g``.
+    For a GAM, ``y ~ x + g`` gets a winsorized s(x). For the others, ``y ~ s(x, by=g)`` becomes ``y ~ x + g``.
     """
     if text is None:
         return None
