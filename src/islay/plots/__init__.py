@@ -27,7 +27,7 @@ from islay.reporting.estimates import EstimatePlot
 from islay.reporting.forest import ForestPlot
 from islay.reporting.replicates import ReplicatePlot
 
-_DRAWERS: dict[type, Callable[[Any], Figure]] = {
+_DRAWERS: dict[type, Callable[[Any, Any], Figure]] = {
     figures.DecisionRegionPlot: classification.draw_regions,
     figures.ClassDensityPlot: classification.draw_densities,
     figures.CurvePlot: curves.draw_curve,
@@ -53,7 +53,8 @@ def draw(
     | ReplicatePlot
     | EstimatePlot
     | BandPlot,
+    ax: Any = None,
 ) -> Figure:
     # Names such as $x$ are text, not mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}):
-        return _DRAWERS[type(picture)](picture)
+        return _DRAWERS[type(picture)](picture, ax)

@@ -1,34 +1,33 @@
 """Curves with their bands, against a line at 0."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.bands import BandPanel, BandPlot
 
 _MIN_POINTS_OF_A_BAND = 6  # fewer are drawn as dots with their intervals
 _MAX_LEGEND_ENTRIES = 8
 
 
-def draw_bands(picture: BandPlot) -> Figure:
+def draw_bands(picture: BandPlot, ax: Any) -> Figure:
     n_panels = len(picture.panels)
-    n_columns = {1: 1, 2: 2, 4: 2}.get(n_panels, 3 if n_panels <= 12 else 4)
-    n_rows = -(-n_panels // n_columns)
-    figure = canvas.new_figure(max(3.8 * n_columns, 7.5), max(3 * n_rows + 1, 5 * (n_panels == 1)), picture.note)
-    figure.suptitle(canvas.shorten(picture.title, 70))
-    for index, panel in enumerate(picture.panels):
-        axes = figure.add_subplot(n_rows, n_columns, index + 1)
+    n_rows, n_columns = layout.grid_shape(n_panels)
+    size = max(3.8 * n_columns, 7.5), max(3 * n_rows + 1, 5 * (n_panels == 1))
+    drawn = layout.panels(ax, n_panels, n_columns, size, picture.title, picture.note)
+    for index, (axes, panel) in enumerate(zip(drawn.axes, picture.panels, strict=True)):
         if index % n_columns == 0:
             axes.set_ylabel(picture.quantity)
         _plot_panel(axes, panel)
-    return figure
+    return drawn.figure
 
 
 def _plot_panel(axes: Axes, panel: BandPanel) -> None:
-    axes.set_title(canvas.shorten(panel.title, 44), loc="left", fontsize="medium")
+    layout.set_title(axes, panel.title, 44, fontsize="medium")
     canvas.label_predictor(axes.xaxis, panel.axis)
     axes.axhline(0, color=canvas.INK, linestyle=":", linewidth=1)
     labels, lines = list(dict.fromkeys(panel.series)), []

@@ -66,14 +66,6 @@ def new_figure(width: float = 7.5, height: float = 5, note: str = "") -> Figure:
     return figure
 
 
-def new_axes(frame: PlotFrame) -> tuple[Figure, Axes]:
-    figure = new_figure(note=frame.note)
-    axes = figure.add_subplot()
-    axes.set_title(shorten(frame.title, 70), loc="left")
-    set_axes(axes, frame)
-    return figure, axes
-
-
 def set_axes(axes: Axes, frame: PlotFrame) -> None:
     for axis, ticks, limits in zip(frame.axes, (axes.xaxis, axes.yaxis), ("xlim", "ylim"), strict=False):
         label_predictor(ticks, axis)
@@ -138,10 +130,9 @@ def line_entry(style: Literal["-", "--", ":"]) -> Line2D:
     return Line2D([], [], color=INK, linestyle=style, linewidth=1.2)
 
 
-def add_legend(figure: Figure, entries: Sequence[tuple[str, Any]]) -> None:
+def add_legend(figure: Figure, entries: Sequence[tuple[str, Any]], title: str = "") -> None:
     if entries:
         labels, handles = zip(*entries, strict=True)
         columns = -(-len(entries) // _LEGEND_ROWS)
-        figure.legend(
-            handles, [shorten(label, 24) for label in labels], loc="outside right center", ncols=columns, frameon=False
-        )
+        names, heading = [shorten(label, 24) for label in labels], shorten(title, 24) or None
+        figure.legend(handles, names, title=heading, loc="outside right center", ncols=columns, frameon=False)

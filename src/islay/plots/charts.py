@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.charts import (
     BoxChart,
     ChartRow,
@@ -26,20 +26,17 @@ _MAX_ANNOTATED_CELLS = 48
 _PALE_BLUE, _PALE_ORANGE = "#CCE3F0", "#F2BF99"
 
 
-def draw_charts(picture: ChartRow) -> Figure:
+def draw_charts(picture: ChartRow, ax: Any) -> Figure:
     first = picture.charts[0]
     n_charts = len(picture.charts)
+    size = (5.6 if n_charts == 1 else 4.8 * n_charts, 4.4)
     if isinstance(first, BoxChart):
-        figure = canvas.new_figure(width=7, height=max(0.36 * len(first.names) + 1.8, 3))
-    else:
-        figure = canvas.new_figure(width=5.6 if n_charts == 1 else 4.8 * n_charts, height=4.4)
-    if picture.title:
-        figure.suptitle(canvas.shorten(picture.title, 70))
-    for index, chart in enumerate(picture.charts):
-        axes = figure.add_subplot(1, n_charts, index + 1)
-        axes.set_title(canvas.shorten(chart.title, 60), loc="left")
+        size = (7, max(0.36 * len(first.names) + 1.8, 3))
+    drawn = layout.panels(ax, n_charts, n_charts, size, picture.title)
+    for axes, chart in zip(drawn.axes, picture.charts, strict=True):
+        layout.set_title(axes, chart.title, 60)
         _DRAWERS[type(chart)](axes, chart)
-    return figure
+    return drawn.figure
 
 
 def _label(axes: Axes, x_label: str, y_label: str) -> None:

@@ -1,21 +1,23 @@
 """Decision regions, and class densities."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.figures import ClassDensityPlot, DecisionRegionPlot
 
 _CONTOUR_TOLERANCE = 1e-6
 _JUST_BELOW_ZERO = -1e-300  # so that points where classes tie are shaded too
 
 
-def draw_regions(picture: DecisionRegionPlot) -> Figure:
+def draw_regions(picture: DecisionRegionPlot, ax: Any) -> Figure:
     frame = picture.frame
     n_classes = len(picture.class_names)
-    figure, axes = canvas.new_axes(frame)
+    drawn, axes = layout.framed_panel(ax, frame)
     rank = np.argsort(picture.display_order)
     colours = canvas.palette(n_classes)[rank]
     scores, margin = picture.scores, picture.margin
@@ -47,14 +49,14 @@ def draw_regions(picture: DecisionRegionPlot) -> Figure:
         entries += canvas.draw_points(
             axes, frame, canvas.point_positions(frame.axes[0]), y, c=colours[frame.outcomes]
         ).items()
-    canvas.add_legend(figure, entries)
-    return figure
+    drawn.add_legend(entries)
+    return drawn.figure
 
 
-def draw_densities(picture: ClassDensityPlot) -> Figure:
+def draw_densities(picture: ClassDensityPlot, ax: Any) -> Figure:
     frame = picture.frame
     grid = frame.axes[0].grid
-    figure, axes = canvas.new_axes(frame)
+    drawn, axes = layout.framed_panel(ax, frame)
     colours = canvas.palette(len(picture.class_names))[np.argsort(picture.display_order)]
     canvas.label_axis(axes.yaxis, "density times prior", None)
     top = 1.08 * picture.densities.max()
@@ -69,8 +71,8 @@ def draw_densities(picture: ClassDensityPlot) -> Figure:
             axes, frame, canvas.point_positions(frame.axes[0]), rug, c=colours[frame.outcomes], alpha=0.6
         )
     axes.set_ylim(-0.06 * top, top)
-    canvas.add_legend(figure, entries)
-    return figure
+    drawn.add_legend(entries)
+    return drawn.figure
 
 
 def _class_entries(picture: DecisionRegionPlot | ClassDensityPlot, colours: np.ndarray) -> list[tuple[str, Line2D]]:

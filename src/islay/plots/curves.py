@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.figures import CurvePlot, PanelPlot, SurfacePlot
 
 _MAX_RUG_MARKS = 2000
@@ -16,38 +16,36 @@ _LEVEL_HALF_WIDTH = 0.35
 _N_CONTOURS = 14
 
 
-def draw_curve(picture: CurvePlot) -> Figure:
-    figure, axes = canvas.new_axes(picture.frame)
-    canvas.add_legend(figure, list(_plot_curve(axes, picture).items()))
-    return figure
+def draw_curve(picture: CurvePlot, ax: Any) -> Figure:
+    drawn, axes = layout.framed_panel(ax, picture.frame)
+    drawn.add_legend(list(_plot_curve(axes, picture).items()))
+    return drawn.figure
 
 
-def draw_panels(picture: PanelPlot) -> Figure:
+def draw_panels(picture: PanelPlot, ax: Any) -> Figure:
     n_panels = len(picture.curves)
-    n_columns = {1: 1, 2: 2, 4: 2}.get(n_panels, 3 if n_panels <= 12 else 4)
-    n_rows = -(-n_panels // n_columns)
-    figure = canvas.new_figure(
-        max(3.4 * n_columns + 1.4, 7.5), max(3 * n_rows + 0.8, 5 * (n_panels == 1)), picture.note
-    )
-    figure.suptitle(canvas.shorten(picture.curves[0].frame.title, 70))
+    n_rows, n_columns = layout.grid_shape(n_panels)
+    size = max(3.4 * n_columns + 1.4, 7.5), max(3 * n_rows + 0.8, 5 * (n_panels == 1))
+    drawn = layout.panels(ax, n_panels, n_columns, size, picture.curves[0].frame.title, picture.note)
     entries: dict[str, Any] = {}
     shared_axes = None
     has_one_response = len({panel.frame.response for panel in picture.curves}) == 1
     # A term with a very wide band gets its own vertical scale, so that it does not flatten the others.
     ranges = [_vertical_range(panel) for panel in picture.curves if isinstance(panel, CurvePlot)]
     max_shared_range = np.inf if has_one_response or not ranges else _MAX_SHARED_RANGE_RATIO * np.median(ranges)
-    for index, panel in enumerate(picture.curves):
+    for index, (axes, panel) in enumerate(zip(drawn.axes, picture.curves, strict=True)):
         is_shared = isinstance(panel, CurvePlot) and _vertical_range(panel) <= max_shared_range
-        axes = figure.add_subplot(n_rows, n_columns, index + 1, sharey=shared_axes if is_shared else None)
+        if drawn.is_new and is_shared and shared_axes is not None:
+            axes.sharey(shared_axes)
         canvas.set_axes(axes, panel.frame)
         if isinstance(panel, SurfacePlot):
-            entries |= _plot_surface(figure, axes, panel)
+            entries |= _plot_surface(axes, panel)
             continue
         entries |= _plot_curve(axes, panel)
         axes.yaxis.label.set_visible(index % n_columns == 0 or not has_one_response)
         shared_axes = axes if is_shared else shared_axes
-    canvas.add_legend(figure, list(entries.items()))
-    return figure
+    drawn.add_legend(list(entries.items()))
+    return drawn.figure
 
 
 def _vertical_range(curve: CurvePlot) -> float:
@@ -89,19 +87,19 @@ def _plot_curve(axes: Axes, curve: CurvePlot) -> dict[str, Any]:
     return entries
 
 
-def draw_surface(picture: SurfacePlot) -> Figure:
-    figure, axes = canvas.new_axes(picture.frame)
-    canvas.add_legend(figure, list(_plot_surface(figure, axes, picture).items()))
-    return figure
+def draw_surface(picture: SurfacePlot, ax: Any) -> Figure:
+    drawn, axes = layout.framed_panel(ax, picture.frame)
+    drawn.add_legend(list(_plot_surface(axes, picture).items()))
+    return drawn.figure
 
 
-def _plot_surface(figure: Figure, axes: Axes, picture: SurfacePlot) -> dict[str, Any]:
+def _plot_surface(axes: Axes, picture: SurfacePlot) -> dict[str, Any]:
     """Draw into the axes, and return the entries for the legend."""
     frame = picture.frame
     values = np.append(picture.fit, [] if frame.outcomes is None else frame.outcomes)
     norm = Normalize(values.min(), values.max())
     filled = axes.contourf(*(axis.grid for axis in frame.axes), picture.fit.T, _N_CONTOURS, norm=norm, cmap="viridis")
-    figure.colorbar(filled, ax=axes).set_label(canvas.shorten(frame.response, 60))
+    axes.figure.colorbar(filled, ax=axes).set_label(canvas.shorten(frame.response, 60))
     if frame.axes[0].points is None:
         return {}
     style: dict[str, Any] = {"c": "white", "alpha": 0.6}

@@ -1,9 +1,11 @@
 """The four residual plots of R's plot.lm: against the fit, normal Q-Q, scale-location, and against leverage."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.figures import DiagnosticsPlot
 
 _N_LABELLED_ROWS = 3
@@ -11,10 +13,9 @@ _MAX_BINS = 12
 _MIN_BIN_SIZE = 15
 
 
-def draw_diagnostics(picture: DiagnosticsPlot) -> Figure:
+def draw_diagnostics(picture: DiagnosticsPlot, ax: Any) -> Figure:
     note = f"{picture.note} Numbers are rows, counted from 1: the largest residuals, and the most influential."
-    figure = canvas.new_figure(9, 7, note.strip())
-    figure.suptitle(canvas.shorten(picture.title, 70))
+    drawn = layout.panels(ax, 4, 2, (9, 7), picture.title, note.strip())
     influence = picture.standardised**2 * picture.leverage / (1 - picture.leverage)  # in proportion to Cook's distance
     residual, residual_label = picture.residual, picture.residual_label
     scaled, scaled_label = picture.standardised, f"standardised {residual_label}"
@@ -29,7 +30,8 @@ def draw_diagnostics(picture: DiagnosticsPlot) -> Figure:
         (picture.leverage, "leverage", scaled, scaled_label, influence),
     ]
     for index, (x, x_label, y, y_label, priority) in enumerate(panels):
-        axes = figure.add_subplot(2, 2, index + 1, xlabel=x_label, ylabel=y_label)
+        axes = drawn.axes[index]
+        axes.set(xlabel=x_label, ylabel=y_label)
         axes.scatter(
             x,
             y,
@@ -50,7 +52,7 @@ def draw_diagnostics(picture: DiagnosticsPlot) -> Figure:
             axes.annotate(
                 str(picture.rows[row]), (x[row], y[row]), offset, textcoords="offset points", fontsize="small"
             )
-    return figure
+    return drawn.figure
 
 
 def _binned_means(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Densities and bar charts of the predictors, class by class."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.distributions import ClassDistributions, DistributionPanel
 
 _MAX_RUG_MARKS = 1000
@@ -13,24 +15,23 @@ _GROUP_WIDTH = 0.8  # of a level's bars together
 _MAX_PEAK_RATIO = 10  # to the lowest class's peak; a higher spike is cut off, so that it does not flatten the others
 
 
-def draw_distributions(picture: ClassDistributions) -> Figure:
+def draw_distributions(picture: ClassDistributions, ax: Any) -> Figure:
     n_panels = len(picture.panels)
     n_columns = 2 if n_panels == 4 else min(n_panels, 3)
     n_rows = -(-n_panels // n_columns)
-    figure = canvas.new_figure(max(3.4 * n_columns + 1.4, 7.5), max(2.7 * n_rows + 0.8, 4), picture.note)
-    figure.suptitle(canvas.shorten(picture.title, 70))
+    size = max(3.4 * n_columns + 1.4, 7.5), max(2.7 * n_rows + 0.8, 4)
+    drawn = layout.panels(ax, n_panels, n_columns, size, picture.title, picture.note)
     ranks = np.argsort(picture.display_order)
     colours = canvas.palette(len(ranks))[ranks]
-    for index, panel in enumerate(picture.panels):
-        axes = figure.add_subplot(n_rows, n_columns, index + 1)
+    for axes, panel in zip(drawn.axes, picture.panels, strict=True):
         canvas.label_predictor(axes.xaxis, panel.axis)
         if panel.axis.levels is None:
             _plot_densities(axes, panel, colours, picture.outcomes)
         else:
             _plot_bars(axes, panel, colours, ranks)
     shown = picture.display_order[: canvas.MAX_LEGEND_ENTRIES]
-    canvas.add_legend(figure, [(picture.class_names[k], Patch(color=colours[k])) for k in shown])
-    return figure
+    drawn.add_legend([(picture.class_names[k], Patch(color=colours[k])) for k in shown])
+    return drawn.figure
 
 
 def _plot_densities(axes: Axes, panel: DistributionPanel, colours: np.ndarray, outcomes: np.ndarray | None) -> None:

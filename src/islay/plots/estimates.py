@@ -1,12 +1,13 @@
 """Estimates as dots, with their intervals as lines."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from islay.errors import OptionError
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.plots.forest import use_ratio_axis
 from islay.reporting.estimates import EstimatePlot
 
@@ -16,7 +17,7 @@ _MARKERS = "osD^v"
 _ROW_INCHES, _LINE_INCHES, _SERIES_INCHES = 0.08, 0.16, 0.11
 
 
-def draw_estimates(picture: EstimatePlot) -> Figure:
+def draw_estimates(picture: EstimatePlot, ax: Any) -> Figure:
     rows, series = (dict.fromkeys(labels) for labels in (picture.rows, picture.series))
     if len(picture.rows) > _MAX_ESTIMATES or len(series) > canvas.MAX_LEGEND_ENTRIES:
         raise OptionError(
@@ -26,8 +27,8 @@ def draw_estimates(picture: EstimatePlot) -> Figure:
     labels = [textwrap.fill(canvas.shorten(label, 3 * _LABEL_WIDTH), _LABEL_WIDTH) for label in rows]
     n_lines = 1 + max(label.count("\n") for label in labels)
     row_height = _ROW_INCHES + max(_LINE_INCHES * n_lines, _SERIES_INCHES * len(series))
-    figure = canvas.new_figure(8.5, max(1.6 + row_height * len(rows), 3), picture.note)
-    axes = figure.add_subplot()
+    size = 8.5, max(1.6 + row_height * len(rows), 3)
+    drawn, axes = layout.one_panel(ax, canvas.shorten(picture.title, 55), picture.note, size)
     positions = np.array([list(rows).index(label) for label in picture.rows], float)
     entries = []
     for index, (name, colour) in enumerate(zip(series, canvas.palette(len(series)), strict=False)):
@@ -47,10 +48,8 @@ def draw_estimates(picture: EstimatePlot) -> Figure:
     axes.set_yticks(range(len(rows)), labels, parse_math=False)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xlabel(textwrap.fill(canvas.shorten(picture.scale, 120), 60))
-    axes.set_title(canvas.shorten(picture.title, 55), loc="left")
     axes.grid(axis="x", color="#E5E5E5")
     axes.set_axisbelow(True)
     if picture.series_title:
-        canvas.add_legend(figure, entries)
-        figure.legends[0].set_title(canvas.shorten(picture.series_title, 24))
-    return figure
+        drawn.add_legend(entries, picture.series_title)
+    return drawn.figure

@@ -2,13 +2,14 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.digits import formatted_rows
 from islay.reporting.forest import ForestPlot, ForestRow
 
@@ -19,19 +20,17 @@ _MAX_LOG_RATIO = 40  # an axis ends here, and an interval that goes further ends
 _GREY = "#666666"
 
 
-def draw_forest(picture: ForestPlot) -> Figure:
+def draw_forest(picture: ForestPlot, ax: Any) -> Figure:
     labels = [_label(row) for row in next(iter(picture.panels.values()))]
     heights = np.array([1.5 + label.count("\n") for label in labels])
     positions = np.cumsum(heights) - heights / 2
     longest = max(len(line) for label in labels for line in label.split("\n"))
     n_panels = len(picture.panels)
-    figure = canvas.new_figure(
-        6.8 + _INCHES_PER_CHARACTER * longest, n_panels * (1.2 + _INCHES_PER_LINE * max(heights.sum(), 4))
-    )
+    size = 6.8 + _INCHES_PER_CHARACTER * longest, n_panels * (1.2 + _INCHES_PER_LINE * max(heights.sum(), 4))
+    drawn = layout.panels(ax, n_panels, 1, size)
     limits = _axis_limits(picture)
-    for index, (title, rows) in enumerate(picture.panels.items()):
-        axes = figure.add_subplot(n_panels, 1, index + 1)
-        axes.set_title(canvas.shorten(title, 56), loc="left", fontsize="medium")
+    for axes, (title, rows) in zip(drawn.axes, picture.panels.items(), strict=True):
+        layout.set_title(axes, title, 56, fontsize="medium")
         _set_scale(axes, picture, limits)
         axes.set_ylim(heights.sum(), 0)
         axes.set_yticks(positions, labels, parse_math=False)
@@ -40,7 +39,7 @@ def draw_forest(picture: ForestPlot) -> Figure:
         axes.tick_params(axis="y", length=0, pad=7)
         axes.spines[["left", "right", "top"]].set_visible(False)
         _draw_rows(axes, rows, positions, float(picture.are_ratios))
-    return figure
+    return drawn.figure
 
 
 def _label(row: ForestRow) -> str:

@@ -1,10 +1,12 @@
 """Histograms of bootstrap replicates."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.replicates import ReplicatePanel, ReplicatePlot
 
 _MAX_COLUMNS = 3
@@ -12,19 +14,18 @@ _MIN_BINS, _MAX_BINS = 5, 40
 _MIN_RELATIVE_RANGE = 1e-9  # a smaller one is rounding error, and too narrow to cut into bins
 
 
-def draw_replicates(picture: ReplicatePlot) -> Figure:
+def draw_replicates(picture: ReplicatePlot, ax: Any) -> Figure:
     n_panels = len(picture.panels)
     n_rows = -(-n_panels // _MAX_COLUMNS)
     n_columns = -(-n_panels // n_rows)
-    figure = canvas.new_figure(width=max(3.4 * n_columns, 6), height=2.5 * n_rows + 1.1)
-    figure.suptitle(picture.title)
-    for index, panel in enumerate(picture.panels):
-        axes = figure.add_subplot(n_rows, n_columns, index + 1)
+    drawn = layout.panels(ax, n_panels, n_columns, (max(3.4 * n_columns, 6), 2.5 * n_rows + 1.1), picture.title)
+    for index, (axes, panel) in enumerate(zip(drawn.axes, picture.panels, strict=True)):
         _draw_panel(axes, panel, f"{100 * picture.level:g}%")
         if index % n_columns == 0:
             axes.set_ylabel("Resamples")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
-    return figure
+    handles, labels = drawn.axes[0].get_legend_handles_labels()
+    drawn.add_legend(list(zip(labels, handles, strict=True)), is_below=True)
+    return drawn.figure
 
 
 def _draw_panel(axes: Axes, panel: ReplicatePanel, level: str) -> None:
@@ -42,5 +43,5 @@ def _draw_panel(axes: Axes, panel: ReplicatePanel, level: str) -> None:
     ):
         axes.axvline(limits[0], color=colour, linestyle=style, linewidth=1.5, label=f"{level} {name}")
         axes.axvline(limits[1], color=colour, linestyle=style, linewidth=1.5)
-    axes.set_title(canvas.shorten(panel.term, 32), loc="left", fontsize="medium")
+    layout.set_title(axes, panel.term, 32, fontsize="medium")
     axes.locator_params(axis="x", nbins=4)

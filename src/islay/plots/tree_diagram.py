@@ -1,13 +1,14 @@
 """A tree, drawn from its root on the left, so that every condition and leaf has a line of its own."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.tree_figures import TreeDiagram
 
 # In inches.
@@ -18,17 +19,17 @@ _MAX_CONDITION_LENGTH = 44
 _GREY = "#888888"
 
 
-def draw_diagram(picture: TreeDiagram) -> Figure:
+def draw_diagram(picture: TreeDiagram, ax: Any) -> Figure:
     nodes = picture.branches
     conditions = [canvas.shorten(node.condition, _MAX_CONDITION_LENGTH) for node in nodes]
     labels = [canvas.shorten(node.label, 60) for node in nodes]
     parents, x, y = _lay_out(picture, [0.25 + _CHARACTER_WIDTH * len(condition) for condition in conditions])
     width = max(max(end + 0.3 + _CHARACTER_WIDTH * len(label) for end, label in zip(x, labels, strict=True)), 5.5)
     height = y.max() + 1.3 * _LINE_HEIGHT
-    figure = canvas.new_figure(width + 0.2, height + 0.6 + 0.3 * bool(picture.note), picture.note)
-    axes = figure.add_subplot(xlim=(0, width), ylim=(height - 0.7 * _LINE_HEIGHT, -0.7 * _LINE_HEIGHT))
+    size = width + 0.2, height + 0.6 + 0.3 * bool(picture.note)
+    drawn, axes = layout.one_panel(ax, picture.title, picture.note, size)
+    axes.set(xlim=(0, width), ylim=(height - 0.7 * _LINE_HEIGHT, -0.7 * _LINE_HEIGHT))
     axes.set_axis_off()
-    axes.set_title(canvas.shorten(picture.title, 70), loc="left")
     for index, (node, colour) in enumerate(zip(nodes, _colours(picture), strict=True)):
         start, fork = (x[parents[index]], y[parents[index]]) if index else (0, y[0])
         axes.plot([start, start, x[index]], [fork, y[index], y[index]], color=_GREY, linewidth=1)
@@ -37,7 +38,7 @@ def draw_diagram(picture: TreeDiagram) -> Figure:
             box = {"boxstyle": "round", "facecolor": (*colour[:3], 0.35), "edgecolor": colour, "linewidth": 1}
             box["linestyle"] = "--" if node.is_cut_short else "-"
             axes.text(x[index] + 0.04, y[index], labels[index], fontsize=8.5, va="center", bbox=box)
-    return figure
+    return drawn.figure
 
 
 def _lay_out(picture: TreeDiagram, lengths: list[float]) -> tuple[list[int], np.ndarray, np.ndarray]:
