@@ -4,16 +4,18 @@ This is what most plots draw. A `View` holds the axes that the user chose and an
 function of encoded rows, it returns `GridValues`, which become a curve, a surface or decision regions.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from islay.data.columns import Columns, Factor, Matrix, Values
+from islay.base.grid import band_of, is_far_from_rows, level_grid, log_axis
+from islay.data.columns import Columns, Factor, Matrix, Values, level_text
 from islay.data.vectors import Vector
 from islay.design.design import Design
 from islay.design.terms import expressions
@@ -21,9 +23,12 @@ from islay.design.terms.call import Scope
 from islay.design.terms.variables import Variable
 from islay.errors import DataError, OptionError, listing, suggestion
 from islay.reporting.figures import (
+    MAX_LEVEL_CURVES,
     CurvePlot,
     DecisionRegionPlot,
     HighlightedPoints,
+    PanelPlot,
+    Picture,
     PlotFrame,
     PredictorAxis,
     SurfacePlot,
@@ -38,6 +43,7 @@ _PADDING = 0.04  # of an axis's range, on each side
 _MAX_HELD_VALUES_NAMED = 4
 _N_PROBE_POINTS = 7
 _BLOCK_VALUES = 4_000_000
+PARTIAL_RESIDUAL = "partial residual"
 
 Evaluate = Callable[[Matrix], np.ndarray]
 """Encoded rows to the model's values, of shape (rows, values)."""
@@ -50,6 +56,7 @@ class GridValues:
     view: "View"
     axes: tuple[PredictorAxis, ...]
     values: np.ndarray
+    partial_residuals: np.ndarray | None = None  # drawn in place of the responses
 
     def frame(self, kind: str, marks: HighlightedPoints | None = None) -> PlotFrame:
         view, inputs = self.view, self.view.design.inputs
@@ -60,7 +67,32 @@ class GridValues:
         else:
             note = "Held at " + ", ".join(f"{name} = {inputs.typical_text(name)}" for name in held) if held else ""
         response = view.design.response.name
-        return PlotFrame(f"{response}: {kind}", note, response, self.axes, view.outcomes, marks)
+        frame = PlotFrame(f"{response}: {kind}", note, response, self.axes, view.outcomes, marks)
+        if self.partial_residuals is None:
+            return frame
+        return replace(frame, outcomes=self.partial_residuals, points_label=PARTIAL_RESIDUAL)
+
+    def near_rows(self) -> "GridValues":
+        """Blank the values over two numbers that are far from every row, where a smooth surface means little."""
+        return replace(self, values=np.where(is_far_from_rows(self.axes)[..., None], np.nan, self.values))
+
+    def level_curves(self, kind: str, labels: Sequence[str]) -> SurfacePlot | PanelPlot:
+        """Return a line for each level of the second axis, in a panel for each label.
+
+        A label's values are the fit and, if there are more, the ends of its band.
+        """
+        frame, parts = self.frame(kind), np.split(self.values, len(labels), axis=-1)
+        classes = self.view.design.response.classes
+        panels = []
+        for index, (label, part) in enumerate(zip(labels, parts, strict=True)):
+            outcomes = frame.outcomes
+            if classes is not None and outcomes is not None:  # whether the row is of the panel's class
+                outcomes = 1.0 * (classes.model_codes[outcomes] == index + (len(classes) == 2))
+            band = band_of(part) if part.shape[-1] > 1 else None
+            panels.append(SurfacePlot(replace(frame, response=label, outcomes=outcomes), part[..., 0], band))
+        return (
+            panels[0] if len(panels) == 1 else PanelPlot(tuple(panels[:_MAX_PANELS]), _panel_note(frame, len(panels)))
+        )
 
     def picture(self, kind: str) -> DecisionRegionPlot | SurfacePlot | CurvePlot:
         """Return decision regions if the values are the classes' scores, and otherwise a curve or a surface."""
@@ -72,13 +104,20 @@ class GridValues:
 
 @dataclass(frozen=True)
 class View:
-    """`chosen` names the axes, or is None to pick them. `columns` and `outcomes` are the rows to draw, if any."""
+    """`chosen` names the axes, or is None to pick them. `columns` and `outcomes` are the rows to draw, if any.
+
+    Where some predictors are held, a numeric response is drawn as a partial residual: the curve's value, moved by the
+    row's "difference" from its own fitted value or by its "ratio" to it, as `residual` says. `fitted` gives those
+    values, if it is cheaper than the function that is drawn.
+    """
 
     design: Design
     chosen: tuple[str, ...] | None
     columns: Columns | None = None
     outcomes: np.ndarray | None = None
     padding: float = _PADDING
+    residual: Literal["difference", "ratio"] | None = "difference"
+    fitted: Evaluate | None = None
 
     @classmethod
     def of(cls, design: Design, axes: Any, observed: tuple[Columns, Values] | None) -> "View":
@@ -95,26 +134,127 @@ class View:
     def classes(self) -> np.ndarray | None:
         return None if self.design.response.classes is None else self.outcomes
 
+    @property
+    def probability_labels(self) -> list[str]:
+        """A label for the modelled class's probability, or with more than two classes for each one's."""
+        response = self.design.response
+        names = response.classes.as_modelled.names if response.classes else []
+        return [f"P({response.name} = {name})" for name in names[len(names) == 2 :]]
+
+    def for_link(self, link: str) -> "View":
+        """Choose the partial residuals that suit a link. Proportions are drawn as they are, since they are bounded."""
+        if self.design.response.is_binomial:
+            return replace(self, residual=None)
+        return replace(self, residual="difference" if link == "identity" else "ratio")
+
+    def line_names(self, evaluate: Evaluate) -> tuple[str, ...]:
+        """Return the chosen predictor, or else those that matter most."""
+        return self.chosen or self._most_influential(lambda X: evaluate(X)[:, :1], _MAX_PANELS)
+
     def lines(self, evaluate: Evaluate) -> list[GridValues]:
         """Evaluate the model along the chosen predictor, or else along each of those that matter most."""
-        names = self.chosen or self._most_influential(lambda X: evaluate(X)[:, :1], _MAX_PANELS)
-        return [replace(self, chosen=(name,)).plane(evaluate) for name in names]
+        return [replace(self, chosen=(name,)).plane(evaluate) for name in self.line_names(evaluate)]
 
     def plane(self, evaluate: Evaluate) -> GridValues:
         """Evaluate the model over the chosen predictors, or else over the two that matter most."""
         names = self.chosen or self._most_influential(evaluate, 2)
-        try:
-            axes = tuple(self._axis(name, _GRID_POINTS * (4 if len(names) == 1 else 1), self.padding) for name in names)
-            return GridValues(self, axes, self._on_grid(axes, evaluate))
-        except DataError:  # the padding reached past where a term such as log(x) is defined
-            axes = tuple(self._axis(name, _GRID_POINTS, 0) for name in names)
-        try:
-            return GridValues(self, axes, self._on_grid(axes, evaluate))
-        except DataError:
-            raise DataError(
-                f"Cannot draw against {listing(names)}: the formula is undefined somewhere in that range when the "
-                "other predictors are at typical values. Choose other axes, or make the term a column of its own."
-            ) from None
+        return self._grid_values(names, _GRID_POINTS * (4 if len(names) == 1 else 1), (), evaluate)
+
+    def has_few_levels(self, name: str) -> bool:
+        """Return whether a predictor can have a line for each level. A number can if its rows have two values."""
+        inputs = self.design.inputs
+        if name in inputs.factor_levels:
+            return len(inputs.factor_levels[name].levels) <= MAX_LEVEL_CURVES
+        return self.columns is not None and not inputs.is_date(name) and len(self._known_values(name)) == 2
+
+    def pair_by_level(self) -> tuple[str, str] | None:
+        """Return a predictor to draw along and one to give a line for each level of, or None if there is no such pair.
+
+        They are the two that were chosen, or else the model's only two.
+        """
+        names = self.chosen or self.design.inputs.all_names
+        if len(names) != 2:
+            return None
+        first, second = names
+        return (
+            (first, second) if self.has_few_levels(second) else (second, first) if self.has_few_levels(first) else None
+        )
+
+    def by_level(self, pair: tuple[str, str], evaluate: Evaluate) -> GridValues:
+        """Evaluate the model along the first predictor, at each level of the second."""
+        name = pair[1]
+        if name in self.design.inputs.factor_levels:
+            factor = self._axis(name, 2, 0)
+            factor = replace(factor, grid=np.arange(len(factor.levels or ()), dtype=float))
+            return self._grid_values(pair[:1], 2 * _GRID_POINTS, (factor,), evaluate)
+        assert self.columns is not None
+        values, points = self._known_values(name), np.asarray(self.columns[name])
+        grid = self._grid_values(pair[:1], 2 * _GRID_POINTS, (PredictorAxis(name, values, None, points),), evaluate)
+        factor = PredictorAxis(
+            name, np.arange(2.0), list(map(level_text, values)), pd.Index(values).get_indexer(points)
+        )
+        return replace(grid, axes=(grid.axes[0], factor))
+
+    def class_picture(self, scores: Evaluate, kind: str, interval: Evaluate | None = None) -> Picture:
+        """Return a classifier's probabilities by level if the axes allow it, and otherwise its decision regions.
+
+        `scores` are the classes' log probabilities, up to a constant for each row. `interval` gives the columns of
+        `predict_interval`.
+        """
+        classes, labels = self.design.response.classes, self.probability_labels
+        assert classes is not None
+        modelled = np.argsort(classes.model_codes)[len(classes) == 2 :]
+        if (pair := self.pair_by_level()) is not None:
+            evaluate = interval or (lambda X: special.softmax(scores(X), axis=1)[:, modelled])
+            return self.by_level(pair, evaluate).level_curves(kind, labels)
+        plane = self.plane(scores)
+        probability = (
+            (labels[0], special.softmax(plane.values, axis=-1)[..., modelled[0]]) if len(labels) == 1 else None
+        )
+        return DecisionRegionPlot(
+            plane.frame(kind), plane.values, classes.names, classes.display_order, None, probability=probability
+        )
+
+    def _known_values(self, name: str) -> np.ndarray:
+        assert self.columns is not None
+        values = np.unique(np.asarray(self.columns[name]))
+        return values[~np.isnan(values)]
+
+    def _grid_values(
+        self, names: Sequence[str], count: int, more_axes: tuple[PredictorAxis, ...], evaluate: Evaluate
+    ) -> GridValues:
+        for padding in (self.padding, 0):  # the padding may reach past where a term such as log(x) is defined
+            axes = (*(self._axis(name, count, padding) for name in names), *more_axes)
+            with suppress(DataError):
+                return GridValues(self, axes, self._on_grid(axes, evaluate), self._partial_residuals(axes, evaluate))
+        raise DataError(
+            f"Cannot draw against {listing(names)}: the formula is undefined somewhere in that range when the "
+            "other predictors are at typical values. Choose other axes, or make the term a column of its own."
+        )
+
+    def _partial_residuals(self, axes: tuple[PredictorAxis, ...], evaluate: Evaluate) -> np.ndarray | None:
+        """Return what each row's response would be if its other predictors were typical, or None if none is held."""
+        design, columns, fitted = self.design, self.columns, self.fitted or evaluate
+        if columns is None or self.outcomes is None or self.residual is None or design.response.classes is not None:
+            return None
+        if len(axes) == len(design.inputs.all_names):
+            return None
+        points = {axis.label: np.asarray(axis.points) for axis in axes}
+        # A row whose value is missing, or is a level that the fit did not see, has no place on the axis.
+        placed = np.all([points[axis.label] >= 0 if axis.levels else ~np.isnan(points[axis.label]) for axis in axes], 0)
+        positions, result = np.flatnonzero(placed), np.full(len(columns), np.nan)
+        for block in slices(len(positions), self._block_rows):
+            rows = positions[block]
+            typical = design.inputs.typical_rows({name: values[rows] for name, values in points.items()})
+            own, drawn = (fitted(design.encode(each))[:, 0] for each in (columns.window(rows), typical))
+            y = self.outcomes[rows]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                result[rows] = drawn * (y / own) if self.residual == "ratio" else drawn + (y - own)
+        return result
+
+    @property
+    def _block_rows(self) -> int:
+        return _BLOCK_VALUES // max(self.design.width, len(self.design.inputs.all_names))
 
     def by_calendar_level(self, variable: Variable, evaluate: Evaluate) -> GridValues:
         """Draw a term such as factor(weekday(day)) against its levels. Along the dates it would be a smear."""
@@ -132,7 +272,7 @@ class View:
 
         shown, firsts = np.unique(codes(inputs.typical_rows({name: days})), return_index=True)
         shown, firsts = shown[shown >= 0], firsts[shown >= 0]
-        levels, grid = [(variable.levels or ())[code] for code in shown], _level_grid(len(shown), 4 * _GRID_POINTS)
+        levels, grid = [(variable.levels or ())[code] for code in shown], level_grid(len(shown), 4 * _GRID_POINTS)
         points = None if self.columns is None else pd.Index(shown).get_indexer(codes(self.columns))
         values = evaluate(self.design.encode(inputs.typical_rows({name: days[firsts]})))
         axis = PredictorAxis(variable.node.operands[0].label, grid, levels, points)
@@ -170,27 +310,28 @@ class View:
             levels = inputs.factor_levels[name].levels
             if points is not None:
                 points = (points if isinstance(points, Factor) else Vector(name, points).factor()).indices_in(levels)
-            return PredictorAxis(name, _level_grid(len(levels), count), inputs.shown_levels(name), points)
+            return PredictorAxis(name, level_grid(len(levels), count), inputs.shown_levels(name), points)
         assert not isinstance(points, Factor)
         index = inputs.number_names.index(name)
         known = np.empty(0) if points is None else points[~np.isnan(points)]
         low, high = (known.min(), known.max()) if len(known) else (inputs.low[index], inputs.high[index])
         margin = padding * (high - low) if high > low else 1 if inputs.is_date(name) else max(abs(low), 1) * _PADDING
-        return PredictorAxis(name, np.linspace(low - margin, high + margin, count), None, points, inputs.is_date(name))
+        axis = PredictorAxis(name, np.linspace(low - margin, high + margin, count), None, points, inputs.is_date(name))
+        return log_axis(axis, low, known.mean() if len(known) else inputs.mean[index], high, padding) or axis
 
     def _on_grid(self, axes: tuple[PredictorAxis, ...], evaluate: Evaluate) -> np.ndarray:
         design = self.design
         mesh = np.meshgrid(*(axis.grid.round() if axis.levels else axis.grid for axis in axes), indexing="ij")
         parts = []
-        for rows in slices(mesh[0].size, _BLOCK_VALUES // max(design.width, len(design.inputs.all_names))):
+        for rows in slices(mesh[0].size, self._block_rows):
             varied = {axis.label: grid.ravel()[rows] for axis, grid in zip(axes, mesh, strict=True)}
             parts.append(evaluate(design.encode(design.inputs.typical_rows(varied))))
         return np.concatenate(parts).reshape(*mesh[0].shape, -1)
 
 
-def _level_grid(n_levels: int, count: int) -> np.ndarray:
-    """Return points along a factor's axis, each of which rounds to the code of a level."""
-    return np.linspace(-0.499, n_levels - 0.501, count)
+def _panel_note(frame: PlotFrame, n_panels: int) -> str:
+    cut = f"The first {_MAX_PANELS} of {n_panels} classes are drawn. " if n_panels > _MAX_PANELS else ""
+    return cut + frame.note
 
 
 def _axis_names(design: Design, axes: Any) -> tuple[str, ...]:

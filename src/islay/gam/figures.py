@@ -7,17 +7,23 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from islay.base.view import View
-from islay.design.terms.functions import INDICATOR
+from islay.base.grid import band_of
+from islay.base.view import PARTIAL_RESIDUAL, Evaluate, GridValues, View
+from islay.design.design import Design
+from islay.design.terms.functions import CALENDAR_PARTS, INDICATOR
 from islay.design.terms.variables import Variable
 from islay.errors import DataError, OptionError, counted, listing
+from islay.formula.syntax import Node
 from islay.gam.inference.bands import Band
 from islay.gam.inference.contributions import AdditiveTerm, average_row, centred_columns, terms_of, values_and_errors
 from islay.gam.inference.random_effects import predicted_effects
 from islay.gam.records import AdditiveFit
+from islay.gam.smooths.call import covariate_columns
+from islay.gam.smooths.cubic import CubicSmooth
 from islay.reporting.figures import CurvePlot, PanelPlot, PlotFrame, PredictorAxis, SurfacePlot
 
 _MAX_PANELS = 24
+_CURVE_POINTS, _SURFACE_POINTS = 800, 200
 _MIN_IRLS_WEIGHT = 1e-300  # so that a working residual is never divided by 0
 
 
@@ -59,6 +65,12 @@ class TermPlots:
             note = f"In each panel the other terms are at their averages{offset}."
         if self.band.is_simultaneous:
             note += " The bands are simultaneous along each curve."
+        if any(isinstance(panel, SurfacePlot) and panel.by is None for panel in drawn):
+            note += (
+                " Pass the rows to blank a surface far from them."
+                if X is None
+                else " Blank areas are far from any row."
+            )
         if self.fit.separation:
             note += " Separated rows are left out of the averages, and have no finite estimate."
         if left_out := [term.label for term in terms if term not in drawable]:
@@ -72,9 +84,7 @@ class TermPlots:
         classes = response.classes.as_modelled.names if response.classes else []
         if self.intervals is None:
             return [""] if len(self.fit.predictor.theta) == 1 else [f", {name}" for name in classes[1:]]
-        if response.classes is None:
-            return [response.name]
-        return [f"P({response.name} = {name})" for name in classes[len(classes) == 2 :]]
+        return self.view.probability_labels or [response.name]
 
     def _residuals(self, X: np.ndarray | None) -> np.ndarray:
         """Return the working residuals. Adding a term's contribution gives its partial residuals."""
@@ -93,16 +103,16 @@ class TermPlots:
             return self._normal_quantile_panels(term)
         view = replace(self.view, chosen=tuple(term.names), outcomes=None)
         points = None
+        # A slope is not in the units of the other terms, nor in those of the residuals.
+        is_slope = self.intervals is None and term.curve is not None and term.curve.smooth.multiplier is not None
         by = term.curve.smooth.by if term.curve else None
         if X is not None and view.columns is not None:
             in_level = np.ones(len(X), bool) if by is None or term.curve is None else X[:, by] == term.curve.level
             view = replace(view, columns=view.columns.take(in_level) if in_level.any() else None)
-            if residuals is not None and in_level.any():
+            if residuals is not None and in_level.any() and not is_slope:
                 points = residuals[in_level] + self._values(term, X[in_level])[:, 0]
-        evaluate = partial(self._values, term, is_along_axis=len(term.names) == 1)
-        variable = self._calendar_factor(term)
-        plane = view.by_calendar_level(variable, evaluate) if variable else view.plane(evaluate)
-        frame = plane.frame("")
+        plane = self._grid_values(term, view)
+        frame = replace(plane.frame(""), note="")
         panels: list[CurvePlot | SurfacePlot] = []
         for index, label in enumerate(labels):
             values = plane.values[..., 3 * index : 3 * index + 3]
@@ -110,24 +120,59 @@ class TermPlots:
                 label = term.label + label
             elif (term.curve and term.curve.smooth.by_name) or len(term.names) > 1:
                 label = f"{label}, {term.label}"
-            if len(term.names) == 1:
-                curve_frame = replace(frame, response=label, note="", outcomes=points)
-                panels.append(CurvePlot(curve_frame, values[:, 0], band=values[:, 1:], has_rug=True))
+            if len(plane.axes) == 1:
+                points_label = "" if points is None else PARTIAL_RESIDUAL
+                named = replace(frame, response=label, outcomes=points, points_label=points_label)
+                panels.append(CurvePlot(named, values[:, 0], band=values[:, 1:], has_rug=True, has_own_scale=is_slope))
             else:
-                panels.append(SurfacePlot(replace(frame, response=label, note="", outcomes=None), values[..., 0]))
+                panels.append(SurfacePlot(replace(frame, response=label), values[..., 0], values[..., 1:]))
         return panels
+
+    def _grid_values(self, term: AdditiveTerm, view: View) -> GridValues:
+        smooth = term.curve.smooth if term.curve else None
+        is_periodic = isinstance(smooth, CubicSmooth) and self._is_periodic(smooth)
+        n_axes = len(smooth.covariates) if smooth and is_periodic else len(term.names)
+        evaluate = partial(self._values, term, is_along_axis=n_axes == 1)
+        if isinstance(smooth, CubicSmooth) and is_periodic:
+            plane = _over_knots(smooth, view, evaluate)
+        elif variable := self._calendar_factor(term):
+            plane = view.by_calendar_level(variable, evaluate)
+        elif smooth is None and (pair := view.pair_by_level()):
+            plane = view.by_level(pair, evaluate)
+        else:
+            plane = view.plane(evaluate)
+        return plane.near_rows() if n_axes == 2 else plane
+
+    def _is_periodic(self, smooth: CubicSmooth) -> bool:
+        """Return whether a smooth would repeat along its column, as a cyclic one does, or one of month(day)."""
+        nodes = _covariate_nodes(self.view.design)
+        return any(
+            margin.is_cyclic or (nodes[margin.column].kind == "call" and nodes[margin.column].value in CALENDAR_PARTS)
+            for margin in smooth.margins
+        )
 
     def _normal_quantile_panels(self, term: AdditiveTerm) -> list[CurvePlot | SurfacePlot]:
         """Draw a random effect's predicted values against normal quantiles, with a line for their mean and spread."""
         effects = next(effects for effects in predicted_effects(self.fit) if effects.curve is term.curve)
         n_groups = effects.estimates.shape[1]
         quantiles = special.ndtri((np.arange(n_groups) + 0.5) / n_groups)
-        axis = PredictorAxis("normal quantile", quantiles[[0, -1]], None, quantiles)
+        axis = PredictorAxis("normal quantile", 1.08 * quantiles[[0, -1]], None, quantiles)
         labels = replace(self, intervals=None)._labels()
         return [
             CurvePlot(
-                PlotFrame("", "", term.label + label, (axis,), np.sort(estimates), None),
+                PlotFrame(
+                    "",
+                    "",
+                    term.label + label,
+                    (axis,),
+                    np.sort(estimates),
+                    None,
+                    "if effects were normal",
+                    "group's effect",
+                ),
                 estimates.mean() + estimates.std(ddof=1) * axis.grid,
+                has_own_scale=True,
+                is_reference=True,
             )
             for label, estimates in zip(labels, effects.estimates, strict=True)
         ]
@@ -166,4 +211,40 @@ class TermPlots:
                     dummies = np.eye(len(levels))[term.curve.level, len(levels) - (span.stop - span.start) :]
                     rows[:, fit.predictor.has_intercept :][:, span] = dummies - fit.predictor.center[span]
         intervals = self.intervals(rows, fit.predictor.theta @ rows.T, band.critical_value(rows, fit.predictor))
-        return intervals.reshape(len(X), -1, 5)[..., :3].reshape(len(X), -1)
+        intervals = intervals.reshape(len(X), -1, 5)
+        return np.concatenate([intervals[..., :1], band_of(intervals)], axis=-1).reshape(len(X), -1)
+
+
+def whole_model_view(view: View, fit: AdditiveFit) -> View:
+    """Return the view for a plot of the whole model, in which a cyclic smooth stops where its rows do."""
+    smooths = [smooth for smooth in fit.structure.smooths if isinstance(smooth, CubicSmooth)]
+    is_cyclic = any(margin.is_cyclic for smooth in smooths for margin in smooth.margins)
+    view = view.for_link(fit.family.link.name)
+    return replace(view, padding=0) if is_cyclic else view
+
+
+def _covariate_nodes(design: Design) -> dict[int, Node]:
+    """Return the expression that is smoothed, by its index in an encoded row."""
+    return {column: node.operands[0] for node, column in covariate_columns(design).items()}
+
+
+def _over_knots(smooth: CubicSmooth, view: View, evaluate: Evaluate) -> GridValues:
+    """Evaluate a smooth against its covariates themselves, between the outer knots, which bound one period."""
+    design, nodes = view.design, _covariate_nodes(view.design)
+    X = None if view.columns is None else design.encode(view.columns)
+    axes = []
+    for margin in smooth.margins:
+        low, high = margin.knots[[0, -1]]
+        label, points = nodes[margin.column].label, None if X is None else X[:, margin.column]
+        if points is not None and margin.is_cyclic:
+            points = np.where((points < low) | (points > high), low + (points - low) % (high - low), points)
+        grid = np.linspace(low, high, _CURVE_POINTS if len(smooth.margins) == 1 else _SURFACE_POINTS)
+        axes.append(PredictorAxis(label, grid, None, points, design.inputs.is_date(label)))
+    mesh = np.stack(np.meshgrid(*(axis.grid for axis in axes), indexing="ij"), axis=-1)
+    typical = design.encode(design.inputs.typical_rows({}))
+    parts = []
+    for part in mesh.reshape(-1, _CURVE_POINTS, len(axes)):  # one curve is one part, as its simultaneous band needs
+        rows = np.repeat(typical, len(part), axis=0)
+        rows[:, smooth.covariates] = part
+        parts.append(evaluate(rows))
+    return GridValues(view, tuple(axes), np.concatenate(parts).reshape(*mesh.shape[:-1], -1))

@@ -14,18 +14,21 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from islay.reporting.figures import PlotFrame, PredictorAxis
 from islay.reporting.text import printable
 
 INK = "#222222"
-BLUE, ORANGE = "#0072B2", "#D55E00"
+BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#999999"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
+_COLOURS = [BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", GREY]
+DASHES = ("-", "--", ":", "-.")
 _MAX_TICKS = 30
 MAX_LEGEND_ENTRIES = 37  # with the three kinds of line, this fills two columns
 _LEGEND_ROWS = 20
-_MAX_UNSLANTED_CHARACTERS = 40  # in all the labels of a horizontal axis
+_CHARACTERS_PER_INCH = 10.5  # in the labels of a horizontal axis
+_MAX_LOG_TICKS = 6
 _JITTER = 0.25
 MAX_VECTOR_POINTS = 5000  # more are drawn as a bitmap, to keep SVG and PDF files small
 
@@ -67,9 +70,13 @@ def new_figure(width: float = 7.5, height: float = 5, note: str = "") -> Figure:
 
 
 def set_axes(axes: Axes, frame: PlotFrame) -> None:
-    for axis, ticks, limits in zip(frame.axes, (axes.xaxis, axes.yaxis), ("xlim", "ylim"), strict=False):
-        label_predictor(ticks, axis)
-        axes.set(**{limits: (axis.grid[0], axis.grid[-1])})
+    for axis, ticks in zip(frame.axes, (axes.xaxis, axes.yaxis), strict=False):
+        set_axis(ticks, axis)
+
+
+def set_axis(ticks: TickAxis, axis: PredictorAxis) -> None:
+    label_predictor(ticks, axis)
+    ticks.axes.set(**{"xlim" if isinstance(ticks, XAxis) else "ylim": (axis.grid[0], axis.grid[-1])})
 
 
 def label_predictor(ticks: TickAxis, axis: PredictorAxis) -> None:
@@ -77,16 +84,58 @@ def label_predictor(ticks: TickAxis, axis: PredictorAxis) -> None:
     if axis.is_date:  # Matplotlib counts days from 1970 too
         ticks.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=6))
         ticks.set_major_formatter(ConciseDateFormatter(locator))
+    elif axis.is_log:
+        _use_log_scale(ticks, axis)
+    elif axis.levels is None and isinstance(ticks, XAxis) and ticks.get_scale() == "linear":
+        # Matplotlib allows for labels of about four characters, so longer ones would run together.
+        n_characters = np.log10(np.clip(np.abs(axis.grid[[0, -1]]).max(), 1, 1e6))
+        if n_characters >= 4:
+            ticks.axes.locator_params(axis="x", nbins=int(np.clip(room(ticks) / (n_characters + 3), 2, 9)))
 
 
-def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None) -> None:
+def _use_log_scale(ticks: TickAxis, axis: PredictorAxis) -> None:
+    """Label a logarithmic axis with plain numbers. One that reaches 0 is linear near there."""
+    set_scale = ticks.axes.set_xscale if isinstance(ticks, XAxis) else ticks.axes.set_yscale
+    width, (low, high) = axis.linear_width, axis.grid[[0, -1]]
+    set_scale(*(["asinh"] if width else ["log"]), **({"linear_width": width} if width else {}))
+    powers = 10.0 ** np.arange(np.floor(np.log10(width or low)), np.log10(max(high, width)) + 1)
+    if not width and high < 300 * low:
+        powers = np.outer(powers, [1, 3]).ravel()
+    powers = powers[(low <= powers) & (powers <= high)]
+    n_ticks = min(_MAX_LOG_TICKS, max(int(room(ticks) / 6), 3))
+    powers = powers[:: -max(-(-len(powers) // n_ticks), 1)]
+    positions = np.r_[-powers, 0, powers] if width else powers
+    ticks.set_major_locator(FixedLocator(np.sort(positions[positions >= low]).tolist()))
+    ticks.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}".replace("e+0", "e").replace("e+", "e")))
+    ticks.set_minor_locator(NullLocator())
+    ticks.set_label_text(f"{shorten(axis.label, 48)} (log scale)")
+
+
+def room(ticks: TickAxis) -> float:
+    """Return about how many characters fit along an axis."""
+    box = ticks.axes.get_position().transformed(ticks.axes.figure.transSubfigure)
+    return _CHARACTERS_PER_INCH * (box.width if isinstance(ticks, XAxis) else box.height) / ticks.axes.figure.dpi
+
+
+def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None, width: int = 20) -> None:
     ticks.set_label_text(shorten(label, 60))
     if levels is not None:
-        positions = range(0, len(levels), -(-len(levels) // _MAX_TICKS))
-        names = [shorten(levels[index], 20) for index in positions]
-        is_crowded = isinstance(ticks, XAxis) and max(map(len, names)) * len(names) > _MAX_UNSLANTED_CHARACTERS
-        slant: dict[str, Any] = {"rotation": 35, "horizontalalignment": "right"} if is_crowded else {}
+        # A slanted label takes as much room as two characters.
+        n_ticks = int(np.clip(room(ticks) / 2, 2, _MAX_TICKS)) if isinstance(ticks, XAxis) else _MAX_TICKS
+        positions = range(0, len(levels), -(-len(levels) // n_ticks))
+        names = _distinct_names([levels[index] for index in positions], width)
+        is_crowded = isinstance(ticks, XAxis) and (max(map(len, names)) + 1) * len(names) > room(ticks)
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
         ticks.set_ticks(positions, names, parse_math=False, **slant)
+
+
+def _distinct_names(labels: Sequence[str], width: int) -> list[str]:
+    """Shorten some labels, in the middle if they differ only at their ends."""
+    names = [shorten(label, width) for label in labels]
+    if len(set(names)) == len(set(labels)):
+        return names
+    half = width // 2
+    return [name if len(name) <= width else f"{name[: half - 1]}…{name[-half:]}" for name in map(printable, labels)]
 
 
 def point_positions(axis: PredictorAxis) -> np.ndarray:
@@ -97,6 +146,11 @@ def point_positions(axis: PredictorAxis) -> np.ndarray:
 def jittered(positions: np.ndarray, seed: int) -> np.ndarray:
     """Spread the rows of each level, which would otherwise hide each other."""
     return positions + np.random.default_rng(seed).uniform(-_JITTER, _JITTER, len(positions))
+
+
+def overlay_colour(index: int) -> str:
+    """Return a colour for one of several fits in the same axes. Orange is first, since rows are often blue."""
+    return [ORANGE, GREEN, BLUE, *_COLOURS[3:-1], INK][index % len(_COLOURS)]
 
 
 def palette(n_colours: int) -> np.ndarray:

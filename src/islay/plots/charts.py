@@ -1,16 +1,18 @@
 """Error curves, heat maps, box plots, ROC curves and residuals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis as TickAxis
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from islay.plots import canvas, layout
+from islay.plots.ticks import cell_labels, formula_ticks
 from islay.reporting.charts import (
     BoxChart,
     ChartRow,
@@ -28,14 +30,15 @@ _PALE_BLUE, _PALE_ORANGE = "#CCE3F0", "#F2BF99"
 
 def draw_charts(picture: ChartRow, ax: Any) -> Figure:
     first = picture.charts[0]
-    n_charts = len(picture.charts)
+    charts = [first] if isinstance(ax, Axes) else picture.charts
+    n_charts = len(charts)
     size = (5.6 if n_charts == 1 else 4.8 * n_charts, 4.4)
     if isinstance(first, BoxChart):
         size = (7, max(0.36 * len(first.names) + 1.8, 3))
     drawn = layout.panels(ax, n_charts, n_charts, size, picture.title)
-    for axes, chart in zip(drawn.axes, picture.charts, strict=True):
+    for axes, chart in zip(drawn.axes, charts, strict=True):
         layout.set_title(axes, chart.title, 60)
-        _DRAWERS[type(chart)](axes, chart)
+        drawn.add_legend(_DRAWERS[type(chart)](axes, chart) or [], is_below=True)
     return drawn.figure
 
 
@@ -46,39 +49,56 @@ def _label(axes: Axes, x_label: str, y_label: str) -> None:
 
 def _draw_lines(axes: Axes, chart: LineChart) -> None:
     _label(axes, chart.x_label, chart.y_label)
-    axes.axline((0, 0), slope=1, color=canvas.INK, linestyle=":", linewidth=1)
-    drawn = [
-        axes.plot(line.x, line.y, color=colour, linewidth=1.5, marker="o" if line.has_marks else "", markersize=4)[0]
-        for line, colour in zip(chart.lines, canvas.palette(len(chart.lines)), strict=False)
-    ]
-    axes.legend(drawn, [canvas.shorten(line.label, 32) for line in chart.lines], loc="lower right", frameon=False)
+    n_earlier = len(layout.labelled_lines(axes))
+    if not n_earlier:
+        axes.axline((0, 0), slope=1, color=canvas.INK, linestyle=":", linewidth=1)
+    entries = []
+    colours = canvas.palette(n_earlier + len(chart.lines))[n_earlier:]
+    for index, (line, colour) in enumerate(zip(chart.lines, colours, strict=False)):
+        label = layout.distinct_label(axes, line.label)
+        style: dict[str, Any] = {"marker": "o" if line.has_marks else "", "markersize": 4, "label": label}
+        # The first line is the one that matters most, such as the chosen model's, so it lies on top.
+        entries.append((label, axes.plot(line.x, line.y, color=colour, lw=1.5, zorder=2 + (index == 0), **style)[0]))
+    layout.extend_legend(axes, entries, loc="lower right", fontsize="medium")
 
 
 def _draw_scatter(axes: Axes, chart: ScatterChart) -> None:
     _label(axes, chart.x_label, chart.y_label)
-    size = canvas.point_size(len(chart.x))
-    is_rasterized = len(chart.x) > canvas.MAX_VECTOR_POINTS
-    axes.scatter(chart.x, chart.y, s=size, c=canvas.BLUE, alpha=0.5, linewidths=0, rasterized=is_rasterized)
+    style: dict[str, Any] = {"s": canvas.point_size(len(chart.x)), "alpha": 0.5, "linewidths": 0}
+    n_earlier = len(axes.collections)
+    colour = canvas.palette(n_earlier + 1)[n_earlier]
+    points = axes.scatter(chart.x, chart.y, color=colour, rasterized=len(chart.x) > canvas.MAX_VECTOR_POINTS, **style)
     middle = float(np.median(chart.x))
     axes.axline((middle, chart.slope * middle), slope=chart.slope, color=canvas.INK, linestyle=":", linewidth=1)
+    if chart.label:
+        layout.extend_legend(axes, [(chart.label, points)])
 
 
-def _draw_error_curve(axes: Axes, chart: ErrorCurve) -> None:
-    canvas.label_axis(axes.xaxis, chart.option, chart.ticks)
+def _label_option(ticks: TickAxis, option: str, values: Sequence[str] | None) -> None:
+    if option == "formula" and values is not None:
+        option, values = formula_ticks(values)
+    canvas.label_axis(ticks, option, values, width=32)
+
+
+def _draw_error_curve(axes: Axes, chart: ErrorCurve) -> layout.LegendEntries:
+    _label_option(axes.xaxis, chart.option, chart.ticks)
     canvas.label_axis(axes.yaxis, chart.measure, None)
     if chart.ticks is None:
         _count_along(axes)
-    positions = np.arange(len(chart.errors))
-    axes.errorbar(
-        positions, chart.errors, chart.standard_errors, color=canvas.BLUE, marker="o", markersize=4, elinewidth=0.8
+    positions, n_earlier = np.arange(len(chart.errors)), len(axes.containers)
+    colour = canvas.palette(7)[0 if not n_earlier else 2 + (n_earlier - 1) % 5]  # the second is for the chosen value
+    right = max(len(positions) - 0.5, axes.get_xlim()[1] if n_earlier else 0)
+    bars = axes.errorbar(
+        positions, chart.errors, chart.standard_errors, color=colour, marker="o", markersize=4, elinewidth=0.8
     )
-    axes.plot(
-        chart.chosen, chart.errors[chart.chosen], "o", color=canvas.ORANGE, markersize=9, label="chosen", zorder=3
-    )
+    entries: list[tuple[str, Any]] = [(chart.label, bars.lines[0])] if chart.label else []
+    (chosen,) = axes.plot(chart.chosen, chart.errors[chart.chosen], "o", color=canvas.ORANGE, markersize=9, zorder=3)
+    entries.append(("chosen", chosen))
     if np.isfinite(chart.bound):
-        axes.axhline(chart.bound, color=canvas.INK, linestyle="--", linewidth=1, label="lowest error + 1 SE")
-    axes.set_xlim(-0.5, len(positions) - 0.5)
-    axes.figure.legend(loc="outside lower center", ncols=2, frameon=False)
+        bound = axes.axhline(chart.bound, color=colour if n_earlier else canvas.INK, linestyle="--", linewidth=1)
+        entries.append(("lowest error + 1 SE", bound))
+    axes.set_xlim(-0.5, right)
+    return entries
 
 
 def _count_along(axes: Axes) -> None:
@@ -109,20 +129,27 @@ def _draw_shares(axes: Axes, chart: ShareChart) -> None:
 
 def _draw_heat_map(axes: Axes, chart: HeatMap) -> None:
     image = axes.imshow(chart.errors, origin="lower", aspect="auto", cmap="Blues_r")
+    labels, power = cell_labels(chart.errors)
+    is_annotated = chart.errors.size <= _MAX_ANNOTATED_CELLS
+    unit = f" (cells in units of 1e{power})" if power and is_annotated else ""
+    axes.figure.colorbar(image, ax=axes).set_label(chart.measure + unit)
     for ticks, option, names in zip((axes.yaxis, axes.xaxis), chart.options, chart.ticks, strict=True):
-        canvas.label_axis(ticks, option, names)
-    axes.figure.colorbar(image, ax=axes).set_label(chart.measure)
+        _label_option(ticks, option, names)
     middle = np.interp(0.4, (0, 1), image.get_clim())
-    for (row, column), error in np.ndenumerate(chart.errors) if chart.errors.size <= _MAX_ANNOTATED_CELLS else ():
-        if np.isfinite(error):
-            colour = "white" if error < middle else canvas.INK
-            size = min(9, 62 / chart.errors.shape[1])
-            axes.text(column, row, f"{error:.3g}", color=colour, fontsize=size, ha="center", va="center")
+    # Long ticks and the colour bar take some of the room, and a digit is 0.64 of the font's size wide.
+    n_characters = chart.errors.shape[1] * (max(map(len, labels.flat)) + 1)
+    longest_tick = max(len(tick.get_text()) for tick in axes.get_yticklabels())
+    room = max(canvas.room(axes.xaxis) * 0.85 - max(longest_tick - 6, 0), 8)
+    size = min(9, 10.7 * room / n_characters)
+    for (row, column), label in np.ndenumerate(labels) if is_annotated else ():
+        if label:
+            colour = "white" if chart.errors[row, column] < middle else canvas.INK
+            axes.text(column, row, label, color=colour, fontsize=size, ha="center", va="center")
     corner = (chart.chosen[1] - 0.5, chart.chosen[0] - 0.5)
     axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=canvas.ORANGE, linewidth=2.5, clip_on=False))
 
 
-def _draw_boxes(axes: Axes, chart: BoxChart) -> None:
+def _draw_boxes(axes: Axes, chart: BoxChart) -> layout.LegendEntries:
     positions = np.arange(len(chart.names))
     drawn = axes.boxplot(
         chart.errors,
@@ -142,11 +169,10 @@ def _draw_boxes(axes: Axes, chart: BoxChart) -> None:
     canvas.label_axis(axes.xaxis, chart.measure, None)
     canvas.label_axis(axes.yaxis, "", chart.names)
     axes.set_ylim(len(positions) - 0.5, -0.5)
-    handles, labels = [drawn["boxes"][chart.chosen], means, minimum_line], ["chosen", "mean", "lowest error"]
-    axes.figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+    return [("chosen", drawn["boxes"][chart.chosen]), ("mean", means), ("lowest error", minimum_line)]
 
 
-_DRAWERS: dict[type, Callable[[Axes, Any], None]] = {
+_DRAWERS: dict[type, Callable[[Axes, Any], layout.LegendEntries | None]] = {
     LineChart: _draw_lines,
     ScatterChart: _draw_scatter,
     ErrorCurve: _draw_error_curve,

@@ -36,6 +36,7 @@ class ScatterChart:
     x: np.ndarray
     y: np.ndarray
     slope: float
+    label: str = ""  # names the points in the legend
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class ErrorCurve:
     standard_errors: np.ndarray
     chosen: int
     bound: float
+    label: str = ""  # names the curve in the legend
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,13 @@ An array over a grid has a dimension for each of the plot's one or two predictor
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+
+MAX_LEVEL_CURVES = 10
+"""A factor of up to so many levels can be drawn as a line for each."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class PredictorAxis:
     levels: Sequence[str] | None  # of a factor
     points: np.ndarray | None  # the rows' values, if rows are drawn
     is_date: bool = False
+    is_log: bool = False
+    linear_width: float = 0.0  # if it is positive, a logarithmic axis is linear within so much of 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class PlotFrame:
     axes: tuple[PredictorAxis, ...]
     outcomes: np.ndarray | None
     marks: HighlightedPoints | None
+    label: str = ""  # names the fit in the legend
+    points_label: str = ""  # names the `outcomes` in the legend, where they are not the responses themselves
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class DecisionRegionPlot:
     display_order: Sequence[int]  # the indices of the classes, in the order of the legend
     margin: np.ndarray | None
     ellipses: np.ndarray | None = None  # (n_classes, n_points, 2)
+    probability: tuple[str, np.ndarray] | None = None  # of one of two classes: its label, and its values over the grid
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,8 @@ class CurvePlot:
     band: np.ndarray | None = None  # (n_grid, 2): the lower and upper confidence limits
     knots: Sequence[float] | np.ndarray = ()
     has_rug: bool = False
+    has_own_scale: bool = False  # whether its units differ from those of the other panels
+    is_reference: bool = False  # whether the line is only there to compare the points with
 
 
 @dataclass(frozen=True)
@@ -106,10 +117,29 @@ class DiagnosticsPlot:
 
 @dataclass(frozen=True)
 class SurfacePlot:
-    """The fitted values over the grid of two predictors."""
+    """The fitted values over the grid of two predictors, which are NaN where nothing is to be drawn.
+
+    If one is a factor of few levels, each level is drawn as a line, with its `band`.
+    """
 
     frame: PlotFrame
     fit: np.ndarray
+    band: np.ndarray | None = None  # over the grid, with a last dimension for the lower and upper limits
+
+    @property
+    def by(self) -> int | None:
+        """The index of the axis whose levels are drawn as lines, or None for a map."""
+        levels = [axis.levels for axis in self.frame.axes]
+        return next((index for index in (1, 0) if 0 < len(levels[index] or ()) <= MAX_LEVEL_CURVES), None)
 
 
 Picture = DecisionRegionPlot | ClassDensityPlot | CurvePlot | PanelPlot | SurfacePlot | DiagnosticsPlot
+
+
+def labelled(picture: Any, label: str | None) -> Any:
+    """Give a name to the curves or the boundary of a picture that has them."""
+    if label and isinstance(picture, PanelPlot):
+        return replace(picture, curves=tuple(labelled(panel, panel.frame.label or label) for panel in picture.curves))
+    if label and isinstance(picture, DecisionRegionPlot | ClassDensityPlot | CurvePlot | SurfacePlot):
+        return replace(picture, frame=replace(picture.frame, label=label))
+    return picture
