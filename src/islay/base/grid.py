@@ -9,7 +9,7 @@ from islay.reporting.figures import PredictorAxis
 
 _SKEWED_POSITION = 0.1  # a column is skewed if its mean is within this share of its range from the low end
 _MIN_LOG_RATIO = 20  # of the ends of a logarithmic axis
-_MAX_LOG_RATIO = 1e4  # of the mean to the low end; lower values count as near 0
+_MAX_LOG_RATIO = 1e6  # of the mean to the low end; lower values count as near 0
 _MIN_DISTINCT_VALUES = 10
 _MAX_DISTANCE = 0.1  # from the nearest row, in the unit square, as in mgcv's too.far
 

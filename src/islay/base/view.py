@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from islay.base.grid import band_of, is_far_from_rows, level_grid, log_axis
+from islay.base.grid import level_grid, log_axis
+from islay.base.grid_values import MAX_PANELS, GridValues
 from islay.data.columns import Columns, Factor, Matrix, Values, level_text
 from islay.data.vectors import Vector
 from islay.design.design import Design
@@ -24,82 +25,21 @@ from islay.design.terms.variables import Variable
 from islay.errors import DataError, OptionError, listing, suggestion
 from islay.reporting.figures import (
     MAX_LEVEL_CURVES,
-    CurvePlot,
     DecisionRegionPlot,
-    HighlightedPoints,
-    PanelPlot,
     Picture,
-    PlotFrame,
     PredictorAxis,
-    SurfacePlot,
 )
 from islay.runtime.job import slices
 
 _MAX_COLUMNS = 10_000
 _GRID_POINTS = 200
 _MAX_CANDIDATES = 200
-_MAX_PANELS = 9
 _PADDING = 0.04  # of an axis's range, on each side
-_MAX_HELD_VALUES_NAMED = 4
 _N_PROBE_POINTS = 7
 _BLOCK_VALUES = 4_000_000
-PARTIAL_RESIDUAL = "partial residual"
 
 Evaluate = Callable[[Matrix], np.ndarray]
 """Encoded rows to the model's values, of shape (rows, values)."""
-
-
-@dataclass(frozen=True)
-class GridValues:
-    """`values` has a dimension for each axis, and a last one for the values that the model gives a row."""
-
-    view: "View"
-    axes: tuple[PredictorAxis, ...]
-    values: np.ndarray
-    partial_residuals: np.ndarray | None = None  # drawn in place of the responses
-
-    def frame(self, kind: str, marks: HighlightedPoints | None = None) -> PlotFrame:
-        view, inputs = self.view, self.view.design.inputs
-        shown = [axis.label for axis in self.axes]
-        held = [name for name in inputs.all_names if name not in shown]
-        if len(held) > _MAX_HELD_VALUES_NAMED:
-            note = f"The other {len(held):,} predictors are held at their means or commonest levels."
-        else:
-            note = "Held at " + ", ".join(f"{name} = {inputs.typical_text(name)}" for name in held) if held else ""
-        response = view.design.response.name
-        frame = PlotFrame(f"{response}: {kind}", note, response, self.axes, view.outcomes, marks)
-        if self.partial_residuals is None:
-            return frame
-        return replace(frame, outcomes=self.partial_residuals, points_label=PARTIAL_RESIDUAL)
-
-    def near_rows(self) -> "GridValues":
-        """Blank the values over two numbers that are far from every row, where a smooth surface means little."""
-        return replace(self, values=np.where(is_far_from_rows(self.axes)[..., None], np.nan, self.values))
-
-    def level_curves(self, kind: str, labels: Sequence[str]) -> SurfacePlot | PanelPlot:
-        """Return a line for each level of the second axis, in a panel for each label.
-
-        A label's values are the fit and, if there are more, the ends of its band.
-        """
-        frame, parts = self.frame(kind), np.split(self.values, len(labels), axis=-1)
-        classes = self.view.design.response.classes
-        panels = []
-        for index, (label, part) in enumerate(zip(labels, parts, strict=True)):
-            outcomes = frame.outcomes
-            if classes is not None and outcomes is not None:  # whether the row is of the panel's class
-                outcomes = 1.0 * (classes.model_codes[outcomes] == index + (len(classes) == 2))
-            band = band_of(part) if part.shape[-1] > 1 else None
-            panels.append(SurfacePlot(replace(frame, response=label, outcomes=outcomes), part[..., 0], band))
-        return (
-            panels[0] if len(panels) == 1 else PanelPlot(tuple(panels[:_MAX_PANELS]), _panel_note(frame, len(panels)))
-        )
-
-    def picture(self, kind: str) -> DecisionRegionPlot | SurfacePlot | CurvePlot:
-        """Return decision regions if the values are the classes' scores, and otherwise a curve or a surface."""
-        frame, classes = self.frame(kind), self.view.design.response.classes
-        if classes is not None:
-            return DecisionRegionPlot(frame, self.values, classes.names, classes.display_order, None)
-        return (SurfacePlot if len(self.axes) == 2 else CurvePlot)(frame, self.values[..., 0])
 
 
 @dataclass(frozen=True)
@@ -134,12 +74,13 @@ class View:
     def classes(self) -> np.ndarray | None:
         return None if self.design.response.classes is None else self.outcomes
 
-    @property
-    def probability_labels(self) -> list[str]:
-        """A label for the modelled class's probability, or with more than two classes for each one's."""
-        response = self.design.response
-        names = response.classes.as_modelled.names if response.classes else []
-        return [f"P({response.name} = {name})" for name in names[len(names) == 2 :]]
+    def probability_labels(self, order: Sequence[int] = ()) -> dict[int, str]:
+        """Return labels by class, in the model's order by default. Of two classes, only the second has one."""
+        response, classes = self.design.response, self.design.response.classes
+        if classes is None:
+            return {}
+        shown = (order or classes.model_order or range(len(classes)))[len(classes) == 2 :]
+        return {index: f"P({response.name} = {classes.names[index]})" for index in shown}
 
     def for_link(self, link: str) -> "View":
         """Choose the partial residuals that suit a link. Proportions are drawn as they are, since they are bounded."""
@@ -149,7 +90,7 @@ class View:
 
     def line_names(self, evaluate: Evaluate) -> tuple[str, ...]:
         """Return the chosen predictor, or else those that matter most."""
-        return self.chosen or self._most_influential(lambda X: evaluate(X)[:, :1], _MAX_PANELS)
+        return self.chosen or self._most_influential(lambda X: evaluate(X)[:, :1], MAX_PANELS)
 
     def lines(self, evaluate: Evaluate) -> list[GridValues]:
         """Evaluate the model along the chosen predictor, or else along each of those that matter most."""
@@ -198,19 +139,22 @@ class View:
     def class_picture(self, scores: Evaluate, kind: str, interval: Evaluate | None = None) -> Picture:
         """Return a classifier's probabilities by level if the axes allow it, and otherwise its decision regions.
 
-        `scores` are the classes' log probabilities, up to a constant for each row. `interval` gives the columns of
-        `predict_interval`.
+        `scores` gives each of two classes' log odds, or with more their log probabilities up to a constant for each
+        row. `interval` gives the columns of `predict_interval`.
         """
-        classes, labels = self.design.response.classes, self.probability_labels
+        classes = self.design.response.classes
         assert classes is not None
-        modelled = np.argsort(classes.model_codes)[len(classes) == 2 :]
+        by_class = self.probability_labels(() if interval else classes.model_order or classes.display_order)
+        shown, labels = list(by_class), list(by_class.values())
+
+        def probabilities(values: np.ndarray) -> np.ndarray:
+            return (special.expit(values) if len(classes) == 2 else special.softmax(values, axis=-1))[..., shown]
+
         if (pair := self.pair_by_level()) is not None:
-            evaluate = interval or (lambda X: special.softmax(scores(X), axis=1)[:, modelled])
-            return self.by_level(pair, evaluate).level_curves(kind, labels)
+            grid = self.by_level(pair, interval or (lambda X: probabilities(scores(X))))
+            return grid.level_curves(kind, labels, shown)
         plane = self.plane(scores)
-        probability = (
-            (labels[0], special.softmax(plane.values, axis=-1)[..., modelled[0]]) if len(labels) == 1 else None
-        )
+        probability = (labels[0], probabilities(plane.values)[..., 0]) if len(classes) == 2 else None
         return DecisionRegionPlot(
             plane.frame(kind), plane.values, classes.names, classes.display_order, None, probability=probability
         )
@@ -327,11 +271,6 @@ class View:
             varied = {axis.label: grid.ravel()[rows] for axis, grid in zip(axes, mesh, strict=True)}
             parts.append(evaluate(design.encode(design.inputs.typical_rows(varied))))
         return np.concatenate(parts).reshape(*mesh[0].shape, -1)
-
-
-def _panel_note(frame: PlotFrame, n_panels: int) -> str:
-    cut = f"The first {_MAX_PANELS} of {n_panels} classes are drawn. " if n_panels > _MAX_PANELS else ""
-    return cut + frame.note
 
 
 def _axis_names(design: Design, axes: Any) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from islay.base.grid import band_of
-from islay.base.view import PARTIAL_RESIDUAL, Evaluate, GridValues, View
+from islay.base.grid_values import PARTIAL_RESIDUAL, GridValues
+from islay.base.view import Evaluate, View
 from islay.design.design import Design
 from islay.design.terms.functions import CALENDAR_PARTS, INDICATOR
 from islay.design.terms.variables import Variable
@@ -84,7 +85,7 @@ class TermPlots:
         classes = response.classes.as_modelled.names if response.classes else []
         if self.intervals is None:
             return [""] if len(self.fit.predictor.theta) == 1 else [f", {name}" for name in classes[1:]]
-        return self.view.probability_labels or [response.name]
+        return list(self.view.probability_labels().values()) or [response.name]
 
     def _residuals(self, X: np.ndarray | None) -> np.ndarray:
         """Return the working residuals. Adding a term's contribution gives its partial residuals."""

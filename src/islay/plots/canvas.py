@@ -29,6 +29,7 @@ MAX_LEGEND_ENTRIES = 37  # with the three kinds of line, this fills two columns
 _LEGEND_ROWS = 20
 _CHARACTERS_PER_INCH = 10.5  # in the labels of a horizontal axis
 _MAX_LOG_TICKS = 6
+_MAX_TICK_LINES = 3
 _JITTER = 0.25
 MAX_VECTOR_POINTS = 5000  # more are drawn as a bitmap, to keep SVG and PDF files small
 
@@ -86,11 +87,15 @@ def label_predictor(ticks: TickAxis, axis: PredictorAxis) -> None:
         ticks.set_major_formatter(ConciseDateFormatter(locator))
     elif axis.is_log:
         _use_log_scale(ticks, axis)
-    elif axis.levels is None and isinstance(ticks, XAxis) and ticks.get_scale() == "linear":
-        # Matplotlib allows for labels of about four characters, so longer ones would run together.
-        n_characters = np.log10(np.clip(np.abs(axis.grid[[0, -1]]).max(), 1, 1e6))
-        if n_characters >= 4:
-            ticks.axes.locator_params(axis="x", nbins=int(np.clip(room(ticks) / (n_characters + 3), 2, 9)))
+    elif axis.levels is None and isinstance(ticks, XAxis):
+        space_ticks(ticks.axes, axis.grid)
+
+
+def space_ticks(axes: Axes, x: np.ndarray) -> None:
+    """Use fewer ticks for long numbers. Matplotlib allows for about four characters, so more would run together."""
+    n_digits = np.log10(np.clip(np.abs(x).max(initial=0), 1, 1e6))
+    if n_digits >= 4 and axes.get_xscale() == "linear":
+        axes.locator_params(axis="x", nbins=int(np.clip(room(axes.xaxis) / (n_digits + 3), 2, 9)))
 
 
 def _use_log_scale(ticks: TickAxis, axis: PredictorAxis) -> None:
@@ -102,6 +107,8 @@ def _use_log_scale(ticks: TickAxis, axis: PredictorAxis) -> None:
     if not width and high < 300 * low:
         powers = np.outer(powers, [1, 3]).ravel()
     powers = powers[(low <= powers) & (powers <= high)]
+    if width and len(powers) > 2:  # the first would touch the label of 0
+        powers = powers[powers > 2 * width]
     n_ticks = min(_MAX_LOG_TICKS, max(int(room(ticks) / 6), 3))
     powers = powers[:: -max(-(-len(powers) // n_ticks), 1)]
     positions = np.r_[-powers, 0, powers] if width else powers
@@ -125,8 +132,17 @@ def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None, width:
         positions = range(0, len(levels), -(-len(levels) // n_ticks))
         names = _distinct_names([levels[index] for index in positions], width)
         is_crowded = isinstance(ticks, XAxis) and (max(map(len, names)) + 1) * len(names) > room(ticks)
+        if is_crowded and (wrapped := _wrapped(names, int(room(ticks) / len(names)) - 1)):
+            names, is_crowded = wrapped, False
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
         ticks.set_ticks(positions, names, parse_math=False, **slant)
+
+
+def _wrapped(names: Sequence[str], width: int) -> list[str] | None:
+    """Break some labels at their spaces, or return None if they would not fit in a few lines of that width."""
+    lines = [textwrap.wrap(name, max(width, 1), break_long_words=False) for name in names]
+    fits = all(len(each) <= _MAX_TICK_LINES and all(len(line) <= width for line in each) for each in lines)
+    return ["\n".join(each) for each in lines] if fits else None
 
 
 def _distinct_names(labels: Sequence[str], width: int) -> list[str]:

@@ -38,7 +38,11 @@ def draw_charts(picture: ChartRow, ax: Any) -> Figure:
     drawn = layout.panels(ax, n_charts, n_charts, size, picture.title)
     for axes, chart in zip(drawn.axes, charts, strict=True):
         layout.set_title(axes, chart.title, 60)
-        drawn.add_legend(_DRAWERS[type(chart)](axes, chart) or [], is_below=True)
+        entries = _DRAWERS[type(chart)](axes, chart) or []
+        if drawn.is_new:
+            drawn.add_legend(entries, is_below=True)
+        elif entries:
+            layout.extend_legend(axes, entries)
     return drawn.figure
 
 
@@ -68,6 +72,7 @@ def _draw_scatter(axes: Axes, chart: ScatterChart) -> None:
     n_earlier = len(axes.collections)
     colour = canvas.palette(n_earlier + 1)[n_earlier]
     points = axes.scatter(chart.x, chart.y, color=colour, rasterized=len(chart.x) > canvas.MAX_VECTOR_POINTS, **style)
+    canvas.space_ticks(axes, chart.x)
     middle = float(np.median(chart.x))
     axes.axline((middle, chart.slope * middle), slope=chart.slope, color=canvas.INK, linestyle=":", linewidth=1)
     if chart.label:

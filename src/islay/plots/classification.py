@@ -71,7 +71,8 @@ def draw_densities(picture: ClassDensityPlot, ax: Any) -> Figure:
     top = max(1.08 * picture.densities.max(), axes.get_ylim()[1] if is_overlay else 0)
     entries = _class_entries(picture, colours)
     scores = np.repeat(picture.scores[:, None], 2, axis=1)
-    entries += _draw_boundary(axes, frame, grid, np.array([-0.06 * top, top]), scores, None if n_earlier else colours)
+    heights = np.array([-10 * top, 10 * top])  # past the panel, which a later model may make taller
+    entries += _draw_boundary(axes, frame, grid, heights, scores, None if n_earlier else colours)
     for density, colour in zip(picture.densities.T, colours, strict=True):
         axes.plot(grid, density, color=colour, linewidth=1.8, linestyle=canvas.DASHES[n_earlier % len(canvas.DASHES)])
     if frame.outcomes is not None:

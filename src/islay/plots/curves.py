@@ -219,10 +219,9 @@ def _limit_band(axes: Axes, fit: np.ndarray, band: np.ndarray | None, outcomes: 
     reach = _MAX_BAND_REACH * max(np.ptp(values), np.quantile(widths, 0.25))
     bottom, top = axes.get_ylim()
     if reach > 0 and (bottom < values.min() - reach or top > values.max() + reach):
-        lowest, highest = np.nanmin(np.append(band, values)), np.nanmax(np.append(band, values))
-        axes.set_ylim(
-            max(lowest - 0.05 * reach, values.min() - reach), min(highest + 0.05 * reach, values.max() + reach)
-        )
+        shown = np.append(band[np.isfinite(band)], values)
+        low, high = np.clip([shown.min(), shown.max()], values.min() - reach, values.max() + reach)
+        axes.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
 
 
 def _plot_rug(axes: Axes, axis: PredictorAxis) -> None:

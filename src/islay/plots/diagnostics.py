@@ -41,6 +41,7 @@ def draw_diagnostics(picture: DiagnosticsPlot, ax: Any) -> Figure:
             linewidths=0,
             rasterized=len(x) > canvas.MAX_VECTOR_POINTS,
         )
+        canvas.space_ticks(axes, x)
         if x is picture.normal_quantile:
             axes.axline((0, 0), slope=1, color=canvas.INK, linestyle=":", linewidth=1)
         else:
