@@ -102,7 +102,10 @@ def _use_log_scale(ticks: TickAxis, axis: PredictorAxis) -> None:
     """Label a logarithmic axis with plain numbers. One that reaches 0 is linear near there."""
     set_scale = ticks.axes.set_xscale if isinstance(ticks, XAxis) else ticks.axes.set_yscale
     width, (low, high) = axis.linear_width, axis.grid[[0, -1]]
-    set_scale(*(["asinh"] if width else ["log"]), **({"linear_width": width} if width else {}))
+    if width:
+        set_scale("asinh", linear_width=width)
+    else:
+        set_scale("log")
     powers = 10.0 ** np.arange(np.floor(np.log10(width or low)), np.log10(max(high, width)) + 1)
     if not width and high < 300 * low:
         powers = np.outer(powers, [1, 3]).ravel()

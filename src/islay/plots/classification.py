@@ -95,7 +95,7 @@ def _class_entries(picture: DecisionRegionPlot | ClassDensityPlot, colours: np.n
 def _n_models(axes: Axes) -> int:
     """Count the classifiers in some axes. The first has shaded regions, and each later one a colour of its own."""
     contours = [artist for artist in axes.collections if isinstance(artist, ContourSet)]
-    colours = {to_hex(contour.get_edgecolor()[0]).upper() for contour in contours if not contour.filled}
+    colours = {to_hex(np.asarray(contour.get_edgecolor())[0]).upper() for contour in contours if not contour.filled}
     return bool(contours) + len(colours & set(_BOUNDARY_COLOURS))
 
 

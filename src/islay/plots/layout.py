@@ -148,7 +148,8 @@ def extend_legend(axes: Axes, entries: LegendEntries, title: str = "", **style: 
         title = title or legend.get_title().get_text()
     for label, handle in entries:
         merged.setdefault(canvas.shorten(label, _LABEL_WIDTH), handle)
-    style = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none"} | style
+    defaults: dict[str, Any] = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none"}
+    style = defaults | style
     heading = canvas.shorten(title, 24) or None
     legend = axes.legend(list(merged.values()), list(merged), title=heading, title_fontsize=style["fontsize"], **style)
     for text, is_math in zip(legend.get_texts(), parses_math, strict=False):
