@@ -47,16 +47,24 @@ def draw_panels(picture: PanelPlot, ax: Any) -> Figure:
     drawn = layout.panels(ax, n_panels, n_columns, size, picture.curves[0].frame.title, picture.note)
     entries: dict[str, Any] = {}
     has_one_response = len({panel.frame.response for panel in picture.curves}) == 1
-    comparable = []
+    surfaces = [panel for panel in picture.curves if isinstance(panel, SurfacePlot)]
+    factors = {panel.frame.axes[panel.by].label for panel in surfaces if panel.by is not None}
+    comparable, by_level = [], []
     for index, panel in enumerate(picture.curves):
         axes = drawn.panel(index)
         if isinstance(panel, CurvePlot):
-            entries |= _plot_curve(axes, panel, drawn.is_new)
+            entries |= _plot_curve(axes, panel, drawn.is_new, bool(factors))
         elif panel.by is None:
             entries |= plot_surface(axes, panel)
             continue
-        else:  # Panels may be split by different factors, so each has its own legend.
-            layout.extend_legend(axes, _plot_levels(axes, panel), panel.frame.axes[panel.by].label, fontsize="x-small")
+        else:
+            factor = panel.frame.axes[panel.by]
+            found, n_levels = _plot_levels(axes, panel), len(factor.levels or ())
+            if drawn.is_new and len(factors) == 1:
+                by_level = found[:n_levels]
+            else:  # a colour would stand for a level of each factor, so each panel has its own legend
+                layout.extend_legend(axes, found[:n_levels], factor.label, fontsize="x-small")
+            entries = dict(found[n_levels:]) | entries
         if isinstance(panel, SurfacePlot) or not panel.has_own_scale:
             comparable.append(axes)
         if drawn.is_new:
@@ -64,7 +72,7 @@ def draw_panels(picture: PanelPlot, ax: Any) -> Figure:
             axes.yaxis.label.set_visible(index % n_columns == 0 or not has_one_response)
     if drawn.is_new and comparable:
         _share_scale(comparable, has_one_response)
-    drawn.add_legend(list(entries.items()))
+    drawn.add_legend([*by_level, *entries.items()], factors.pop() if by_level else "")
     return drawn.figure
 
 
@@ -79,8 +87,11 @@ def _share_scale(panels: list[Axes], includes_all: bool) -> None:
     first.set_ylim(limits[is_shared].min(), limits[is_shared].max())
 
 
-def _plot_curve(axes: Axes, curve: CurvePlot, is_new: bool) -> dict[str, Any]:
-    """Draw into the axes, and return the entries for the legend."""
+def _plot_curve(axes: Axes, curve: CurvePlot, is_new: bool, has_levels: bool = False) -> dict[str, Any]:
+    """Draw into the axes, and return the entries for the legend.
+
+    `has_levels` says that colours stand for a factor's levels elsewhere in the figure, so the rows are grey.
+    """
     frame, axis = curve.frame, curve.frame.axes[0]
     is_overlay = layout.prepare(axes, frame, frame.axes)
     # In a user's axes another fit may follow, so a curve and its band have one colour.
@@ -123,7 +134,7 @@ def _plot_curve(axes: Axes, curve: CurvePlot, is_new: bool) -> dict[str, Any]:
         if outcomes is not None and axis.points is not None and frame.points_label:  # they lie with the estimate
             outcomes = np.where(np.isin(axis.points, axis.grid[is_unbounded].round()), np.nan, outcomes)
     if outcomes is not None:
-        shade = canvas.GREEN if curve.is_reference else canvas.BLUE if is_new else canvas.GREY
+        shade = canvas.GREEN if curve.is_reference else canvas.BLUE if is_new and not has_levels else canvas.GREY
         style = {"c": shade, "alpha": 1 if frame.marks or curve.is_reference else 0.45}
         entries |= canvas.draw_points(axes, frame, canvas.point_positions(axis), outcomes, **style)
         if frame.points_label:
@@ -182,8 +193,19 @@ def _plot_levels(axes: Axes, picture: SurfacePlot) -> list[tuple[str, Any]]:
     if is_overlay:
         layout.widen_to_data(axes, fits)
     elif not axis.levels:
-        _limit_band(axes, fits, bands, frame.outcomes)
+        _limit_band(axes, _within_rows(fits, axis, factor), bands, frame.outcomes)
     return entries
+
+
+def _within_rows(fits: np.ndarray, axis: PredictorAxis, factor: PredictorAxis) -> np.ndarray:
+    """Blank each level's line beyond that level's rows, where it may go anywhere and should not set the scale."""
+    if axis.points is None or factor.points is None:
+        return fits
+    within = np.full_like(fits, np.nan)
+    for level, fit in enumerate(fits):
+        if len(x := axis.points[(factor.points == level) & np.isfinite(axis.points)]):
+            within[level] = np.where((x.min() <= axis.grid) & (axis.grid <= x.max()), fit, np.nan)
+    return within
 
 
 def _at_levels(values: np.ndarray, factor: PredictorAxis, dimension: int) -> np.ndarray:
