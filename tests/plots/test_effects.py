@@ -86,8 +86,9 @@ def test_multiple_regression_draws_partial_residuals(mixed):
     assert_allclose(points(figure.axes[0])[:, 1], model.predict(held) + mixed.z - model.predict(mixed))
     assert "partial residual" in legend(figure)
 
-    counts = islay.GLM("k ~ a + offset(log(b))", family="poisson").fit(mixed)
-    assert_allclose(points(counts.plot(mixed, axes="a").axes[0])[:, 1], mixed.k * mixed.b.mean() / mixed.b)
+    for kind in (islay.GLM, islay.ElasticNetRegressor):
+        counts = kind("k ~ a + offset(log(b))", family="poisson").fit(mixed)
+        assert_allclose(points(counts.plot(mixed, axes="a").axes[0])[:, 1], mixed.k * mixed.b.mean() / mixed.b)
 
     simple = islay.LinearRegression("z ~ a").fit(mixed).plot(mixed)
     assert_allclose(points(simple.axes[0])[:, 1], mixed.z)

@@ -30,6 +30,7 @@ PLOTS = {
     "distributions": (2, lambda table, ax: islay.NaiveBayes("y ~ a + g").fit(table).plot(ax=ax)),
     "terms": (2, lambda table, ax: islay.GAMRegressor("z ~ s(b) + g").fit(table).plot(ax=ax)),
     "derivatives": (1, lambda table, ax: islay.GAMRegressor("z ~ s(b)").fit(table).derivatives().plot(ax=ax)),
+    "path": (2, lambda table, ax: islay.ElasticNetRegressor("z ~ a + b", cv=3).fit(table).plot(ax=ax)),
     "tree": (1, lambda table, ax: islay.TreeRegressor("z ~ a", max_depth=1).fit(table).plot(ax=ax)),
     "comparison": (1, lambda table, ax: islay.compare("z ~ a", table, models=["linear"], cv=2).plot(ax=ax)),
     "bootstrap": (1, lambda table, ax: islay.bootstrap(line(table), table, n_resamples=50).plot("a", ax=ax)),

@@ -1,10 +1,12 @@
 """Coefficient paths and the error curve, against the penalty (figures 6.4, 6.6 and 6.13)."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.penalty_path import CoefficientLines, PathErrors, PenaltyPathPlot
 
 _MAX_EQUATIONS = 8
@@ -14,24 +16,26 @@ _N_COUNTS = 6
 _GREY = "#BBBBBB"
 
 
-def draw_path(picture: PenaltyPathPlot) -> Figure:
-    equations = picture.equations[:_MAX_EQUATIONS]
-    n_panels = len(equations) + (picture.errors is not None)
+def draw_path(picture: PenaltyPathPlot, ax: Any) -> Figure:
+    equations, errors = picture.equations[:_MAX_EQUATIONS], picture.errors
+    if isinstance(ax, Axes):  # one axes takes the coefficients alone
+        errors = None
+    n_panels = len(equations) + (errors is not None)
     n_rows = -(-n_panels // _PANELS_PER_ROW)
     n_columns = -(-n_panels // n_rows)
     note = "The numbers above a panel count the columns in the model. The dotted line marks the chosen alpha."
     if len(picture.equations) > len(equations):
         note += f" Only the first {len(equations)} of {len(picture.equations)} classes are drawn."
-    figure = canvas.new_figure(width=max(5.0 * n_columns, 7.5), height=0.6 + 4.0 * n_rows, note=note)
-    figure.suptitle(canvas.shorten(picture.title, 70))
-    panels = [figure.add_subplot(n_rows, n_columns, index + 1) for index in range(n_panels)]
+    size = max(5.0 * n_columns, 7.5), 0.6 + 4.0 * n_rows
+    drawn = layout.panels(ax, n_panels, n_columns, size, picture.title, note)
+    panels = drawn.axes
     for axes, lines in zip(panels, equations, strict=False):
         _draw_coefficients(axes, picture.alphas, lines)
-    if picture.errors is not None:
-        _draw_errors(panels[-1], picture.alphas, picture.errors)
+    if errors is not None:
+        _draw_errors(panels[-1], picture.alphas, errors)
     for axes in panels:
         _draw_penalties(axes, picture)
-    return figure
+    return drawn.figure
 
 
 def _draw_penalties(axes: Axes, picture: PenaltyPathPlot) -> None:
@@ -52,7 +56,7 @@ def _draw_coefficients(axes: Axes, alphas: np.ndarray, lines: CoefficientLines) 
     title = "Coefficients" if lines.class_name is None else canvas.shorten(lines.class_name)
     if lines.n_columns > len(lines.labels):
         title += f": the largest {len(lines.labels):,} of {lines.n_columns:,}"
-    axes.set_title(title, loc="left")
+    layout.set_title(axes, title, 80)
     axes.set_ylabel("Standardised coefficient")
     axes.axhline(0, color=canvas.INK, linewidth=0.6)
     marker = "o" if len(alphas) == 1 else ""
@@ -66,7 +70,7 @@ def _draw_coefficients(axes: Axes, alphas: np.ndarray, lines: CoefficientLines) 
 
 
 def _draw_errors(axes: Axes, alphas: np.ndarray, curve: PathErrors) -> None:
-    axes.set_title("Error curve", loc="left")
+    layout.set_title(axes, "Error curve", 80)
     axes.set_ylabel(curve.measure)
     style = {"color": canvas.BLUE, "ecolor": _GREY, "marker": "o", "markersize": 2.5, "elinewidth": 0.8}
     axes.errorbar(alphas, curve.errors, curve.standard_errors, **style)  # type: ignore[arg-type]
