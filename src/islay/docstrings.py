@@ -57,6 +57,12 @@ _SHARED = {
     "y": """
         y : array-like of shape (n_samples,), default=None
             The response. Without it, the left side of the formula gives the response.""",
+    "ax": """
+        ax : matplotlib.axes.Axes or array of them, default=None
+            Where to draw, with axes for each panel. What they hold stays. By default a new figure is made.""",
+    "legend_label": """
+        label : str, default=None
+            The name of the curve or the boundary in the legend.""",
     "sample_weight": """
         sample_weight : array-like of shape (n_samples,) or str, default=None
             The rows' weights, or the name of the column that holds them. A row of weight 0 is left out.""",

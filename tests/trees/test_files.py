@@ -99,6 +99,8 @@ def test_figures(model, table, axes):
     elif axes == "gappy":
         wanted = model.partial_dependence(table.dropna() if model.missing == "drop" else table, axes, max_rows=500)
         assert_allclose(figure.axes[0].lines[0].get_ydata(), wanted["low" if is_classifier(model) else "prediction"])
+    elif axes and not is_classifier(model):  # a line for each level
+        assert (figure.axes[0].get_xlabel(), figure.legends[0].get_title().get_text()) == tuple(axes)
     elif axes:
         assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == tuple(axes)
     assert model.plot(axes=axes).axes

@@ -82,6 +82,7 @@ class DiagnosticsMixin:
         *,
         residuals: str = "quantile",
         random_state: Any = 0,
+        ax: Any = None,
     ) -> "Figure":
         """Draw four residual plots for the training rows.
 
@@ -97,6 +98,7 @@ class DiagnosticsMixin:
             Randomised quantile residuals are standard normal if the model is right. Deviance residuals give R's plots.
             They are drawn for least squares in any case, and where the response has no distribution.
         {residual_seed}
+        {ax}
 
         Returns
         -------
@@ -106,7 +108,7 @@ class DiagnosticsMixin:
         from islay.plots import draw
 
         options.one_of("quantile", "deviance").enforce("residuals", residuals)
-        return draw(self._diagnostics(X, y, sample_weight, residuals == "quantile", random_state))
+        return draw(self._diagnostics(X, y, sample_weight, residuals == "quantile", random_state), ax)
 
     def _diagnostics(
         self, X: Any, y: Any, sample_weight: Any, wants_quantiles: bool = False, random_state: Any = 0

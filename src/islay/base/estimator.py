@@ -41,7 +41,7 @@ from islay.errors import DataError, FormulaError, IslayError, OptionError, sugge
 from islay.persistence import codec
 from islay.persistence.archive import write_archive
 from islay.records import require
-from islay.reporting.figures import Picture
+from islay.reporting.figures import Picture, labelled
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell
 from islay.runtime.job import Job, slices, start_job
@@ -250,7 +250,9 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         return ()
 
     @fill_docstring()
-    def plot(self, X: Any = None, y: Any = None, *, axes: Any = None) -> "Figure":
+    def plot(
+        self, X: Any = None, y: Any = None, *, axes: Any = None, ax: Any = None, label: str | None = None
+    ) -> "Figure":
         """Draw the model, with the rows of `X` if they are given.
 
         Parameters
@@ -261,15 +263,24 @@ class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
         axes : str, int or pair of these, default=None
             The names or positions of one or two predictors to draw against. The others are held at their means or
             commonest levels.
+        {ax}
+        {legend_label}
 
         Returns
         -------
         matplotlib.figure.Figure
             The figure, to be saved or shown.
         """
+        return self._draw(self._figure(X, y, axes), ax, label)
+
+    def _draw(self, picture: Picture, ax: Any, label: str | None) -> "Figure":
+        """Draw a picture. In a user's axes, where other fits may join it, it is named after the model by default."""
         from islay.plots import draw
 
-        return draw(self._figure(X, y, axes))
+        if label is None and ax is not None:
+            formula = self._fitted.options.get("formula")
+            label = type(self).__name__ + (f": {formula.partition('~')[2].strip()}" if formula else "")
+        return draw(labelled(picture, None if label is None else str(label)), ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `islay.load` opens.

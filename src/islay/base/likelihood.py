@@ -208,6 +208,7 @@ class LikelihoodModel(CovarianceMixin, DiagnosticsMixin, MarginalMixin, Estimato
         *,
         y: Any = None,
         sample_weight: Any = None,
+        ax: Any = None,
     ) -> "Figure":
         """Draw a forest plot of `coefficient_table`, without the intercept and with each factor's reference level.
 
@@ -216,6 +217,7 @@ class LikelihoodModel(CovarianceMixin, DiagnosticsMixin, MarginalMixin, Estimato
         {interval_options}
         {y}
         {sample_weight}
+        {ax}
 
         Returns
         -------
@@ -225,7 +227,7 @@ class LikelihoodModel(CovarianceMixin, DiagnosticsMixin, MarginalMixin, Estimato
         from islay.plots import draw
 
         coefficients = self.coefficient_table(level, exponentiate, method, table, y=y, sample_weight=sample_weight)
-        return draw(inference.forest_plot(self, coefficients, level, exponentiate, method))
+        return draw(inference.forest_plot(self, coefficients, level, exponentiate, method), ax)
 
     @fill_docstring()
     def term_tests(self, table: Any = None, *, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from islay.base import options
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.lazy import row_wise_method
-from islay.base.view import View
+from islay.base.view import Evaluate, View
 from islay.data.columns import Columns, Factor, Values
 from islay.data.partitions import Partition, Partitions, is_partitioned
 from islay.data.sketches import ColumnMoments
@@ -183,8 +183,8 @@ class ScoringClassifier(Classifier[SolutionT]):
         """
         return self._scored(self._columns(X), probabilities)
 
-    def _regions(self, view: View, kind: str) -> Picture:
-        return view.plane(lambda X: column_per_class(self._scores(X))).picture(kind)
+    def _regions(self, view: View, kind: str, interval: Evaluate | None = None) -> Picture:
+        return view.class_picture(lambda X: column_per_class(self._scores(X)), kind, interval)
 
 
 def require_positive(classes: Classes, positive: Any) -> int:

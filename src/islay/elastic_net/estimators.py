@@ -202,6 +202,7 @@ class ElasticNetRegressor(FamilyOptions, Regressor[ElasticNetFit], ElasticNetMod
         return (self._link_values if scale == "link" else self._predict)(self._columns(X))
 
     def _against_predictors(self, view: View, kind: str) -> Picture:
+        view = view.for_link(REGRESSION_FAMILIES[self._solution.family].link.name)
         return view.plane(lambda X: self._means(self._eta(X))).picture(kind)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -15,14 +16,14 @@ from islay.base.likelihood import AnovaInfo, LikelihoodModel, Penalty
 from islay.base.options import Rule
 from islay.base.robust import ROBUST_RULES, RobustOptions, with_covariance
 from islay.base.tasks import finite_results
-from islay.base.view import View
+from islay.base.view import Evaluate, View
 from islay.design.coding import Coding
 from islay.design.training import StreamingTraining, Training
 from islay.docstrings import fill_docstring
 from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
 from islay.gam import report
 from islay.gam.checks.methods import SmoothChecksMixin
-from islay.gam.figures import TermPlots
+from islay.gam.figures import TermPlots, whole_model_view
 from islay.gam.fit.fitting import FitOptions, fit_additive
 from islay.gam.inference import contributions
 from islay.gam.inference.bands import Band
@@ -33,6 +34,7 @@ from islay.gam.records import AdditiveFit
 from islay.glm import intervals
 from islay.glm.coefficients import ReferenceDistribution, TableColumns
 from islay.glm.families import Family
+from islay.glm.predictor import LinearPredictor
 from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary, SummaryTable
 from islay.runtime.job import Job
@@ -53,7 +55,7 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
     select: bool
 
     @abstractmethod
-    def _plane_figure(self, view: View) -> Picture:
+    def _plane_figure(self, view: View, interval: Evaluate) -> Picture:
         """Return a picture of the whole model over two columns."""
 
     def _fit_family(
@@ -78,20 +80,26 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
     def _interval_rows(self, X: Any, level: float, random_effects: bool, is_new: bool = False) -> np.ndarray:
         """Return the columns of `predict_interval`. With `is_new` they are for a new response, under least squares."""
         options.BOOLEAN.enforce("random_effects", random_effects)
-        fit, unit, critical_value = self._solution, self._error_unit, self._critical_value(level)
+        fit, critical_value = self._solution, self._critical_value(level)
 
         def of_block(rows: np.ndarray) -> np.ndarray:
             rows = rows if random_effects else self._at_population(rows)
-            Z, eta = fit.design(rows), finite_results(fit.eta(rows))
-            if len(eta) > 1:
-                return intervals.wald_intervals(fit.predictor, fit.family.link, Z, eta, critical_value, unit)
-            errors = fit.errors(rows, Z, fit.predictor)
-            spread = np.hypot(errors, np.sqrt(1 + variance_of_new_groups(fit, rows))) if is_new else errors
-            values = intervals.interval_columns(fit.family.link, eta[0], unit * errors, critical_value * unit * spread)
-            values[:, 1:3] = np.clip(values[:, 1:3], *fit.family.mean_range)
-            return values
+            return self._interval(rows, critical_value, fit.predictor, is_new)
 
         return self._by_block(self._columns(X), of_block, fit.predictor.theta.size // 4)
+
+    def _interval(
+        self, rows: np.ndarray, critical_value: float, predictor: LinearPredictor, is_new: bool = False
+    ) -> np.ndarray:
+        fit, unit = self._solution, self._error_unit
+        Z, eta = fit.design(rows), finite_results(fit.eta(rows))
+        if len(eta) > 1:
+            return intervals.wald_intervals(predictor, fit.family.link, Z, eta, critical_value, unit)
+        errors = fit.errors(rows, Z, predictor)
+        spread = np.hypot(errors, np.sqrt(1 + variance_of_new_groups(fit, rows))) if is_new else errors
+        values = intervals.interval_columns(fit.family.link, eta[0], unit * errors, critical_value * unit * spread)
+        values[:, 1:3] = np.clip(values[:, 1:3], *fit.family.mean_range)
+        return values
 
     @property
     def _error_unit(self) -> float:
@@ -202,6 +210,8 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
         scale: str = "link",
         residuals: bool = False,
         simultaneous: bool = False,
+        ax: Any = None,
+        label: str | None = None,
     ) -> "Figure":
         """Draw a panel for each term, with its 95% band.
 
@@ -212,25 +222,25 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
         {y}
         axes : str, int or a list of one or two, default=None
             Columns, by name or position. One draws only the terms that read it. Two draw the whole model over them,
-            with the other columns at typical values.
+            with the other columns at typical values. A factor among them gets a line for each level.
         scale : {"link", "response"}, default="link"
             Whether to draw contributions to the linear predictor, or means with the other terms at their averages.
         residuals : bool, default=False
             Whether to draw the partial residuals.
         simultaneous : bool, default=False
             Whether each band is to hold its whole curve with a probability of 95%, and not each point apart.
+        {ax}
+        {legend_label}
 
         Returns
         -------
         matplotlib.figure.Figure
             A figure of up to 24 panels.
         """
-        from islay.plots import draw
-
         options.one_of("link", "response").enforce("scale", scale)
         options.BOOLEAN.enforce("residuals", residuals)
         options.BOOLEAN.enforce("simultaneous", simultaneous)
-        return draw(self._figure(X, y, axes, scale, residuals, simultaneous))
+        return self._draw(self._figure(X, y, axes, scale, residuals, simultaneous), ax, label)
 
     def _figure(
         self, X: Any, y: Any, axes: Any, scale: str = "link", residuals: bool = False, simultaneous: bool = False
@@ -238,8 +248,14 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
         view = self._view(X, y, axes)
         if len(view.chosen or ()) == 2:
             if simultaneous:
-                raise OptionError("A plot over two columns has no bands. Name one axis, or leave out simultaneous.")
-            return self._plane_figure(view)
+                raise OptionError(
+                    "A plot over two columns has no simultaneous bands. Name one axis, or leave out simultaneous."
+                )
+            interval = partial(
+                self._interval, critical_value=self._critical_value(0.95), predictor=self._drawn_predictor
+            )
+            with np.errstate(over="ignore", invalid="ignore"):
+                return self._plane_figure(whole_model_view(view, self._solution), interval)
         fit, unit = self._solution, self._error_unit
         band = Band(self._critical_value(0.95), unit, self._reference.df, simultaneous and self._reference.can_test)
 

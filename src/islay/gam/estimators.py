@@ -10,7 +10,7 @@ from islay.base.family_options import FAMILY_RULES, FamilyParameters
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, ScoringClassifier, finite_results, scores_against_first
-from islay.base.view import View
+from islay.base.view import Evaluate, View
 from islay.data.columns import Columns
 from islay.design.training import StreamingTraining
 from islay.docstrings import fill_docstring
@@ -192,8 +192,10 @@ class GAMRegressor(FamilyParameters, Regressor[AdditiveFit], AdditiveModel):
         values = self._interval_rows(X, level, random_effects, is_new=kind == "prediction")
         return pd.DataFrame(values, columns=intervals.COLUMNS)
 
-    def _plane_figure(self, view: View) -> Picture:
-        return view.plane(lambda rows: self._means(rows)[:, None]).picture("additive model")
+    def _plane_figure(self, view: View, interval: Evaluate) -> Picture:
+        if pair := view.pair_by_level():
+            return view.by_level(pair, interval).level_curves("additive model", [view.design.response.name])
+        return view.plane(lambda rows: self._means(rows)[:, None]).near_rows().picture("additive model")
 
     @property
     def scale_(self) -> float:
@@ -294,5 +296,5 @@ class GAMClassifier(ScoringClassifier[AdditiveFit], AdditiveModel):
             columns=intervals.class_columns(self._classes.as_modelled.names),
         )
 
-    def _plane_figure(self, view: View) -> Picture:
-        return self._regions(view, "additive model")
+    def _plane_figure(self, view: View, interval: Evaluate) -> Picture:
+        return self._regions(view, "additive model", interval)

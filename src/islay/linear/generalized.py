@@ -285,7 +285,8 @@ class GLM(FamilyParameters, RobustOptions, Regressor[GeneralizedFit], LinearMode
             values = self._interval(rows, critical_value, predictor=self._drawn_predictor)
             return np.where(family.is_in_range(values[:, 3], values[:, 0])[:, None], values, np.nan)
 
-        if len(view.chosen or ()) == 2:
+        view = view.for_link(family.link.name)
+        if len(view.chosen or ()) == 2 and not view.pair_by_level():
             return view.plane(lambda rows: drawn(rows)[:, :1]).picture(kind)
         response, label = view.design.response, None
         if response.outcomes is not None:

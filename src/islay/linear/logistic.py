@@ -219,15 +219,10 @@ class LogisticRegression(RobustOptions, ScoringClassifier[LogisticFit], LinearMo
 
     def _figure(self, X: Any, y: Any, axes: Any) -> Picture:
         view, critical_value = self._view(X, y, axes), self._critical_value(0.95)
-        if len(self._classes) > 2 or len(view.chosen or ()) == 2:
-            return self._regions(view, "logistic regression")
-        label = f"P({view.design.response.name} = {self._classes.as_modelled.names[1]})"
-        return figures.curves(
-            view,
-            partial(self._interval, critical_value=critical_value, predictor=self._drawn_predictor),
-            "logistic regression",
-            label,
-        )
+        interval = partial(self._interval, critical_value=critical_value, predictor=self._drawn_predictor)
+        if len(self._classes) > 2 or len(view.chosen or ()) == 2 or view.pair_by_level():
+            return self._regions(view, "logistic regression", interval)
+        return figures.curves(view, interval, "logistic regression", *view.probability_labels().values())
 
     @property
     def _penalty(self) -> Penalty | None:

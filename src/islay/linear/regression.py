@@ -169,7 +169,7 @@ class LinearRegression(RobustOptions, Regressor[LinearFit], LinearModel[LinearFi
 
     def _figure(self, X: Any, y: Any, axes: Any) -> Picture:
         view, critical_value = self._view(X, y, axes), self._critical_value(0.95)
-        if view.chosen is None or len(view.chosen) == 1:
+        if len(view.chosen or ()) < 2 or view.pair_by_level():
             return figures.curves(
                 view,
                 partial(self._interval, critical_value=critical_value, predictor=self._drawn_predictor),

@@ -232,6 +232,7 @@ class Loess(Regressor[LoessFit]):
     def _figure(self, X: Any, y: Any, axes: Any) -> Picture:
         # Beyond the rows each point of the grid would need a local fit of its own.
         view, predictors = replace(self._view(X, y, axes), padding=0), self._solution.predictors
+        view = replace(view, fitted=lambda rows: self._values(predictors.points(rows))[:, None])
         if len(view.chosen or ()) == 2 or (view.chosen is None and self.n_features_in_ == predictors.n_dims == 2):
             return view.plane(lambda rows: self._values(predictors.points(rows))[:, None]).picture("loess")
         curves = tuple(

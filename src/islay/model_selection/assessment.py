@@ -397,8 +397,15 @@ class Assessment(Reported):
         return Summary("Assessment", facts, tables, tuple(filter(None, notes)), labels=METRIC_LABELS)
 
     @fill_selection_docstring
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None, label: str | None = None) -> "Figure":
         """Draw the ROC and calibration curves, or the residuals.
+
+        Given one `ax`, it draws the first of its two panels.
+
+        Parameters
+        ----------
+        {ax}
+        {legend_label}
 
         Returns
         -------
@@ -406,7 +413,7 @@ class Assessment(Reported):
         """
         from islay.plots import draw
 
-        return draw(ChartRow(self._response_name, tuple(self._charts())))
+        return draw(ChartRow(self._response_name, tuple(self._charts("" if label is None else str(label)))), ax)
 
     # The summaries of cross-validations and comparisons, and the HTML report, are made from the pieces below too.
 
@@ -465,19 +472,21 @@ class Assessment(Reported):
         auc = np.trapezoid(true_positive_rates, false_positive_rates)
         return ChartLine(f"{label} ({auc:.3f})", false_positive_rates, true_positive_rates)
 
-    def _charts(self) -> list[Chart]:
+    def _charts(self, label: str = "") -> list[Chart]:
         """Return a regression's predictions and residuals, or the ROC curves and then any calibration curves."""
         if self._classes is None:
             predicted = self._predictions.values
             return [
-                ScatterChart("", "predicted", self._response_name, predicted, self._y, slope=1),
-                ScatterChart("", "predicted", "residual", predicted, self._y - predicted, slope=0),
+                ScatterChart("", "predicted", self._response_name, predicted, self._y, slope=1, label=label),
+                ScatterChart("", "predicted", "residual", predicted, self._y - predicted, slope=0, label=label),
             ]
         names = self._classes.names
         if len(names) == 2:
             indices = [self._positive_index()]
         else:
             indices = [index for index in self._classes.display_order if (self._y == index).any()][:_MAX_CURVES]
+        if label:
+            names = [label if len(names) == 2 else f"{label}: {name}" for name in names]
         charts: list[Chart] = [roc_chart([self._roc_line(names[index], index) for index in indices])]
         if self._predictions.has_probabilities:
             lines = []

@@ -219,11 +219,18 @@ class CrossValidation(Reported):
         return Summary("Cross-validation", facts, self.assessment._confusion_tables(), notes, labels=METRIC_LABELS)
 
     @fill_selection_docstring
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None, label: str | None = None) -> "Figure":
         """Draw the ROC and calibration curves of the held-out rows, or their residuals.
+
+        Given one `ax`, it draws the first of its two panels.
+
+        Parameters
+        ----------
+        {ax}
+        {legend_label}
 
         Returns
         -------
         {figure}
         """
-        return self.assessment.plot()
+        return self.assessment.plot(ax=ax, label=self.name if label is None and ax is not None else label)

@@ -7,22 +7,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from islay.plots import canvas
+from islay.plots import canvas, layout
 from islay.reporting.tree_figures import DependencePanel, EnsemblePlot, ErrorTracePanel, ImportancePanel
 
 
-def draw_overview(picture: EnsemblePlot) -> Figure:
+def draw_overview(picture: EnsemblePlot, ax: Any) -> Figure:
     n_panels = len(picture.panels)
     n_columns = n_panels if n_panels < 4 else 2 if n_panels == 4 else 3
     n_rows = -(-n_panels // n_columns)
-    figure = canvas.new_figure(max(3.7 * n_columns + 0.6, 7.5), max(3.1 * n_rows + 0.8, 4.5), picture.note)
-    figure.suptitle(canvas.shorten(picture.title, 70))
+    size = max(3.7 * n_columns + 0.6, 7.5), max(3.1 * n_rows + 0.8, 4.5)
+    drawn = layout.panels(ax, n_panels, n_columns, size, picture.title, picture.note)
     entries: dict[str, Any] = {}
     shared_axes = None
-    for index, panel in enumerate(picture.panels):
-        axes = figure.add_subplot(
-            n_rows, n_columns, index + 1, sharey=shared_axes if isinstance(panel, DependencePanel) else None
-        )
+    for axes, panel in zip(drawn.axes, picture.panels, strict=True):
+        if drawn.is_new and shared_axes is not None and isinstance(panel, DependencePanel):
+            axes.sharey(shared_axes)
         if isinstance(panel, ErrorTracePanel):
             _draw_trace(axes, panel)
         elif isinstance(panel, ImportancePanel):
@@ -31,8 +30,8 @@ def draw_overview(picture: EnsemblePlot) -> Figure:
             entries |= _draw_dependence(axes, panel)
             shared_axes = axes
         axes.spines[["top", "right"]].set_visible(False)
-    canvas.add_legend(figure, list(entries.items())[: canvas.MAX_LEGEND_ENTRIES])
-    return figure
+    drawn.add_legend(list(entries.items())[: canvas.MAX_LEGEND_ENTRIES])
+    return drawn.figure
 
 
 def _draw_trace(axes: Axes, trace: ErrorTracePanel) -> None:

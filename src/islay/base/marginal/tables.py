@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from islay.data.columns import level_text
+from islay.docstrings import fill_docstring
 from islay.glm.predictor import standard_errors
 from islay.reporting.estimates import EstimatePlot
 from islay.reporting.frames import NOTES_ATTR, ReportFrame
@@ -38,8 +39,13 @@ class EstimateFrame(ReportFrame):
     def caption(self) -> Caption:
         return Caption(**self.attrs[_CAPTION_ATTR])
 
-    def plot(self) -> "Figure":
+    @fill_docstring()
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw each estimate as a dot, and its interval as a line.
+
+        Parameters
+        ----------
+        {ax}
 
         Returns
         -------
@@ -56,7 +62,7 @@ class EstimateFrame(ReportFrame):
 
         numbers = self[["estimate", "lower", "upper"]].to_numpy(float)
         labels = joined(rows, ": "), joined(series, ", ")
-        return draw(EstimatePlot(title, scale, note, ", ".join(series), *labels, numbers, null))
+        return draw(EstimatePlot(title, scale, note, ", ".join(series), *labels, numbers, null), ax)
 
 
 def estimate_frame(

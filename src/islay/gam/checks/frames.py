@@ -1,12 +1,13 @@
 """A table of curves with their intervals, which can draw itself."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from islay.data.dates import date_labels, to_days
+from islay.docstrings import fill_docstring
 from islay.errors import OptionError, counted
 from islay.gam.checks.grids import Grid
 from islay.reporting.bands import BandPanel, BandPlot
@@ -41,8 +42,13 @@ class CurveFrame(ReportFrame):
     def title(self) -> str:
         return self.attrs[_LAYOUT_ATTR]["title"]
 
-    def plot(self) -> "Figure":
+    @fill_docstring()
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw each curve with its band, and a line at 0.
+
+        Parameters
+        ----------
+        {ax}
 
         Returns
         -------
@@ -62,7 +68,7 @@ class CurveFrame(ReportFrame):
         note = " ".join(self.notes[:1])
         if len(groups) > _MAX_PANELS:
             note += f" {counted(len(groups) - _MAX_PANELS, 'more curve')} not drawn."
-        return draw(BandPlot(layout["title"], layout["quantity"], note, panels))
+        return draw(BandPlot(layout["title"], layout["quantity"], note, panels), ax)
 
 
 def _panel(*names: str, rows: pd.DataFrame, columns: dict[str, str]) -> BandPanel:

@@ -121,13 +121,14 @@ class Bootstrap(Reported):
         return Summary("Bootstrap", facts, (table_of("estimates", columns, self._labels),), tuple(self.notes), labels)
 
     @fill_selection_docstring
-    def plot(self, terms: str | Sequence[str] | None = None) -> "Figure":
+    def plot(self, terms: str | Sequence[str] | None = None, *, ax: Any = None) -> "Figure":
         """Draw a histogram of each term's replicates, with its estimate and both intervals.
 
         Parameters
         ----------
         terms : str or list of str, default=None
             The terms to draw. By default they are the first 12 that have intervals.
+        {ax}
 
         Returns
         -------
@@ -149,10 +150,10 @@ class Bootstrap(Reported):
         title = f"{len(self.replicates):,} bootstrap resamples"
         if terms is None:
             cut = f" (the first {_MAX_PANELS} of {len(panels):,} terms)" if len(panels) > _MAX_PANELS else ""
-            return draw(ReplicatePlot(title + cut, self.level, panels[:_MAX_PANELS]))
+            return draw(ReplicatePlot(title + cut, self.level, panels[:_MAX_PANELS]), ax)
         by_term = {panel.term: panel for panel in panels}
         wanted = [terms] if isinstance(terms, str) else list(terms)
         for term in wanted or [""]:
             if term not in by_term:
                 raise OptionError(f"There is no term {term!r} to draw. {suggestion(str(term), by_term, 'terms')}")
-        return draw(ReplicatePlot(title, self.level, [by_term[term] for term in wanted]))
+        return draw(ReplicatePlot(title, self.level, [by_term[term] for term in wanted]), ax)

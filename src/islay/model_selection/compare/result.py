@@ -214,8 +214,12 @@ class Comparison(Reported):
         return Summary("Comparison", facts, tuple(tables), tuple(filter(None, notes)))
 
     @fill_selection_docstring
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw a box plot of each model's errors on the folds.
+
+        Parameters
+        ----------
+        {ax}
 
         Returns
         -------
@@ -233,7 +237,7 @@ class Comparison(Reported):
             np.array([validation.error for validation in validations.values()]),
             list(validations).index(self.best_name),
         )
-        return draw(ChartRow("", (boxes,)))
+        return draw(ChartRow("", (boxes,)), ax)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the comparison as one self-contained HTML file.

@@ -292,8 +292,13 @@ class Tuning(Reported):
         return ErrorCurve(title, names[axis], ticks[0], metric, errors, standard_errors, chosen[axis], one_se_bound)
 
     @fill_selection_docstring
-    def plot(self) -> "Figure":
+    def plot(self, *, ax: Any = None, label: str | None = None) -> "Figure":
         """Draw the error curve over one option, or a heat map over two.
+
+        Parameters
+        ----------
+        {ax}
+        {legend_label}
 
         Returns
         -------
@@ -301,7 +306,10 @@ class Tuning(Reported):
         """
         from islay.plots import draw
 
-        return draw(ChartRow("", (self._chart(f"{self._facts['response']}: {self.name}"),)))
+        chart = self._chart(f"{self._facts['response']}: {self.name}")
+        if label is not None and isinstance(chart, ErrorCurve):
+            chart = replace(chart, label=str(label))
+        return draw(ChartRow("", (chart,)), ax)
 
 
 def _is_at_an_end(value: Any, values: list[Any]) -> bool:

@@ -81,8 +81,13 @@ class ForestTree:
         """
         return self._display.rules(max_leaves)
 
-    def plot(self) -> "Figure":
+    @fill_docstring()
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw the tree, or the top of a large one.
+
+        Parameters
+        ----------
+        {ax}
 
         Returns
         -------
@@ -91,7 +96,7 @@ class ForestTree:
         """
         from islay.plots import draw
 
-        return draw(self._display.diagram(f"{self._forest._kind}, tree {self._index}"))
+        return draw(self._display.diagram(f"{self._forest._kind}, tree {self._index}"), ax)
 
     @fill_docstring()
     def predict(self, X: Any) -> np.ndarray:
