@@ -1,8 +1,10 @@
 """Shapley values, against their definition."""
 
 import pickle
+from io import StringIO
 from itertools import product
 from math import factorial
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
@@ -218,7 +220,7 @@ def test_mistakes_are_named(table):
         model.explain(table, table, positive="yes")
     with pytest.raises(OptionError, match="row"):
         model.explain(table[:2], table).plot(2)
-    with pytest.raises(OptionError, match="in place"):
+    with pytest.raises(OptionError, match="in place"), catch_warnings(action="ignore"):  # pandas deprecates it
         model.explain(table, table).sort_values("a", inplace=True)
     close = table.assign(b=table.a + table.b / 10)
     with pytest.raises(DataError, match="mix the predictors"):
@@ -237,3 +239,32 @@ def test_plots_draw_the_values_in_the_given_axes(table):
     assert [label.get_text() for label in one.get_yticklabels()][-2:] == ["2 others", "this row"]
     assert many.get_yticklabels()[0].get_text() == r"$\a$"
     np.testing.assert_allclose(np.sort(many.collections[0].get_offsets()[:, 0]), np.sort(values[r"$\a$"]))
+
+
+def test_a_predictor_without_effect_gets_0_and_overflow_is_refused(table):
+    model = islay.LinearRegression("y ~ a + g + copy").fit(table := table.assign(copy=2 * table.a))
+    assert not model.explain(table, table)["copy"].any()
+    table = table.assign(copy=table.a + 1e-5 * table.y)
+    model = islay.GLM("count ~ a + copy", family="poisson").fit(table)
+    with pytest.raises(DataError, match="scale='link'"):
+        model.explain(table, table)
+
+
+def test_dask_rows_are_explained_lazily(table):
+    model = islay.LinearRegression("y ~ a + g").fit(table)
+    rows = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=2)
+    np.testing.assert_allclose(model.explain(rows, table).compute(), model.explain(table, table), atol=1e-12)
+
+
+def test_the_command_gives_the_librarys_values(run, mixed):
+    run("fit data.csv 'g ~ a + b + y' --model lda -o m.islay")
+    expected = islay.load("m.islay").explain(mixed, mixed)
+    result = run("explain m.islay data.csv --keep k --keep a --plot all.png")
+    printed = pd.read_csv(StringIO(result.out))
+    assert list(printed) == ["k", "value_a", "explained_class", "a", "b", "y", "baseline"]
+    np.testing.assert_allclose(printed[list(expected)], expected, atol=1e-12)
+    assert "The values are exact." in result.err
+    run("explain m.islay data.csv --background data.csv --row 3 --positive v --std-errors -o one.csv --plot one.svg")
+    one = islay.load("m.islay").explain(mixed[2:3], mixed, positive="v")
+    np.testing.assert_allclose(pd.read_csv("one.csv")[list(one)], one, atol=1e-12)
+    assert "--row must be from 1 to 120" in run("explain m.islay data.csv --row 0", status=2).err

@@ -21,6 +21,7 @@ _RANK_COLOURS = LinearSegmentedColormap.from_list("ranks", [canvas.BLUE, "#D9C9A
 _N_BINS = 80
 _HALF_HEIGHT = 0.27  # of a swarm, in lines
 _MAX_DOT_SPACING = 0.06
+_CHARACTER_SHARE = 0.012  # of the width of the axes
 
 
 def draw_waterfall(picture: WaterfallPlot, ax: Any) -> Figure:
@@ -61,7 +62,7 @@ def draw_swarm(picture: SwarmPlot, ax: Any) -> Figure:
     drawn, axes = layout.one_panel(ax, picture.title, picture.note, (8.5, max(1.7 + 0.42 * len(lines), 3)))
     values = np.array([line.values for line in lines])
     edges = np.linspace(values.min(), values.max(), _N_BINS)
-    style = {"s": min(canvas.point_size(values.shape[1]), 14), "linewidths": 0}
+    style: dict[str, Any] = {"s": min(canvas.point_size(values.shape[1]), 14), "linewidths": 0}
     style["rasterized"] = values.size > canvas.MAX_VECTOR_POINTS
     order = np.random.default_rng(0).permutation(values.shape[1])  # so that no kind of row is always on top
     axes.axvline(0, color=_GREY, linewidth=0.8, zorder=0)
@@ -69,24 +70,8 @@ def draw_swarm(picture: SwarmPlot, ax: Any) -> Figure:
         x = line.values[order]
         colours = _GREY if line.ranks is None else _RANK_COLOURS(line.ranks[order])
         axes.scatter(x, height + _swarm_offsets(np.searchsorted(edges, x)), color=colours, **style)
-        for (level, mean), side in zip(line.levels, ("right", "left"), strict=False):
-            # The two names point away from each other, unless that would take one out of the axes.
-            position = (mean - edges[0]) / (edges[-1] - edges[0] or 1)
-            anchor = max(position, 0.2) if side == "right" else min(position, 0.8)
-            if side == "left":
-                anchor = max(anchor, 0.22)
-            else:
-                anchor = min(anchor, 0.78)
-            x_text = edges[0] + anchor * (edges[-1] - edges[0])
-            is_moved = anchor != position and (position < 0.2 if side == "right" else position > 0.8)
-            axes.annotate(
-                canvas.shorten(level, 16),
-                (mean if is_moved else x_text, height - _HALF_HEIGHT),
-                (-2 if side == "right" else 2, 1),
-                textcoords="offset points",
-                ha={"right": "left", "left": "right"}[side] if is_moved else side,
-                size="x-small",
-            )
+        if line.levels:
+            _name_levels(axes, line.levels, height - _HALF_HEIGHT, edges[0], edges[-1])
     _label(axes, [canvas.shorten(line.label, 32) for line in lines], picture.scale)
     ranks = [line.ranks for line in lines if line.ranks is not None]
     keys = {"high": 1.0, "middle": 0.5, "low": 0.0} if ranks else {}
@@ -95,6 +80,19 @@ def draw_swarm(picture: SwarmPlot, ax: Any) -> Figure:
     entries = [(key, Line2D([], [], linestyle="", marker="o", color=_RANK_COLOURS(rank))) for key, rank in keys.items()]
     drawn.add_legend(entries, "Predictor")
     return drawn.figure
+
+
+def _name_levels(axes: Axes, levels: Sequence[tuple[str, float]], y: float, low: float, high: float) -> None:
+    """Write the lower level's name so that it ends at its mean, and the upper one's so that it starts at its own.
+
+    The two then never overlap. Near an edge of the axes, they move inwards by as much as they need.
+    """
+    names = [canvas.shorten(name, 16) for name, _ in levels]
+    left_room, right_room = (_CHARACTER_SHARE * len(name) * (high - low) for name in names)
+    end = min(max(levels[0][1], low + left_room), high - right_room)
+    start = max(min(levels[1][1], high - right_room), end)
+    for name, x, shift, side in zip(names, (end, start), (-3, 3), ("right", "left"), strict=True):
+        axes.annotate(name, (x, y), (shift, 2), textcoords="offset points", ha=side, size="x-small")
 
 
 def _swarm_offsets(bins: np.ndarray) -> np.ndarray:

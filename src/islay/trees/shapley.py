@@ -62,9 +62,9 @@ def tree_values(score: TreeSum, design: Design, encoding: FactorEncoding | None,
 
 def _max_depth(trees: Trees, nodes: np.ndarray) -> int:
     depth, offsets = 0, trees.child_offsets
-    while len(nodes := nodes[offsets[nodes] > 0]):
-        left_children = nodes + offsets[nodes]
-        depth, nodes = depth + 1, np.column_stack([left_children, left_children + 1]).ravel()
+    while (steps := offsets[nodes]).any():
+        left_children = np.compress(steps > 0, nodes + steps)
+        depth, nodes = depth + 1, np.concatenate([left_children, left_children + 1])
     return depth
 
 

@@ -179,7 +179,7 @@ def _first_bits(count: int) -> int:
 @inline_helper
 def _side(first_word: int, test: int, key: int, sets: Pointer) -> int:
     if test & ANY_SET:
-        return np.int64(side_of_set(first_word, test, key, sets))
+        return side_of_set(first_word, test, key, sets)
     return side_of_threshold(first_word, test, key)
 
 

@@ -57,6 +57,11 @@ class TermSums:
         multipliers = _multipliers(set(terms))
         n_subsets, n_done = sum(2 ** len(term) for term in multipliers), 0
         for term, multiplier in multipliers.items():
+            if len(term) == 1:  # the commonest case needs only one call of the function
+                effect = multiplier * self.main_effect(term[0])
+                values[:, term[0]] += effect[: game.n_rows] - game.weights @ effect[game.n_rows :]
+                game.job.report((n_done := n_done + 2) / n_subsets)
+                continue
             baseline = self._mean_over_background((), term)
             for known in _subsets(term):
                 others = tuple(predictor for predictor in term if predictor not in known)
@@ -71,11 +76,10 @@ class TermSums:
     def main_effect(self, predictor: int) -> np.ndarray:
         """Return f(x_j, r) - f(r) for each row of the pool."""
         chosen = self._representatives((predictor,), np.arange(len(self._game.pool)))
-        outputs = chosen.spread @ self._on_pairs((predictor,), chosen.rows, (), self._background[:1])[:, 0]
-        return outputs - outputs[self._game.n_rows]
+        return chosen.spread @ self._on_pairs((predictor,), chosen.rows, (), self._background[:1])[:, 0]
 
     def _mean_over_background(self, known: Predictors, others: Predictors) -> np.ndarray:
-        """Return the mean of f(x_known, z_others, r) over the background rows z, for each row x."""
+        """Return the mean of f(x_known, z_others, r) - f(r) over the background rows z, for each row x."""
         rows, background = self._representatives(known, self._rows), self._representatives(others, self._background)
         weights = background.spread.T @ self._game.weights
         means = [
@@ -89,11 +93,14 @@ class TermSums:
 
         def sources_of(pairs: np.ndarray) -> np.ndarray:
             sources = np.full((len(pairs), game.n_predictors), game.n_rows)  # r is the first row of the background
-            sources[:, known] = rows[pairs // len(background), None]
-            sources[:, others] = background[pairs % len(background), None]
+            pairs = pairs[pairs < len(rows) * len(background)]  # r itself comes after the pairs
+            sources[: len(pairs), known] = rows[pairs // len(background), None]
+            sources[: len(pairs), others] = background[pairs % len(background), None]
             return sources
 
-        return game.mixed_outputs(len(rows) * len(background), sources_of).reshape(len(rows), -1)
+        # Less f(r), the outputs are exactly 0 for a predictor that has no effect, and stay so when they are averaged.
+        outputs = game.mixed_outputs(len(rows) * len(background) + 1, sources_of)
+        return (outputs[:-1] - outputs[-1]).reshape(len(rows), -1)
 
     def _representatives(self, predictors: Predictors, rows: np.ndarray) -> _Representatives:
         """Return one of the rows for each combination of those predictors' values, or the two ends of a line."""
@@ -126,6 +133,7 @@ def product_values(game: Game, linear_predictors: Collection[int]) -> np.ndarray
     points, point_weights = np.polynomial.legendre.leggauss(effects.shape[1] // 2 + 1)
     starts = game.weights * np.exp(game.outputs[n_rows:])
 
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")  # the caller refuses values that do not add up
     def of_block(rows: slice) -> np.ndarray:
         steps = np.expm1(effects[rows, None] - effects[n_rows:])
         totals = np.zeros((len(steps), effects.shape[1]))

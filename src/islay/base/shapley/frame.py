@@ -99,7 +99,7 @@ class ShapleyFrame(pd.DataFrame):
         """Refuse to sort or drop rows in place, which would part them from their predictors and standard errors."""
         if not result.index.equals(self.index):
             raise OptionError("The rows of a table of Shapley values cannot be moved in place. Leave inplace out.")
-        super()._update_inplace(result)  # type: ignore[misc]
+        super()._update_inplace(result)
 
     def __repr__(self) -> str:
         return "\n\n".join([super().__repr__(), printable(" ".join(self.notes))])

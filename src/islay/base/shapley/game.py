@@ -132,6 +132,7 @@ class Game:
             except DataError as error:
                 raise DataError(
                     "Shapley values need the model's value on rows that mix the predictors of two rows, and it has "
-                    "none for some of those. If a term such as log(a - b) is the cause, make it a column of its own."
+                    "none for some of those. If a term such as log(a - b) is the cause, make it a column of its own. "
+                    "If a link is, use scale='link' (--scale link)."
                 ) from error
         return outputs

@@ -27,6 +27,7 @@ _MAX_TERM_PREDICTORS = 8
 # All the subsets of the predictors are tried if they are this few, and make no more mixed rows than this for each row.
 _MAX_ENUMERATED_PREDICTORS = 10
 _MAX_ENUMERATED_ROWS = 1 << 15
+_SUM_TOLERANCE = 1e-6
 _RULES = {
     "scale": options.one_of("response", "link") | options.NONE,
     "positive": options.LABEL | options.NONE,
@@ -145,6 +146,8 @@ class ShapleyMixin(Estimator[SolutionT]):
                 else:
                     is_exact = False
                     values[members, :-1], errors[members] = self._sampled_values(game, n_permutations, seed)
+                if not output.is_score:
+                    _require_sums(values[members], game)
         explanation = Explanation(design, rows, output.label, targets, errors, is_exact, reference.notes)
         return ShapleyFrame.of(values, explanation)
 
@@ -189,7 +192,7 @@ class ShapleyMixin(Estimator[SolutionT]):
         if not self._classifies:
             if scale == "link" and self._link_name != "identity":
                 label = f"{design.response.name}, on the scale of the {self._link_name} link"
-                return _Output(self._link_values, label, True)  # type: ignore[attr-defined]
+                return _Output(self._link_values, label, True)
             return _Output(calling("predict"), design.response.name, self._link_name == "identity")
         has_scores = hasattr(self, "decision_function")
         if has_scores and scale != "response":
@@ -210,7 +213,7 @@ class ShapleyMixin(Estimator[SolutionT]):
             return None
         index = classes.positive_index(self._fitted.options["positive"] if positive is None else positive)
         if index is None:
-            return self._predict(rows)  # type: ignore[attr-defined]
+            return self._predict(rows)
         return np.full(len(rows), index)
 
     def _exact_values(self, game: Game, output: _Output, class_index: int | None) -> np.ndarray | None:
@@ -225,10 +228,12 @@ class ShapleyMixin(Estimator[SolutionT]):
                 return TermSums(game, linear).shapley_values(terms)
             if not self._classifies and self._link_name == "log" and self._has_main_effects_only:
                 return product_values(replace(game, function=self._output("link").function), linear)
-        if n_predictors <= _MAX_ENUMERATED_PREDICTORS:
-            if (2**n_predictors - 2) * len(game.weights) <= _MAX_ENUMERATED_ROWS:
-                return TermSums(game).shapley_values([tuple(range(n_predictors))])
-        return None
+        if (
+            n_predictors > _MAX_ENUMERATED_PREDICTORS
+            or (2**n_predictors - 2) * len(game.weights) > _MAX_ENUMERATED_ROWS
+        ):
+            return None
+        return TermSums(game).shapley_values([tuple(range(n_predictors))])
 
     def _sampled_values(self, game: Game, n_permutations: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         if game.n_predictors > MAX_SAMPLED_PREDICTORS:
@@ -238,6 +243,17 @@ class ShapleyMixin(Estimator[SolutionT]):
                 "have no such limit."
             )
         return sampled_values(game, n_permutations, seed)
+
+
+def _require_sums(values: np.ndarray, game: Game) -> None:
+    """Refuse values that are lost in rounding, as where a link turns large coefficients into enormous predictions."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        gaps = np.abs(values.sum(axis=1) - game.outputs[: game.n_rows])
+    if not (gaps <= _SUM_TOLERANCE * np.abs(game.outputs).max()).all():
+        raise DataError(
+            "On rows that mix the predictors of two rows, the predictions are too large to compute with. Nearly "
+            "collinear predictors or separation can cause this. Use scale='link' (--scale link)."
+        )
 
 
 def _for_class(function: Callable[[Columns], np.ndarray], index: int | None) -> Callable[[Columns], np.ndarray]:
