@@ -268,3 +268,12 @@ def test_the_command_gives_the_librarys_values(run, mixed):
     one = islay.load("m.islay").explain(mixed[2:3], mixed, positive="v")
     np.testing.assert_allclose(pd.read_csv("one.csv")[list(one)], one, atol=1e-12)
     assert "--row must be from 1 to 120" in run("explain m.islay data.csv --row 0", status=2).err
+
+
+def test_the_command_takes_a_saved_model_of_an_array(run, mixed):
+    X = mixed[["a", "b"]].to_numpy()
+    model = islay.RandomForestRegressor(n_estimators=3).fit(X, mixed.z)
+    model.save("m.islay")
+    mixed[["g", "a", "b", "k"]].to_csv("rows.csv", index=False)
+    printed = pd.read_csv(StringIO(run("explain m.islay rows.csv --keep g --weights k").out))
+    np.testing.assert_allclose(printed.drop(columns="g"), model.explain(X, X, sample_weight=mixed.k), atol=1e-12)

@@ -54,8 +54,9 @@ def explain(
             raise OptionError(f"--row must be from 1 to {len(rows):,}, not {row}.")
         rows, copied = rows.loc[[row]], copied.loc[[row]]
     options = {"max_background": max_background, "n_permutations": permutations, "random_state": seed}
-    if weights is not None and not fitted.design.inputs.by_name:
-        options["sample_weight"] = reference.pop(weights)
+    if not fitted.design.inputs.by_name:  # the model takes columns by position, so it must get no others
+        options["sample_weight"] = None if weights is None else reference[weights]
+        rows, reference = (table.drop(columns=[*kept, weights], errors="ignore") for table in (rows, reference))
     estimator: Any = fitted.estimator
     values = estimator.explain(
         rows, reference, **given(scale=scale, positive=positive, sample_weight=weights) | options
@@ -89,12 +90,16 @@ def _read_rows(fitted: Any, data: str, reading: ReadingArguments, kept: list[str
     reading = {"totals": "keep", **reading, "copied": without(kept, typed)}  # so that results line up with the file
     table = read_columns(data, *columns_for_model(fitted.design, reading, kept))
     require_columns(kept, as_table(table), OptionError, "--keep names")
-    return table if inputs.by_name else table.drop(columns=kept), table[kept]
+    return table, table[kept]
 
 
 def _read_background(fitted: Any, source: str, reading: ReadingArguments, weights: str | None) -> Any:
     """Read the model's columns, and those of the weights. The fit's own weights are read if the file has them."""
     from islay.cli.reading import columns_for_model, read_columns
+    from islay.data.table import as_table
+    from islay.design.inputs import require_columns
 
     names, others, typed = columns_for_model(fitted.design, reading, [weights] if weights else [])
-    return read_columns(source, names, others or fitted.weight_column is not None, typed)
+    table = read_columns(source, names, others or fitted.weight_column is not None, typed)
+    require_columns([weights] if weights else [], as_table(table), OptionError, "--weights names")
+    return table
