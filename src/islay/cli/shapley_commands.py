@@ -53,7 +53,7 @@ def explain(
         if not 1 <= row <= len(rows):
             raise OptionError(f"--row must be from 1 to {len(rows):,}, not {row}.")
         rows, copied = rows.loc[[row]], copied.loc[[row]]
-    options = {"max_background": max_background, "n_permutations": permutations, "random_state": seed}
+    options: dict[str, Any] = {"max_background": max_background, "n_permutations": permutations, "random_state": seed}
     if not fitted.design.inputs.by_name:  # the model takes columns by position, so it must get no others
         options["sample_weight"] = None if weights is None else reference[weights]
         rows, reference = (table.drop(columns=[*kept, weights], errors="ignore") for table in (rows, reference))
