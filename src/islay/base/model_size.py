@@ -9,6 +9,7 @@ import pandas as pd
 from islay.base import folds, options
 from islay.base.estimator import Estimator, Solution
 from islay.base.options import Rule
+from islay.base.shapley.structure import LINEAR, Additivity
 from islay.base.tasks import Regressor, finite_results
 from islay.data.columns import Columns
 from islay.design.coding import Coding
@@ -67,6 +68,10 @@ class SizeChoosingRegressor(Regressor[FitT]):
 
     def _folds(self, training: StreamingTraining) -> InnerFolds:
         return folds.inner_folds(self.cv, training, folds.seed_of(self.random_state))
+
+    @property
+    def _additivity(self) -> Additivity:
+        return LINEAR
 
     def _predict(self, columns: Columns) -> np.ndarray:
         predictor = self._solution.predictor

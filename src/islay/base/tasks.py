@@ -14,8 +14,9 @@ from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from islay.base import options
-from islay.base.estimator import Estimator, SolutionT
+from islay.base.estimator import SolutionT
 from islay.base.lazy import row_wise_method
+from islay.base.shapley.methods import ShapleyMixin
 from islay.base.view import View
 from islay.data.columns import Columns, Factor, Values
 from islay.data.partitions import Partition, Partitions, is_partitioned
@@ -29,7 +30,7 @@ from islay.reporting.figures import Picture
 from islay.runtime.job import serial_job
 
 
-class _Predictor(Estimator[SolutionT]):
+class _Predictor(ShapleyMixin[SolutionT]):
     @abstractmethod
     def _predict(self, columns: Columns) -> np.ndarray:
         """Return the predicted numbers, or the codes of the predicted classes."""

@@ -7,7 +7,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import islay
 from islay.catalog import load, model_named
-from islay.cli import inference_commands, marginal_commands, selection_commands, smooth_commands
+from islay.cli import inference_commands, marginal_commands, selection_commands, shapley_commands, smooth_commands
 from islay.cli.arguments import (
     AxisNames,
     Data,
@@ -244,6 +244,7 @@ def anova(
 
 inference_commands.add_to(app)
 app.command()(selection_commands.assess)
+app.command()(shapley_commands.explain)
 marginal_commands.add_to(app)
 smooth_commands.add_to(app)
 

@@ -48,7 +48,7 @@ def _warm_knn(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
 
 
 def _warm_trees(X: np.ndarray, _: np.ndarray, y: np.ndarray) -> None:
-    islay.TreeRegressor(ccp_alpha="cv").fit(X[:200], y[:200])
+    islay.TreeRegressor(ccp_alpha="cv").fit(X[:200], y[:200]).explain(X[:9], X[:9])
     islay.TreeRegressor().fit(pd.DataFrame({"many_levels": pd.Categorical(np.arange(200) % 20)}), y[:200])
     for n_samples in (200, 1000, len(X)):  # ranks take one, two or four bytes
         islay.RandomForestRegressor(n_estimators=2, importance=True).fit(X[:n_samples], y[:n_samples])

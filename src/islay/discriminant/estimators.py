@@ -10,6 +10,7 @@ from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
+from islay.base.shapley.structure import LINEAR, Additivity
 from islay.base.tasks import ScoringClassifier, finite_results
 from islay.data.table import as_table
 from islay.design.coding import Coding
@@ -104,6 +105,10 @@ class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
 
     def _default_grid(self, training: Training, width: int, rows: float) -> options.ParamGrid:
         return {"shrinkage": [0.0, 0.01, 0.1, 0.3, 0.7]}
+
+    @property
+    def _additivity(self) -> Additivity | None:
+        return LINEAR if self._is_pooled else None
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return self._solution.scores(X)

@@ -10,6 +10,7 @@ import pandas as pd
 from islay.base import folds, options
 from islay.base.estimator import Estimator
 from islay.base.options import Rule
+from islay.base.shapley.structure import LINEAR, Additivity
 from islay.base.view import View
 from islay.data.columns import Matrix
 from islay.design.coding import Coding
@@ -88,6 +89,10 @@ class ElasticNetModel(Estimator[ElasticNetFit]):
         smallest = 1e-2 if rows < width else 1e-4
         alphas = spread * np.geomspace(1 / max(self.l1_ratio, 1e-2), smallest, _N_TUNED_ALPHAS)
         return {"alpha": options.rounded(alphas)}
+
+    @property
+    def _additivity(self) -> Additivity:
+        return LINEAR
 
     def _eta(self, X: Matrix) -> np.ndarray:
         """Return the linear predictors of encoded rows with any offset, of the shape (n_samples, n_equations)."""

@@ -176,6 +176,10 @@ class ElasticNetRegressor(FamilyOptions, Regressor[ElasticNetFit], ElasticNetMod
         with np.errstate(over="ignore"):
             return REGRESSION_FAMILIES[self._solution.family].mean(eta)
 
+    @property
+    def _link_name(self) -> str:
+        return REGRESSION_FAMILIES[self._solution.family].link.name
+
     def _link_values(self, columns: Columns) -> np.ndarray:
         return self._by_block(columns, lambda X: finite_results(self._eta(X)[:, 0]), takes_sparse=True)
 

@@ -14,6 +14,7 @@ from islay.base.lazy import row_wise_method
 from islay.base.likelihood import AnovaInfo, LikelihoodModel, Penalty
 from islay.base.options import Rule
 from islay.base.robust import ROBUST_RULES, RobustOptions, with_covariance
+from islay.base.shapley.structure import Additivity
 from islay.base.tasks import finite_results
 from islay.base.view import View
 from islay.design.coding import Coding
@@ -263,6 +264,13 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
     @property
     def _smooth_tests(self) -> TableColumns | None:
         return report.smooth_columns(self._solution, self._reference) if self._solution.all_curves else None
+
+    @property
+    def _additivity(self) -> Additivity:
+        structure = self._solution.structure
+        smooths = (*structure.smooths, *structure.absorbed)
+        columns = [(*smooth.covariates, smooth.by, smooth.multiplier) for smooth in smooths]
+        return Additivity(False, [[column for column in joint if column is not None] for joint in columns])
 
     def _eta(self, X: np.ndarray) -> np.ndarray:
         return self._solution.eta(X)

@@ -158,6 +158,13 @@ class GAMRegressor(FamilyParameters, Regressor[AdditiveFit], AdditiveModel):
         self._require_suitable_response(training, family)
         return self._fit_family(training, family, job, self.method, bool(self._estimated_parameters))
 
+    @property
+    def _link_name(self) -> str:
+        return self._family.link.name
+
+    def _link_values(self, columns: Columns) -> np.ndarray:
+        return self._by_block(columns, lambda X: finite_results(self._eta(X)[0]))
+
     def _means(self, X: np.ndarray) -> np.ndarray:
         fit = self._solution
         return fit.family.mean(finite_results(fit.eta(X)[0]))

@@ -169,6 +169,10 @@ class GLM(FamilyParameters, RobustOptions, Regressor[GeneralizedFit], LinearMode
         names = self._fitted.design.column_names()
         return list(names)[: -self._n_offsets] if self._n_offsets else names
 
+    @property
+    def _link_name(self) -> str:
+        return self._family.link.name
+
     def _link_values(self, columns: Columns) -> np.ndarray:
         return self._by_block(columns, lambda X: finite_results(self._eta(X)[0]), takes_sparse=True)
 

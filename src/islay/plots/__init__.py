@@ -18,6 +18,7 @@ from islay.plots import (
     forest,
     penalty_path,
     replicates,
+    shapley,
     tree_diagram,
 )
 from islay.reporting import figures, tree_figures
@@ -28,6 +29,7 @@ from islay.reporting.estimates import EstimatePlot
 from islay.reporting.forest import ForestPlot
 from islay.reporting.penalty_path import PenaltyPathPlot
 from islay.reporting.replicates import ReplicatePlot
+from islay.reporting.shapley import SwarmPlot, WaterfallPlot
 
 _DRAWERS: dict[type, Callable[[Any, Any], Figure]] = {
     figures.DecisionRegionPlot: classification.draw_regions,
@@ -45,6 +47,8 @@ _DRAWERS: dict[type, Callable[[Any, Any], Figure]] = {
     EstimatePlot: estimates.draw_estimates,
     PenaltyPathPlot: penalty_path.draw_path,
     ReplicatePlot: replicates.draw_replicates,
+    WaterfallPlot: shapley.draw_waterfall,
+    SwarmPlot: shapley.draw_swarm,
 }
 
 
@@ -55,6 +59,8 @@ def draw(
     | ForestPlot
     | ReplicatePlot
     | EstimatePlot
+    | WaterfallPlot
+    | SwarmPlot
     | BandPlot,
     ax: Any = None,
 ) -> Figure:

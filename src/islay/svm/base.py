@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.lazy import row_wise_method
+from islay.base.shapley.structure import LINEAR, Additivity
 from islay.base.tasks import Classifier
 from islay.data.columns import Columns, Matrix
 from islay.docstrings import fill_docstring
@@ -45,6 +46,18 @@ class SVMEstimator(Estimator[SolutionT]):
     def _plot_title(self) -> str:
         name = self._expansion.feature_map.kernel.name
         return "custom kernel" if name == "function" else f"{name} kernel"
+
+    @property
+    def _additivity(self) -> Additivity | None:
+        """Among three classes or more, neither votes nor probabilities are linear in the machines' values."""
+        machines = self._machines
+        scheme, is_calibrated = machines.scheme, machines.platt_parameters is not None
+        is_combined = scheme is not None and scheme.n_classes > 2 and (scheme.is_pairwise or is_calibrated)
+        return LINEAR if self._expansion.feature_map.kernel.name == "linear" and not is_combined else None
+
+    @property
+    def _score_name(self) -> str | None:
+        return "score" if self._machines.platt_parameters is None else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -20,6 +20,7 @@ from islay.base.estimator import Estimator, Solution
 from islay.base.folds import seed_of
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
+from islay.base.shapley.game import Game
 from islay.base.tasks import Classifier, Regressor, class_weights, require_positive
 from islay.base.view import GridValues, View
 from islay.data.columns import Columns
@@ -39,6 +40,7 @@ from islay.trees.dependence import DependenceAverager
 from islay.trees.factors.encoder import MAX_FEW_LEVELS
 from islay.trees.factors.encoding import FactorEncoding, with_unseen_codes
 from islay.trees.growing.grower import TreeSizeLimits
+from islay.trees.shapley import TreeSum, tree_values
 
 Result = TypeVar("Result")
 BlockTransform = Callable[[np.ndarray], np.ndarray]
@@ -111,6 +113,13 @@ class TreeModel(Estimator[SolutionT]):
     @abstractmethod
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
         """Return the mean response or the class probabilities, with `finish` applied to each block of rows."""
+
+    @abstractmethod
+    def _tree_sum(self, class_index: int | None) -> TreeSum:
+        """Return the score of that class, or of a quantity, as a sum of trees."""
+
+    def _own_shapley_values(self, game: Game, class_index: int | None) -> np.ndarray | None:
+        return tree_values(self._tree_sum(class_index), self._fitted.design, self._solution.encoding, game)
 
     def _training_sample(self, training: Training, fit_options: Mapping[str, Any]) -> TrainingSample:
         """The options are passed in because `set_params` may have changed the estimator's own since the fit."""

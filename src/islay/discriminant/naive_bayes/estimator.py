@@ -10,6 +10,7 @@ import pandas as pd
 from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.options import Rule
+from islay.base.shapley.structure import Additivity
 from islay.base.tasks import ScoringClassifier
 from islay.design.coding import Coding
 from islay.design.design import Design
@@ -132,6 +133,10 @@ class NaiveBayes(ScoringClassifier[IndependentClasses]):
         if 0 < levels.count(None) * len(training.classes) <= _MAX_TUNED_DENSITIES:
             grid["density"] = ["normal", "kernel"]
         return grid
+
+    @property
+    def _additivity(self) -> Additivity:
+        return Additivity(is_linear=False)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return self._solution.scores(X)

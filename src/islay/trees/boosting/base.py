@@ -34,6 +34,7 @@ from islay.trees.boosting.settings import TreeSettings
 from islay.trees.core.sample import in_squared_units
 from islay.trees.factors.encoder import plan_encoding
 from islay.trees.factors.encoding import with_unseen_codes
+from islay.trees.shapley import TreeSum
 
 _MAX_STAGED_SCORES = 4_000_000  # that are held in memory at once
 _MAX_ROWS_FOR_SMALL_GRID = 10_000
@@ -143,6 +144,20 @@ class BoostingModel(TreeModel[BoostedTrees]):
         if rows > _MAX_ROWS_FOR_SMALL_GRID:
             return {"max_depth": [2, 4, 6], "n_estimators": [*n_rounds, 500, 1000]}
         return {"max_depth": [1, 2, 4], "n_estimators": n_rounds}
+
+    def _tree_sum(self, class_index: int | None) -> TreeSum:
+        ensemble, trees = self._solution, self._solution.trees
+        if ensemble.n_outputs > 1:
+            return TreeSum(trees, trees.roots[class_index :: ensemble.n_outputs], trees.values)
+        sign, unit = -1 if class_index == 0 else 1, 1.0 if ensemble.has_log_link else ensemble.response_scale
+        return TreeSum(trees, trees.roots, trees.values, sign * unit, ensemble.n_offsets, sign)
+
+    @property
+    def _link_name(self) -> str:
+        return "log" if self._solution.has_log_link else "identity"
+
+    def _link_values(self, columns: Columns) -> np.ndarray:
+        return np.log(self._predict_response(columns))
 
     def _staged_scores(self, X: Any, stages: Iterable[int] | None) -> Iterator[np.ndarray]:
         """Return an iterator over the stages' scores. This is no generator itself, so that bad input raises at once."""

@@ -24,6 +24,7 @@ from islay.trees.cart.pruning import CrossValidatedAlpha, PrunedTree, fit_tree
 from islay.trees.cart.tree import CartSettings
 from islay.trees.core.sample import in_squared_units
 from islay.trees.factors.encoding import encoded_queries, source_columns
+from islay.trees.shapley import TreeSum
 
 _N_TUNED_ALPHAS = 16
 _ALPHAS = Rule("a list of numbers from 0 up", folds.are_non_negative_numbers)
@@ -79,6 +80,12 @@ class CartModel(TreeModel[PrunedTree]):
         if self.n_leaves is not None and self.ccp_alpha != 0:
             raise OptionError("n_leaves and ccp_alpha both say how far to prune. Give only one of them.")
         return checked | {"cv": folds.recorded_cv(self.cv)}
+
+    def _tree_sum(self, class_index: int | None) -> TreeSum:
+        tree = self._solution.tree
+        return TreeSum(
+            tree.trees, tree.trees.roots, tree.outputs if class_index is None else tree.outputs[:, class_index]
+        )
 
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
         return self._solution.tree.predict(encoded_queries(queries, self._solution.encoding), job, finish)

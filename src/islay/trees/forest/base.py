@@ -42,6 +42,7 @@ from islay.trees.factors.encoding import source_columns
 from islay.trees.forest.forest import Forest, ForestSettings, fit_forest
 from islay.trees.forest.members import ForestTrees
 from islay.trees.forest.resampling import forest_weights
+from islay.trees.shapley import TreeSum, class_proportions
 
 _DISTINCT_FRACTION = 0.632  # 1 - 1 / e: the fraction of the rows that a bootstrap sample holds
 _DRAWS_TOLERANCE = 1e-12  # keeps a product such as 0.07 * 100 from being rounded up to 8
@@ -102,6 +103,12 @@ class ForestModel(TreeModel[Forest]):
                 f"max_samples={max_samples} is more than the {total_weight:,.0f} rows. Lower it, or set replace=True."
             )
         return int(max_samples)
+
+    def _tree_sum(self, class_index: int | None) -> TreeSum:
+        forest, trees = self._solution, self._solution.trees
+        if class_index is not None and len(forest.class_totals) > 2:
+            return TreeSum(trees, trees.roots, class_proportions(trees, class_index), 1 / len(trees))
+        return TreeSum(trees, trees.roots, trees.values, (-1 if class_index == 0 else forest.unit) / len(trees))
 
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
         return self._solution.predict(queries, job, finish)
