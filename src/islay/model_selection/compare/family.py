@@ -49,10 +49,6 @@ class ResponseFamily:
     def is_binomial(self) -> bool:
         return isinstance(REGRESSION_FAMILIES[self.name], BinomialProportion)
 
-    @property
-    def has_parameter(self) -> bool:
-        return bool(REGRESSION_FAMILIES[self.name].parameters)
-
     def params_for(self, kind: ModelKind) -> Params:
         """Return the options that make a kind of model fit this family."""
         if kind.family_option == "family" and not kind.takes_link:
