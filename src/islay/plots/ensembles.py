@@ -1,4 +1,4 @@
-"""An ensemble in panels: its error as it grows, its predictors' importance, and partial dependence."""
+"""Panels of an ensemble's error as it grows, and of any model's importances and partial dependence."""
 
 from typing import Any
 
@@ -7,32 +7,55 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from islay.plots import canvas
-from islay.reporting.tree_figures import DependencePanel, EnsemblePlot, ErrorTracePanel, ImportancePanel
+from islay.plots import canvas, dependence, layout
+from islay.reporting.dependence import DependenceMap, DependencePanel
+from islay.reporting.tree_figures import EnsemblePlot, ErrorTracePanel, ImportancePanel
 
 
-def draw_overview(picture: EnsemblePlot) -> Figure:
-    n_panels = len(picture.panels)
-    n_columns = n_panels if n_panels < 4 else 2 if n_panels == 4 else 3
-    n_rows = -(-n_panels // n_columns)
-    figure = canvas.new_figure(max(3.7 * n_columns + 0.6, 7.5), max(3.1 * n_rows + 0.8, 4.5), picture.note)
-    figure.suptitle(canvas.shorten(picture.title, 70))
+def draw_overview(picture: EnsemblePlot, ax: Any) -> Figure:
+    n_rows, n_columns = layout.grid_shape(len(picture.panels))
+    height = max(3.1 * n_rows + 0.8, 4.5)
+    if n_rows == 1:
+        height = max(height, *(dependence.height_for(_n_labels(panel)) for panel in picture.panels))
+    size = max(3.7 * n_columns + 0.6, 7.5), height
+    drawn = layout.panels(ax, len(picture.panels), n_columns, size, picture.title, picture.note)
     entries: dict[str, Any] = {}
-    shared_axes = None
-    for index, panel in enumerate(picture.panels):
-        axes = figure.add_subplot(
-            n_rows, n_columns, index + 1, sharey=shared_axes if isinstance(panel, DependencePanel) else None
-        )
+    legend_title, upright, sideways = "", [], []
+    for index, (panel, axes) in enumerate(zip(picture.panels, drawn.axes, strict=True), 1):
+        if isinstance(panel, DependenceMap):
+            entries |= dependence.draw_map(axes, panel, index % n_columns == 0 or index == len(picture.panels))
+            continue
         if isinstance(panel, ErrorTracePanel):
             _draw_trace(axes, panel)
         elif isinstance(panel, ImportancePanel):
             _draw_bars(axes, panel)
         else:
-            entries |= _draw_dependence(axes, panel)
-            shared_axes = axes
+            entries |= dependence.draw_dependence(axes, panel)
+            legend_title = panel.lines_title
+            (sideways if dependence.is_sideways(panel) else upright).append(axes)
         axes.spines[["top", "right"]].set_visible(False)
-    canvas.add_legend(figure, list(entries.items())[: canvas.MAX_LEGEND_ENTRIES])
-    return figure
+    if drawn.is_new and len(upright) + len(sideways) > 1:
+        _share_range(upright, sideways)
+    drawn.add_legend(list(entries.items())[: canvas.MAX_LEGEND_ENTRIES], legend_title)
+    return drawn.figure
+
+
+def _n_labels(panel: ErrorTracePanel | ImportancePanel | DependencePanel | DependenceMap) -> int:
+    """Return how many names go down a panel's vertical axis."""
+    if isinstance(panel, ImportancePanel):
+        return len(panel.names)
+    if isinstance(panel, DependenceMap):
+        return max(len(axis.levels or ()) for axis in panel.axes)
+    return len(panel.means) if isinstance(panel, DependencePanel) and dependence.is_sideways(panel) else 0
+
+
+def _share_range(upright: list[Axes], sideways: list[Axes]) -> None:
+    """Give the predictions one range in all the panels, so that the sizes of the effects can be compared."""
+    ranges = np.array([*(axes.get_ylim() for axes in upright), *(axes.get_xlim() for axes in sideways)])
+    for axes in upright:
+        axes.set_ylim(ranges.min(), ranges.max())
+    for axes in sideways:
+        axes.set_xlim(ranges.min(), ranges.max())
 
 
 def _draw_trace(axes: Axes, trace: ErrorTracePanel) -> None:
@@ -50,21 +73,5 @@ def _draw_bars(axes: Axes, bars: ImportancePanel) -> None:
     axes.barh(positions, bars.lengths, xerr=bars.standard_errors, color=canvas.BLUE, error_kw={"linewidth": 1})
     axes.set_yticks(positions, [canvas.shorten(name, 22) for name in bars.names], fontsize="small", parse_math=False)
     axes.set_xlabel(bars.label)
-    axes.invert_yaxis()
-
-
-def _draw_dependence(axes: Axes, panel: DependencePanel) -> dict[str, Any]:
-    """Draw into the axes, and return the entries for the legend."""
-    axis = panel.axis
-    axes.set_title("Partial dependence", loc="left", fontsize="medium")
-    canvas.label_predictor(axes.xaxis, axis)
-    canvas.label_axis(axes.yaxis, panel.label, None)
-    style: dict[str, Any] = {"marker": "o", "linestyle": ""} if axis.levels or len(axis.grid) < 3 else {}
-    colours = canvas.palette(panel.means.shape[1])
-    drawn = [axes.plot(axis.grid, means, color=colours[k], **style)[0] for k, means in enumerate(panel.means.T)]
-    if axis.levels:
-        axes.set_xlim(-0.5, len(axis.levels) - 0.5)
-    elif axis.points is not None and len(axis.points):
-        deciles = np.quantile(axis.points, np.linspace(0.1, 0.9, 9), method="nearest")
-        axes.vlines(deciles, 0, 0.04, transform=axes.get_xaxis_transform(), color=canvas.INK, linewidth=1)
-    return dict(zip(panel.lines, drawn, strict=False))
+    axes.set_ylim(len(bars.names) - 0.4, -0.6)
+    axes.locator_params(axis="x", nbins=5)

@@ -1,7 +1,7 @@
 """What the estimators of single trees, forests and boosting have in common.
 
 That is the training sample, the limits on a tree's size, prediction in blocks of rows, and partial dependence. A
-subclass supplies `_mean_response`.
+subclass supplies `_mean_response` and `_leaf_sums`.
 """
 
 import math
@@ -12,30 +12,32 @@ from numbers import Integral
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from islay.base import options
+from islay.base.dependence.figures import curve_panel, dependence_picture
+from islay.base.dependence.partial import Dependence, grid_axis, partial_dependence
+from islay.base.dependence.sample import Sample
+from islay.base.dependence.variations import Variations
 from islay.base.estimator import Estimator, Solution
 from islay.base.folds import seed_of
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
-from islay.base.tasks import Classifier, Regressor, class_weights, require_positive
-from islay.base.view import GridValues, View
+from islay.base.tasks import Classifier, Regressor, class_weights
 from islay.data.columns import Columns
-from islay.data.dates import from_days
 from islay.design.coding import Coding
 from islay.design.design import Design
 from islay.design.rows import QueryRows
 from islay.design.training import Training
 from islay.docstrings import fill_docstring
 from islay.errors import DataError, OptionError
+from islay.reporting.dependence import DependencePanel
 from islay.reporting.figures import Picture
-from islay.reporting.tree_figures import DependencePanel, EnsemblePlot, ErrorTracePanel, ImportancePanel
+from islay.reporting.tree_figures import EnsemblePlot, ErrorTracePanel, ImportancePanel
 from islay.runtime.job import Job
 from islay.trees.core.layout import level_counts
 from islay.trees.core.sample import TrainingSample
-from islay.trees.dependence import DependenceAverager
+from islay.trees.dependence import LeafSums, TreeVariations
 from islay.trees.factors.encoder import MAX_FEW_LEVELS
 from islay.trees.factors.encoding import FactorEncoding, with_unseen_codes
 from islay.trees.growing.grower import TreeSizeLimits
@@ -77,10 +79,8 @@ _FEATURES_TOLERANCE = 1e-9  # keeps a product such as 0.29 * 100 from being roun
 _MAX_PANELS = 6
 _MAX_BARS = 15
 # The grids of plotted partial dependence, and the number of rows that each point averages.
-_CURVE_POINTS = 50
-_CURVE_ROWS = 500
-_PLANE_POINTS = 50
-_PLANE_ROWS = 60
+_DRAWN_POINTS = 50
+_DRAWN_ROWS = 500
 
 
 class TreeSolution(Solution, Protocol):
@@ -111,6 +111,10 @@ class TreeModel(Estimator[SolutionT]):
     @abstractmethod
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
         """Return the mean response or the class probabilities, with `finish` applied to each block of rows."""
+
+    @abstractmethod
+    def _leaf_sums(self) -> LeafSums:
+        """Return the trees, and the way from the sums of their leaves to the model's outputs."""
 
     def _training_sample(self, training: Training, fit_options: Mapping[str, Any]) -> TrainingSample:
         """The options are passed in because `set_params` may have changed the estimator's own since the fit."""
@@ -174,42 +178,8 @@ class TreeModel(Estimator[SolutionT]):
         with self._job() as job:
             return self._mean_response(queries, job, np.asarray)
 
-    def _averager(self, columns: Columns) -> DependenceAverager:
-        self._fitted.design.require_usable(columns)
-        return DependenceAverager(self._fitted.design, columns, self._predict_encoded)
-
-    @fill_docstring()
-    def partial_dependence(self, X: Any, axes: Any, *, points: int = 50, max_rows: int = 1000) -> pd.DataFrame:
-        """Return the mean prediction over the rows of `X`, as one or two predictors are set to each value of a grid.
-
-        Parameters
-        ----------
-        {X}
-        axes : str, int, or a list of one or two of them
-            The names or positions of the predictors to vary.
-        points : int, default=50
-            About how many values a numeric predictor takes. A factor takes every level.
-        max_rows : int, default=1000
-            A longer table is represented by a fixed random sample of this many rows.
-
-        Returns
-        -------
-        DataFrame
-            Its index is the grid. It has the column ``prediction``, or a column for each class's probability.
-        """
-        options.whole_number(2, 10_000).enforce("points", points)
-        options.COUNT.enforce("max_rows", max_rows)
-        design = self._fitted.design
-        averager = self._averager(self._columns(X))
-        names = View.of(design, [] if axes is None else axes, None).chosen or ()
-        grids = [averager.axis(name, points) for name in names]
-        means = averager.means(grids, max_rows)
-        values = [axis.levels or (from_days(axis.grid) if axis.is_date else axis.grid) for axis in grids]
-        index = pd.MultiIndex.from_product(values, names=names)
-        if len(names) == 1:
-            index = index.get_level_values(0)
-        columns = ["prediction"] if design.response.classes is None else design.response.classes.array
-        return pd.DataFrame(means.reshape(len(index), -1), index, columns)
+    def _variations(self, rows: Columns, job: Job) -> Variations:
+        return TreeVariations(self._fitted.design, rows, self._outputs, job, self._leaf_sums(), self._solution.encoding)
 
     def _dependence_figure(self, X: Any, y: Any, axes: Any) -> Picture | EnsemblePlot:
         """Draw the partial dependence on `axes`. Without a table, the other predictors are held at typical values."""
@@ -217,30 +187,20 @@ class TreeModel(Estimator[SolutionT]):
         names = view.chosen or ()
         if len(names) == 1 and view.columns is not None:
             return self._overview([self._dependence_panel(view.columns, names[0])])
-        plane = view.plane(lambda grid: self._predict_encoded(QueryRows.of(grid)).reshape(len(grid), -1))
         if view.columns is None or len(view.design.inputs.all_names) <= len(names):  # there is nothing to average
+            plane = view.plane(lambda grid: self._predict_encoded(QueryRows.of(grid)).reshape(len(grid), -1))
             return plane.picture(self._kind)
-        # Each point now costs many rows, so the grid is coarser.
-        coarse = tuple(
-            replace(axis, grid=np.linspace(axis.grid[0], axis.grid[-1], _PLANE_POINTS)) for axis in plane.axes
-        )
-        picture = GridValues(view, coarse, self._averager(view.columns).means(coarse, _PLANE_ROWS)).picture(self._kind)
-        frame = replace(picture.frame, note="Partial dependence: the mean over the table's rows.")
-        return replace(picture, frame=frame)
+        picture = dependence_picture(self, self._drawn_dependence(view.columns, names))
+        return replace(picture, title=f"{picture.title}: {self._kind}")
+
+    def _drawn_dependence(self, columns: Columns, names: Sequence[str]) -> Dependence:
+        sample = Sample(columns, np.ones(len(columns)), None, len(columns)).at_most(_DRAWN_ROWS)
+        axes = [grid_axis(self._fitted.design, columns, name, _DRAWN_POINTS) for name in names]
+        with self._job() as job:
+            return partial_dependence(self, sample, axes, job)
 
     def _dependence_panel(self, columns: Columns, name: str) -> DependencePanel:
-        response = self._fitted.design.response
-        classes = response.classes
-        averager = self._averager(columns)
-        axis = averager.axis(name, _CURVE_POINTS)
-        means = averager.means([axis], _CURVE_ROWS)
-        if classes is None:
-            return DependencePanel(axis, response.name, means, ())
-        if len(classes) == 2:
-            positive = require_positive(classes, self._fitted.options["positive"])
-            return DependencePanel(axis, f"probability of {classes.names[positive]}", means[:, [positive]], ())
-        order = list(classes.display_order)
-        return DependencePanel(axis, "probability", means[:, order], [classes.names[index] for index in order])
+        return curve_panel(self, self._drawn_dependence(columns, [name]))
 
     def _overview(
         self, panels: Sequence[ErrorTracePanel | ImportancePanel | DependencePanel], note: str = ""
@@ -279,6 +239,13 @@ class TreeModel(Estimator[SolutionT]):
 class TreeModelClassifier(Classifier[SolutionT], TreeModel[SolutionT]):
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._predict_response(columns, lambda probabilities: probabilities.argmax(axis=1))
+
+    def _outputs(self, columns: Columns) -> np.ndarray:
+        """Unlike `_mean_response`, this includes any smoothing of the probabilities."""
+        sums, encoding = self._leaf_sums(), self._solution.encoding
+        if sums.offsets is not None:  # only boosting has these, and it does not smooth
+            return self._predict_response(columns)
+        return self._run_on_rows(columns, lambda queries, job: sums.finish(sums.totals(queries, encoding, job)))
 
     @row_wise_method
     @fill_docstring()
