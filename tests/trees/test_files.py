@@ -95,12 +95,14 @@ def test_edited_arrays_work_or_are_refused(model, table, rng, tmp_path):
 def test_figures(model, table, axes):
     figure = model.plot(table, axes=axes)
     if axes is None and not isinstance(model, islay.TreeClassifier | islay.TreeRegressor):
-        assert [panel.get_title("left") for panel in figure.axes].count("Partial dependence") >= 4
+        titles = [panel.get_title("left") for panel in figure.axes]
+        assert sum(title == "Partial dependence" or "commonest of 500 levels" in title for title in titles) >= 4
     elif axes == "gappy":
         wanted = model.partial_dependence(table.dropna() if model.missing == "drop" else table, axes, max_rows=500)
         assert_allclose(figure.axes[0].lines[0].get_ydata(), wanted["low" if is_classifier(model) else "prediction"])
     elif axes:
-        assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == tuple(axes)
+        assert figure.axes[0].get_xlabel() == "smooth"
+        assert len(figure.axes[0].lines) == table.group.nunique()
     assert model.plot(axes=axes).axes
 
 

@@ -1,21 +1,24 @@
 """Partial dependence: curves along a number, dots for a factor's levels, and maps of two predictors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis as TickAxis
+from matplotlib.axis import XAxis
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
-from matplotlib.ticker import MaxNLocator
 
 from islay.plots import canvas, layout
 from islay.reporting.dependence import DependenceMap, DependencePanel
 from islay.reporting.figures import PredictorAxis
 
 _INCHES_PER_ROW = 0.17  # for a label in small type
-_INCHES_PER_CHARACTER = 0.075
-_MAX_ROWS = 40
+MAX_ROWS = 30
+"""The most levels that go down a vertical axis."""
+_MAX_LABEL_WIDTH = 26
 _MAX_CHARACTERS_ACROSS = 30  # in all the labels of a factor that stays on the horizontal axis
 _MAX_SHORT_LABEL = 4
 _DODGE = 0.5  # the width, in levels, over which the dots of several lines are spread
@@ -35,7 +38,7 @@ def is_sideways(panel: DependencePanel) -> bool:
 
 def height_for(n_rows: int) -> float:
     """Return the inches that a figure needs for so many labels, one above another."""
-    return 1.6 + 1.25 * _INCHES_PER_ROW * min(n_rows, _MAX_ROWS)
+    return 1.6 + 1.25 * _INCHES_PER_ROW * n_rows
 
 
 def draw_dependence(axes: Axes, panel: DependencePanel) -> dict[str, Any]:
@@ -51,7 +54,7 @@ def draw_dependence(axes: Axes, panel: DependencePanel) -> dict[str, Any]:
 def _draw_curves(axes: Axes, panel: DependencePanel, colours: np.ndarray) -> list[Any]:
     axis = panel.axis
     layout.set_title(axes, panel.title, 40, fontsize="medium")
-    _label_number(axes, "x", axis)
+    canvas.label_predictor(axes.xaxis, axis)
     canvas.label_axis(axes.yaxis, panel.label, None)
     style: dict[str, Any] = {"marker": "o", "gid": "dependence"} if len(axis.grid) < 3 else {"gid": "dependence"}
     drawn = [axes.plot(axis.grid, means, color=colours[k], **style)[0] for k, means in enumerate(panel.means.T)]
@@ -60,6 +63,7 @@ def _draw_curves(axes: Axes, panel: DependencePanel, colours: np.ndarray) -> lis
         drawn[0].set_linewidth(2.5)
     for line, limits in enumerate(_visible_limits(panel)):
         axes.fill_between(axis.grid, *limits.T, color=colours[line], alpha=0.2, linewidth=0)
+    axes.margins(x=0.02)
     if axis.points is not None and len(known := axis.points[~np.isnan(axis.points)]):
         deciles = np.quantile(known, np.linspace(0.1, 0.9, 9), method="nearest")
         axes.vlines(deciles, 0, 0.04, transform=axes.get_xaxis_transform(), color=canvas.INK, linewidth=1)
@@ -77,7 +81,7 @@ def _draw_levels(axes: Axes, panel: DependencePanel, colours: np.ndarray) -> lis
     levels, sideways = panel.axis.levels or (), is_sideways(panel)
     shown, title = np.arange(len(levels)), panel.title
     if sideways:
-        shown = _commonest(panel.axis, _room(axes, "y"))
+        shown = _commonest(panel.axis, _room(axes))
         if not panel.is_ordered:
             shown = shown[np.argsort(-panel.means[shown, 0], kind="stable")]
         if len(shown) < len(levels):
@@ -86,7 +90,7 @@ def _draw_levels(axes: Axes, panel: DependencePanel, colours: np.ndarray) -> lis
     for_axes = slice(None, None, -1 if sideways else 1)  # turns (level, value) into (x, y)
     positions, n_lines = np.arange(len(shown)), panel.means.shape[1]
     layout.set_title(axes, title, 60, fontsize="medium")
-    _label_levels(axes, "y" if sideways else "x", panel.axis.label, [levels[index] for index in shown])
+    _label_levels(axes.yaxis if sideways else axes.xaxis, panel.axis.label, [levels[index] for index in shown])
     canvas.label_axis(axes.xaxis if sideways else axes.yaxis, panel.label, None)
     if sideways:
         axes.grid(axis="y", color="#e6e6e6", linewidth=0.6)
@@ -116,16 +120,18 @@ def draw_map(axes: Axes, panel: DependenceMap, has_colour_bar: bool) -> dict[str
     if across.levels and (not up.levels or len(across.levels) > len(up.levels)):  # labels have more room at the side
         across, up, means = up, across, means.T
     if up.levels:
-        shown = _commonest(up, _room(axes, "y"))
+        shown = _commonest(up, _room(axes))
         if len(shown) < len(up.levels):
             title += f": the {len(shown)} commonest of {len(up.levels):,} levels"
         up, means = replace(up, grid=up.grid[: len(shown)], levels=[up.levels[k] for k in shown]), means[:, shown]
     layout.set_title(axes, title, 70, fontsize="medium")
-    norm, entries = Normalize(*panel.value_range), {}
+    norm, entries = Normalize(*panel.value_range or ()), {}
     mesh = axes.pcolormesh(_edges(across), _edges(up), means.T, norm=norm, rasterized=True)
     if not up.levels:
         if panel.boundary is not None and means.min() < panel.boundary < means.max():
-            axes.contour(across.grid, up.grid, means.T, [panel.boundary], colors=canvas.ORANGE, linewidths=1.5)
+            axes.contour(
+                across.grid, up.grid, means.T, [panel.boundary], colors=canvas.ORANGE, linewidths=2.5, zorder=3
+            )
             entries[f"{panel.boundary:g}"] = canvas.line_entry("-")
             entries[f"{panel.boundary:g}"].set_color(canvas.ORANGE)
         if across.points is not None and up.points is not None:
@@ -133,12 +139,11 @@ def draw_map(axes: Axes, panel: DependenceMap, has_colour_bar: bool) -> dict[str
             axes.scatter(
                 across.points[::step], up.points[::step], s=7, c="white", edgecolors=canvas.INK, linewidths=0.3
             )
-    for direction, axis in (("x", across), ("y", up)):
+    for ticks, axis in ((axes.xaxis, across), (axes.yaxis, up)):
         if axis.levels:
-            _label_levels(axes, direction, axis.label, axis.levels)
+            _label_levels(ticks, axis.label, axis.levels)
         else:
-            _label_number(axes, direction, axis)
-            axes.set(**{f"{direction}lim": _edges(axis)[[0, -1]]})
+            canvas.set_axis(ticks, axis)
     if has_colour_bar:
         axes.figure.colorbar(mesh, ax=axes).set_label(canvas.shorten(panel.label, 50))
     return entries
@@ -157,32 +162,15 @@ def _commonest(axis: PredictorAxis, count: int) -> np.ndarray:
     return np.sort(np.argsort(-np.bincount(codes, minlength=len(axis.grid)), kind="stable")[:count])
 
 
-def _inches(axes: Axes, direction: str) -> float:
-    return (axes.bbox.width if direction == "x" else axes.bbox.height) / axes.figure.dpi
+def _room(axes: Axes) -> int:
+    """Return how many labels fit down the vertical axis."""
+    return int(np.clip(axes.bbox.height / axes.figure.dpi / _INCHES_PER_ROW, 2, MAX_ROWS))
 
 
-def _room(axes: Axes, direction: str) -> int:
-    """Return how many lines of text fit side by side along an axis."""
-    return min(max(int(_inches(axes, direction) / _INCHES_PER_ROW), 2), _MAX_ROWS)
-
-
-def _label_number(axes: Axes, direction: str, axis: PredictorAxis) -> None:
-    ticks = axes.xaxis if direction == "x" else axes.yaxis
-    ticks.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool((axis.grid % 1 == 0).all())))
-    canvas.label_predictor(ticks, axis)
-
-
-def _label_levels(axes: Axes, direction: str, label: str, levels: Any) -> None:
-    """Label as many levels as fit. Long labels of a horizontal axis stand upright."""
-    names, style = [canvas.shorten(level, 22) for level in levels], {"fontsize": "small", "parse_math": False}
-    if direction == "y":
-        axes.set_yticks(range(len(names)), names, **style)
-        axes.set(ylim=(len(names) - 0.5, -0.5), ylabel=canvas.shorten(label, 40))
-        return
-    longest = max(map(len, names))
-    n_fitting = max(int(_inches(axes, "x") / (_INCHES_PER_CHARACTER * (longest + 1))), 1)
-    if n_fitting < len(names) and (longest > _MAX_SHORT_LABEL or len(names) <= _room(axes, "x")):
-        n_fitting, style["rotation"] = _room(axes, "x"), 90
-    step = -(-len(names) // n_fitting)
-    axes.set_xticks(range(0, len(names), step), names[::step], **style)
-    axes.set(xlim=(-0.5, len(names) - 0.5), xlabel=canvas.shorten(label, 60))
+def _label_levels(ticks: TickAxis, label: str, levels: Sequence[str]) -> None:
+    canvas.label_axis(ticks, label, levels, _MAX_LABEL_WIDTH)
+    ticks.set_tick_params(labelsize="small")
+    if isinstance(ticks, XAxis):
+        ticks.axes.set_xlim(-0.5, len(levels) - 0.5)
+    else:
+        ticks.axes.set_ylim(len(levels) - 0.5, -0.5)

@@ -45,8 +45,10 @@ def _n_labels(panel: ErrorTracePanel | ImportancePanel | DependencePanel | Depen
     if isinstance(panel, ImportancePanel):
         return len(panel.names)
     if isinstance(panel, DependenceMap):
-        return max(len(axis.levels or ()) for axis in panel.axes)
-    return len(panel.means) if isinstance(panel, DependencePanel) and dependence.is_sideways(panel) else 0
+        return min(max(len(axis.levels or ()) for axis in panel.axes), dependence.MAX_ROWS)
+    if isinstance(panel, DependencePanel) and dependence.is_sideways(panel):
+        return min(len(panel.means), dependence.MAX_ROWS)
+    return 0
 
 
 def _share_range(upright: list[Axes], sideways: list[Axes]) -> None:
@@ -71,7 +73,7 @@ def _draw_bars(axes: Axes, bars: ImportancePanel) -> None:
     axes.set_title(bars.title, loc="left", fontsize="medium")
     positions = range(len(bars.names))
     axes.barh(positions, bars.lengths, xerr=bars.standard_errors, color=canvas.BLUE, error_kw={"linewidth": 1})
-    axes.set_yticks(positions, [canvas.shorten(name, 22) for name in bars.names], fontsize="small", parse_math=False)
+    axes.set_yticks(positions, [canvas.shorten(name, 30) for name in bars.names], fontsize="small", parse_math=False)
     axes.set_xlabel(bars.label)
     axes.set_ylim(len(bars.names) - 0.4, -0.6)
     axes.locator_params(axis="x", nbins=5)

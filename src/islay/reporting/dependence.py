@@ -34,5 +34,5 @@ class DependenceMap:
     title: str
     label: str
     means: np.ndarray
-    value_range: tuple[float, float]  # that the colours span
+    value_range: tuple[float, float] | None  # that the colours span, if other panels share them
     boundary: float | None = None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from islay.base.dependence.partial import Dependence
+from islay.base.grid import log_axis
 from islay.base.marginal.predictors import variables_reading
 from islay.design.design import Design
 from islay.reporting.dependence import DependenceMap, DependencePanel
@@ -63,7 +64,7 @@ def curve_panel(model: "Estimator", dependence: Dependence, shown: _Shown | None
     (axis,), shown = dependence.axes, shown or _shown_outputs(model)
     limits = None if dependence.limits is None else dependence.limits[:, shown.indices]
     means, is_ordered = dependence.means[:, shown.indices], _is_ordered(dependence.design, axis)
-    return DependencePanel(axis, shown.label, means, shown.names, limits=limits, is_ordered=is_ordered)
+    return DependencePanel(_as_drawn(axis), shown.label, means, shown.names, limits=limits, is_ordered=is_ordered)
 
 
 def _shown_outputs(model: "Estimator") -> _Shown:
@@ -80,7 +81,7 @@ def _shown_outputs(model: "Estimator") -> _Shown:
 
 def _panel(dependence: Dependence, shown: _Shown, output: int, title: str) -> DependencePanel | DependenceMap:
     """Return one output's panel of individual curves, or of two predictors."""
-    design, axes, means = dependence.design, dependence.axes, dependence.means[..., output]
+    design, axes, means = dependence.design, tuple(map(_as_drawn, dependence.axes)), dependence.means[..., output]
     limits = None if dependence.limits is None else dependence.limits[..., output, :]
     if dependence.individual is not None:
         n_rows = dependence.individual.shape[1]
@@ -91,12 +92,21 @@ def _panel(dependence: Dependence, shown: _Shown, output: int, title: str) -> De
     has_few_values = [len(axis.grid) <= _MAX_LINES and not axis.is_date for axis in axes]
     if not any(has_few_values):
         drawn = dependence.means[..., shown.indices[:_MAX_CLASS_PANELS]]
-        return DependenceMap(axes, title, shown.label, means, (drawn.min(), drawn.max()), shown.boundary)
+        value_range = (drawn.min(), drawn.max()) if shown.names else None
+        return DependenceMap(axes, title, shown.label, means, value_range, shown.boundary)
     if not has_few_values[1] or (has_few_values[0] and axes[0].levels and not axes[1].levels):
         axes, means, limits = axes[::-1], means.T, None if limits is None else limits.swapaxes(0, 1)
     along, by = axes
     lines = by.levels or [f"{value:.6g}" for value in by.grid]
     return DependencePanel(along, shown.label, means, lines, title, by.label, limits, None, _is_ordered(design, along))
+
+
+def _as_drawn(axis: PredictorAxis) -> PredictorAxis:
+    """Put a skewed predictor on a logarithmic axis, with the same grid."""
+    if axis.levels or axis.points is None or len(axis.grid) < 3:
+        return axis
+    logarithmic = log_axis(axis, axis.grid[0], float(np.nanmean(axis.points)), axis.grid[-1], 0)
+    return axis if logarithmic is None else replace(logarithmic, grid=axis.grid)
 
 
 def _is_ordered(design: Design, axis: PredictorAxis) -> bool:

@@ -21,6 +21,7 @@ from islay.design.response import unseen_class_error
 from islay.errors import DataError, OptionError
 from islay.glm.families import Gaussian, UnivariateFamily
 from islay.reporting.frames import NOTES_ATTR, ReportFrame
+from islay.reporting.text import shown
 from islay.reporting.tree_figures import EnsemblePlot, ImportancePanel
 from islay.runtime.job import Job, slices
 
@@ -93,7 +94,7 @@ def permutation_importance(
     index = pd.Index(np.array(names, object)[order], name="predictor")
     frame = ImportanceFrame({"importance": means[order], "std_error": errors[order]}, index)
     note = (
-        f"The {metric.description} on {sample.description} is {baseline:.4g}. Importance is its increase when a "
+        f"The {metric.description} on {sample.description} is {shown(baseline, 4)}. Importance is its increase when a "
         f"predictor is shuffled. The standard errors are over {n_repeats:,} shuffle{'s' * (n_repeats > 1)}."
     )
     frame.attrs = {
