@@ -30,6 +30,11 @@ MODELS = {
         BOOSTING | {"n_estimators": TREES},
         ensemble.HistGradientBoostingRegressor(max_iter=TREES, **BOOSTING),
     ),
+    "shallow-boosting": (
+        "BoostingRegressor",
+        BOOSTING | {"n_estimators": 500, "max_depth": 3},
+        ensemble.HistGradientBoostingRegressor(max_iter=500, max_depth=3, **BOOSTING),
+    ),
     "svm": ("SVMRegressor", {}, svm.SVR(gamma="auto")),
     "knn": ("KNNRegressor", {"n_neighbors": 10}, neighbors.KNeighborsRegressor(10)),
 }
@@ -90,6 +95,7 @@ FAMILY = Family(
         _workload("class-forest", "cells", tables.cells, 1500),
         _workload("boosting", "wide", _WIDE, 10_000),
         _workload("boosting", "diamonds", tables.diamond_price, 10_000),
+        _workload("shallow-boosting", "friedman", _FRIEDMAN, 10_000),
         _workload("svm", "diamonds", tables.diamond_price, 2000),
         _workload("knn", "friedman", _FRIEDMAN, 2000),
     ],

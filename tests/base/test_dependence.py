@@ -98,13 +98,25 @@ def test_every_model(name, table):
     check_definitions(model.fit(X[:110], y[:110]), X[130:], y[130:], [["a"]])
 
 
-def test_trees_with_blanks_many_levels_many_points_and_many_shuffles(table):
+@pytest.mark.parametrize(
+    "model",
+    [
+        islay.RandomForestRegressor(n_estimators=110),
+        islay.RandomForestClassifier(n_estimators=5, smoothing=1),
+        islay.BoostingRegressor(n_estimators=60, max_leaf_nodes=64, min_samples_leaf=1),
+        islay.BoostingClassifier(n_estimators=35, max_leaf_nodes=70, min_samples_leaf=1),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_large_trees_with_blanks_many_levels_many_points_and_many_shuffles(model):
     generator = np.random.default_rng(0)
     g = generator.integers(70, size=700)
     rows = pd.DataFrame({"a": generator.normal(size=700), "g": [f"l{code}" for code in g], "k": g % 3})
     y = g % 7 + rows.a.to_numpy()
     rows.loc[::9, "a"] = np.nan
-    model = islay.RandomForestRegressor(n_estimators=110).fit(rows, y)
+    if is_classifier(model):
+        y = np.digitize(y + generator.normal(0, 3, 700), [2, 4])
+    model = clone(model).fit(rows, y)
     check_definitions(model, rows[:70], y[:70], [["a"], ["g"]], n_repeats=9, points=100)
 
 

@@ -90,7 +90,7 @@ def _draw_levels(axes: Axes, panel: DependencePanel, colours: np.ndarray) -> lis
     for_axes = slice(None, None, -1 if sideways else 1)  # turns (level, value) into (x, y)
     positions, n_lines = np.arange(len(shown)), panel.means.shape[1]
     layout.set_title(axes, title, 60, fontsize="medium")
-    _label_levels(axes.yaxis if sideways else axes.xaxis, panel.axis.label, [levels[index] for index in shown])
+    _label_levels(axes.yaxis if sideways else axes.xaxis, panel.axis.label, [levels[int(k)] for k in shown])
     canvas.label_axis(axes.xaxis if sideways else axes.yaxis, panel.label, None)
     if sideways:
         axes.grid(axis="y", color="#e6e6e6", linewidth=0.6)

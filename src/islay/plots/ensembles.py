@@ -20,7 +20,9 @@ def draw_overview(picture: EnsemblePlot, ax: Any) -> Figure:
     size = max(3.7 * n_columns + 0.6, 7.5), height
     drawn = layout.panels(ax, len(picture.panels), n_columns, size, picture.title, picture.note)
     entries: dict[str, Any] = {}
-    legend_title, upright, sideways = "", [], []
+    legend_title = ""
+    upright: list[Axes] = []
+    sideways: list[Axes] = []
     for index, (panel, axes) in enumerate(zip(picture.panels, drawn.axes, strict=True), 1):
         if isinstance(panel, DependenceMap):
             entries |= dependence.draw_map(axes, panel, index % n_columns == 0 or index == len(picture.panels))

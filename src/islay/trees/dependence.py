@@ -1,7 +1,7 @@
 """The outputs of tree models for rows that have been given other values, for partial dependence and importance.
 
 Every such model turns sums of leaves into its outputs, and `predict/variation_loops.py` finds the sums for all of a
-row's variations at once.
+row's variations at once. For shuffles of small trees, `predict/leaf_mask_loops.py` is quicker still.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +19,7 @@ from islay.runtime.job import Job, slices
 from islay.trees.core.layout import Trees
 from islay.trees.factors.encoding import FactorEncoding, encoded_queries
 from islay.trees.predict.blocks import PredictionBlock, concatenate_blocks, map_prediction_blocks
+from islay.trees.predict.leaf_mask_loops import MAX_LEAVES, N_WORK_ROWS, add_changes_by_masks
 from islay.trees.predict.row_wise_loops import ADD_PROPORTIONS, ADD_VALUES
 from islay.trees.predict.variation_loops import (
     MAX_POINTS,
@@ -32,7 +33,11 @@ from islay.trees.predict.variation_loops import (
 _GRID_ROWS = 512
 _SHUFFLED_VALUES = 60_000  # the keys and the changes of a block of rows, which should stay in the cache
 _MIN_SHUFFLED_ROWS = 32
-_TREES_PER_CALL = 100  # compiled code cannot be interrupted, so each call is kept short
+# Compiled code cannot be interrupted, so each call is kept short.
+_TREES_PER_CALL = 100
+_PATHS_PER_CALL = 5_000_000
+_TREES_PER_TASK = 50
+_MAX_TASKS = 8  # each has totals of its own, which must be added up
 
 
 class LeafSums(NamedTuple):
@@ -66,7 +71,7 @@ class TreeVariations(Variations):
         trees, n_totals, has_classes, *_ = self.sums
         keys, point_keys = self._keys, self._block(self.encoded_points(names, points)).keyed[0]
         is_varied = np.r_[False, np.isin(self._sources, own)]
-        bounds = np.append(trees.roots, len(trees.nodes))
+        bounds = self._bounds
         totals = np.empty((len(points), len(keys), n_totals))
 
         def fill(task: tuple[slice, slice]) -> None:
@@ -94,8 +99,11 @@ class TreeVariations(Variations):
             for index, columns in enumerate(own.values()):
                 predictors[columns] = index
             predictors = np.r_[len(own), predictors[self._sources]]
-            parts = [self._changes(predictors, donors[repeats]) for repeats in slices(len(donors), MAX_REPEATS)]
-            changes = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+            if not self.sums.has_classes and np.diff(self._bounds).max() < 2 * MAX_LEAVES:
+                changes = self._changes_by_masks(predictors, donors)
+            else:
+                batches = slices(len(donors), MAX_REPEATS)
+                changes = np.concatenate([self._changes_by_paths(predictors, donors[some]) for some in batches], axis=1)
             changes += self._totals
             found.update(zip(own, self.job.map(self._outputs_of, list(changes)), strict=True))
         return [found[name] for name in names]
@@ -105,7 +113,26 @@ class TreeVariations(Variations):
         own, n_offsets = super().own_columns(names), len(offset_names(self.design))
         return None if own is None or (own >= self.design.width - n_offsets).any() else own
 
-    def _changes(self, predictors: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    def _changes_by_masks(self, predictors: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """Do as `_changes_by_paths`, for small trees whose leaves hold values."""
+        trees, n_predictors, key_columns = self.sums.trees, predictors[0], np.ascontiguousarray(self._keys.T)
+        shuffles = key_columns, np.ascontiguousarray(donors), predictors
+
+        def of_trees(task: slice) -> np.ndarray:
+            changes = np.zeros((n_predictors, self.sums.n_totals, *donors.shape))
+            row_scratch = np.empty((N_WORK_ROWS + min(n_predictors + 1, MAX_LEAVES), donors.shape[1]), np.int64)
+            scratch = row_scratch, np.empty((3, 2 * MAX_LEAVES), np.int64)
+            trees_per_call = max(_PATHS_PER_CALL // donors.size, 1)
+            for start in range(task.start, task.stop, trees_per_call):
+                self.job.report()
+                bounds = self._bounds[start : min(start + trees_per_call, task.stop) + 1]
+                add_changes_by_masks(*shuffles, trees.nodes, trees.sets, bounds, start, changes, *scratch)
+            return changes
+
+        tasks = slices(len(trees), max(_TREES_PER_TASK, -(-len(trees) // _MAX_TASKS)))
+        return self.job.fold(of_trees, tasks).transpose(0, 2, 3, 1)
+
+    def _changes_by_paths(self, predictors: np.ndarray, donors: np.ndarray) -> np.ndarray:
         """Return the changes in the totals, of the shape (n_predictors, n_repeats, n_rows, n_totals)."""
         (trees, n_totals, has_classes, *_), keys, n_predictors = self.sums, self._keys, predictors[0]
         is_shuffled = predictors < n_predictors
@@ -138,6 +165,11 @@ class TreeVariations(Variations):
     def _block(self, X: np.ndarray) -> PredictionBlock:
         queries = encoded_queries(QueryRows.of(X), self.encoding)
         return PredictionBlock.of(self.sums.trees, queries, slice(0, len(X)), self.job)
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """Each tree's first node, and then the number of nodes."""
+        return np.append(self.sums.trees.roots, len(self.sums.trees.nodes))
 
     @cached_property
     def _keys(self) -> np.ndarray:
