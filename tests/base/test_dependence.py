@@ -260,4 +260,5 @@ def test_the_command_line(run, mixed):
     printed = json.loads(run("dependence model.islay data.csv a g --points 4 --json --plot a.svg").out)
     wanted = model.partial_dependence(mixed, ["a", "g"], points=4)
     assert_allclose(pd.DataFrame(printed["tables"]["dependence"]).iloc[:, 2:], wanted)
+    assert "\ng " in run("dependence model.islay data.csv g").out  # the user's name is not made a heading
     assert "no predictor 'c'" in run("dependence model.islay data.csv c", 2).err

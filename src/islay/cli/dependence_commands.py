@@ -80,6 +80,7 @@ def dependence(
     """Print the mean prediction as one or two predictors vary."""
     from islay.cli import writing
     from islay.cli.reading import columns_for_model, read_columns
+    from islay.reporting.labels import LABELS_ATTR
 
     output_format = chosen_format(summary_format, as_json)
     fitted, extra_columns = _load(model, data, weights, plot)
@@ -93,7 +94,9 @@ def dependence(
     )
     scale = "response" if fitted.classes is None else "probability" if fitted.has_probabilities else "score"
     facts = {"response": fitted.design.response.name, "scale": scale, "rows": min(len(table), max_rows)}
-    print_table("Partial dependence", "dependence", result.rename(columns=str), output_format, facts)
+    result = result.rename(columns=str)
+    result.attrs[LABELS_ATTR] = {name: name for name in [*axes, *(result.columns if fitted.classes else ())]}
+    print_table("Partial dependence", "dependence", result, output_format, facts)
 
 
 def _load(model: Path, data: str, weights: str | None, plot: Path | None) -> tuple["FittedModel", list[str]]:
