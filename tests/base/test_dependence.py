@@ -25,6 +25,8 @@ FORMULAS = [
     islay.LogisticRegression(f"two ~ {TERMS}", positive="no"),
     islay.GAMRegressor("n ~ s(a, by=g, k=5) + g + s(b, k=5) + k", family="poisson"),
     islay.GAMRegressor("z ~ te(a, b, k=3) + s(g, bs='re') + k"),
+    islay.ElasticNetRegressor("n ~ a + g + k + offset(log(b))", family="poisson", alpha=0.01),
+    islay.ElasticNetClassifier(f"three ~ {TERMS}", alpha=0.01),
     islay.LDA(f"three ~ {TERMS}"),
     islay.SVMClassifier(f"three ~ {TERMS}", probability=True),
     islay.SVMClassifier(f"two ~ {TERMS}", kernel="linear", probability=True),
