@@ -1,6 +1,19 @@
 """Every family that the runner knows, by the name that the command takes."""
 
-from benchmarks import bayes_loess, classical, gam, gam_field, glm, knn, lasso, model_size, selection, svm, trees
+from benchmarks import (
+    bayes_loess,
+    classical,
+    dependence,
+    gam,
+    gam_field,
+    glm,
+    knn,
+    lasso,
+    model_size,
+    selection,
+    svm,
+    trees,
+)
 
 FAMILIES = {
     "svm": svm.KERNEL,
@@ -19,4 +32,5 @@ FAMILIES = {
     "compare": selection.COMPARE,
     "forests": trees.FORESTS,
     "boosting": trees.BOOSTING,
+    "dependence": dependence.FAMILY,
 }

@@ -21,6 +21,7 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from islay.base import options
+from islay.base.dependence.methods import DependenceMixin
 from islay.base.lazy import gathered
 from islay.base.options import Rule
 from islay.base.view import View
@@ -86,7 +87,7 @@ class Fitted(Generic[SolutionT]):
         return Handling(self.options["missing"], self.options["unseen"], self.options["max_levels"])
 
 
-class Estimator(BaseEstimator, ABC, Generic[SolutionT]):
+class Estimator(DependenceMixin, BaseEstimator, ABC, Generic[SolutionT]):
     """A scikit-learn estimator that takes a formula, and can summarise, draw and save itself."""
 
     formula: str | None

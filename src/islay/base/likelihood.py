@@ -11,6 +11,7 @@ import pandas as pd
 
 from islay.base import inference, options
 from islay.base.covariance import CovarianceMixin
+from islay.base.dependence.likelihood import LikelihoodDependence
 from islay.base.diagnostics import DiagnosticsMixin
 from islay.base.estimator import Estimator, Solution
 from islay.base.marginal.methods import MarginalMixin
@@ -74,7 +75,7 @@ class AnovaInfo(NamedTuple):
     log_likelihood: float | None = None
 
 
-class LikelihoodModel(CovarianceMixin, DiagnosticsMixin, MarginalMixin, Estimator[FitT]):
+class LikelihoodModel(CovarianceMixin, DiagnosticsMixin, MarginalMixin, LikelihoodDependence, Estimator[FitT]):
     """A model with coefficients, standard errors, a deviance and an AIC."""
 
     _fits_a_constant = _streams = True

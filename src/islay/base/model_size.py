@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from islay.base import folds, options
+from islay.base.dependence.additive import AdditiveVariations, slopes_of
 from islay.base.estimator import Estimator, Solution
 from islay.base.options import Rule
 from islay.base.tasks import Regressor, finite_results
@@ -19,6 +20,7 @@ from islay.glm.size_validation import ValidationCurve
 from islay.reporting.charts import ChartRow, ErrorCurve
 from islay.reporting.summary import SummaryTable, number
 from islay.reporting.text import Cell
+from islay.runtime.job import Job
 
 VALIDATED = ("cv", "1se")
 DESCRIPTIONS = {
@@ -71,6 +73,12 @@ class SizeChoosingRegressor(Regressor[FitT]):
     def _predict(self, columns: Columns) -> np.ndarray:
         predictor = self._solution.predictor
         return self._by_block(columns, lambda X: finite_results(predictor.values(X)[0]), takes_sparse=True)
+
+    def _variations(self, rows: Columns, job: Job) -> AdditiveVariations:
+        design, predictor = self._fitted.design, self._solution.predictor
+        return AdditiveVariations(
+            design, rows, self._outputs, job, lambda X: predictor.values(X).T, finite_results, slopes_of(predictor)
+        )
 
     def _figure(self, X: Any, y: Any, axes: Any) -> Any:
         """Return the charts of the choice of size, or with `axes` the fit against those predictors."""

@@ -14,6 +14,8 @@ from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from islay.base import options
+from islay.base.dependence.additive import AdditiveVariations
+from islay.base.dependence.variations import Variations
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.lazy import row_wise_method
 from islay.base.view import View
@@ -26,7 +28,7 @@ from islay.design.training import Training
 from islay.docstrings import fill_docstring
 from islay.errors import DataError, OptionError, listing
 from islay.reporting.figures import Picture
-from islay.runtime.job import serial_job
+from islay.runtime.job import Job, serial_job
 
 
 class _Predictor(Estimator[SolutionT]):
@@ -142,6 +144,22 @@ class ScoringClassifier(Classifier[SolutionT]):
         """The scratch space that `_scores` needs for a row, in values."""
         return len(self._classes)
 
+    @property
+    def _is_additive(self) -> bool:
+        """Whether the scores are a sum of one function of each encoded column."""
+        return False
+
+    def _variations(self, rows: Columns, job: Job) -> Variations:
+        if not self._is_additive:
+            return super()._variations(rows, job)
+
+        def finish(scores: np.ndarray) -> np.ndarray:
+            return probabilities(finite_results(scores[:, 0] if scores.shape[1] == 1 else scores))
+
+        return AdditiveVariations(
+            self._fitted.design, rows, self._outputs, job, lambda X: self._scores(X).reshape(len(X), -1), finish
+        )
+
     def _scored(self, columns: Columns, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return self._by_block(
             columns, lambda X: finish(finite_results(self._scores(X))), self._scratch, self._coding.takes_sparse
@@ -149,6 +167,9 @@ class ScoringClassifier(Classifier[SolutionT]):
 
     def _predict(self, columns: Columns) -> np.ndarray:
         return self._scored(columns, best_classes)
+
+    def _outputs(self, columns: Columns) -> np.ndarray:
+        return self._scored(columns, probabilities)
 
     @row_wise_method
     @fill_docstring()
@@ -181,7 +202,7 @@ class ScoringClassifier(Classifier[SolutionT]):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of ``classes_``.
         """
-        return self._scored(self._columns(X), probabilities)
+        return self._outputs(self._columns(X))
 
     def _regions(self, view: View, kind: str) -> Picture:
         return view.plane(lambda X: column_per_class(self._scores(X))).picture(kind)
@@ -248,6 +269,9 @@ def finite_results(values: np.ndarray) -> np.ndarray:
 
 class Regressor(RegressorMixin, _Predictor[SolutionT]):
     _classifies = False
+
+    def _outputs(self, columns: Columns) -> np.ndarray:
+        return self._predict(columns)[:, None]
 
     @row_wise_method
     @fill_docstring()

@@ -7,7 +7,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import islay
 from islay.catalog import load, model_named
-from islay.cli import inference_commands, marginal_commands, selection_commands, smooth_commands
+from islay.cli import dependence_commands, inference_commands, marginal_commands, selection_commands, smooth_commands
 from islay.cli.arguments import (
     AxisNames,
     Data,
@@ -246,6 +246,7 @@ inference_commands.add_to(app)
 app.command()(selection_commands.assess)
 marginal_commands.add_to(app)
 smooth_commands.add_to(app)
+dependence_commands.add_to(app)
 
 
 @app.command()

@@ -94,15 +94,21 @@ def columns_for_model(
 
 
 def read_observed(
-    design: Design, data: str, reading: ReadingArguments, extra_columns: Sequence[str] = ()
+    design: Design,
+    data: str,
+    reading: ReadingArguments,
+    extra_columns: Sequence[str] = (),
+    optional: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, pd.Series | None]:
-    """Read X and y for a saved model. With a formula, y is None and X holds the response."""
+    """Read X and y for a saved model. With a formula, y is None and X holds the response. `optional` may be absent."""
     response = design.response
     names = [response.name] if response.node is None else response.node.names()
     is_text = names == [response.name] and response.classes is not None and isinstance(response.classes.labels[0], str)
     table = read_columns(
         data,
-        *columns_for_model(design, _extend_option(reading, "text", names if is_text else []), [*names, *extra_columns]),
+        *columns_for_model(
+            design, _extend_option(reading, "text", names if is_text else []), [*names, *extra_columns, *optional]
+        ),
     )
     require_columns([*names, *extra_columns], as_table(table), DataError, "This needs")
     y = table.pop(response.name) if response.node is None else None

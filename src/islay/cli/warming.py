@@ -52,6 +52,10 @@ def _warm_trees(X: np.ndarray, _: np.ndarray, y: np.ndarray) -> None:
     islay.TreeRegressor().fit(pd.DataFrame({"many_levels": pd.Categorical(np.arange(200) % 20)}), y[:200])
     for n_samples in (200, 1000, len(X)):  # ranks take one, two or four bytes
         islay.RandomForestRegressor(n_estimators=2, importance=True).fit(X[:n_samples], y[:n_samples])
+    forest = islay.RandomForestRegressor(n_estimators=2).fit(X[:200], y[:200])
+    forest.partial_dependence(X[:9], 0)
+    for n_samples in (20, 1000):  # small trees and large ones
+        islay.TreeRegressor().fit(X[:n_samples], y[:n_samples]).permutation_importance(X[:9], y[:9])
     for rounds in (30, 400):  # and so do the cuts of a long prediction
         islay.BoostingRegressor(n_estimators=rounds).fit(X[:3000], y[:3000]).predict(X)
 

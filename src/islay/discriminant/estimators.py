@@ -105,6 +105,10 @@ class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
     def _default_grid(self, training: Training, width: int, rows: float) -> options.ParamGrid:
         return {"shrinkage": [0.0, 0.01, 0.1, 0.3, 0.7]}
 
+    @property
+    def _is_additive(self) -> bool:
+        return self._solution.is_pooled
+
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return self._solution.scores(X)
 

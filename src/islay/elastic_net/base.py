@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from islay.base import folds, options
+from islay.base.dependence.additive import AdditiveVariations
+from islay.base.dependence.variations import Variations
 from islay.base.estimator import Estimator
 from islay.base.options import Rule
+from islay.base.tasks import finite_results, probabilities
 from islay.base.view import View
-from islay.data.columns import Matrix
+from islay.data.columns import Columns, Matrix
 from islay.design.coding import Coding
 from islay.design.offsets import require_logarithmic_range, require_numeric_offsets
 from islay.design.training import StreamingTraining, Training
@@ -21,6 +24,7 @@ from islay.elastic_net.options import RULES, objective_of, path_settings, requir
 from islay.elastic_net.records import ElasticNetFit
 from islay.elastic_net.solver.losses import Loss
 from islay.errors import ConvergenceWarning, DataError, FormulaError
+from islay.glm.families import REGRESSION_FAMILIES
 from islay.glm.starting import offset_range
 from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary
@@ -96,6 +100,18 @@ class ElasticNetModel(Estimator[ElasticNetFit]):
         if n_offsets := X.shape[1] - slopes.shape[1]:
             slopes = np.column_stack([slopes, np.ones((1, n_offsets))])
         return X @ slopes.T + coefficients[:, 0]
+
+    def _variations(self, rows: Columns, job: Job) -> Variations:
+        fit, design = self._solution, self._fitted.design
+        slopes = np.ones((design.width, len(fit.coefficients)))  # the offsets come last, and keep their 1
+        slopes[: fit.coefficients.shape[1] - 1] = fit.coefficients[:, 1:].T
+
+        def inverse_link(eta: np.ndarray) -> np.ndarray:
+            if self._classifies:
+                return probabilities(finite_results(eta if eta.shape[1] > 1 else eta[:, 0]))
+            return finite_results(REGRESSION_FAMILIES[fit.family].mean(eta))
+
+        return AdditiveVariations(design, rows, self._outputs, job, self._eta, inverse_link, slopes)
 
     def _report(self) -> Summary:
         return report.summary(self._fitted)

@@ -22,6 +22,7 @@ from islay.docstrings import fill_docstring
 from islay.errors import ConvergenceWarning, OptionError, SeparationWarning
 from islay.gam import report
 from islay.gam.checks.methods import SmoothChecksMixin
+from islay.gam.design.groups import GroupedDesign
 from islay.gam.figures import TermPlots
 from islay.gam.fit.fitting import FitOptions, fit_additive
 from islay.gam.inference import contributions
@@ -272,6 +273,25 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
 
     def _eta_errors(self, X: np.ndarray) -> np.ndarray:
         return self._solution.errors(X, self._model_matrix(X), self._predictor.model_based)
+
+    @property
+    def _coupled_columns(self) -> list[set[int]]:
+        structure = self._solution.structure
+        return [
+            {column for column in (*smooth.covariates, smooth.by, smooth.multiplier) if column is not None}
+            for smooth in (*structure.smooths, *structure.absorbed)
+        ]
+
+    @property
+    def _has_absorbed_effects(self) -> bool:
+        return self._solution.absorbed is not None
+
+    def _absorbed_variance(self, X: np.ndarray, derivatives: np.ndarray, gradient: np.ndarray) -> float:
+        fit = self._solution
+        assert fit.absorbed is not None
+        by_group = GroupedDesign.of(fit.structure.absorbed, X).sums(derivatives[None])[0]
+        shared = gradient @ fit.predictor.covariance_factor + np.tensordot(by_group, fit.absorbed.factor, 2)
+        return shared @ shared + np.einsum("jg,jkg,kg->", by_group, fit.absorbed.conditional, by_group)
 
     def _at_population(self, X: np.ndarray) -> np.ndarray:
         return self._solution.structure.at_population(X)

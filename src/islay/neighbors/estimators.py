@@ -283,7 +283,10 @@ class KNNClassifier(Classifier[FittedKNN], _KNN):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of ``classes_``.
         """
-        proportions = self._vote(self._as_queries(self._columns(X)), _vote_proportions)
+        return self._outputs(self._columns(X))
+
+    def _outputs(self, columns: Columns) -> np.ndarray:
+        proportions = self._vote(self._as_queries(columns), _vote_proportions)
         return self._smooth_proportions(proportions, self.n_neighbors_)
 
     def _along_k(self, X: Any, ks: Sequence[int]) -> list[np.ndarray]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from islay.reporting.figures import PredictorAxis
+from islay.reporting.dependence import DependenceMap, DependencePanel
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,12 @@ class ImportancePanel:
 
 
 @dataclass(frozen=True)
-class DependencePanel:
-    """The partial dependence on one predictor.
-
-    `means` has a column for each of the classes that `lines` names. In regression it has one, and `lines` is empty.
-    """
-
-    axis: PredictorAxis
-    label: str
-    means: np.ndarray
-    lines: Sequence[str]
-
-
-@dataclass(frozen=True)
 class EnsemblePlot:
-    """The panels of a forest's or a boosted model's figure."""
+    """The panels of a forest's or a boosted model's figure, or of any model's importance or dependence."""
 
     title: str
     note: str
-    panels: Sequence[ErrorTracePanel | ImportancePanel | DependencePanel]
+    panels: Sequence[ErrorTracePanel | ImportancePanel | DependencePanel | DependenceMap]
 
 
 TreePicture = TreeDiagram | EnsemblePlot

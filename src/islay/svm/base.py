@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
+from islay.base.dependence.variations import Variations
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.lazy import row_wise_method
 from islay.base.tasks import Classifier
@@ -14,7 +15,9 @@ from islay.data.columns import Columns, Matrix
 from islay.docstrings import fill_docstring
 from islay.errors import ConvergenceWarning
 from islay.reporting.figures import Picture
+from islay.runtime.job import Job
 from islay.svm import calibration, figures, report
+from islay.svm.dependence import machine_variations
 from islay.svm.evaluator import UncertaintyTest, ValueTransform
 from islay.svm.expansion import KernelExpansion
 from islay.svm.fitting import FittedMachines
@@ -58,6 +61,13 @@ class SVMEstimator(Estimator[SolutionT]):
         X = self._fitted.design.encode(columns)
         with self._job() as job:
             return self._expansion.evaluator.map(X, transform, job, is_uncertain)
+
+    def _outputs_of_values(self, values: np.ndarray) -> np.ndarray:
+        """Turn decision values, of shape (n_rows, n_machines), into what `_outputs` gives."""
+        return values
+
+    def _variations(self, rows: Columns, job: Job) -> Variations:
+        return machine_variations(super()._variations(rows, job), self._expansion, self._outputs_of_values)
 
     @staticmethod
     def _warn_unless_converged(machines: FittedMachines) -> None:
@@ -242,8 +252,16 @@ class SVMClassifierBase(Classifier[SolutionT], SVMEstimator[SolutionT]):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of ``classes_``.
         """
-        inverse_link = expit if len(self._classes) == 2 else np.exp
-        return self._evaluate(self._columns(X), lambda values: inverse_link(self._scores(values)).T)
+        return self._outputs(self._columns(X))
+
+    def _outputs(self, columns: Columns) -> np.ndarray:
+        return self._evaluate(columns, lambda values: self._outputs_of_values(values.T))
+
+    def _outputs_of_values(self, values: np.ndarray) -> np.ndarray:
+        scores = self._scores(values.T).T
+        if self._machines.platt_parameters is None:
+            return scores
+        return expit(scores) if len(self._classes) == 2 else np.exp(scores)
 
     def _scores(self, values: np.ndarray) -> np.ndarray:
         """Turn decision values, of shape (n_machines, n_rows), into scores of shape (n_classes, n_rows)."""

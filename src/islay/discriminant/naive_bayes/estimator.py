@@ -133,6 +133,10 @@ class NaiveBayes(ScoringClassifier[IndependentClasses]):
             grid["density"] = ["normal", "kernel"]
         return grid
 
+    @property
+    def _is_additive(self) -> bool:
+        return True
+
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return self._solution.scores(X)
 

@@ -14,9 +14,11 @@ import numpy as np
 
 from islay.base import options
 from islay.base.options import Rule
+from islay.base.tasks import probabilities
 from islay.data.columns import Columns
 from islay.design.coding import Coding
 from islay.design.offsets import offset_names
+from islay.design.rows import QueryRows
 from islay.design.training import Training
 from islay.errors import OptionError
 from islay.reporting.summary import Summary
@@ -32,6 +34,7 @@ from islay.trees.boosting.report import boosting_summary
 from islay.trees.boosting.samples import ValidationTable, validation_sample, with_offsets
 from islay.trees.boosting.settings import TreeSettings
 from islay.trees.core.sample import in_squared_units
+from islay.trees.dependence import LeafSums
 from islay.trees.factors.encoder import plan_encoding
 from islay.trees.factors.encoding import with_unseen_codes
 
@@ -143,6 +146,18 @@ class BoostingModel(TreeModel[BoostedTrees]):
         if rows > _MAX_ROWS_FOR_SMALL_GRID:
             return {"max_depth": [2, 4, 6], "n_estimators": [*n_rounds, 500, 1000]}
         return {"max_depth": [1, 2, 4], "n_estimators": n_rounds}
+
+    def _leaf_sums(self) -> LeafSums:
+        ensemble = self._solution
+
+        def finish(totals: np.ndarray) -> np.ndarray:
+            outputs = ensemble.outputs(totals + ensemble.initial_scores)
+            return probabilities(outputs) if self._classifies else outputs[:, None]
+
+        def offsets(X: np.ndarray) -> np.ndarray:
+            return ensemble.first_scores(QueryRows.of(X), slice(0, len(X))) - ensemble.initial_scores
+
+        return LeafSums(ensemble.trees, ensemble.n_outputs, False, finish, offsets if ensemble.n_offsets else None)
 
     def _staged_scores(self, X: Any, stages: Iterable[int] | None) -> Iterator[np.ndarray]:
         """Return an iterator over the stages' scores. This is no generator itself, so that bad input raises at once."""

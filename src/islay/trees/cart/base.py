@@ -11,6 +11,7 @@ import pandas as pd
 from islay.base import folds, options
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
+from islay.base.tasks import m_estimates
 from islay.design.rows import QueryRows
 from islay.design.training import Training
 from islay.docstrings import fill_docstring
@@ -23,6 +24,7 @@ from islay.trees.cart.display import CartDisplay
 from islay.trees.cart.pruning import CrossValidatedAlpha, PrunedTree, fit_tree
 from islay.trees.cart.tree import CartSettings
 from islay.trees.core.sample import in_squared_units
+from islay.trees.dependence import LeafSums
 from islay.trees.factors.encoding import encoded_queries, source_columns
 
 _N_TUNED_ALPHAS = 16
@@ -82,6 +84,13 @@ class CartModel(TreeModel[PrunedTree]):
 
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
         return self._solution.tree.predict(encoded_queries(queries, self._solution.encoding), job, finish)
+
+    def _leaf_sums(self) -> LeafSums:
+        tree = self._solution.tree
+        outputs = tree.outputs.reshape(len(tree.outputs), -1)
+        if smoothing := self._fitted.options.get("smoothing"):
+            outputs = m_estimates(outputs, tree.weights, outputs[0], smoothing)
+        return LeafSums(tree.trees, 1, False, lambda leaves: outputs[leaves[:, 0].astype(np.intp)])
 
     def _apply_along_path(self, X: Any, ccp_alphas: Sequence[float]) -> np.ndarray:
         """Return the node that would be each row's leaf at each alpha, of shape (n_alphas, n_samples)."""

@@ -37,6 +37,7 @@ from islay.trees.base import (
 )
 from islay.trees.core.sample import TrainingSample, in_squared_units
 from islay.trees.core.votes import class_probabilities
+from islay.trees.dependence import LeafSums
 from islay.trees.factors.encoder import encode_factors
 from islay.trees.factors.encoding import source_columns
 from islay.trees.forest.forest import Forest, ForestSettings, fit_forest
@@ -105,6 +106,18 @@ class ForestModel(TreeModel[Forest]):
 
     def _mean_response(self, queries: QueryRows, job: Job, finish: BlockTransform) -> np.ndarray:
         return self._solution.predict(queries, job, finish)
+
+    def _leaf_sums(self) -> LeafSums:
+        forest, fit_options = self._solution, self._fitted.options
+        n_trees, n_classes = len(forest.trees), len(forest.class_totals)
+
+        def finish(totals: np.ndarray) -> np.ndarray:
+            if not n_classes:
+                return totals / n_trees * forest.unit
+            shares = class_probabilities(np.clip(totals / n_trees, 0, 1), forest.class_totals)
+            return m_estimates(shares, n_trees, forest.class_totals, fit_options["smoothing"])
+
+        return LeafSums(forest.trees, n_classes if n_classes > 2 else 1, n_classes > 2, finish)
 
     def importances(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """Return each predictor's permutation importance and impurity importance.
