@@ -21,6 +21,7 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from islay.base import options
+from islay.base.dependence.methods import DependenceMixin
 from islay.base.lazy import gathered
 from islay.base.options import Rule
 from islay.base.shapley.structure import ScoreForm
@@ -87,7 +88,7 @@ class Fitted(Generic[SolutionT]):
         return Handling(self.options["missing"], self.options["unseen"], self.options["max_levels"])
 
 
-class Estimator(ScoreForm, BaseEstimator, ABC, Generic[SolutionT]):
+class Estimator(DependenceMixin, ScoreForm, BaseEstimator, ABC, Generic[SolutionT]):
     """A scikit-learn estimator that takes a formula, and can summarise, draw and save itself."""
 
     formula: str | None

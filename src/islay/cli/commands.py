@@ -7,7 +7,14 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import islay
 from islay.catalog import load, model_named
-from islay.cli import inference_commands, marginal_commands, selection_commands, shapley_commands, smooth_commands
+from islay.cli import (
+    dependence_commands,
+    inference_commands,
+    marginal_commands,
+    selection_commands,
+    shapley_commands,
+    smooth_commands,
+)
 from islay.cli.arguments import (
     AxisNames,
     Data,
@@ -247,6 +254,7 @@ app.command()(selection_commands.assess)
 app.command()(shapley_commands.explain)
 marginal_commands.add_to(app)
 smooth_commands.add_to(app)
+dependence_commands.add_to(app)
 
 
 @app.command()
