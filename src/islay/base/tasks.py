@@ -145,13 +145,8 @@ class ScoringClassifier(Classifier[SolutionT]):
         """The scratch space that `_scores` needs for a row, in values."""
         return len(self._classes)
 
-    @property
-    def _is_additive(self) -> bool:
-        """Whether the scores are a sum of one function of each encoded column."""
-        return False
-
     def _variations(self, rows: Columns, job: Job) -> Variations:
-        if not self._is_additive:
+        if self._additivity is None or self._additivity.joint_columns:
             return super()._variations(rows, job)
 
         def finish(scores: np.ndarray) -> np.ndarray:

@@ -110,10 +110,6 @@ class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
     def _additivity(self) -> Additivity | None:
         return LINEAR if self._is_pooled else None
 
-    @property
-    def _is_additive(self) -> bool:
-        return self._solution.is_pooled
-
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return self._solution.scores(X)
 

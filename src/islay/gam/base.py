@@ -299,14 +299,6 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
         return self._solution.errors(X, self._model_matrix(X), self._predictor.model_based)
 
     @property
-    def _coupled_columns(self) -> list[set[int]]:
-        structure = self._solution.structure
-        return [
-            {column for column in (*smooth.covariates, smooth.by, smooth.multiplier) if column is not None}
-            for smooth in (*structure.smooths, *structure.absorbed)
-        ]
-
-    @property
     def _has_absorbed_effects(self) -> bool:
         return self._solution.absorbed is not None
 

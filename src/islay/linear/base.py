@@ -8,7 +8,6 @@ from islay.design.coding import Coding
 class LinearModel(LikelihoodModel[FitT]):
     _coding = Coding(takes_sparse=True, orders_classes=True)
     _max_columns = 10_000
-    _is_linear = True
 
     @property
     def _additivity(self) -> Additivity:

@@ -20,10 +20,10 @@ from islay.design.preparing import response_name
 from islay.design.response import Classes, RawResponse, learn_classes
 from islay.design.weights import read_weights
 from islay.errors import OptionError
+from islay.evaluation.curves import calibration_curve, roc_curve
+from islay.evaluation.metrics import METRIC_LABELS, Metric, available_metrics, classification_metrics
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.descriptions import fill_selection_docstring
-from islay.model_selection.evaluation.curves import calibration_curve, roc_curve
-from islay.model_selection.evaluation.metrics import METRIC_LABELS, Metric, available_metrics, classification_metrics
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.evaluation.scoring import reported_metrics
 from islay.model_selection.evaluation.thresholds import ThresholdAnalysis
 from islay.model_selection.learners.base import deviance_family

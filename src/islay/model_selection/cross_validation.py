@@ -10,10 +10,10 @@ from sklearn.base import is_classifier
 
 from islay.base.lazy import gathered
 from islay.base.protocols import SupervisedEstimator
+from islay.evaluation.metrics import METRIC_LABELS
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.assessment import Assessment
 from islay.model_selection.descriptions import fill_selection_docstring
-from islay.model_selection.evaluation.metrics import METRIC_LABELS
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.evaluation.scoring import reported_metrics, require_defined
 from islay.model_selection.experiment import Experiment
 from islay.model_selection.fit_warnings import collect_warnings, warning_notes

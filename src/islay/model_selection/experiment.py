@@ -14,9 +14,9 @@ from islay.base.protocols import SupervisedEstimator
 from islay.design.terms.variables import Variable
 from islay.design.weights import WEIGHT_TYPES
 from islay.errors import OptionError, counted, listing
+from islay.evaluation.metrics import Metric, available_metrics, deviance_metric, metric_named
 from islay.glm.families import REGRESSION_FAMILIES, UnivariateFamily
 from islay.model_selection.dataset import Dataset, FitArguments
-from islay.model_selection.evaluation.metrics import Metric, available_metrics, deviance_metric, metric_named
 from islay.model_selection.evaluation.scoring import Scorer
 from islay.model_selection.folds import FoldOptions, Folds
 from islay.model_selection.learners.base import Learner, deviance_family, weight_type_params

@@ -11,8 +11,8 @@ import numpy as np
 
 from islay.data.subsets import TableSubset
 from islay.design.training import Training
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.dataset import Dataset
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.folds import TrainTestSplit
 
 

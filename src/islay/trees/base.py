@@ -118,7 +118,7 @@ class TreeModel(Estimator[SolutionT]):
     def _tree_sum(self, class_index: int | None) -> TreeSum:
         """Return the score of that class, or of a quantity, as a sum of trees."""
 
-    def _own_shapley_values(self, game: Game, class_index: int | None) -> np.ndarray | None:
+    def _exact_shapley_values(self, game: Game, class_index: int | None) -> np.ndarray | None:
         return tree_values(self._tree_sum(class_index), self._fitted.design, self._solution.encoding, game)
 
     @abstractmethod

@@ -19,6 +19,8 @@ from islay.base.dependence.variations import Variations
 from islay.data.columns import Factor
 from islay.design.response import unseen_class_error
 from islay.errors import DataError, OptionError
+from islay.evaluation import metrics
+from islay.evaluation.predictions import Predictions
 from islay.glm.families import Gaussian, UnivariateFamily
 from islay.reporting.frames import NOTES_ATTR, ReportFrame
 from islay.reporting.text import shown
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from islay.base.estimator import Estimator
-    from islay.model_selection.evaluation.metrics import Metric
 
 MAX_PREDICTORS = 10_000
 _BLOCK_VALUES = 4_000_000  # of outputs that are held at once
@@ -147,11 +148,8 @@ def _shuffled(variations: Variations, names: Sequence[str], donors: np.ndarray) 
 
 def _error_function(
     model: "Estimator", sample: Sample, name: str | None
-) -> tuple["Metric", Callable[[np.ndarray], float]]:
+) -> tuple[metrics.Metric, Callable[[np.ndarray], float]]:
     """Return the metric, and a function that takes the rows' outputs to their error."""
-    from islay.model_selection.evaluation import metrics
-    from islay.model_selection.evaluation.predictions import Predictions
-
     fitted, weights, has_probabilities = model._fitted, sample.weights, hasattr(model, "predict_proba")
     classes = fitted.design.response.classes
     y: Any = sample.response

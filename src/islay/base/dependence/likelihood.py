@@ -1,7 +1,7 @@
 """What the models with a linear predictor and a likelihood add to partial dependence: speed, and bands."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -18,13 +18,6 @@ if TYPE_CHECKING:
 
 
 class LikelihoodDependence:
-    _is_linear: ClassVar[bool] = False  # whether eta is linear in the encoded columns
-
-    @property
-    def _coupled_columns(self) -> list[set[int]]:
-        """The sets of encoded columns that the model joins in one term, beyond the design's own interactions."""
-        return []
-
     def _variations(self, rows: Columns, job: Job) -> Variations:
         model = cast("LikelihoodModel", self)
         design, family = model._fitted.design, model._family
@@ -35,9 +28,12 @@ class LikelihoodDependence:
             assert isinstance(family, UnivariateFamily)
             return finite_results(family.mean(eta))
 
-        slopes = slopes_of(model._predictor) if self._is_linear else None
+        additivity = model._additivity
+        assert additivity is not None
+        slopes = slopes_of(model._predictor) if additivity.is_linear else None
+        joint = list(map(set, additivity.joint_columns))
         return AdditiveVariations(
-            design, rows, model._outputs, job, lambda X: model._eta(X).T, inverse_link, slopes, self._coupled_columns
+            design, rows, model._outputs, job, lambda X: model._eta(X).T, inverse_link, slopes, joint
         )
 
     def _dependence_bands(

@@ -218,7 +218,7 @@ class ShapleyMixin(Estimator[SolutionT]):
 
     def _exact_values(self, game: Game, output: _Output, class_index: int | None) -> np.ndarray | None:
         design, n_predictors = self._fitted.design, game.n_predictors
-        if output.is_score and (values := self._own_shapley_values(game, class_index)) is not None:
+        if output.is_score and (values := self._exact_shapley_values(game, class_index)) is not None:
             return values
         if not n_predictors:
             return np.empty((game.n_rows, 0))

@@ -66,6 +66,6 @@ class ScoreForm:
         """What a classifier's `decision_function` gives, unless that is the log odds."""
         return None
 
-    def _own_shapley_values(self, game: Game, class_index: int | None) -> np.ndarray | None:
+    def _exact_shapley_values(self, game: Game, class_index: int | None) -> np.ndarray | None:
         """Return the exact values of the score, if the family has an algorithm of its own."""
         return None

@@ -138,10 +138,6 @@ class NaiveBayes(ScoringClassifier[IndependentClasses]):
     def _additivity(self) -> Additivity:
         return Additivity(is_linear=False)
 
-    @property
-    def _is_additive(self) -> bool:
-        return True
-
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return self._solution.scores(X)
 

@@ -10,6 +10,7 @@ from islay.base.lazy import gathered
 from islay.base.protocols import SupervisedEstimator
 from islay.catalog import MODELS
 from islay.design.task import task_of
+from islay.evaluation.metrics import ranking_metric_name
 from islay.model_selection.compare.candidates import (
     full_glm,
     make_candidates,
@@ -34,7 +35,6 @@ from islay.model_selection.compare.table_notes import table_notes
 from islay.model_selection.compare.wide_tables import unsuited_to_width
 from islay.model_selection.dataset import FitArguments
 from islay.model_selection.descriptions import fill_selection_docstring
-from islay.model_selection.evaluation.metrics import ranking_metric_name
 from islay.model_selection.experiment import Experiment, shared_weight_type
 from islay.model_selection.folds import CVOption, FoldOptions, Seed
 from islay.model_selection.formulas import offsets_of

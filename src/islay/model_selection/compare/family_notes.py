@@ -7,11 +7,11 @@ import numpy as np
 from islay.base.likelihood import LikelihoodModel
 from islay.base.protocols import SupervisedEstimator
 from islay.errors import DataError, counted
+from islay.evaluation.metrics import bounded_means
 from islay.glm.families import REGRESSION_FAMILIES
 from islay.glm.statistics import overdispersion_note
 from islay.model_selection.compare.family import ResponseFamily
 from islay.model_selection.compare.ranking import Ranking
-from islay.model_selection.evaluation.metrics import bounded_means
 from islay.model_selection.formulas import offsets_of
 
 

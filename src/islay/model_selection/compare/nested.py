@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from islay.errors import DataError
-from islay.model_selection.evaluation.predictions import Predictions
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.experiment import Experiment
 from islay.model_selection.fit_warnings import collect_warnings
 from islay.model_selection.fold_data import FoldData

@@ -11,12 +11,12 @@ import pandas as pd
 from islay.base.protocols import AdditiveFit
 from islay.catalog import LINEAR
 from islay.errors import OptionError, suggestion
+from islay.evaluation.metrics import METRIC_LABELS
 from islay.model_selection.assessment import Assessment
 from islay.model_selection.compare.candidates import BASELINE
 from islay.model_selection.compare.ranking import Ranking
 from islay.model_selection.cross_validation import CrossValidation
 from islay.model_selection.descriptions import fill_selection_docstring
-from islay.model_selection.evaluation.metrics import METRIC_LABELS
 from islay.model_selection.formulas import has_nonlinear_terms
 from islay.model_selection.search.tuning import Tuning, params_text
 from islay.reporting.charts import BoxChart, ChartRow

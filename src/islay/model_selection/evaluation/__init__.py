@@ -1,1 +1,1 @@
-"""Measuring predictions against the true responses: metrics, their standard errors, curves and thresholds."""
+"""Scoring the folds' predictions, with standard errors, and choosing thresholds."""

@@ -17,8 +17,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from islay.errors import DataError
-from islay.model_selection.evaluation.metrics import Metric
-from islay.model_selection.evaluation.predictions import Predictions
+from islay.evaluation.metrics import Metric
+from islay.evaluation.predictions import Predictions
 
 
 class Scorer:

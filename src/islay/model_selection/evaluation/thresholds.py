@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from islay.errors import DataError, OptionError
-from islay.model_selection.evaluation.curves import counts_by_threshold
+from islay.evaluation.curves import counts_by_threshold
 
 _ROUND_PROBABILITIES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _SENSITIVITY_RTOL = 1e-12  # so that rounding in a sum of weights cannot miss a sensitivity that is met exactly

@@ -13,10 +13,10 @@ from islay.base.options import ParamGrid
 from islay.base.protocols import HasFamily, HasLoss, HasProbabilityOption, SupervisedEstimator
 from islay.catalog import MODELS, ModelKind
 from islay.errors import IslayError, OptionError
+from islay.evaluation.metrics import Metric
+from islay.evaluation.predictions import Predictions
 from islay.glm.families import REGRESSION_FAMILIES, UnivariateFamily
 from islay.model_selection.dataset import Dataset
-from islay.model_selection.evaluation.metrics import Metric
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.fold_data import FoldData
 from islay.runtime.job import Job
 

@@ -29,9 +29,9 @@ from islay.design.preparing import choose_predictors, read_predictors
 from islay.design.response import Classes
 from islay.design.terms.encoding import main_effects
 from islay.errors import DataError, InputTypeError, IslayError, OptionError, listing, suggestion
+from islay.evaluation.predictions import Predictions
 from islay.formula.grammar import parse_formula
 from islay.model_selection.dataset import Dataset
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.fold_data import FoldData
 from islay.model_selection.formulas import formula_text
 from islay.model_selection.learners.base import Learner, Params, weight_type_params

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from islay.base.protocols import NativeEstimator
 from islay.design.training import Training
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.dataset import Dataset
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.fold_data import FoldData
 from islay.model_selection.learners.base import Params
 from islay.model_selection.learners.native import BaselineLearner, NativeLearner

@@ -17,9 +17,9 @@ from islay.catalog import MODELS, ModelKind, short_name
 from islay.design.handling import Handling
 from islay.design.training import Training
 from islay.errors import IslayError, OptionError
+from islay.evaluation.metrics import Metric
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.dataset import Dataset
-from islay.model_selection.evaluation.metrics import Metric
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.fold_data import FoldData
 from islay.model_selection.learners.base import Learner, Params
 from islay.model_selection.learners.paths import path_of

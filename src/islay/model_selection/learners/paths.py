@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, cast
 from islay.base import protocols
 from islay.base.protocols import NativeEstimator
 from islay.design.training import Training
-from islay.model_selection.evaluation.predictions import Predictions
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.fold_data import FoldData
 from islay.model_selection.learners.base import Params
 

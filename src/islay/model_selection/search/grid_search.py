@@ -21,8 +21,8 @@ from scipy.special import softmax
 
 from islay.base.protocols import NativeEstimator, OutOfBagFit
 from islay.errors import DataError, IslayError
+from islay.evaluation.predictions import Predictions
 from islay.model_selection.dataset import Dataset
-from islay.model_selection.evaluation.predictions import Predictions
 from islay.model_selection.evaluation.scoring import Scorer, require_defined
 from islay.model_selection.experiment import Experiment
 from islay.model_selection.fold_data import FoldData

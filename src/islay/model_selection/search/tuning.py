@@ -13,8 +13,8 @@ from islay.base import options
 from islay.base.lazy import gathered
 from islay.base.protocols import SupervisedEstimator
 from islay.errors import OptionError, counted
+from islay.evaluation.metrics import ranking_metric_name
 from islay.model_selection.descriptions import fill_selection_docstring
-from islay.model_selection.evaluation.metrics import ranking_metric_name
 from islay.model_selection.experiment import Experiment
 from islay.model_selection.fit_warnings import collect_warnings, warning_notes
 from islay.model_selection.folds import CVOption, FoldOptions, Seed

@@ -12,9 +12,9 @@ import numpy as np
 
 from islay.design.response import Classes
 from islay.errors import OptionError, suggestion
+from islay.evaluation.curves import counts_by_threshold, roc_curve
+from islay.evaluation.predictions import Predictions
 from islay.glm.families import UnivariateFamily
-from islay.model_selection.evaluation.curves import counts_by_threshold, roc_curve
-from islay.model_selection.evaluation.predictions import Predictions
 
 # A predicted probability or mean of 0 would make a loss infinite.
 _MIN_PROBABILITY = 1e-15
