@@ -29,10 +29,11 @@ from islay.design.training import StreamingTraining
 from islay.errors import DataError, counted
 from islay.gam.covariance import Covariance
 from islay.gam.fit import columns, monotone, separation, validation
+from islay.gam.fit.curvature import with_exact_curvature
 from islay.gam.fit.family_parameter import ParameterSearch
 from islay.gam.fit.iteration import RemlIteration, SmoothingResult
 from islay.gam.fit.limits import feasible_terms
-from islay.gam.fit.penalties import PenalisedFit, Penalties
+from islay.gam.fit.penalties import PenalisedFit, Penalties, penalty_diagonals
 from islay.gam.fit.reml import RemlCriterion
 from islay.gam.fit.separation import Separation
 from islay.gam.fit.start import first_pass, null_loss
@@ -160,12 +161,22 @@ class _AdditiveFitter:
             low = np.clip(penalties.start + shift, penalties.low, penalties.high)
             self.reml = replace(self.reml, penalties=replace(penalties, low=low))
             chosen, has_bounded_smoothing = choose_above(low), True
+        if self.structure.random_effects and not self.family.is_least_squares and self.separation is None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                chosen = chosen._replace(result=with_exact_curvature(chosen.result, chosen.reml, self._random_rho()))
         constraints = monotone.constraint_matrix(self.objective.basis)
         if len(constraints) and (constraints @ chosen.fit.beta[: constraints.shape[1]] < 0).any():
             with np.errstate(over="ignore", invalid="ignore"):
                 result, fit = monotone.constrained(chosen.result, chosen.fit, penalties, constraints)
             chosen = chosen._replace(result=result, fit=fit)
         return self._record(chosen, has_bounded_smoothing)
+
+    def _random_rho(self) -> list[int]:
+        """Return the indices in rho of the random effects."""
+        curves = self.objective.basis.curves
+        curves = curves + absorbed_curves(self.structure.absorbed, curves)
+        owners = penalty_diagonals(curves, self.options.select)[1]
+        return [index for index, owner in enumerate(owners) if curves[owner].smooth.is_random]
 
     def _interpolates(self, fit: PenalisedFit) -> bool:
         """Whether the smooths leave too few residual df. Only a model with a scale and many coefficients is tested.
