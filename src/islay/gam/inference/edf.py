@@ -159,23 +159,34 @@ class EffectiveDf:
         squares = (beta_slopes * (gradients - self.penalty[:, None] * beta_slopes)).sum(axis=0)
         correction = (squares / np.where(precisions > 0, precisions, np.inf) / scale).sum()
         if not is_too_large and (self.covariance.n_dense or len(self.beta) <= MAX_EXPANDED):
-            correction += self._factor_terms(penalty_slopes) @ (1 / (precisions + _RHO_PRIOR_PRECISION))
+            correction += self._factor_terms(free, directions) @ (1 / (precisions + _RHO_PRIOR_PRECISION))
         return min(self.total + float(correction), self.total_reference_df)
 
-    def _factor_terms(self, penalty_slopes: np.ndarray) -> np.ndarray:
-        """Return the trace against X'WX of the squared derivative of L, for each of these derivatives of S."""
+    def _factor_terms(self, free: list[int], directions: np.ndarray) -> np.ndarray:
+        """Return the trace against X'WX of the squared derivative of L, along each direction of the free rho."""
         covariance = self.covariance.without_blocks() if len(self.beta) <= MAX_EXPANDED else self.covariance
         n_dense, F = covariance.n_dense, covariance.factor
         curves = [curve for curve in self.curves if curve.span.stop <= n_dense]
         # The result depends on the choice of L. This one is triangular in mgcv's coefficients.
         to_mgcv = linalg.block_diag(*[to_standard_coefficients(curve) for curve in curves] * self.n_equations)
-        factor = F @ linalg.rq(to_mgcv @ F[:n_dense], mode="economic")[1].T
+        rotation = linalg.rq(to_mgcv @ F[:n_dense], mode="economic")[1]
+
+        def rotated(diagonal: np.ndarray) -> np.ndarray:
+            """Return L' S L. A penalty touches only its own curve's rows, which matters beside many groups."""
+            rows = np.flatnonzero(diagonal)
+            scaled = F[rows] * np.sqrt(diagonal[rows])[:, None]
+            if len(rows) > 2 * n_dense:
+                return rotation @ (scaled.T @ scaled) @ rotation.T
+            scaled = scaled @ rotation.T
+            return scaled.T @ scaled
+
         # The rest is in the coordinates of L, in which V is the identity and X'WX is I - L' S L.
-        information = np.eye(n_dense) - factor.T @ (self.penalty[:, None] * factor)
+        parts = np.array([rotated(self.penalties[index]) for index in free])
+        information = np.eye(n_dense) - parts.sum(axis=0) - rotated(np.delete(self.penalties, free, axis=0).sum(axis=0))
         terms = []
-        for slope in penalty_slopes:
+        for direction in directions.T:
             # The derivative of a Cholesky factor is a triangle of the matrix's, with its diagonal halved.
-            factor_slope = np.triu(factor.T @ (slope[:, None] * factor))
+            factor_slope = np.triu(np.tensordot(direction, parts, 1))
             factor_slope[np.diag_indices(n_dense)] /= 2
             terms.append(np.vdot(factor_slope, information @ factor_slope))
         return np.array(terms)
