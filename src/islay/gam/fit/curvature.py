@@ -1,9 +1,9 @@
 """The exact curvature of the REML criterion in the log smoothing parameters of random effects.
 
 The search's Hessian holds the IRLS weights fixed. That serves where each coefficient rests on many rows. But the effect
-of a group with a few binary rows or small counts moves far with its variance, and the weights move with it. The search's
-curvature may then be twice the true one, which would narrow the variance component's interval and lower the AIC. The
-gradient is exact, so a difference of two gradients gives the true curvature.
+of a group with a few binary rows or small counts moves far with its variance, and the weights move with it. The
+search's curvature may then be twice the true one, which would narrow the variance component's interval and lower the
+AIC. The gradient is exact, so a difference of two gradients gives the true curvature.
 """
 
 import numpy as np
