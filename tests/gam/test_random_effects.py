@@ -166,3 +166,44 @@ def test_the_plot_has_normal_quantiles_for_each_effect(sites, route):
     assert (panel.get_xlabel(), panel.get_ylabel()) == ("normal quantile", "s(z, g)")
     drawn = np.sort(panel.collections[0].get_offsets()[:, 1])
     assert_allclose(drawn, np.sort(model.random_effects().estimate[60:]))
+
+
+def test_small_binary_groups_have_the_exact_curvature_in_their_interval(rng, route):
+    g = np.arange(240) // 4
+    y = rng.random(240) < expit(1 + 1.5 * rng.normal(size=60)[g])
+    model = islay.GAMClassifier('y ~ s(g, bs="re")').fit(pd.DataFrame({"y": y, "g": g}))
+    Z = np.c_[np.ones(240), np.eye(60)[g]]
+
+    def laplace(log_deviation):
+        penalty, beta = np.r_[0, np.full(60, np.exp(-2 * log_deviation))], np.zeros(61)
+        for _ in range(12):
+            p = expit(Z @ beta)
+            H = Z.T * (p * (1 - p)) @ Z + np.diag(penalty)
+            beta += np.linalg.solve(H, Z.T @ (y - p) - penalty * beta)
+        loss = -np.log(np.where(y, p, 1 - p)).sum()
+        return loss + penalty @ beta**2 / 2 + np.linalg.slogdet(H).logabsdet / 2 + 60 * log_deviation
+
+    row = model.variance_components().iloc[0]
+    curvature = np.diff([laplace(np.log(row.std_dev) + step) for step in (-0.01, 0, 0.01)], 2).item() / 0.01**2
+    assert np.log(row.upper / row.std_dev) == pytest.approx(1.96 / np.sqrt(curvature), rel=0.01)
+
+
+def test_numbered_plots_do_not_pass_silently_for_a_slope(sites):
+    with pytest.warns(islay.IslayWarning, match=r"write factor\(h\)"):
+        ambiguous = islay.GAMRegressor('y ~ s(g, h, bs="re")').fit(sites)
+    assert_allclose(ambiguous.predict(sites), islay.GAMRegressor('y ~ s(h, g, bs="re")').fit(sites).predict(sites))
+    nested = islay.GAMRegressor('y ~ s(g, factor(h), bs="re")').fit(sites)
+    assert len(nested.random_effects()) == sites.groupby(["g", "h"]).ngroups
+
+
+def test_a_trend_can_have_a_random_effect_for_each_year(sites):
+    model = islay.GAMRegressor('y ~ s(h, k=4) + s(h, bs="re")').fit(sites)
+    copied = islay.GAMRegressor('y ~ s(h, k=4) + s(copy, bs="re")').fit(sites.assign(copy=sites.h))
+    assert model.edf_.index.tolist() == ["s(h)", "s(factor(h))"]
+    assert_allclose(model.edf_, copied.edf_)
+
+
+def test_a_group_is_listed_only_in_the_arms_that_have_it(sites):
+    trial = sites.assign(arm=sites.g < "site 3")
+    effects = islay.GAMRegressor('y ~ arm + s(g, bs="re", by=arm)').fit(trial).random_effects()
+    assert sorted(effects.group) == sorted(set(sites.g))

@@ -14,6 +14,8 @@ from islay.reporting.frames import ReportFrame
 if TYPE_CHECKING:
     from islay.gam.base import AdditiveModel
 
+_PRIOR_RTOL = 1e-10
+
 
 class RandomEffectsMixin:
     """The results of an `AdditiveModel` that has terms with bs="re"."""
@@ -51,11 +53,16 @@ class RandomEffectsMixin:
         """
         model = self._with_random_effects()
         design, classes, parts = model._fitted.design, model._coefficients.equations, []
-        for curve, effect, _, estimates, errors in predicted_effects(model._solution):
+        for curve, effect, rho, estimates, errors in predicted_effects(model._solution):
             groups = effect.group_names(design)
             columns = {"class": np.repeat(classes, len(groups))} if classes else {}
             columns |= {"term": np.full(estimates.size, curve.label), "group": np.tile(groups, len(estimates))}
-            parts.append(
-                pd.DataFrame(columns | {"estimate": estimates.ravel(), "std_error": model._error_unit * errors.ravel()})
-            )
+            columns |= {"estimate": estimates.ravel(), "std_error": model._error_unit * errors.ravel()}
+            part = pd.DataFrame(columns)
+            if effect.by is not None:  # A group that has no row in this level keeps its prior, and is no result.
+                is_prior = np.isclose(errors**2 * np.exp(rho), 1, rtol=_PRIOR_RTOL, atol=0) & (
+                    np.abs(estimates) <= _PRIOR_RTOL * np.abs(estimates).max()
+                )
+                part = part[~is_prior.ravel()]
+            parts.append(part)
         return ReportFrame(pd.concat(parts, ignore_index=True))

@@ -7,13 +7,15 @@ component. A slope's coefficients multiply a numeric column.
 Reference: Wood (2017), Generalized Additive Models, second edition, sections 3.5.2 and 5.8.
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from islay.design.design import Design
-from islay.errors import DataError
+from islay.design.terms.smooth_terms import covariates, is_random_effect
+from islay.errors import DataError, IslayWarning
 from islay.formula.syntax import Node
 from islay.gam.smooths.call import SmoothCall
 from islay.gam.smooths.smooth import Smooth
@@ -110,7 +112,11 @@ def random_effect(request: SmoothCall) -> RandomEffect:
     if given := sorted(request.options.keys() - {"bs"}):
         raise call.misuse(f"has a coefficient for each level, and so takes no {given[0]}")
     fields = request.common_fields()
-    fields["label"] = f"s({', '.join(map(_label, request.nodes))})"
+    names = list(map(_label, request.nodes))
+    # Beside a trend s(year), the years' random effects keep their factor(), so that the two have different names.
+    curves = (other for other in index.training.specials if other.value == "s" and not is_random_effect(other))
+    if not any(names == [node.label for node in covariates(curve)] for curve in curves):
+        fields["label"] = f"s({', '.join(names)})"
     factors, sizes = [], []
     for node in request.nodes:
         if (levels := index.levels[column := index.column(node)]) is not None:
@@ -124,6 +130,8 @@ def random_effect(request: SmoothCall) -> RandomEffect:
             raise call.misuse("can have a slope in only one column")
     if not factors:
         raise call.misuse("needs a factor for its groups. If numbers stand for them, put that column inside factor()")
+    if len(factors) < len(request.nodes) and index.levels[index.column(request.nodes[-1])] is None:
+        _warn_if_ids(request)
     pairs = None
     if len(factors) == 2:
         rows = index.training.rows(index.job)
@@ -133,6 +141,20 @@ def random_effect(request: SmoothCall) -> RandomEffect:
     if effect.n_coefficients < 2:
         raise DataError(f"{call.node.text!r} has only one group, which shows no variance. Leave the term out.")
     return effect
+
+
+def _warn_if_ids(request: SmoothCall) -> None:
+    """mgcv takes a slope's column in either place, but whole numbers in the second may be plots within sites."""
+    (group, node), index = request.nodes, request.index
+    column = index.column(node)
+    rows = index.training.rows(index.job)
+    if node.kind == "name" and not rows.fold(lambda block: np.count_nonzero(block.X[:, column] % 1)):
+        warnings.warn(
+            f"s({_label(group)}, {node.label}) is a random slope in {node.label!r}, which holds whole numbers. If they "
+            f"name groups, write factor({node.text}). If a slope is meant, put that column first.",
+            IslayWarning,
+            stacklevel=2,
+        )
 
 
 def _label(node: Node) -> str:
