@@ -207,3 +207,13 @@ def test_a_group_is_listed_only_in_the_arms_that_have_it(sites):
     trial = sites.assign(arm=sites.g < "site 3")
     effects = islay.GAMRegressor('y ~ arm + s(g, bs="re", by=arm)').fit(trial).random_effects()
     assert sorted(effects.group) == sorted(set(sites.g))
+
+
+def test_the_commands_print_the_effects_and_mark_a_new_group(run, mixed):
+    assert 's(g, bs="re")' in run('fit data.csv "z ~ a + (1 | g)"', status=1).err
+    run("""fit data.csv 'z ~ a + s(g, bs="re")' --model gam -o model.islay""")
+    assert '"group": "w"' in run("random-effects model.islay --json").out
+    mixed[:2].assign(g=["u", "new"]).to_csv("new.csv", index=False)
+    printed = run("predict model.islay new.csv")
+    assert [line.split(",")[-1] for line in printed.out.splitlines()] == ["unseen", "", "g"]
+    assert "'new'" in printed.err

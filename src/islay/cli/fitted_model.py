@@ -88,7 +88,8 @@ class FittedModel:
 
     @property
     def accepts_unseen_levels(self) -> bool:
-        return self.estimator._fitted.options["unseen"] == "average"
+        variables = self.design.encoding.variables if self.design.encoding else ()
+        return self.estimator._fitted.options["unseen"] == "average" or any(each.is_random for each in variables)
 
     @property
     def has_identity_link(self) -> bool:

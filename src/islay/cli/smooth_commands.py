@@ -33,7 +33,7 @@ _Simultaneous = Annotated[bool, Option("--simultaneous", help="Make the interval
 
 
 def add_to(app: Typer) -> None:
-    for command in (concurvity, linearity, derivatives, differences):
+    for command in (concurvity, linearity, derivatives, differences, random_effects):
         app.command()(command)
 
 
@@ -150,3 +150,9 @@ def _report(
         prediction_files.write_tables(iter([table]), output, writes_json, (), "curves")
     elif plot is None or as_json or summary_format is not None:
         print_table(table.title, "curves", table, chosen, {}, *table.notes)
+
+
+def random_effects(model: ModelFile, as_json: Json = False, summary_format: SummaryFormat = None) -> None:
+    """Print the predicted effect of each group of a GAM's random effects."""
+    table = _load_gam(model).random_effects()
+    print_table("Random effects", "groups", table, chosen_format(summary_format, as_json), {})

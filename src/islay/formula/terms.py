@@ -88,6 +88,11 @@ class _Expansion:
                 return self._power(node)
         if isinstance(node.value, str) and node.kind == "literal":
             raise FormulaError(f"{node.text!r} is text, not a column. Write {syntax.name(node.value).text!r}.")
+        if node.kind == "chain" and node.value == ("|",):
+            raise FormulaError(
+                f"{node.text!r} is not a term. For lme4's random intercepts, fit a GAM with "
+                f's({node.operands[1].text}, bs="re"). A logical "or" goes inside I().'
+            )
         raise FormulaError(f"{node.text!r} is not a term. Put arithmetic and comparisons inside I(), as in I(x/2).")
 
     def _main_effects(self, nodes: Iterable[Node]) -> _TermSet:
