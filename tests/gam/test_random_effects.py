@@ -210,7 +210,7 @@ def test_a_group_is_listed_only_in_the_arms_that_have_it(sites):
 
 
 def test_the_commands_print_the_effects_and_mark_a_new_group(run, mixed):
-    assert 's(g, bs="re")' in run('fit data.csv "z ~ a + (1 | g)"', status=1).err
+    assert 's(g, bs="re")' in run('fit data.csv "z ~ a + (1 | g)" -m linear', status=2).err
     run("""fit data.csv 'z ~ a + s(g, bs="re")' --model gam -o model.islay""")
     assert '"group": "w"' in run("random-effects model.islay --json").out
     mixed[:2].assign(g=["u", "new"]).to_csv("new.csv", index=False)
