@@ -109,8 +109,28 @@ def test_a_search_that_is_paused_often_finds_the_same_subsets(rng, monkeypatch):
     monkeypatch.setattr(best, "_OPERATIONS_PER_CALL", 500)
     assert islay.SubsetRegression(criterion="cp").fit(X, y).path_table().equals(expected)
     monkeypatch.setattr(best, "_MAX_OPERATIONS", 5000)
-    with pytest.raises(islay.DataError, match="reached its limit"):
+    with pytest.raises(islay.DataError, match="would take too long"):
         islay.SubsetRegression().fit(X, y)
+
+
+def test_a_hopeless_search_is_refused_long_before_its_limit(rng, monkeypatch):
+    X, budgets, search = rng.normal(size=(500, 45)), [], best.search_loops.search_subsets
+    monkeypatch.setattr(best.search_loops, "search_subsets", lambda *given: budgets.append(given[-1]) or search(*given))
+    monkeypatch.setattr(best, "_OPERATIONS_BEFORE_FORECAST", 0)
+    monkeypatch.setattr(best, "_MAX_OPERATIONS", 2e9)
+    with pytest.raises(islay.DataError, match="would take too long"):
+        islay.SubsetRegression().fit(X, X.sum(axis=1) + rng.normal(size=500))
+    assert sum(budgets) < best._MAX_OPERATIONS / 10
+
+
+@pytest.mark.parametrize("max_size", [6, None])
+def test_a_forecast_leaves_a_feasible_search_as_it_was(rng, monkeypatch, max_size):
+    table = pd.DataFrame(rng.normal(size=(150, 6)), columns=list("abcdey")).assign(g=rng.choice(list("uvw"), 150))
+    model = islay.SubsetRegression("y ~ (a + b + c + d + e + g)^2", criterion="cp", max_size=max_size)
+    expected = model.fit(table).path_table()
+    monkeypatch.setattr(best, "_OPERATIONS_BEFORE_FORECAST", 0)
+    monkeypatch.setattr(best, "_OPERATIONS_PER_CALL", 5000)
+    assert model.fit(table).path_table().equals(expected)
 
 
 @pytest.mark.parametrize("formula", ["y ~ a + g + h", "y ~ 0 + a + b + g", "y ~ poly(I(a + 100), 3, raw=TRUE) + b"])

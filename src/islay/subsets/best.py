@@ -15,6 +15,9 @@ MIN_ROWS_PER_COLUMN = 1.5  # with fewer, every large subset fits almost exactly,
 _OPERATIONS_PER_CALL = 20_000_000
 _OPERATIONS_WITHOUT_BOUNDS, _UNASKED_OPERATIONS_WITHOUT_BOUNDS = 5e9, 5e8  # for a size that was given, and otherwise
 _MAX_OPERATIONS = 4e10  # about a minute
+_OPERATIONS_BEFORE_FORECAST = 1e9  # most searches end sooner
+_SAMPLED_TERMS, _N_SAMPLES, _MIN_HARD_SAMPLES, _CALLS_PER_SAMPLE = 14, 256, 8, 2000
+_FORECAST_MARGIN = 1.5  # a forecast is rough, so a search that is near the limit is left to run
 _MIN_COSINE_OF_COPIES = 1 - 1e-14
 _MAX_STACK_VALUES = 100_000_000
 
@@ -85,21 +88,64 @@ def _search(root: np.ndarray, terms: Terms, max_size: int, job: Job) -> np.ndarr
     contains = np.zeros((n_terms, n_terms), bool)
     contains[tuple(terms.margins.T)] = True
 
-    n_levels = _stack_depth(terms, max_size)
-    factors, orders = np.zeros((n_levels, *R.shape)), np.tile(np.arange(n_terms), (n_levels, 1))
-    nodes = np.zeros((n_levels, search_loops.N_COUNTS), np.int64)
-    factors[0], nodes[0] = R, (0, n_terms, len(R) - 1, search_loops.UNVISITED)
+    stack = _new_stack(R, np.arange(n_terms), 0, terms, max_size)
     problem = terms.widths, contains, contains.sum(axis=1), best_rss, best_terms, _OPERATIONS_PER_CALL
-    for _ in range(int(_MAX_OPERATIONS / _OPERATIONS_PER_CALL)):
+    for call in range(int(_MAX_OPERATIONS / _OPERATIONS_PER_CALL)):
         job.report()
-        if (depth := search_loops.search_subsets(factors, orders, nodes, depth, *problem)) < 0:
+        if (depth := search_loops.search_subsets(*stack, depth, *problem)) < 0:
             break
-    else:
+        if call == _OPERATIONS_BEFORE_FORECAST // _OPERATIONS_PER_CALL and _is_hopeless(
+            R, terms, contains, best_rss.copy(), best_terms.copy(), job
+        ):
+            break
+    if depth >= 0:
         raise DataError(
-            f"The exact search among {n_terms:,} terms has reached its limit, since too many subsets fit about equally "
+            f"The exact search among {n_terms:,} terms would take too long, since too many subsets fit about equally "
             "well. Use method='forward' (--set method=forward), or give a small max_size."
         )
     has_term = np.zeros((max_size + 1, n_terms), bool)
     for size, chosen in enumerate(best_terms):
         has_term[size, chosen[:size]] = True
     return has_term
+
+
+def _new_stack(R: np.ndarray, order: np.ndarray, n_fixed: int, terms: Terms, max_size: int) -> tuple[np.ndarray, ...]:
+    """Return the factors, orders and counts of a search that starts at one node, whose factor is `R`."""
+    n_levels, width = _stack_depth(terms, max_size), terms.starts[-1] + 1
+    factors, orders = np.zeros((n_levels, width, width)), np.tile(order, (n_levels, 1))
+    nodes = np.zeros((n_levels, search_loops.N_COUNTS), np.int64)
+    factors[0, : len(R), : len(R)], nodes[0] = R, (n_fixed, len(order), len(R) - 1, search_loops.UNVISITED)
+    return factors, orders, nodes
+
+
+def _is_hopeless(
+    R: np.ndarray, terms: Terms, contains: np.ndarray, best_rss: np.ndarray, best_terms: np.ndarray, job: Job
+) -> bool:
+    """Forecast whether the search would pass its limit, from a random sample of its branches.
+
+    A branch fixes or drops each of the leading terms. Each one's work is capped, so that a few hard branches, which
+    may be the only ones, cannot condemn a search.
+    """
+    max_size, rng = len(best_rss) - 1, np.random.default_rng(0)
+    order = forward_steps(R, terms, len(terms), job.part(0), 0.0)[0]
+    allowance = _FORECAST_MARGIN * _MAX_OPERATIONS * _N_SAMPLES / 2**_SAMPLED_TERMS
+    budget, n_calls = math.ceil(allowance / _MIN_HARD_SAMPLES / _CALLS_PER_SAMPLE), 0
+    problem = terms.widths, contains, contains.sum(axis=1), best_rss, best_terms, budget
+    leading, others = order[:_SAMPLED_TERMS], order[_SAMPLED_TERMS:]
+    for is_fixed in rng.random((_N_SAMPLES, len(leading))) < 0.5:
+        job.report()
+        is_barred = contains[:, leading[~is_fixed]].any(axis=1)
+        fixed, free = leading[is_fixed], others[~is_barred[others]]
+        if len(fixed) >= max_size or is_barred[fixed].any() or not len(free):
+            continue
+        kept, first, depth = np.append(fixed, free), terms.widths[fixed].sum(), 0
+        columns = np.concatenate([*(np.arange(terms.starts[term], terms.starts[term + 1]) for term in kept), [-1]])
+        factor = np.linalg.qr(R[:, columns], mode="r")[first:, first:]
+        stack = _new_stack(factor, kept, len(fixed), terms, max_size)
+        for _ in range(_CALLS_PER_SAMPLE):
+            if (depth := search_loops.search_subsets(*stack, depth, *problem)) < 0:
+                break
+            n_calls += 1
+        if n_calls * budget >= allowance:
+            return True
+    return False
