@@ -138,9 +138,15 @@ class PathFollower:
             return
         held_out = [point.held_out]
         if self._settings.is_relaxed:
-            refits = self._refit(point.coefs, self._tolerance * _RELAXED_SHARE)[0]
-            blends = (gamma * point.coefs + (1 - gamma) * refits for gamma in self._settings.gammas)
-            held_out = [self._problem.evaluate(blend).held_out for blend in blends]
+            refit, can_refit, _ = self._refit(point.coefs, self._tolerance * _RELAXED_SHARE)
+            refits = np.where(can_refit[:, None], refit.coefs, point.coefs)
+            known = {0.0: np.where(can_refit, refit.held_out, point.held_out), 1.0: point.held_out}
+            held_out = [
+                known[gamma]
+                if gamma in known
+                else self._problem.evaluate(gamma * point.coefs + (1 - gamma) * refits).held_out
+                for gamma in self._settings.gammas
+            ]
         totals = self._setup.totals
         fold_weights = totals[0] - totals[1:]
         by_fold, shares = 2 * np.array(held_out)[:, 1:] / fold_weights, fold_weights / totals[0]
@@ -150,10 +156,10 @@ class PathFollower:
             variances = np.square(by_fold - errors[:, None]) @ shares / (len(shares) - 1)
         path.standard_errors.append(np.minimum(np.sqrt(variances), np.finfo(float).max))
 
-    def _refit(self, coefs: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return each fit's unpenalised refit on its active groups, and its residual.
+    def _refit(self, coefs: np.ndarray, tolerance: float) -> tuple[Point, np.ndarray, np.ndarray]:
+        """Return each fit's unpenalised refit on its active groups, whether it may be used, and its residual.
 
-        A fit that has too few rows for that, or whose classes it would separate, keeps its penalised coefficients.
+        It may not if the fit has too few rows for it, or if it separates the classes.
         """
         weights, n_classes = self._weights, self._loss.n_classes
         is_kept = (coefs != 0).reshape(len(coefs), -1, n_classes).any(axis=2)  # a column is refitted for every class
@@ -171,7 +177,7 @@ class PathFollower:
         if self._loss.family in ("binomial", "multinomial"):
             # A loss this small means that every row is classified correctly.
             can_refit &= (point.loss * self._n_samples > np.log(2) / 100)[:, None]
-        return np.where(can_refit, point.coefs, coefs), residuals * can_refit[:, 0]
+        return point, can_refit[:, 0], residuals
 
     def _is_finished(self, path: Path) -> bool:
         settings, n_alphas = self._settings, len(path.alphas)
@@ -204,8 +210,9 @@ class PathFollower:
         point, residuals = self._problem.solve(self._weights, path.alphas[index], start, self._final_tolerance)
         path.solutions[index], path.losses[index] = Solution.of(point.coefs[0]), float(point.loss[0])
         if (gamma := settings.gammas[gamma_index]) < 1:
-            refits, refit_residuals = self._refit(point.coefs, self._final_tolerance)
-            point = self._problem.evaluate(gamma * point.coefs + (1 - gamma) * refits)
-            residuals = np.maximum(residuals, refit_residuals)
+            refit, can_refit, refit_residuals = self._refit(point.coefs, self._final_tolerance)
+            if can_refit[0]:
+                point = self._problem.evaluate(gamma * point.coefs + (1 - gamma) * refit.coefs)
+                residuals = np.maximum(residuals, refit_residuals)
         converged = path.converged and bool(residuals[0] <= self._tolerance)
         return Choice(index, gamma, point.coefs[0], float(point.loss[0]), residuals[0] / self._setup.spread, converged)

@@ -89,11 +89,13 @@ class LongTable(NewtonProblem):
         n_classes, size = self._loss.n_classes, self._standardising.n_columns
         if n_classes == 1:
             return self._standardising.gram(grams[0])
-        hessian = np.zeros((size, n_classes, size, n_classes))
-        for pair, gram in zip(combinations(range(n_classes), 2), map(self._standardising.gram, grams), strict=True):
-            for own, other in (pair, pair[::-1]):
-                hessian[:, own, :, own] += gram
-                hessian[:, own, :, other] = -gram
+        for _ in range(2):  # the rows and then the columns of all the pairs' matrices, which are many and small
+            halves = self._standardising.slopes(grams.reshape(-1, grams.shape[2]))
+            grams = halves.reshape(len(grams), -1, size).swapaxes(1, 2)
+        hessian, classes = np.zeros((size, n_classes, size, n_classes)), np.arange(n_classes)
+        own, other = np.triu_indices(n_classes, 1)
+        hessian[:, own, :, other] = hessian[:, other, :, own] = -grams
+        hessian[:, classes, :, classes] = -hessian.sum(axis=3).swapaxes(0, 1)
         return hessian.reshape(size * n_classes, -1)
 
     def _descend(self, point: Point, penalty: Penalty, fits: np.ndarray, tolerances: np.ndarray, n_steps: int) -> None:
