@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from islay.errors import DataError
+from islay.linalg import triangular
 from islay.runtime.job import Job
 from islay.subsets import search_loops
 from islay.subsets.stepwise import forward_steps, regular_factor
@@ -134,13 +135,13 @@ def _is_hopeless(
     leading, others = order[:_SAMPLED_TERMS], order[_SAMPLED_TERMS:]
     for is_fixed in rng.random((_N_SAMPLES, len(leading))) < 0.5:
         job.report()
-        is_barred = contains[:, leading[~is_fixed]].any(axis=1)
+        is_barred = contains[:, leading[~is_fixed]].sum(axis=1) > 0
         fixed, free = leading[is_fixed], others[~is_barred[others]]
         if len(fixed) >= max_size or is_barred[fixed].any() or not len(free):
             continue
         kept, first, depth = np.append(fixed, free), terms.widths[fixed].sum(), 0
         columns = np.concatenate([*(np.arange(terms.starts[term], terms.starts[term + 1]) for term in kept), [-1]])
-        factor = np.linalg.qr(R[:, columns], mode="r")[first:, first:]
+        factor = triangular.qr_factor(R[:, columns])[first:, first:]
         stack = _new_stack(factor, kept, len(fixed), terms, max_size)
         for _ in range(_CALLS_PER_SAMPLE):
             if (depth := search_loops.search_subsets(*stack, depth, *problem)) < 0:
