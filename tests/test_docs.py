@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -17,11 +18,11 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples(page, tmp_path):
-    result = subprocess.run(
-        [sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=tmp_path, capture_output=True
-    )
-    assert result.returncode == 0, result.stderr.decode()
+def test_python_examples(page, tmp_path, monkeypatch):
+    """They run in this process, which spares importing the libraries for each page."""
+    monkeypatch.chdir(tmp_path)
+    with warnings.catch_warnings(action="default"):
+        exec(compile("\n".join(blocks(page, "python")), page, "exec"), {"__name__": "__main__"})
 
 
 def commands(page):

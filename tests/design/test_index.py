@@ -16,9 +16,9 @@ RETURN_FRAMES = {"predict_interval", "predict_terms"}
 
 
 def methods_of_rows(model):
-    """Yield the names of the public methods that need only X."""
+    """Yield the names of the public methods that need only X. `explain` also needs a background."""
     for name, _ in inspect.getmembers(type(model), inspect.isfunction):
-        if not name.startswith(("_", "fit", "plot", "score")) and hasattr(model, name):
+        if not name.startswith(("_", "fit", "plot", "score", "explain")) and hasattr(model, name):
             parameters = inspect.signature(getattr(model, name)).parameters.values()
             if [parameter.name for parameter in parameters if parameter.default is parameter.empty] == ["X"]:
                 yield name

@@ -150,7 +150,7 @@ def test_levels_match_across_types():
         ("y ~ __import__('os')", "no function '__import__'"),
         ("y ~ lgo(x)", "no function 'lgo'"),
         ("y ~ log(x, 2, 3)", "wrong arguments"),
-        ("y ~ offset(x)", "an offset, which only a GLM, a GAM and boosting take"),
+        ("y ~ offset(x)", "an offset, which only a GLM, the elastic net, a GAM and boosting take"),
         ("y ~ log(f)", "needs numbers"),
         ("y ~ log(z)", r"'log\(z\)' is infinite or undefined in 2 rows, the first in row 2"),
         ("y ~ I(sqrt(z) > 1)", "undefined in 1 row, in row 2"),

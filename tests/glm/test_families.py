@@ -59,9 +59,7 @@ def glm(family, X, y, weights=None):
 def gam(monkeypatch, family):
     """Return an estimator that fits `family`, which its options do not offer."""
     estimator = islay.GAMClassifier if family.is_categorical else islay.GAMRegressor
-    monkeypatch.setattr(
-        estimator, "_solve", lambda self, training, job: self._fit_family(training, family, "reml", job)
-    )
+    monkeypatch.setattr(estimator, "_solve", lambda self, training, job: self._fit_family(training, family, job))
     return estimator("y ~ s(x, k=6)")
 
 
@@ -182,12 +180,13 @@ def test_a_new_family_in_a_gam_reaches_the_optimum_of_laplaces_reml(rng, monkeyp
     assert (summary["family"], summary["link"]) == (family.name, family.link.name)
 
 
-def test_a_quasi_family_estimates_its_scale_by_pearsons_statistic(rng, monkeypatch):
+def test_a_quasi_family_estimates_its_scale_by_fletchers_method(rng, monkeypatch):
     x = rng.uniform(-2, 2, 500)
     table = pd.DataFrame({"x": x, "y": 4 * rng.poisson(np.exp(np.sin(2 * x)))})
     model = gam(monkeypatch, QuasiPoisson()).fit(table)
     means = model.predict(table)
-    assert model.scale_ == pytest.approx(np.sum((table.y - means) ** 2 / means) / model.df_residual_)
+    pearson = np.sum((table.y - means) ** 2 / means) / model.df_residual_
+    assert model.scale_ == pytest.approx(pearson / np.mean(table.y / means))
     assert model.scale_ == pytest.approx(4, rel=0.2)
 
 

@@ -145,17 +145,6 @@ class ScoringClassifier(Classifier[SolutionT]):
         """The scratch space that `_scores` needs for a row, in values."""
         return len(self._classes)
 
-    def _variations(self, rows: Columns, job: Job) -> Variations:
-        if self._additivity is None or self._additivity.joint_columns:
-            return super()._variations(rows, job)
-
-        def finish(scores: np.ndarray) -> np.ndarray:
-            return probabilities(finite_results(scores[:, 0] if scores.shape[1] == 1 else scores))
-
-        return AdditiveVariations(
-            self._fitted.design, rows, self._outputs, job, lambda X: self._scores(X).reshape(len(X), -1), finish
-        )
-
     def _scored(self, columns: Columns, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return self._by_block(
             columns, lambda X: finish(finite_results(self._scores(X))), self._scratch, self._coding.takes_sparse
@@ -202,6 +191,21 @@ class ScoringClassifier(Classifier[SolutionT]):
 
     def _regions(self, view: View, kind: str, interval: Evaluate | None = None) -> Picture:
         return view.class_picture(lambda X: column_per_class(self._scores(X)), kind, interval)
+
+
+class GenerativeClassifier(ScoringClassifier[SolutionT]):
+    """A classifier whose scores are each class's log density and log prior, and may be a sum over the columns."""
+
+    def _variations(self, rows: Columns, job: Job) -> Variations:
+        if self._additivity is None:
+            return super()._variations(rows, job)
+
+        def finish(scores: np.ndarray) -> np.ndarray:
+            return probabilities(finite_results(scores[:, 0] if scores.shape[1] == 1 else scores))
+
+        return AdditiveVariations(
+            self._fitted.design, rows, self._outputs, job, lambda X: self._scores(X).reshape(len(X), -1), finish
+        )
 
 
 def require_positive(classes: Classes, positive: Any) -> int:

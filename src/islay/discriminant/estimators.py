@@ -11,7 +11,7 @@ from islay.base.estimator import Estimator
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.base.shapley.structure import LINEAR, Additivity
-from islay.base.tasks import ScoringClassifier, finite_results
+from islay.base.tasks import GenerativeClassifier, finite_results
 from islay.data.table import as_table
 from islay.design.coding import Coding
 from islay.design.training import StreamingTraining, Training
@@ -49,7 +49,7 @@ _fill_discriminant_docstring = fill_docstring(
 )
 
 
-class _DiscriminantAnalysis(ScoringClassifier[GaussianClasses]):
+class _DiscriminantAnalysis(GenerativeClassifier[GaussianClasses]):
     _solution_type = GaussianClasses
     _is_pooled: ClassVar[bool]
     _coding = Coding(takes_sparse=True)

@@ -154,10 +154,9 @@ def test_the_gam_takes_theta_from_its_own_fold():
     result = islay.compare(formula, table, family="negative_binomial", models="gam", cv=3)
     held_out = result.validations["gam"].predictions
     training, test = table[held_out.fold != 0], table[held_out.fold == 0]
-    theta = islay.GLM("y ~ base", family="negative_binomial").fit(training).theta_
-    expected = islay.GAMRegressor(formula, family="negative_binomial", theta=theta).fit(training).predict(test)
-    np.testing.assert_allclose(held_out.prediction[test.index], expected)
-    assert result.best.theta == pytest.approx(islay.GLM("y ~ base", family="negative_binomial").fit(table).theta_)
+    model = islay.GAMRegressor(formula, family="negative_binomial")
+    np.testing.assert_allclose(held_out.prediction[test.index], model.fit(training).predict(test))
+    assert result.best.theta_ == pytest.approx(model.fit(table).theta_)
 
 
 def test_boosting_takes_the_tweedie_power(counts):

@@ -80,7 +80,9 @@ FUNCTIONS: dict[str, Callable[..., Operand]] = {
     CONDITIONAL: ifelse,
     **STATISTICS,
     "scale": _scale,
-    "offset": _special_term("an offset", "a GLM, a GAM and boosting take", "Use one of those, or make it a predictor"),
+    "offset": _special_term(
+        "an offset", "a GLM, the elastic net, a GAM and boosting take", "Use one of those, or make it a predictor"
+    ),
     **dict.fromkeys(
         ("s", "te", "ti"), _special_term("a smooth", "a GAM takes", "Use a GAM, or a fixed basis such as ns(x, df=4)")
     ),

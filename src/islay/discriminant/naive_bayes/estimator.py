@@ -11,7 +11,7 @@ from islay.base import options
 from islay.base.estimator import Estimator
 from islay.base.options import Rule
 from islay.base.shapley.structure import Additivity
-from islay.base.tasks import ScoringClassifier
+from islay.base.tasks import GenerativeClassifier
 from islay.design.coding import Coding
 from islay.design.design import Design
 from islay.design.training import StreamingTraining, Training
@@ -28,7 +28,7 @@ _MAX_TUNED_DENSITIES = 500  # on a wider table, kernel densities would take much
 
 
 @fill_docstring(priors=PRIORS_DESCRIPTION)
-class NaiveBayes(ScoringClassifier[IndependentClasses]):
+class NaiveBayes(GenerativeClassifier[IndependentClasses]):
     """Naive Bayes, which takes the predictors to be independent within each class, as e1071's naiveBayes.
 
     A class's posterior is in proportion to ``prior * f1(x1) * ... * fp(xp)``. A number has a density in each class, and

@@ -20,6 +20,8 @@ _PENALTY = Hyperparameter(is_simpler_when_larger=True)
 _CAPACITY = Hyperparameter(is_simpler_when_larger=False)
 HYPERPARAMETERS = {
     "alpha": _PENALTY.within(0, 1e6),
+    "alpha_min_ratio": _PENALTY,
+    "l1_ratio": _PENALTY,  # the lasso keeps fewer columns than ridge regression
     "budget": _PENALTY,
     "ccp_alpha": _PENALTY,  # its default grid already runs from the whole tree to the root
     "epsilon": _PENALTY,
@@ -39,6 +41,7 @@ HYPERPARAMETERS = {
     "l2_regularization": _PENALTY,
     "reg_param": _PENALTY,
     "C": _CAPACITY.within(1e-6, 1e4),
+    "alphas": _CAPACITY,
     "coef0": _CAPACITY,
     "degree": _CAPACITY,
     "gamma": _CAPACITY.within(0, math.inf),
