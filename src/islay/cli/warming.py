@@ -28,7 +28,7 @@ def warm_up() -> None:
 def _warm_glms(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
     for model in (islay.LogisticRegression(), islay.GAMClassifier()):
         model.fit(X, y > 0).predict_interval(X[:9])
-    islay.GAMRegressor("y ~ s(x, z)").fit({"x": X[:100, 0], "z": X[:100, 1], "y": y[:100]})
+    islay.GAMRegressor("y ~ s(x, z) + s(x, bs='tp')").fit({"x": X[:100, 0], "z": X[:100, 1], "y": y[:100]})
     islay.GLM(family="poisson").fit(X[:100], np.abs(y[:100]).round())
     islay.SubsetRegression(size=2).fit(wide[:100, :5], y[:100])
     islay.ElasticNetClassifier(alphas=3, cv=2).fit(wide[:30].repeat(2, axis=1), y[:30] > 0)

@@ -122,7 +122,7 @@ def summary(fitted: Fitted[AdditiveFit], coefficients: Coefficients) -> Summary:
     is_chosen = any(fit.all_curves[index].smooth.df is None for index in fit.effective_df.penalty_curves)
     facts: dict[str, Cell] = {
         "predictor_columns": fit.structure.n_parametric + (fit.all_curves[-1].span.stop if fit.all_curves else 0),
-        "family": fitted.options.get("family", family.name),
+        "family": fitted.options["family"] if fit.has_estimated_parameter else family.name,
         "link": family.link.name,
         "theta": fit.family_parameters.get("theta"),
         "power": fit.family_parameters.get("power"),

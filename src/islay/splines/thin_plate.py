@@ -95,7 +95,14 @@ def _along_a_line(knots: np.ndarray, deltas: np.ndarray) -> Callable[[np.ndarray
     slopes, intercepts = -(x * x) @ deltas / 4, x**3 @ deltas / 12
     spline.c[2] += slopes
     spline.c[3] += intercepts + spline.x[:-1, None] * slopes
-    return lambda points: spline(points[:, 0])
+    edges, coefficients = spline.x[:-1].copy(), np.ascontiguousarray(spline.c.swapaxes(0, 1))
+
+    def evaluated(points: np.ndarray) -> np.ndarray:
+        sums = np.empty((len(points), deltas.shape[1]))
+        thin_plate_loops.cubic_pieces(points[:, 0], edges, coefficients, sums)
+        return sums
+
+    return evaluated
 
 
 def _on_a_plane(knots: np.ndarray, deltas: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

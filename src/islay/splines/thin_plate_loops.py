@@ -1,8 +1,8 @@
-"""The radial functions of a thin plate spline in two dimensions."""
+"""Evaluating a thin plate spline: by its radial functions on a plane, and by its cubic pieces along a line."""
 
 import numpy as np
 
-from islay.jit.decorators import ReadOnly, compiled
+from islay.jit.decorators import AnyLayout, ReadOnly, compiled
 from islay.jit.logarithm import log_of_ratio
 
 
@@ -15,3 +15,20 @@ def radial_functions(points: ReadOnly, knots: ReadOnly, out: np.ndarray) -> None
         for j in range(len(row)):
             square = (x - first[j]) * (x - first[j]) + (y - second[j]) * (y - second[j])
             row[j] = square * log_of_ratio(square, 1.0, square - 1.0) * (1 / (16 * np.pi))
+
+
+@compiled
+def cubic_pieces(x: AnyLayout, edges: ReadOnly, coefficients: ReadOnly, out: np.ndarray) -> None:
+    """Write several piecewise cubics at each x, as (n_points, n_functions). The first piece also serves below its edge.
+
+    `coefficients`, of shape (n_pieces, 4, n_functions), are of the powers of x less the piece's edge, from the third.
+    """
+    for i in range(len(x)):
+        piece, n_left = 0, len(edges)
+        while n_left > 1:  # a binary search with no branch
+            half = n_left // 2
+            piece += half * (edges[piece + half] <= x[i])
+            n_left -= half
+        t, c = x[i] - edges[piece], coefficients[piece]
+        for j in range(out.shape[1]):
+            out[i, j] = ((c[0, j] * t + c[1, j]) * t + c[2, j]) * t + c[3, j]

@@ -59,7 +59,9 @@ class ThinPlateSmooth(DenseSmooth):
 
     def basis(self, x: np.ndarray) -> np.ndarray:
         points = (x - self.center) / self.unit
-        return np.column_stack([self._radial_sums(points), np.ones(len(x)), points / self.spread])
+        # The design takes each function's values together, so they are laid out that way.
+        functions = [self._radial_sums(points).T, np.ones((1, len(x))), (points / self.spread).T]
+        return np.concatenate(functions, out=np.empty((self.n_columns, len(x)))).T
 
     @cached_property
     def _radial_sums(self) -> Callable[[np.ndarray], np.ndarray]:
