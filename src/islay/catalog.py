@@ -151,6 +151,32 @@ MODELS = {
     ),
 }  # fmt: skip
 
+# Each kind in words, as it would stand in a sentence.
+MODEL_TITLES = {
+    "linear": "linear regression",
+    "logistic": "logistic regression",
+    "glm": "a generalized linear model",
+    "lasso": "the lasso",
+    "ridge": "ridge regression",
+    "elastic_net": "the elastic net",
+    "subset": "subset selection",
+    "pcr": "principal components regression",
+    "pls": "partial least squares",
+    "lda": "linear discriminant analysis",
+    "qda": "quadratic discriminant analysis",
+    "naive_bayes": "naive Bayes",
+    "loess": "local regression",
+    "knn": "K nearest neighbours",
+    "gam": "a generalized additive model",
+    "tree": "a decision tree",
+    "bagging": "bagging",
+    "forest": "a random forest",
+    "boosting": "boosting",
+    "margin": "a maximal margin classifier",
+    "svc": "a support vector classifier",
+    "svm": "a support vector machine",
+}
+
 # The module of each estimator, by the name of its class.
 ESTIMATORS = {name: kind.module for kind in MODELS.values() for name in kind.by_task.values()}
 

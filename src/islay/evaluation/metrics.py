@@ -15,6 +15,7 @@ from islay.errors import OptionError, suggestion
 from islay.evaluation.curves import counts_by_threshold, roc_curve
 from islay.evaluation.predictions import Predictions
 from islay.glm.families import UnivariateFamily
+from islay.reporting.labels import label_of
 
 # A predicted probability or mean of 0 would make a loss infinite.
 _MIN_PROBABILITY = 1e-15
@@ -38,6 +39,13 @@ class Metric:
     is_root: bool = False  # whether the error is the square root of the mean loss, which the `Scorer` takes
     balances_classes: bool = False  # whether every class gets the same total weight
     positive: int | None = None  # the index of the positive class
+
+    @property
+    def label(self) -> str:
+        """The heading of a column of these errors."""
+        if self.score_name:
+            return self.description[0].upper() + self.description[1:]
+        return label_of(self.name, METRIC_LABELS)
 
     def accepts(self, predictions: Predictions) -> bool:
         """Return whether the predictions have what this metric needs."""

@@ -417,16 +417,25 @@ class Assessment(Reported):
 
     # The summaries of cross-validations and comparisons, and the HTML report, are made from the pieces below too.
 
+    @property
+    def _is_imbalanced(self) -> bool:
+        totals = np.bincount(self._y, self._weights)
+        return bool(0 < 1 - totals.max() / totals.sum() <= _MAX_MINORITY_PROPORTION)
+
+    def _best_round_threshold(self) -> "pd.Series | None":
+        """Return the row of `thresholds` with the best F1, or None if none finds a row of the positive class."""
+        if self._predictions.scores is None or not ((rates := self.thresholds())["f1"] > 0).any():
+            return None
+        return rates.loc[rates["f1"].idxmax()]
+
     def _imbalance_note(self, model_name: str, threshold: float | None = None, positive: Any = None) -> str | None:
         """Return a caution if one class has nearly all the rows, since a low error rate then means little."""
-        if self._classes is None:
+        if self._classes is None or not self._is_imbalanced:
             return None
         names = self._classes.names
         rates = self.rates(threshold, positive)
         proportions = rates["rows"].to_numpy() / rates["rows"].sum()
         majority_error = 1 - proportions.max()
-        if majority_error > _MAX_MINORITY_PROPORTION or np.count_nonzero(proportions) < 2:
-            return None
         rarest = int(np.where(proportions > 0, proportions, np.inf).argmin())
         error = 1 - np.nansum(proportions * rates["sensitivity"])
         note = (
@@ -487,7 +496,8 @@ class Assessment(Reported):
             indices = [index for index in self._classes.display_order if (self._y == index).any()][:_MAX_CURVES]
         if label:
             names = [label if len(names) == 2 else f"{label}: {name}" for name in names]
-        charts: list[Chart] = [roc_chart([self._roc_line(names[index], index) for index in indices])]
+        curves = [self._roc_line(names[index], index) for index in indices]
+        charts: list[Chart] = [LineChart("ROC curve (AUC)", "false positive rate", "true positive rate", curves)]
         if self._predictions.has_probabilities:
             lines = []
             for index in indices:
@@ -499,7 +509,3 @@ class Assessment(Reported):
 
 def _cells(values: list[float]) -> list[Cell]:
     return [number(value, whole=True) for value in values]
-
-
-def roc_chart(lines: list[ChartLine], subject: str = "ROC curve") -> LineChart:
-    return LineChart(f"{subject} (AUC)", "false positive rate", "true positive rate", lines)

@@ -31,6 +31,9 @@ from islay.reporting.penalty_path import PenaltyPathPlot
 from islay.reporting.replicates import ReplicatePlot
 from islay.reporting.shapley import SwarmPlot, WaterfallPlot
 
+PLAIN_TEXT: dict[Any, bool] = {"text.parse_math": False, "text.usetex": False}
+"""The settings under which a name such as $x$ is text, and not mathematics."""
+
 _DRAWERS: dict[type, Callable[[Any, Any], Figure]] = {
     figures.DecisionRegionPlot: classification.draw_regions,
     figures.ClassDensityPlot: classification.draw_densities,
@@ -64,6 +67,5 @@ def draw(
     | BandPlot,
     ax: Any = None,
 ) -> Figure:
-    # Names such as $x$ are text, not mathematics.
-    with rc_context({"text.parse_math": False, "text.usetex": False}):
+    with rc_context(PLAIN_TEXT):
         return _DRAWERS[type(picture)](picture, ax)

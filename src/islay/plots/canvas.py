@@ -30,6 +30,8 @@ _LEGEND_ROWS = 20
 _CHARACTERS_PER_INCH = 10.5  # in the labels of a horizontal axis
 _MAX_LOG_TICKS = 6
 _MAX_TICK_LINES = 3
+_MAX_LABEL_LENGTH = 1.25  # of the room for ticks, whose digits are wider than letters
+_MIN_LABEL_WIDTH = 26
 _JITTER = 0.25
 MAX_VECTOR_POINTS = 5000  # more are drawn as a bitmap, to keep SVG and PDF files small
 
@@ -118,7 +120,13 @@ def _use_log_scale(ticks: TickAxis, axis: PredictorAxis) -> None:
     ticks.set_major_locator(FixedLocator(np.sort(positions[positions >= low]).tolist()))
     ticks.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}".replace("e+0", "e").replace("e+", "e")))
     ticks.set_minor_locator(NullLocator())
-    ticks.set_label_text(f"{shorten(axis.label, 48)} (log scale)")
+    _set_label(ticks, f"{shorten(axis.label, 48)} (log scale)")
+
+
+def _set_label(ticks: TickAxis, label: str) -> None:
+    """Wrap a label that is longer than its axis, since it would reach another panel or the figure's edge."""
+    width = max(int(_MAX_LABEL_LENGTH * room(ticks)), _MIN_LABEL_WIDTH)
+    ticks.set_label_text(label if len(label) <= width else textwrap.fill(label, width))
 
 
 def room(ticks: TickAxis) -> float:
@@ -128,12 +136,12 @@ def room(ticks: TickAxis) -> float:
 
 
 def label_axis(ticks: TickAxis, label: str, levels: Sequence[str] | None, width: int = 20) -> None:
-    ticks.set_label_text(shorten(label, 60))
+    _set_label(ticks, shorten(label, 60))
     if levels is not None:
         # A slanted label takes as much room as two characters.
         n_ticks = int(np.clip(room(ticks) / 2, 2, _MAX_TICKS)) if isinstance(ticks, XAxis) else _MAX_TICKS
         positions = range(0, len(levels), -(-len(levels) // n_ticks))
-        names = _distinct_names([levels[index] for index in positions], width)
+        names = distinct_names([levels[index] for index in positions], width)
         is_crowded = isinstance(ticks, XAxis) and (max(map(len, names)) + 1) * len(names) > room(ticks)
         if is_crowded and (wrapped := _wrapped(names, int(room(ticks) / len(names)) - 1)):
             names, is_crowded = wrapped, False
@@ -148,7 +156,7 @@ def _wrapped(names: Sequence[str], width: int) -> list[str] | None:
     return ["\n".join(each) for each in lines] if fits else None
 
 
-def _distinct_names(labels: Sequence[str], width: int) -> list[str]:
+def distinct_names(labels: Sequence[str], width: int) -> list[str]:
     """Shorten some labels, in the middle if they differ only at their ends."""
     names = [shorten(label, width) for label in labels]
     if len(set(names)) == len(set(labels)):

@@ -86,7 +86,7 @@ def _draw_levels(axes: Axes, panel: DependencePanel, colours: np.ndarray) -> lis
             shown = shown[np.argsort(-panel.means[shown, 0], kind="stable")]
         if len(shown) < len(levels):
             cut = f"{len(shown)} commonest of {len(levels):,} levels"
-            title = f"The {cut}" if title == DependencePanel.title else f"{title}: the {cut}"
+            title = f"The {cut}" if title in ("", DependencePanel.title) else f"{title}: the {cut}"
     for_axes = slice(None, None, -1 if sideways else 1)  # turns (level, value) into (x, y)
     positions, n_lines = np.arange(len(shown)), panel.means.shape[1]
     layout.set_title(axes, title, 60, fontsize="medium")

@@ -37,7 +37,7 @@ def draw_overview(picture: EnsemblePlot, ax: Any) -> Figure:
             (sideways if dependence.is_sideways(panel) else upright).append(axes)
         axes.spines[["top", "right"]].set_visible(False)
     if drawn.is_new and len(upright) + len(sideways) > 1:
-        _share_range(upright, sideways)
+        share_range(upright, sideways)
     drawn.add_legend(list(entries.items())[: canvas.MAX_LEGEND_ENTRIES], legend_title)
     return drawn.figure
 
@@ -53,7 +53,7 @@ def _n_labels(panel: ErrorTracePanel | ImportancePanel | DependencePanel | Depen
     return 0
 
 
-def _share_range(upright: list[Axes], sideways: list[Axes]) -> None:
+def share_range(upright: list[Axes], sideways: list[Axes]) -> None:
     """Give the predictions one range in all the panels, so that the sizes of the effects can be compared."""
     ranges = np.array([*(axes.get_ylim() for axes in upright), *(axes.get_xlim() for axes in sideways)])
     for axes in upright:

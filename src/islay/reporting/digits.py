@@ -15,6 +15,7 @@ _P_VALUE_DIGITS = 3
 _MIN_P_VALUE = 2e-16  # R's limit, which is about the precision of a double
 _MAX_WRITTEN_OUT = 1e7  # larger measurements get an exponent
 _MAX_EXACT = 1e15
+_MIN_PERCENTAGE = 0.01
 _MIN_WITH_COMMAS = 10_000  # so that a year has none
 
 # These are read by their differences, and a difference of 1 matters however large they are.
@@ -108,3 +109,21 @@ def formatted_rows(keys: Sequence[str], rows: Sequence[Sequence[Cell]], digits: 
             by_cell |= dict.fromkeys(indices, _digits_for_range((row[index] for index in indices), digits))
         texts.append(list(map(formatted, keys, row, by_cell.values(), has_commas)))
     return texts
+
+
+def formatted_together(values: Iterable[float], digits: int) -> list[str]:
+    """Return the text of some numbers, with more digits if their range needs them."""
+    cells = list(map(float, values))
+    digits = _digits_for_range(cells, digits)
+    return [formatted("", cell, digits) for cell in cells]
+
+
+def percent(proportion: float, digits: int) -> str:
+    """Write a proportion as a percentage, with more digits where it would otherwise be rounded to 100%."""
+    if 0 < proportion < _MIN_PERCENTAGE / 100:
+        return f"under {_MIN_PERCENTAGE:g}%"
+    if 0 < (rest := 100 * (1 - proportion)) < _MIN_PERCENTAGE:
+        return f"over {100 - _MIN_PERCENTAGE:g}%"
+    if 0 < rest < 1:
+        digits = max(digits, 2 - _exponent(rest))
+    return f"{_significant(100 * float(proportion), digits)}%"

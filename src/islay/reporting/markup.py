@@ -38,6 +38,10 @@ class TextTable:
     rows: list[list[str]]
     is_numeric: list[bool]
 
+    def take(self, columns: list[int]) -> "TextTable":
+        headings, *rows = ([row[index] for index in columns] for row in [self.headings, *self.rows])
+        return TextTable(headings, rows, [self.is_numeric[index] for index in columns])
+
     def as_text(self) -> str:
         rows = [self.headings, *self.rows] if self.headings else self.rows
         return "\n".join("  ".join(row).rstrip() for row in self._padded(rows))

@@ -6,7 +6,7 @@ People see labels, which may change freely, and rounded numbers. `labels` and `d
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +47,8 @@ class Summary:
         What the reader should know of the fit.
     labels : dict
         The words that are shown for those keys of `facts` that need them.
+    headline : tuple of str
+        Paragraphs that are shown first, such as a comparison's conclusions. A note that is among them is shown once.
 
     Examples
     --------
@@ -60,6 +62,7 @@ class Summary:
     tables: tuple[SummaryTable, ...] = ()
     notes: tuple[str, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)  # for the facts' keys
+    headline: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as data that is ready for JSON.
@@ -67,11 +70,12 @@ class Summary:
         Returns
         -------
         dict
-            The `title`, each fact under its key, the `tables` as lists of rows, and the `notes`. The keys stay the same
-            in later releases, even where the words that are shown change.
+            The `title`, each fact under its key, the `tables` as lists of rows, the `notes` and any `headline`. The
+            keys stay the same in later releases, even where the words that are shown change.
         """
         tables = {table.key: table.records() for table in self.tables}
-        return {"title": self.title, **self.facts, "tables": tables, "notes": list(self.notes)}
+        headline = {"headline": list(self.headline)} if self.headline else {}
+        return {"title": self.title, **headline, **self.facts, "tables": tables, "notes": list(self.notes)}
 
     def table(self, name: str) -> SummaryTable:
         """Return one of the tables.
@@ -112,10 +116,11 @@ class Summary:
         str
             A heading, the facts and the tables as pipe tables, and the notes.
         """
-        parts = [f"### {markdown_text(printable(self.title))}", self._shown_facts().as_markdown()]
+        parts = [f"### {markdown_text(printable(self.title))}", *map(markdown_paragraph, self._shown_headline)]
+        parts.append(self._shown_facts().as_markdown())
         for table in self.tables:
             parts += [f"#### {markdown_text(printable(table.title))}", table.to_markdown()]
-        return _paragraphs([*parts, *(markdown_paragraph(printable(note)) for note in self.notes)])
+        return _paragraphs([*parts, *map(markdown_paragraph, self._shown_notes)])
 
     def to_latex(self) -> str:
         """Write the whole summary as LaTeX.
@@ -125,16 +130,25 @@ class Summary:
         str
             A part of a document, with unnumbered headings. It needs the package booktabs.
         """
-        parts = [rf"\subsection*{{{latex_text(printable(self.title))}}}", self._shown_facts().as_latex()]
+        parts = [rf"\subsection*{{{latex_text(printable(self.title))}}}", *map(latex_text, self._shown_headline)]
+        parts.append(self._shown_facts().as_latex())
         for table in self.tables:
             parts += [rf"\subsubsection*{{{latex_text(printable(table.title))}}}", table.to_latex()]
-        notes = [rf"\medskip\noindent {latex_text(printable(note))}" for note in self.notes]
+        notes = [rf"\medskip\noindent {latex_text(note)}" for note in self._shown_notes]
         return _paragraphs([*parts, *notes])
 
-    def _shown_facts(self) -> TextTable:
+    @property
+    def _shown_headline(self) -> list[str]:
+        return list(map(printable, self.headline))
+
+    @property
+    def _shown_notes(self) -> list[str]:
+        return [printable(note) for note in self.notes if note not in self.headline]
+
+    def _shown_facts(self, hidden: Collection[str] = ()) -> TextTable:
         rows = []
         for key, value in self.facts.items():
-            if value is not None:
+            if value is not None and key not in hidden:
                 text = formatted(key, value)
                 rows.append([label_of(key, self.labels), text if isinstance(value, str) else NumberText(text)])
                 if key == "link":
@@ -142,14 +156,16 @@ class Summary:
         return TextTable([], rows, [False, False] if rows else [])
 
     def __repr__(self) -> str:
-        return _paragraphs(
-            [self.title, self._shown_facts().as_text(), *map(str, self.tables), *map(printable, self.notes)]
-        )
+        body = [self._shown_facts().as_text(), *map(str, self.tables)]
+        return _paragraphs([self.title, *self._shown_headline, *body, *self._shown_notes])
 
     def _repr_html_(self) -> str:
         tables = "".join(table._repr_html_() for table in self.tables)
-        notes = "".join(f"<p>{html_text(printable(note))}</p>" for note in self.notes)
-        return f"<div><h3>{html_text(self.title)}</h3>{self._shown_facts().as_html()}{tables}{notes}</div>"
+        headline, notes = (
+            "".join(f"<p>{html_text(text)}</p>" for text in texts)
+            for texts in (self._shown_headline, self._shown_notes)
+        )
+        return f"<div><h3>{html_text(self.title)}</h3>{headline}{self._shown_facts().as_html()}{tables}{notes}</div>"
 
 
 def _paragraphs(parts: list[str]) -> str:

@@ -88,7 +88,7 @@ def permutation_importance(
     baseline = error_of(variations.outputs)
     if not np.isfinite(baseline):
         raise DataError(f"The {metric.description} of these rows is not a finite number. Choose another metric.")
-    increases = _errors(variations, names, draw_donors(sample.weights, n_repeats, seed), error_of) - baseline
+    increases = shuffled_errors(variations, names, draw_donors(sample.weights, n_repeats, seed), error_of) - baseline
     errors = increases.std(axis=1, ddof=1) / np.sqrt(n_repeats) if n_repeats > 1 else np.full(len(names), np.nan)
     means = increases.mean(axis=1)
     order = np.argsort(-means, kind="stable")
@@ -122,7 +122,7 @@ def draw_donors(weights: np.ndarray, n_repeats: int, seed: int) -> np.ndarray:
     return generator.permuted(donors, axis=1)
 
 
-def _errors(
+def shuffled_errors(
     variations: Variations, names: Sequence[str], donors: np.ndarray, error_of: Callable[[np.ndarray], float]
 ) -> np.ndarray:
     """Return the error after each shuffle, of the shape (n_predictors, n_repeats)."""

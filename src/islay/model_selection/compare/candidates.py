@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from islay.base.protocols import HasKernel, HasRandomState, is_supervised
-from islay.catalog import CURVED, LINEAR, MODELS, SHAPES, estimator_class, model_named
+from islay.catalog import CURVED, LINEAR, MODEL_TITLES, MODELS, SHAPES, estimator_class, model_named
 from islay.errors import OptionError, listing
 from islay.formula.grammar import parse_formula
 from islay.model_selection.compare.family import ResponseFamily
@@ -55,6 +55,15 @@ class Candidate:
     @property
     def is_baseline(self) -> bool:
         return isinstance(self.learner, BaselineLearner)
+
+    @property
+    def description(self) -> str:
+        """The model in words, with its name in the results unless those words already give it."""
+        if self.is_baseline:
+            return "the baseline"
+        short_name = self.learner.short_name
+        title = self.learner.name if short_name is None else MODEL_TITLES[short_name]
+        return title if self.name in title.split() else f"{title} ({self.name})"
 
     @property
     def is_optional(self) -> bool:

@@ -26,7 +26,7 @@ from islay.model_selection.compare.family import (
     reason_unsuited,
     require_quantity,
 )
-from islay.model_selection.compare.family_notes import family_notes
+from islay.model_selection.compare.family_notes import family_notes, overdispersion_caution
 from islay.model_selection.compare.leaks import leak_notes
 from islay.model_selection.compare.ranking import rank_candidates
 from islay.model_selection.compare.result import Comparison
@@ -222,9 +222,10 @@ def compare(
         with job.part(_FINAL_FIT_SHARE).hosting():
             chosen = ranking.chosen
             best = chosen.candidate.learner.with_params(chosen.params).fit_to_all(experiment.dataset)
-        if taken is not None:
-            notes = [*family_notes(taken, formula, ranking, best), *notes]
-        return Comparison(formula, ranking, best, leaks, notes)
+        if taken is None:
+            return Comparison(formula, ranking, best, leaks, notes, None)
+        notes = [*family_notes(taken, formula, ranking), *notes]
+        return Comparison(formula, ranking, best, leaks, notes, overdispersion_caution(taken, ranking, best))
 
 
 def _with_family(

@@ -15,11 +15,10 @@ from islay.model_selection.compare.ranking import Ranking
 from islay.model_selection.formulas import offsets_of
 
 
-def family_notes(family: ResponseFamily, formula: str | None, ranking: Ranking, best: SupervisedEstimator) -> list[str]:
+def family_notes(family: ResponseFamily, formula: str | None, ranking: Ranking) -> list[str]:
     notes = [
         _reason_note(family),
         "The baseline has the offset, and no predictor." if offsets_of(formula) else None,
-        _overdispersion_note(family, ranking, best),
         _bounded_means_note(family, ranking),
     ]
     return list(filter(None, notes))
@@ -32,7 +31,7 @@ def _reason_note(family: ResponseFamily) -> str | None:
     return note if family.is_binomial else f"{note} For least squares and the RMSE, give family='gaussian' (--family)."
 
 
-def _overdispersion_note(family: ResponseFamily, ranking: Ranking, best: SupervisedEstimator) -> str | None:
+def overdispersion_caution(family: ResponseFamily, ranking: Ranking, best: SupervisedEstimator) -> str | None:
     """Judge by the chosen model, since a curve that a simpler one misses would look like overdispersion."""
     chosen, training = ranking.chosen, ranking.experiment.dataset.training
     if isinstance(best, LikelihoodModel):

@@ -32,6 +32,7 @@ class RankedModel:
     params: Params  # the setting that it is fitted with if it is chosen
     tuning: Tuning | None
     seconds: float
+    warning_notes: list[str]  # those of the validation's notes that quote a warning of its fits
 
     @property
     def name(self) -> str:
@@ -61,6 +62,10 @@ class Ranking:
     def leader(self) -> RankedModel:
         return self.models[0]
 
+    @property
+    def baseline(self) -> RankedModel:
+        return next(model for model in self.models if model.candidate.is_baseline)
+
     @cached_property
     def differences(self) -> dict[str, PairedDifference]:
         """Each model's difference from the leader."""
@@ -88,7 +93,7 @@ class Ranking:
         """Say what the ranking suggests, given the shape that the chosen model has when fitted to all rows."""
         conclusion = self._conclusion(fitted_shape)
         if unfinished := [model.name for model in self.left_out if model.is_unfinished]:
-            return f"{conclusion} This says nothing of {_joined(unfinished)}, which did not finish."
+            return f"{conclusion} This says nothing of {joined(unfinished)}, which did not finish."
         return conclusion
 
     @property
@@ -105,7 +110,7 @@ class Ranking:
             if self._shapes_run >= set(SHAPES) and not any(model.is_unfinished for model in self.left_out):
                 return f"No model clearly beats the baseline, so these rows show no {subject} by this metric."
             names = [model.name for model in self.models if model is not chosen]
-            return f"Only {_joined(names)} ran, and did not clearly beat the baseline. Another model may do better."
+            return f"Only {joined(names)} ran, and did not clearly beat the baseline. Another model may do better."
         if not self.differences[BASELINE].is_significant:
             return f"{self.leader.name} leads the baseline, but the 95% interval includes 0, so the lead may be chance."
         if shape is None:
@@ -176,7 +181,8 @@ def _ranked_model(progress: CandidateProgress, experiment: Experiment) -> Ranked
     run, name = progress.run, progress.candidate.name
     assert run is not None
     folds = range(len(experiment.folds.splits))
-    notes = [*run.learner.notes, *warning_notes(run.warnings)]
+    warnings = warning_notes(run.warnings)
+    notes = [*run.learner.notes, *warnings]
     tuning = None
     if searches := [search for fold in folds if (search := run.results[fold].search)]:
         tuning = Tuning(name, average_results(searches), "min", experiment.facts | {"folds": "inner, averaged"}, [])
@@ -184,12 +190,12 @@ def _ranked_model(progress: CandidateProgress, experiment: Experiment) -> Ranked
         notes.append(f"There {'were too few rows' if run.is_tuned else 'was no time'} for tuning.")
     params = tuning.best_params if tuning else run.grid.middle
     validation = CrossValidation(name, experiment, run.predictions(folds), notes)
-    return RankedModel(progress.candidate, validation, params, tuning, progress.seconds)
+    return RankedModel(progress.candidate, validation, params, tuning, progress.seconds, warnings)
 
 
 def _simplest(models: list[RankedModel]) -> RankedModel:
     return min(models, key=lambda model: model.candidate.complexity)
 
 
-def _joined(names: list[str]) -> str:
+def joined(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -14,6 +15,8 @@ from islay.errors import OptionError, suggestion
 from islay.evaluation.metrics import METRIC_LABELS
 from islay.model_selection.assessment import Assessment
 from islay.model_selection.compare.candidates import BASELINE
+from islay.model_selection.compare.explanation import Explanation, explain_choice
+from islay.model_selection.compare.headline import DIGITS, Headline, make_headline
 from islay.model_selection.compare.ranking import Ranking
 from islay.model_selection.cross_validation import CrossValidation
 from islay.model_selection.descriptions import fill_selection_docstring
@@ -25,9 +28,7 @@ from islay.reporting.summary import Reported, Summary, SummaryTable, number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The metrics beside the error in the ranking. A terminal has room for fewer than the report has.
-_SUMMARY_METRICS = ("accuracy", "auc", "r_squared")
-_REPORT_METRICS = ("accuracy", "auc", "pr_auc", "f1", "brier", "mae", "r_squared")
+_SUMMARY_METRICS = ("accuracy", "auc", "r_squared")  # beside the error; the report has more
 _RANKING_LABELS = METRIC_LABELS | {"lower": "2.5%", "upper": "97.5%"}
 
 
@@ -46,6 +47,13 @@ class Comparison(Reported):
         folds, and `lower` and `upper` are its 95% interval. A model ties with the first if its `difference` is at most
         its `margin`. The other columns are `standard_error`, each metric, `seconds` and the chosen `settings`. A model
         that was left out has a `note` in place of its figures.
+    headline : str
+        The choice, how good it is beside the baseline, anything alarming, and the predictors that matter most. The
+        summary and the report start with it.
+    importances : Series
+        The increase in the chosen model's error when each predictor is shuffled among held-out rows, from the largest.
+        It takes up to five more fits, which are made when it or the headline is first needed. It is empty for the
+        baseline and for another library's model.
     shape : {"linear", "moderately curved", "complicated"} or None
         The shape of the boundary, or of the regression function, that `best` fits. It is None for the baseline and for
         another library's model.
@@ -77,10 +85,28 @@ class Comparison(Reported):
     best: Any
     _leak_notes: list[str]
     _table_notes: list[str]
+    _overdispersion_note: str | None
 
     @property
     def best_name(self) -> str:
         return self._ranking.chosen.name
+
+    @cached_property
+    def _explanation(self) -> Explanation:
+        return explain_choice(self._ranking, self.best)
+
+    @cached_property
+    def _headline(self) -> Headline:
+        cautions = [*self._leak_notes, self._overdispersion_note]
+        return make_headline(self._ranking, self._explanation, list(filter(None, cautions)))
+
+    @property
+    def headline(self) -> str:
+        return "\n\n".join(self._headline.paragraphs)
+
+    @property
+    def importances(self) -> pd.Series:
+        return self._explanation.importances.rename("importance").rename_axis("predictor")
 
     @property
     def shape(self) -> str | None:
@@ -141,7 +167,7 @@ class Comparison(Reported):
     @property
     def _other_notes(self) -> list[str]:
         """The notes on the table and on single models. Models of which the same is said share one note."""
-        notes = list(self._table_notes)
+        notes = list(filter(None, [*self._table_notes, self._overdispersion_note]))
         for reason, names in _names_by_text(self.left_out.items()).items():
             notes.append(f"{', '.join(names)} {'were' if len(names) > 1 else 'was'} left out. {reason}")
         model_notes = ((name, note) for name, validation in self.validations.items() for note in validation.notes)
@@ -154,15 +180,17 @@ class Comparison(Reported):
         name = next(names, None)
         return None if name is None else self.assessment(name)._imbalance_note(name)
 
-    def _ranking_table(self, metrics: Iterable[str]) -> SummaryTable:
+    def _ranking_table(self, others: Iterable[str]) -> SummaryTable:
+        """Return the errors and their differences, and then those of the other columns that `table` has."""
         table = self.table.query("note == ''")
         columns = ["model", "error", "standard_error", "difference", "margin", "lower", "upper"]
-        columns += [*(name for name in metrics if name in table), "seconds", "settings"]
+        columns += [name for name in others if name in table]
         rows = [
             tuple(value if isinstance(value, str) else number(value) for value in row)
             for row in table[columns].to_numpy()
         ]
-        return SummaryTable("ranking", tuple(columns), rows, digits=3, labels=_RANKING_LABELS)
+        labels = _RANKING_LABELS | {"error": self._ranking.experiment.metric.label}
+        return SummaryTable("ranking", tuple(columns), rows, digits=DIGITS, labels=labels)
 
     def assessment(self, model: str | None = None) -> Assessment:
         """Assess one model's held-out predictions.
@@ -204,14 +232,16 @@ class Comparison(Reported):
             "left_out": ", ".join(self.left_out) or None,
             "threshold": threshold,
         }
-        tables = [self._ranking_table(_SUMMARY_METRICS)]
+        tables = [self._ranking_table([*_SUMMARY_METRICS, "seconds", "settings"])]
         imbalance_note = self._imbalance_note
         if threshold is not None:
             self.assessment().thresholds(threshold)  # this refuses a regression, or many classes with no positive one
         if threshold is not None or (imbalance_note and self.best_name != BASELINE):
             tables += self.assessment()._threshold_tables(threshold)
         notes = [*self._leak_notes, f"{self._ranking.choice_note} {self.verdict}", imbalance_note, *self._other_notes]
-        return Summary("Comparison", facts, tuple(tables), tuple(filter(None, notes)))
+        return Summary(
+            "Comparison", facts, tuple(tables), tuple(filter(None, notes)), headline=self._headline.paragraphs
+        )
 
     @fill_selection_docstring
     def plot(self, *, ax: Any = None) -> "Figure":
@@ -227,9 +257,12 @@ class Comparison(Reported):
         """
         from islay.plots import draw
 
+        return draw(ChartRow("", (self._box_chart(),)), ax)
+
+    def _box_chart(self) -> BoxChart:
         experiment, validations = self._ranking.experiment, self.validations
         fold_errors = [validation.fold_errors for validation in validations.values()]
-        boxes = BoxChart(
+        return BoxChart(
             f"{experiment.dataset.response_name}: error on each fold",
             experiment.metric.description,
             list(validations),
@@ -237,7 +270,6 @@ class Comparison(Reported):
             np.array([validation.error for validation in validations.values()]),
             list(validations).index(self.best_name),
         )
-        return draw(ChartRow("", (boxes,)), ax)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the comparison as one self-contained HTML file.
@@ -250,19 +282,9 @@ class Comparison(Reported):
             The file to write.
         """
         # This import loads Jinja and matplotlib, which nothing else in a comparison needs.
-        from islay.model_selection.compare.html_report import ReportContents, write_report
+        from islay.model_selection.compare.report import write_report
 
-        contents = ReportContents(
-            formula=self.formula,
-            ranking=self._ranking,
-            best=self.best,
-            verdict=self.verdict,
-            cautions=list(filter(None, [*self._leak_notes, self._imbalance_note])),
-            notes=self._other_notes,
-            ranking_table=self._ranking_table(_REPORT_METRICS),
-            box_plots=self.plot(),
-        )
-        write_report(contents, path)
+        write_report(self, path)
 
 
 def _names_by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

@@ -1,0 +1,130 @@
+"""Which predictors the chosen model needs, and how its predictions change with each.
+
+`best` has seen every row, so it cannot say what matters on new ones. The importances come from refits with the same
+settings, each tested on the rows that it left out. The partial dependence needs no response, and is that of `best`.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from islay.base.dependence.importance import MAX_PREDICTORS, draw_donors, shuffled_errors
+from islay.base.dependence.partial import Dependence, grid_axis, partial_dependence
+from islay.base.dependence.sample import Sample
+from islay.base.estimator import Estimator
+from islay.errors import IslayError
+from islay.model_selection.compare.ranking import Ranking
+from islay.model_selection.dataset import Dataset
+from islay.model_selection.experiment import Experiment
+from islay.model_selection.fold_data import FoldData
+from islay.model_selection.folds import TrainTestSplit
+from islay.model_selection.learners.native import NativeLearner
+from islay.model_selection.parallel import map_fits
+from islay.reporting.figures import PredictorAxis
+from islay.runtime.job import Job, start_job
+from islay.runtime.warning_capture import recorded_warnings
+
+MAX_EFFECTS = 6
+_MIN_RELATIVE_IMPORTANCE = 0.03  # of the largest, for a predictor to be described
+
+# Wide tables get fewer shuffles and then fewer rows, so that about this many changed rows are predicted in a fold.
+_SHUFFLED_ROWS = 100_000
+_MAX_REPEATS = 5
+_MIN_TEST_ROWS = 200
+
+_MAX_GRID_ROWS = 10_000  # from which the grids are made
+_GRID_POINTS = 50
+_DEPENDENCE_ROWS = 20_000  # the changed rows that are predicted for one predictor
+_MIN_AVERAGED_ROWS = 20
+_GRID_QUANTILES = np.r_[0.01, np.arange(1, 20) / 20, 0.99]
+_CONFIDENCE_LEVEL = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """`importances` decrease, and `effects` are those of the first few. `reason` says why there are no effects."""
+
+    importances: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))
+    effects: list[Dependence] = field(default_factory=list)
+    reason: str = ""
+
+
+def explain_choice(ranking: Ranking, best: object) -> Explanation:
+    chosen, experiment = ranking.chosen, ranking.experiment
+    learner = chosen.candidate.learner.with_params(chosen.params)
+    if chosen.candidate.is_baseline:
+        return Explanation(reason="It uses no predictor.")
+    if not isinstance(learner, NativeLearner) or not isinstance(best, Estimator):
+        return Explanation(reason="It is another library's model, so its predictors are not ranked here.")
+    if len(best._fitted.design.inputs.all_names) > MAX_PREDICTORS:
+        return Explanation(reason=f"It has over {MAX_PREDICTORS:,} predictors, which are too many to rank.")
+    try:
+        # The comparison has already noted what such fits warn of.
+        with start_job("Explaining", learner.n_jobs) as job, recorded_warnings():
+            importances = _held_out_importances(learner, experiment, job.part(0.8))
+            names = importances.index[(importances > 0) & (importances >= _MIN_RELATIVE_IMPORTANCE * importances.max())]
+            effects = _effects(best, experiment.dataset, list(names[:MAX_EFFECTS]), job.part(0.2))
+    except IslayError as error:
+        return Explanation(reason=f"Its predictors could not be ranked. {error}")
+    return Explanation(
+        importances, effects, "" if effects else "No single predictor improves its held-out predictions."
+    )
+
+
+def _held_out_importances(learner: NativeLearner, experiment: Experiment, job: Job) -> pd.Series:
+    """Average over folds like those of tuning. The comparison's own may have too few rows to shuffle, or only one."""
+    dataset = experiment.dataset
+    splits = experiment.folds.splitter.inner_splits(np.arange(len(dataset)))
+
+    def of_split(split: TrainTestSplit, part: Job) -> pd.Series:
+        return _fold_importances(learner, experiment, split, part)
+
+    by_fold = pd.DataFrame(map_fits(job, of_split, splits, learner.max_threads(dataset)))
+    return by_fold.mean().dropna().sort_values(ascending=False, kind="stable")
+
+
+def _fold_importances(learner: NativeLearner, experiment: Experiment, split: TrainTestSplit, job: Job) -> pd.Series:
+    dataset = experiment.dataset
+    n_rows = _SHUFFLED_ROWS // max(len(dataset.training.design.inputs.all_names), 1)
+    test = _sampled(split.test, max(n_rows, _MIN_TEST_ROWS))
+    fold = FoldData(dataset, TrainTestSplit(split.train, test), needs_scores=True)
+    if fold.has_one_class:
+        return pd.Series(dtype=float)
+    model, scorer = learner.fit_fold(fold, {}), experiment.scorer_for([test])
+    assert isinstance(model, Estimator)
+
+    def error_of(outputs: np.ndarray) -> float:
+        return scorer.overall_error([fold.from_outputs(outputs[:, 0] if dataset.classes is None else outputs)])
+
+    names = model._fitted.design.inputs.all_names
+    variations = model._variations(model._columns(fold.test_rows), job)
+    donors = draw_donors(dataset.weights[test], int(np.clip(n_rows // len(test), 1, _MAX_REPEATS)), seed=0)
+    errors = shuffled_errors(variations, names, donors, error_of)
+    return pd.Series(errors.mean(axis=1) - error_of(variations.outputs), names)
+
+
+def _effects(model: Estimator, dataset: Dataset, names: list[str], job: Job) -> list[Dependence]:
+    X, _, weights = dataset.subset(_sampled(np.arange(len(dataset)), _MAX_GRID_ROWS))
+    sample, effects = Sample.without_response(model, X, weights, job), []
+    for name in names:
+        axis = _without_tails(grid_axis(model._fitted.design, sample.rows, name, _GRID_POINTS))
+        rows = sample.at_most(max(_DEPENDENCE_ROWS // max(len(axis.grid), _GRID_POINTS), _MIN_AVERAGED_ROWS))
+        effects.append(partial_dependence(model, rows, [axis], job.part(1 / len(names)), _CONFIDENCE_LEVEL, True))
+    return effects
+
+
+def _without_tails(axis: PredictorAxis) -> PredictorAxis:
+    """Leave out a number's lowest and highest 1%, where a few far values would set the scale of every figure."""
+    if axis.levels or axis.points is None or len(axis.grid) < 3:
+        return axis
+    quantiles = np.unique(np.nanquantile(axis.points, _GRID_QUANTILES, method="inverted_cdf"))
+    if len(quantiles) < 2:
+        return axis
+    return replace(
+        axis, grid=np.union1d(quantiles, axis.grid[(quantiles[0] < axis.grid) & (axis.grid < quantiles[-1])])
+    )
+
+
+def _sampled(rows: np.ndarray, n_rows: int) -> np.ndarray:
+    return rows if len(rows) <= n_rows else np.sort(np.random.default_rng(0).choice(rows, n_rows, replace=False))

@@ -1,0 +1,131 @@
+"""What a comparison says first, in its summary and in its report: the choice, how good it is, and what drives it."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from islay.errors import counted
+from islay.model_selection.compare.candidates import BASELINE
+from islay.model_selection.compare.directions import direction
+from islay.model_selection.compare.explanation import Explanation
+from islay.model_selection.compare.ranking import Ranking, joined
+from islay.model_selection.learners.native import BaselineLearner
+from islay.reporting.digits import formatted, formatted_rows, percent
+
+DIGITS = 3
+"""The significant digits of a comparison's figures, in its sentences and in its tables alike."""
+_MAX_PREDICTORS = 3
+_MIN_GAIN_IN_F1 = 0.01  # for another threshold to be worth naming
+_MAX_PROPORTION_LEFT_OUT = 0.05
+
+
+@dataclass(frozen=True)
+class Headline:
+    choice: str
+    performance: str
+    cautions: list[str]
+    predictors: str
+    directions: list[str]
+
+    @property
+    def paragraphs(self) -> tuple[str, ...]:
+        return f"{self.choice} {self.performance}", *self.cautions, " ".join([self.predictors, *self.directions])
+
+
+def make_headline(ranking: Ranking, explanation: Explanation, cautions: list[str]) -> Headline:
+    """Write the headline. `cautions` are those that the ranking does not show, such as a leak."""
+    effects = explanation.effects[:_MAX_PREDICTORS]
+    names = [effect.axes[0].label for effect in effects]
+    subject = "predictors that matter most are" if len(names) > 1 else "predictor that matters most is"
+    is_regression = ranking.experiment.dataset.classes is None
+    return Headline(
+        _choice(ranking),
+        _regression_performance(ranking) if is_regression else _classification_performance(ranking),
+        [*cautions, *_ranking_cautions(ranking)],
+        f"The {subject} {joined(names)}." if names else explanation.reason,
+        [direction(effect, ranking.experiment.metric.positive) for effect in effects],
+    )
+
+
+def _choice(ranking: Ranking) -> str:
+    chosen, leader = ranking.chosen, ranking.leader
+    start = f"The chosen model is {chosen.candidate.description}."
+    if len(ranking.models) < 3:
+        return start
+    among = f"of the {len(ranking.models) - 1} models that were compared"
+    if chosen.candidate.is_baseline:
+        return f"{start} None {among} does clearly better."
+    if chosen is leader:
+        return f"{start} It has the lowest error {among}."
+    return f"{start} It is the simplest {among} that ties with the best, {leader.candidate.description}."
+
+
+def _regression_performance(ranking: Ranking) -> str:
+    experiment, chosen = ranking.experiment, ranking.chosen
+    name, label = ("mae", "MAE") if experiment.metric.name == "mae" else ("rmse", "RMSE")
+    # The table of the ranking gives the error as many digits as tell the models apart.
+    key = "error" if experiment.metric.name == name else name
+    cells = formatted_rows([key], [[model.validation.metrics[name]] for model in ranking.models], DIGITS)
+    errors = {model.name: text for model, (text,) in zip(ranking.models, cells, strict=True)}
+    start = (
+        f"On held-out rows, its typical error in {experiment.dataset.response_name} is {errors[chosen.name]} ({label})"
+    )
+    if chosen.candidate.is_baseline:
+        return f"{start}."
+    sentence = f"{start}, against {errors[BASELINE]} for {_constant_prediction(ranking)}."
+    r_squared = chosen.validation.metrics["r_squared"]
+    return f"{sentence} It explains {percent(r_squared, DIGITS)} of the variance." if r_squared > 0 else sentence
+
+
+def _constant_prediction(ranking: Ranking) -> str:
+    learner = ranking.baseline.candidate.learner
+    assert isinstance(learner, BaselineLearner)
+    if ranking.experiment.dataset.arguments.offset_columns:
+        return "the offset alone"
+    return f"always predicting the {'median' if learner.uses_median else 'mean'}"
+
+
+def _classification_performance(ranking: Ranking) -> str:
+    chosen, dataset = ranking.chosen, ranking.experiment.dataset
+    metrics, assessment = chosen.validation.metrics, chosen.validation.assessment
+    start = f"It predicts {dataset.response_name} correctly in {percent(metrics['accuracy'], DIGITS)} of held-out rows"
+    if chosen.candidate.is_baseline:
+        return f"{start}."
+    baseline_accuracy = percent(ranking.baseline.validation.metrics["accuracy"], DIGITS)
+    sentences = [f"{start}, against {baseline_accuracy} for always answering the commonest class."]
+    if (positive := ranking.experiment.metric.positive) is not None and dataset.classes is not None:
+        name, rates = repr(dataset.classes.names[positive]), assessment.rates().iloc[positive]
+        found = _found(f"the {name} rows", rates) if rates["sensitivity"] > 0 else f"finds none of the {name} rows."
+        sentences.append(f"It {found}")
+        best = assessment._best_round_threshold() if assessment._is_imbalanced else None
+        if best is not None and best["f1"] > metrics["f1"] + _MIN_GAIN_IN_F1:
+            threshold = formatted("threshold", best["threshold"], DIGITS)
+            sentences.append(f"With a threshold of {threshold}, it {_found('them', best)}")
+    return " ".join(sentences)
+
+
+def _found(which: str, rates: pd.Series) -> str:
+    sensitivity, precision = (percent(rates[name], DIGITS) for name in ("sensitivity", "precision"))
+    return f"finds {sensitivity} of {which}, and is right about {precision} of the rows that it flags."
+
+
+def _imbalance_cautions(ranking: Ranking) -> list[str]:
+    assessment, classes = ranking.chosen.validation.assessment, ranking.experiment.dataset.classes
+    if classes is None or not assessment._is_imbalanced:
+        return []
+    rates = assessment.rates().assign(name=classes.names).query("rows > 0")
+    rarest = rates.iloc[rates["rows"].argmin()]
+    proportion = percent(rarest["rows"] / rates["rows"].sum(), 2)
+    return [f"{rarest['name']!r} is rare, at {proportion} of the rows, so a high accuracy means little."]
+
+
+def _ranking_cautions(ranking: Ranking) -> list[str]:
+    chosen, counts = ranking.chosen, ranking.experiment.dataset.training.counts
+    cautions = [*_imbalance_cautions(ranking), *(f"{chosen.name}: {note}" for note in chosen.warning_notes)]
+    if not chosen.candidate.is_baseline and not ranking.differences[BASELINE].is_significant:
+        cautions.append("Its lead over the baseline may be chance, and so may the effects of its predictors.")
+    if counts.incomplete > _MAX_PROPORTION_LEFT_OUT * counts.given:
+        cautions.append(f"{counts.incomplete:,} of the {counted(counts.given, 'row')} were left out as incomplete.")
+    if unfinished := [model.name for model in ranking.left_out if model.is_unfinished]:
+        cautions.append(f"{joined(unfinished)} did not finish, and might have done better.")
+    return cautions

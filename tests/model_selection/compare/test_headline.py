@@ -1,0 +1,97 @@
+"""A comparison's headline and importances, on tables whose true effects are known."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import KFold
+
+import islay
+from islay.reporting.digits import percent
+
+
+@pytest.fixture
+def table(rng):
+    table = pd.DataFrame(rng.uniform(-1, 1, (1500, 4)), columns=["u", "v", "w", "noise"])
+    return table.assign(g=rng.choice(["low", "mid", "high"], 1500), e=rng.normal(0, 0.5, 1500))
+
+
+def numbers_in(text, pattern):
+    return [float(value) for value in re.search(pattern.replace("#", r"(-?[\d.]+)"), text).groups()]
+
+
+@pytest.mark.parametrize("cv", [3, KFold(3)])
+def test_importances_are_those_of_the_defining_equation(table, cv):
+    """Shuffling x adds 2 b^2 var(x) to the mean squared error of a linear model."""
+    table["y"] = 3 * table.u - 2 * table.v + table.e
+    result = islay.compare("y ~ u + v + noise", table, models=["linear"], metric="mse", cv=cv)
+    assert list(result.importances.index) == ["u", "v", "noise"]
+    np.testing.assert_allclose(result.importances, [18 * table.u.var(), 8 * table.v.var(), 0], rtol=0.04, atol=0.01)
+    assert "The predictors that matter most are u and v." in result.headline
+
+
+def test_a_predictor_that_is_only_memorised_has_no_importance(table):
+    table["y"] = table.u + table.e
+    forest = islay.BaggingRegressor(n_estimators=30, min_samples_leaf=1, random_state=0)
+    result = islay.compare("y ~ u + noise", table, models={"deep": forest}, cv=3)
+    assert result.best.permutation_importance(table).importance["noise"] > 0.1
+    assert abs(result.importances["noise"]) < 0.03
+
+
+def test_the_sizes_and_directions_are_true(table):
+    table["y"] = 10 - 3 * table.u - 4 * table.v**2 + 2 * table.g.map({"low": 0, "mid": 0.5, "high": 1}) + table.e
+    result = islay.compare("y ~ u + v + g + noise", table, models=["gam"], cv=3)
+    text, errors = result.headline, result.table.set_index("model").error
+    shown = numbers_in(text, r"error in y is # \(RMSE\), against # for always predicting the mean")
+    assert shown == pytest.approx([errors["gam"], errors["baseline"]], rel=5e-3)
+    low, high, start, end = numbers_in(text, r"As u goes from # to #, the predicted y falls from # to #\. ")
+    assert (low, high, end - start) == pytest.approx((-0.8, 0.8, -3 * (high - low)), abs=0.1)
+    start, top, at = numbers_in(text, "the predicted y rises from # to # at #, and then falls")
+    assert (top - start, at) == pytest.approx((4 * 0.8**2, 0), abs=0.2)
+    lowest, highest = numbers_in(text, "By g, the predicted y ranges from # for 'low' to # for 'high'")
+    assert highest - lowest == pytest.approx(2, abs=0.15)
+
+
+def test_an_interaction_that_cancels_is_not_given_a_direction(table):
+    table["y"] = 5 * table.u * table.v + table.e
+    text = islay.compare("y ~ u * v", table, models=["linear"], cv=3).headline
+    assert "u raises the predicted y in some rows and lowers it in others" in text
+
+
+@pytest.mark.parametrize(("positive", "verb"), [("yes", "rises"), ("no", "falls")])
+def test_the_direction_is_that_of_the_positive_class(table, positive, verb):
+    table["y"] = np.where(table.u + table.e > 0, "yes", "no")
+    result = islay.compare("y ~ u", table, models=["lda"], cv=3, positive=positive)
+    assert f"the probability of {positive!r} {verb} from" in result.headline
+
+
+def test_a_rare_class_gets_a_threshold_whose_rates_are_true(table):
+    table["y"] = np.where(table.u + table.e > 1.2, "yes", "no")
+    result = islay.compare("y ~ u", table, models=["logistic"], cv=3)
+    threshold, found = numbers_in(result.headline, "With a threshold of #, it finds #%")
+    rows = result.validations["logistic"].predictions.query("truth == 'yes'")
+    assert found == pytest.approx(100 * (rows.probability_yes > threshold).mean(), abs=0.05)
+    assert "'yes' is rare" in result.headline
+
+
+def test_a_leak_and_rows_that_were_left_out_come_first_and_once(table):
+    table["y"] = (table.u + table.e / 100).where(table.v < 0.5)
+    result = islay.compare("y ~ u + w", table, models=["linear"], cv=3)
+    assert "Likely leak" in result.headline
+    assert f"{table.y.isna().sum()} of the 1,500 rows were left out" in result.headline
+    assert str(result).count("Likely leak") == 1
+    assert result.summary().to_dict()["notes"][0].startswith("Likely leak")
+
+
+def test_leaving_one_row_out_still_ranks_the_predictors(table):
+    table = table.assign(y=3 * table.v + table.e).head(40)
+    assert islay.compare("y ~ u + v", table, models=["linear"], cv="loo").importances.index[0] == "v"
+
+
+@pytest.mark.parametrize(
+    ("proportion", "text"),
+    [(0, "0%"), (1, "100%"), (0.5, "50%"), (0.9733, "97.3%"), (0.99962, "99.96%"), (1e-9, "under 0.01%")],
+)
+def test_a_percentage_is_not_rounded_to_certainty(proportion, text):
+    assert percent(proportion, 3) == text
