@@ -30,7 +30,6 @@ _LEGEND_ROWS = 20
 _CHARACTERS_PER_INCH = 10.5  # in the labels of a horizontal axis
 _MAX_LOG_TICKS = 6
 _MAX_TICK_LINES = 3
-_MAX_LABEL_LENGTH = 1.25  # of the room for ticks, whose digits are wider than letters
 _MIN_LABEL_WIDTH = 26
 _JITTER = 0.25
 MAX_VECTOR_POINTS = 5000  # more are drawn as a bitmap, to keep SVG and PDF files small
@@ -125,7 +124,7 @@ def _use_log_scale(ticks: TickAxis, axis: PredictorAxis) -> None:
 
 def _set_label(ticks: TickAxis, label: str) -> None:
     """Wrap a label that is longer than its axis, since it would reach another panel or the figure's edge."""
-    width = max(int(_MAX_LABEL_LENGTH * room(ticks)), _MIN_LABEL_WIDTH)
+    width = max(int(room(ticks)), _MIN_LABEL_WIDTH)
     ticks.set_label_text(label if len(label) <= width else textwrap.fill(label, width))
 
 

@@ -172,6 +172,7 @@ def _draw_boxes(axes: Axes, chart: BoxChart) -> layout.LegendEntries:
     axes.axhspan(chart.chosen - 0.42, chart.chosen + 0.42, color=_PALE_ORANGE, alpha=0.35, linewidth=0, zorder=0)
     minimum_line = axes.axvline(chart.means.min(), color=canvas.INK, linestyle="--", linewidth=1)
     canvas.label_axis(axes.xaxis, chart.measure, None)
+    canvas.space_ticks(axes, chart.means)
     canvas.label_axis(axes.yaxis, "", chart.names)
     axes.set_ylim(len(positions) - 0.5, -0.5)
     return [("chosen", drawn["boxes"][chart.chosen]), ("mean", means), ("lowest error", minimum_line)]

@@ -44,6 +44,8 @@ def _drawn(picture: ChartRow | EnsemblePlot, n_labels: int) -> Axes:
     with rc_context(PLAIN_TEXT):
         axes = canvas.new_figure(_WIDTH, max(_HEIGHT, 0.9 + _INCHES_PER_LABEL * n_labels)).add_subplot()
     draw(picture, axes)
+    if n_labels:  # which may leave the panel narrower than its label
+        axes.xaxis.label.set(x=1, horizontalalignment="right")
     return axes
 
 

@@ -111,11 +111,14 @@ def formatted_rows(keys: Sequence[str], rows: Sequence[Sequence[Cell]], digits: 
     return texts
 
 
-def formatted_together(values: Iterable[float], digits: int) -> list[str]:
-    """Return the text of some numbers, with more digits if their range needs them."""
+def formatted_together(values: Iterable[float], digits: int, is_rounded: bool = False) -> list[str]:
+    """Return the text of some numbers, with more digits if their range needs them.
+
+    With `is_rounded`, as suits an estimate in a sentence, the whole part is rounded too.
+    """
     cells = list(map(float, values))
     digits = _digits_for_range(cells, digits)
-    return [formatted("", cell, digits) for cell in cells]
+    return [formatted("", float(f"{cell:.{digits}g}") if is_rounded else cell, digits) for cell in cells]
 
 
 def percent(proportion: float, digits: int) -> str:

@@ -148,7 +148,7 @@ def test_each_kind_of_model_as_the_winner(check, rng, name):
     if name == "margin":  # which needs classes that a line separates
         table = table_with_effects(rng, noise=0).eval("income = log(income)")
     takes_classes = kind.classification and (not kind.regression or list(MODELS).index(name) % 2)
-    predictors = "income + age" if name == "loess" else "income + age + region"
+    predictors = "log(income) + age" if name == "loess" else "income + age + region"
     result = islay.compare(f"{'buys' if takes_classes else 'spend'} ~ {predictors}", table, models=[name], cv=3)
     assert result.best_name == name
     page = check(result)

@@ -23,7 +23,7 @@ def direction(dependence: Dependence, positive: int | None) -> str:
     output = int(np.ptp(dependence.means[described], axis=0).argmax()) if positive is None else positive
     curve = dependence.means[described, output]
     if response.classes is None:
-        subject, values = f"the predicted {response.name}", formatted_together(curve, 3)
+        subject, values = f"the predicted {response.name}", formatted_together(curve, 3, is_rounded=True)
     else:
         subject, values = f"the probability of {response.classes.names[output]!r}", [percent(p, 2) for p in curve]
     points = _point_labels(axis, described)
@@ -35,9 +35,10 @@ def direction(dependence: Dependence, positive: int | None) -> str:
     if values[lowest] == values[highest]:
         return f"{axis.label} changes {subject} little, except at its rare values or where it is missing."
     if axis.levels:
+        start = "By" if len(described) == len(axis.levels) else "Among the common levels of"
         return (
-            f"By {axis.label}, {subject} ranges from {values[lowest]} for {points[lowest]!r} to {values[highest]} for "
-            f"{points[highest]!r}."
+            f"{start} {axis.label}, {subject} ranges from {values[lowest]} for {points[lowest]!r} to {values[highest]} "
+            f"for {points[highest]!r}."
         )
     return f"As {axis.label} goes from {points[0]} to {points[-1]}, {subject} {_course(curve, values, points)}."
 

@@ -95,18 +95,18 @@ def _classification_performance(ranking: Ranking) -> str:
     sentences = [f"{start}, against {baseline_accuracy} for always answering the commonest class."]
     if (positive := ranking.experiment.metric.positive) is not None and dataset.classes is not None:
         name, rates = repr(dataset.classes.names[positive]), assessment.rates().iloc[positive]
-        found = _found(f"the {name} rows", rates) if rates["sensitivity"] > 0 else f"finds none of the {name} rows."
+        found = _found(name, rates) if rates["sensitivity"] > 0 else f"finds none of the {name} rows."
         sentences.append(f"It {found}")
         best = assessment._best_round_threshold() if assessment._is_imbalanced else None
         if best is not None and best["f1"] > metrics["f1"] + _MIN_GAIN_IN_F1:
             threshold = formatted("threshold", best["threshold"], DIGITS)
-            sentences.append(f"With a threshold of {threshold}, it {_found('them', best)}")
+            sentences.append(f"With a threshold of {threshold}, it {_found(name, best)}")
     return " ".join(sentences)
 
 
-def _found(which: str, rates: pd.Series) -> str:
-    sensitivity, precision = (percent(rates[name], DIGITS) for name in ("sensitivity", "precision"))
-    return f"finds {sensitivity} of {which}, and is right about {precision} of the rows that it flags."
+def _found(name: str, rates: pd.Series) -> str:
+    sensitivity, precision = (percent(rates[key], DIGITS) for key in ("sensitivity", "precision"))
+    return f"finds {sensitivity} of the {name} rows, and {precision} of the rows that it flags are {name}."
 
 
 def _imbalance_cautions(ranking: Ranking) -> list[str]:

@@ -12,13 +12,14 @@ from islay.reporting.table import SummaryTable
 
 _IMAGE_DPI = 160
 _PIXELS_PER_INCH = 96
+_MAX_PRINTED_WIDTH = 900  # a wider figure would shrink on paper until its labels were under 6 points
 
 # A table that is wider than a printed page is cut into parts, each with the first column. Widths are in characters.
 _PAGE_WIDTH = 88
 _CELL_PADDING = 2
 _MAX_WORD_WIDTH = 14  # a longer word may be broken
 _MAX_PARTS = 3
-_PHONE_WIDTH = 40
+_PHONE_WIDTH = 36
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class Image:
     caption: str
     url: str
     width: int
+
+    @property
+    def is_legible_in_print(self) -> bool:
+        return self.width <= _MAX_PRINTED_WIDTH
 
     @classmethod
     def of(cls, figure: Figure, title: str, caption: str = "") -> "Image":

@@ -8,6 +8,7 @@ import numpy as np
 from islay.base.dependence.figures import curve_panel
 from islay.base.dependence.partial import Dependence
 from islay.base.estimator import Estimator
+from islay.catalog import MODELS, short_name
 from islay.errors import IslayError
 from islay.evaluation.metrics import METRIC_LABELS
 from islay.model_selection.compare.directions import direction
@@ -51,7 +52,10 @@ def _importance_bars(explanation: Explanation, experiment: Experiment) -> Bars:
     caption = f"The increase in the {experiment.metric.description} of held-out rows when a predictor is shuffled."
     if len(shown) < len(importances):
         caption += f" These are the first {len(shown)} of {len(importances):,} predictors."
-    bars = [(name, formatted("", value, 2), value / shown.iloc[0]) for name, value in shown.items()]
+    bars = [
+        (name, formatted("", float(f"{value:.2g}"), 2, has_commas=True), value / shown.iloc[0])
+        for name, value in shown.items()
+    ]
     return Bars("Permutation importance", caption, bars)
 
 
@@ -108,16 +112,16 @@ def _tested_coefficients(summary: Summary) -> SummaryTable | None:
 
 def model_blocks(model: Estimator, summary: Summary, experiment: Experiment) -> list[Block]:
     """Return the model's own summary, less what the report has already and the errors on its training rows."""
-    has_shown_coefficients = _tested_coefficients(summary) is not None
-    tables = [
-        table
-        for table in summary.tables
-        if not (table.key == "coefficients" and has_shown_coefficients and len(table.rows) <= _MAX_COEFFICIENTS)
-    ]
+    shown = {"importance"}  # by impurity, which would rank the predictors a second time
+    if (coefficients := _tested_coefficients(summary)) is not None and len(coefficients.rows) <= _MAX_COEFFICIENTS:
+        shown.add("coefficients")
+    tables = [table for table in summary.tables if table.key not in shown]
+    kind = MODELS[short_name(model)]
+    is_ensemble = kind.averages_trees or kind.holds_out_rows  # whose figure repeats the section on effects
     return [
-        Paragraph(f"{summary.title}, as it was fitted to all rows and saved. These figures are not of held-out rows."),
+        Paragraph(f"{summary.title}, as it was fitted to all rows and saved. Its figures are not those of the folds."),
         Facts(summary._shown_facts(hidden={"formula", *experiment.facts, *_TRAINING_METRICS}).rows),
-        *_own_figure(model, experiment.dataset),
+        *([] if is_ensemble else _own_figure(model, experiment.dataset)),
         *(Table.of(replace(table, digits=DIGITS), max_rows=50) for table in tables),
         Notes("", summary.notes),
     ]

@@ -38,7 +38,7 @@ def threshold_blocks(ranking: Ranking) -> list[Block]:
     if (best := assessment._best_round_threshold()) is not None:
         marked = [row[0] for row in tables[0].rows].index(best["threshold"])
         text += f" The marked threshold, {formatted('threshold', best['threshold'], DIGITS)}, has the best F1 of these."
-    table = Table.of(replace(tables[0], labels={"thresholds": ""}), definitions.RATES, marked=marked)
+    table = Table.of(replace(tables[0], key=""), definitions.RATES, marked=marked)
     return [Paragraph(text), table, Images([_roc_image(_model_curves(ranking, positive))])]
 
 
