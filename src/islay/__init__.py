@@ -21,7 +21,7 @@ def _homes() -> dict[str, str]:
         "CrossValidation": "islay.model_selection.cross_validation",
         "Tuning": "islay.model_selection.search.tuning",
         "anova": "islay.inspection.anova",
-        "assess": "islay.model_selection.assessment",
+        "assess": "islay.model_selection.assessing",
         "bootstrap": "islay.model_selection.bootstrap.run",
         "compare": "islay.model_selection.compare.compare_models",
         "cross_validate": "islay.model_selection.cross_validation",

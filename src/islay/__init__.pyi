@@ -28,8 +28,8 @@ from islay.linear.generalized import GLM as GLM
 from islay.linear.logistic import LogisticRegression as LogisticRegression
 from islay.linear.regression import LinearRegression as LinearRegression
 from islay.loess.estimator import Loess as Loess
+from islay.model_selection.assessing import assess as assess
 from islay.model_selection.assessment import Assessment as Assessment
-from islay.model_selection.assessment import assess as assess
 from islay.model_selection.bootstrap.result import Bootstrap as Bootstrap
 from islay.model_selection.bootstrap.run import bootstrap as bootstrap
 from islay.model_selection.compare.compare_models import compare as compare

@@ -5,7 +5,7 @@ a `Metric`. Each model is wrapped in a `Learner`, which fits to a fold's trainin
 test rows. A `Scorer` turns the folds' predictions into an error and its standard error.
 
 - learners/ has one interface to islay's estimators, to scikit-learn's and to the baseline.
-- evaluation/ has the metrics, curves and thresholds, which know only arrays.
+- evaluation/ has the scorer and the thresholds, which know only arrays.
 - search/ has the grid search and `tune`.
 - compare/ has nested cross-validation under a time limit, the ranking and the report.
 """
