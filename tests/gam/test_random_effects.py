@@ -168,6 +168,16 @@ def test_the_plot_has_normal_quantiles_for_each_effect(sites, route):
     assert_allclose(drawn, np.sort(model.random_effects().estimate[60:]))
 
 
+def test_a_plot_over_two_columns_is_of_a_typical_group(sites, route):
+    sites = sites.assign(arm=np.where(sites.z > 0, "a", "b"))
+    model = islay.GAMRegressor('count ~ s(x) + arm + s(g, bs="re")', family="poisson").fit(sites)
+    figure = model.plot(sites, axes=["x", "arm"])
+    assert figure.get_supxlabel() == "The random effects are 0."
+    x, drawn = figure.axes[0].lines[0].get_data()
+    typical = model.predict_interval({"x": x, "arm": "a", "g": "site 1"}, random_effects=False)
+    assert_allclose(drawn, typical.fit)
+
+
 def test_small_binary_groups_have_the_exact_curvature_in_their_interval(rng, route):
     g = np.arange(240) // 4
     y = rng.random(240) < expit(1 + 1.5 * rng.normal(size=60)[g])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from islay.base.grid import band_of, is_far_from_rows
+from islay.base.marginal.predictors import grouping_names
 from islay.reporting.figures import (
     CurvePlot,
     DecisionRegionPlot,
@@ -38,10 +39,14 @@ class GridValues:
         view, inputs = self.view, self.view.design.inputs
         shown = [axis.label for axis in self.axes]
         held = [name for name in inputs.all_names if name not in shown]
+        groupings = grouping_names(view.design) if view.at_population else []
+        held = [name for name in held if name not in groupings]
         if len(held) > _MAX_HELD_VALUES_NAMED:
             note = f"The other {len(held):,} predictors are held at their means or commonest levels."
         else:
             note = "Held at " + ", ".join(f"{name} = {inputs.typical_text(name)}" for name in held) if held else ""
+        if groupings:
+            note = f"{note.removesuffix('.')}. " * bool(note) + "The random effects are 0."
         response = view.design.response.name
         frame = PlotFrame(f"{response}: {kind}", note, response, self.axes, view.outcomes, marks)
         if self.partial_residuals is None:

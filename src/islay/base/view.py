@@ -48,7 +48,8 @@ class View:
 
     Where some predictors are held, a numeric response is drawn as a partial residual: the curve's value, moved by the
     row's "difference" from its own fitted value or by its "ratio" to it, as `residual` says. `fitted` gives those
-    values, if it is cheaper than the function that is drawn.
+    values, if it is cheaper than the function that is drawn. `at_population` sets the random effects of the held rows
+    to 0.
     """
 
     design: Design
@@ -58,6 +59,7 @@ class View:
     padding: float = _PADDING
     residual: Literal["difference", "ratio"] | None = "difference"
     fitted: Evaluate | None = None
+    at_population: Callable[[np.ndarray], np.ndarray] | None = None
 
     @classmethod
     def of(cls, design: Design, axes: Any, observed: tuple[Columns, Values] | None) -> "View":
@@ -189,12 +191,17 @@ class View:
         positions, result = np.flatnonzero(placed), np.full(len(columns), np.nan)
         for block in slices(len(positions), self._block_rows):
             rows = positions[block]
-            typical = design.inputs.typical_rows({name: values[rows] for name, values in points.items()})
-            own, drawn = (fitted(design.encode(each))[:, 0] for each in (columns.window(rows), typical))
+            typical = self._held_rows({name: values[rows] for name, values in points.items()})
+            own, drawn = (fitted(each)[:, 0] for each in (design.encode(columns.window(rows)), typical))
             y = self.outcomes[rows]
             with np.errstate(divide="ignore", invalid="ignore"):
                 result[rows] = drawn * (y / own) if self.residual == "ratio" else drawn + (y - own)
         return result
+
+    def _held_rows(self, varied: dict[str, np.ndarray]) -> Matrix:
+        """Return encoded rows that have these values, with the other predictors held."""
+        rows = self.design.encode(self.design.inputs.typical_rows(varied))
+        return rows if self.at_population is None else self.at_population(rows)
 
     @property
     def _block_rows(self) -> int:
@@ -264,12 +271,11 @@ class View:
         return log_axis(axis, low, known.mean() if len(known) else inputs.mean[index], high, padding) or axis
 
     def _on_grid(self, axes: tuple[PredictorAxis, ...], evaluate: Evaluate) -> np.ndarray:
-        design = self.design
         mesh = np.meshgrid(*(axis.grid.round() if axis.levels else axis.grid for axis in axes), indexing="ij")
         parts = []
         for rows in slices(mesh[0].size, self._block_rows):
             varied = {axis.label: grid.ravel()[rows] for axis, grid in zip(axes, mesh, strict=True)}
-            parts.append(evaluate(design.encode(design.inputs.typical_rows(varied))))
+            parts.append(evaluate(self._held_rows(varied)))
         return np.concatenate(parts).reshape(*mesh[0].shape, -1)
 
 

@@ -9,6 +9,7 @@ from scipy import special
 
 from islay.base.grid import band_of
 from islay.base.grid_values import PARTIAL_RESIDUAL, GridValues
+from islay.base.marginal.predictors import grouping_names
 from islay.base.view import Evaluate, View
 from islay.design.design import Design
 from islay.design.terms.functions import CALENDAR_PARTS, INDICATOR
@@ -217,10 +218,15 @@ class TermPlots:
 
 
 def whole_model_view(view: View, fit: AdditiveFit) -> View:
-    """Return the view for a plot of the whole model, in which a cyclic smooth stops where its rows do."""
+    """Return the view for a plot of the whole model, in which a cyclic smooth stops where its rows do.
+
+    The plot is of a typical group, as adjusted means are, unless the groups are on an axis.
+    """
     smooths = [smooth for smooth in fit.structure.smooths if isinstance(smooth, CubicSmooth)]
     is_cyclic = any(margin.is_cyclic for smooth in smooths for margin in smooth.margins)
-    view = view.for_link(fit.family.link.name)
+    view, groupings = view.for_link(fit.family.link.name), set(grouping_names(view.design))
+    if groupings and groupings.isdisjoint(view.chosen or ()):
+        view = replace(view, at_population=fit.structure.at_population)
     return replace(view, padding=0) if is_cyclic else view
 
 

@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from islay.plots import canvas, layout
 from islay.reporting.figures import DiagnosticsPlot
 
 _N_LABELLED_ROWS = 3
+_NEAR = 0.12, 0.08  # the shares of a panel's width and height within which two labels could touch
+_LINE_POINTS = 9
 _MAX_BINS = 12
 _MIN_BIN_SIZE = 15
 
@@ -48,12 +51,28 @@ def draw_diagnostics(picture: DiagnosticsPlot, ax: Any) -> Figure:
             axes.plot(*_binned_means(x, y), color=canvas.ORANGE, linewidth=1.5)
         if index in (0, 3):  # the panels whose residuals should scatter about 0
             axes.axhline(0, color=canvas.INK, linestyle=":", linewidth=1)
-        for rank, row in enumerate(np.argsort(-priority)[:_N_LABELLED_ROWS]):
-            offset = (4 if rank % 2 else -22, -4 - 5 * rank)  # apart, since such rows often lie together
-            axes.annotate(
-                str(picture.rows[row]), (x[row], y[row]), offset, textcoords="offset points", fontsize="small"
-            )
+        labelled = np.argsort(-priority)[:_N_LABELLED_ROWS]
+        _label_rows(axes, x[labelled], y[labelled], np.asarray(picture.rows)[labelled])
     return drawn.figure
+
+
+def _label_rows(axes: Axes, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
+    """Write each row's number on the side that faces the panel's middle, and stack those of rows that lie together."""
+    limits = np.array([axes.get_xlim(), axes.get_ylim()])
+    places = (np.c_[x, y] - limits.mean(axis=1)) / np.ptp(limits, axis=1)  # as shares of the panel, from its middle
+    order = np.argsort(-np.abs(places[:, 1]))
+    for rank, index in enumerate(order):
+        n_near = (np.abs(places[order[:rank]] - places[index]) < _NEAR).all(axis=1).sum()
+        right, up = np.where(places[index] > 0, -1, 1)
+        axes.annotate(
+            str(rows[index]),
+            (x[index], y[index]),
+            (4 * right, _LINE_POINTS * n_near * up),
+            textcoords="offset points",
+            fontsize="small",
+            ha="left" if right > 0 else "right",
+            va="center",
+        )
 
 
 def _binned_means(x: np.ndarray, y: np.ndarray) -> np.ndarray:
