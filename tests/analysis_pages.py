@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +23,7 @@ _STEP = re.compile(
     rf"^```(?P<language>python|sh)\n(?P<code>{_LINES})```\n(?:\n```(?:text|latex)\n(?P<shown>{_LINES})```\n)?",
     re.MULTILINE,
 )
+_WIDTH = 90
 _N_COLOURS = 128  # a palette makes a figure's file about a third of the size
 
 
@@ -45,12 +47,17 @@ def run_analysis(page, folder):
     return steps
 
 
+def _wrapped(line):
+    """Wrap a long sentence, so that it can be read without scrolling. A table's rows, which are padded, stay whole."""
+    return line if "  " in line else textwrap.fill(line, _WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
 def rewrite(page):
     text = page.read_text()
     with TemporaryDirectory() as folder:
         for step, printed in reversed(run_analysis(page, folder)):
             if step["shown"] is not None:
-                lines = "".join(f"{line.rstrip()}\n" for line in printed.splitlines())
+                lines = "".join(f"{_wrapped(line.rstrip())}\n" for line in printed.splitlines())
                 text = text[: step.start("shown")] + lines + text[step.end("shown") :]
         for path in Path(folder).glob("*.png"):
             with Image.open(path) as figure:

@@ -38,6 +38,7 @@ from islay.glm.coefficients import ReferenceDistribution, TableColumns
 from islay.glm.families import Family
 from islay.glm.predictor import LinearPredictor
 from islay.reporting.figures import Picture
+from islay.reporting.frames import ReportFrame
 from islay.reporting.summary import Summary, SummaryTable
 from islay.runtime.job import Job
 
@@ -183,7 +184,7 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
             The columns `term`, `max_df`, `edf` and `p_value`. The p-value is NaN where the rows are too few, or where
             the covariates have no more distinct values than the basis has dimensions.
         """
-        return pd.DataFrame(self._k_columns(X, y, sample_weight))
+        return ReportFrame(self._k_columns(X, y, sample_weight))
 
     def _k_columns(self, X: Any, y: Any, sample_weight: Any) -> dict[str, list | np.ndarray]:
         fit = self._solution

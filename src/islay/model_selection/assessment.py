@@ -30,6 +30,7 @@ from islay.model_selection.learners.base import deviance_family
 from islay.model_selection.learners.external import predict_external, require_estimator
 from islay.model_selection.learners.native import class_scores
 from islay.reporting.charts import Chart, ChartLine, ChartRow, LineChart, ScatterChart
+from islay.reporting.frames import ReportFrame
 from islay.reporting.summary import Reported, Summary, SummaryTable, number
 from islay.reporting.text import Cell
 
@@ -229,13 +230,14 @@ class Assessment(Reported):
         """
         analysis = self._threshold_analysis(positive)
         if at is None:
-            return analysis.rates_at(analysis.default_thresholds())
-        if isinstance(at, str) and at == "all":
-            return analysis.rates_at(np.unique(analysis.scores))
-        thresholds = np.atleast_1d(at)
-        for threshold in thresholds.tolist():
-            self._check_threshold(threshold)
-        return analysis.rates_at(thresholds.astype(float))
+            thresholds = analysis.default_thresholds()
+        elif isinstance(at, str) and at == "all":
+            thresholds = np.unique(analysis.scores)
+        else:
+            thresholds = np.atleast_1d(at)
+            for threshold in thresholds.tolist():
+                self._check_threshold(threshold)
+        return ReportFrame(analysis.rates_at(thresholds.astype(float)))
 
     @fill_selection_docstring
     def choose_threshold(
