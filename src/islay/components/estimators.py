@@ -33,11 +33,11 @@ _DESCRIPTIONS = DESCRIPTIONS | {
     "component_attributes": """
         n_components_ : int
             The number of components used. It is fewer than was asked for if no more would change the fit.
-        explained_variance_ratio_ : ndarray of shape (n_components_,)
+        explained_variance_ratio_ : ndarray of shape (n_components,)
             Each component's share of the variance of the scaled columns.
-        x_rotations_ : ndarray of shape (n_columns, n_components_)
+        x_rotations_ : ndarray of shape (n_columns, n_components)
             The matrix that turns the centred and scaled columns into the components' scores.
-        x_loadings_ : ndarray of shape (n_columns, n_components_)
+        x_loadings_ : ndarray of shape (n_columns, n_components)
             The slopes of the scaled columns on the scores.""",
 }
 
@@ -121,7 +121,7 @@ class _ComponentRegression(TransformerMixin, SizeChoosingRegressor[ComponentFit]
 
         Returns
         -------
-        ndarray of shape (n_samples, n_components_)
+        ndarray of shape (n_samples, n_components)
             The scores. On the training rows they are uncorrelated, with means of 0.
         """
         fit = self._solution
@@ -138,7 +138,7 @@ class _ComponentRegression(TransformerMixin, SizeChoosingRegressor[ComponentFit]
 
         Returns
         -------
-        ndarray of shape (n_components_,)
+        ndarray of shape (n_components,)
             The names "PC1", "PC2" and so on, or "PLS1" and so on.
         """
         return np.array([f"{self._prefix}{index + 1}" for index in range(self.n_components_)], dtype=object)

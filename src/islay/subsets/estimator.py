@@ -56,7 +56,7 @@ class SubsetRegression(SizeChoosingRegressor[SubsetFit]):
     ----------
     size_ : int
         The number of terms chosen.
-    terms_ : ndarray of shape (size_,)
+    terms_ : ndarray of shape (size,)
         Their labels, in the formula's order.
     support_ : ndarray of shape (n_columns,)
         Whether each column of ``design_names_`` is in a chosen term. The others have a slope of 0.
