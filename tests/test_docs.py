@@ -1,6 +1,7 @@
 """The examples in the README and the docs run, each page in an empty folder."""
 
 import re
+import shlex
 import warnings
 from decimal import Decimal
 from pathlib import Path
@@ -34,8 +35,14 @@ def commands(page):
 
 
 @pytest.mark.parametrize("page", [page for page in REFERENCE_PAGES if commands(page)], ids=lambda page: page.name)
-def test_command_examples(page, tmp_path):
-    run_commands("".join(commands(page)), tmp_path)
+def test_command_examples(page, run, tmp_path):
+    """The README's run in a shell. The others run in this process, since each would spend two seconds on imports."""
+    script = "".join(commands(page))
+    if page.name == "README.md":
+        run_commands(script, tmp_path)
+        return
+    for line in script.splitlines():
+        run(shlex.join(shlex.split(line, comments=True)[1:]))
 
 
 def agrees(shown, printed):

@@ -100,7 +100,9 @@ with open(sys.argv[1], "wb") as file:
 assert {PRIVATE_MODULE!r} not in sys.modules
 """
     file = tmp_path / "public.pickle"
-    environment = os.environ | {"ISLAY_PUBLIC_NUMBA": "1"}
+    # These are the settings of `make test-bounds`, which then has no need to compile the trees again.
+    cache = f"{os.environ.get('NUMBA_CACHE_DIR', 'build')}/bounds"
+    environment = os.environ | {"ISLAY_PUBLIC_NUMBA": "1", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": cache}
     subprocess.run([sys.executable, "-c", code, file], env=environment, cwd=pytestconfig.rootpath, check=True)
     public = pickle.loads(file.read_bytes())
     for model, arrays in tree_results().items():

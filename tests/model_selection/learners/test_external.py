@@ -41,7 +41,7 @@ def test_a_pipeline_gets_the_tables_own_columns(mixed, convert, tmp_path):
         best.predict_proba(convert(mixed.drop(columns="y"))), PIPELINE.fit(mixed, mixed.y).predict_proba(mixed)
     )
     result.report(tmp_path / "r.html")
-    assert "The choice is today" in (tmp_path / "r.html").read_text()
+    assert "The chosen model is Pipeline (today)" in (tmp_path / "r.html").read_text()
 
 
 @pytest.mark.parametrize("formula", ["z ~ a + g", "z ~ ns(b, 3) * flag"])

@@ -97,7 +97,7 @@ def _fold_importances(learner: NativeLearner, experiment: Experiment, split: Tra
     def error_of(outputs: np.ndarray) -> float:
         return scorer.overall_error([fold.from_outputs(outputs[:, 0] if dataset.classes is None else outputs)])
 
-    names = model._fitted.design.inputs.all_names
+    names = list(model._fitted.design.inputs.all_names)
     variations = model._variations(model._columns(fold.test_rows), job)
     donors = draw_donors(dataset.weights[test], int(np.clip(n_rows // len(test), 1, _MAX_REPEATS)), seed=0)
     errors = shuffled_errors(variations, names, donors, error_of)

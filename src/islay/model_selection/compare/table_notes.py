@@ -19,9 +19,11 @@ def _missing_values_note(dataset: Dataset, candidates: list[Candidate]) -> str |
         return None
     if not (names := [name for name, _ in dataset.training.columns.missing_rows()]):
         return None
+    has_naive_bayes = any(candidate.learner.short_name == "naive_bayes" for candidate in candidates)
     return (
-        f"Values are missing in {listing(names)}. Trees use them as they are, and naive Bayes skips them. For the "
-        "other models each fold imputes a number's median and adds an indicator, and gives a factor a level for them."
+        f"Values are missing in {listing(names)}. Trees use them as they are"
+        f"{', and naive Bayes skips them' if has_naive_bayes else ''}. For the other models each fold imputes a "
+        "number's median and adds an indicator, and gives a factor a level for them."
     )
 
 
