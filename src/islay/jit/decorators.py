@@ -140,4 +140,4 @@ class _Announcer(event.Listener):
 
 @cache
 def _announce_once() -> None:
-    print("islay: compiling for this machine, which takes a few seconds once.", file=sys.stderr)
+    print("islay: compiling for this machine. Each kind of model takes up to about 12 seconds, once.", file=sys.stderr)
