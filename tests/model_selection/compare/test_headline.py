@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.model_selection import KFold
 
 import islay
@@ -96,3 +97,65 @@ def test_leaving_one_row_out_still_ranks_the_predictors(table):
 )
 def test_a_percentage_is_not_rounded_to_certainty(proportion, text):
     assert percent(proportion, 3) == text
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_the_columns_of_an_array_are_ranked(table, convert):
+    result = islay.compare(None, convert(table[["noise", "u"]].to_numpy()), table.u + table.e, models=["linear"], cv=3)
+    assert list(result.importances.index) == ["x1", "x0"]
+    assert "The predictor that matters most is x1." in str(result)
+
+
+@pytest.mark.parametrize(
+    ("terms", "model", "expected"),
+    [("u", "glm", {"u"}), ("u + log(t)", "glm", {"u", "t"}), ("u + s(log(t), k=4)", "gam", {"u", "t"})],
+)
+def test_a_column_that_only_an_offset_reads_is_not_a_predictor(table, rng, terms, model, expected):
+    table["t"] = np.exp(3 * table.v)
+    table["y"] = rng.poisson(table.t * np.exp(table.u))
+    result = islay.compare(f"y ~ {terms} + offset(log(t))", table, models=[model], cv=3)
+    assert set(result.importances.index) == expected
+    shown = numbers_in(result.headline, "explains #% of the variance, and the offset alone #%")
+    r_squared = result.table.set_index("model").r_squared
+    assert shown == pytest.approx(100 * r_squared[[model, "baseline"]].to_numpy(), abs=0.05)
+
+
+def test_the_size_of_an_effect_is_that_over_all_rows_when_predictions_are_skewed(rng):
+    table = pd.DataFrame({"u": rng.normal(size=4000), "g": rng.choice(["a", "b"], 4000)})
+    table["y"] = rng.poisson(np.exp(1 + table.u + (table.g == "b")))
+    weights = rng.lognormal(0, 1.5, 4000)
+    result = islay.compare("y ~ u + g", table, sample_weight=weights, family="poisson", models=["glm"], cv=3)
+    expected = [np.average(result.best.predict(table.assign(g=level)), weights=weights) for level in "ab"]
+    assert numbers_in(result.headline, "from # for 'a' to # for 'b'") == pytest.approx(expected, rel=0.03)
+
+
+def test_successes_and_failures_are_described_as_a_proportion(table, rng):
+    table["won"] = rng.binomial(10, 0.5 + 0.3 * table.u)
+    table["lost"] = 10 - table.won
+    text = islay.compare("cbind(won, lost) ~ u", table, models=["glm"], cv=3).headline
+    assert numbers_in(text, "the predicted proportion of won rises from # to #\\.$") == pytest.approx(
+        [0.26, 0.74], abs=0.03
+    )
+    assert "cbind" not in text
+
+
+def test_levels_that_are_equally_common_are_all_described(table):
+    table["site"] = [f"s{index % 100:02}" for index in range(len(table))]
+    table["y"] = 5.0 * (table.site == "s98") - 5.0 * (table.site == "s99") + table.e
+    text = islay.compare("y ~ site", table, models=["linear"], cv=3).headline
+    assert re.search(r"By site, the predicted y ranges from \S+ for 's99' to \S+ for 's98'", text)
+
+
+def test_a_rare_class_that_is_not_the_positive_one_has_its_sensitivity(table):
+    table["y"] = np.where(table.u + table.e > 1.2, "ill", "well")
+    result = islay.compare("y ~ u", table, models=["logistic"], cv=3)
+    rows = result.validations["logistic"].predictions.query("truth == 'ill'")
+    (found,) = numbers_in(result.headline, "The model finds #% of those rows")
+    assert found == pytest.approx(100 * (rows.probability_ill > 0.5).mean(), abs=0.05)
+
+
+def test_a_table_of_counts_gets_advice_that_works():
+    cells = pd.DataFrame({"g": list("aabbccddeeff"), "y": ["no", "yes"] * 6, "n": [90, 10, 20, 80, 60, 40] * 2})
+    assert "cells of a table" in islay.compare("y ~ g", cells, sample_weight="n", models=["lda"], cv=3).headline
+    cases = cells.loc[cells.index.repeat(cells.n)]
+    assert islay.compare("y ~ g", cases, groups=np.arange(len(cases)), models=["lda"], cv=3).best_name == "lda"

@@ -8,7 +8,9 @@ import numpy as np
 from islay.base.dependence.partial import Dependence
 from islay.base.grid import log_axis
 from islay.base.marginal.predictors import variables_reading
+from islay.design.binomial import is_cbind
 from islay.design.design import Design
+from islay.design.response import Response
 from islay.reporting.dependence import DependenceMap, DependencePanel
 from islay.reporting.figures import PredictorAxis
 from islay.reporting.tree_figures import EnsemblePlot
@@ -67,10 +69,20 @@ def curve_panel(model: "Estimator", dependence: Dependence, shown: _Shown | None
     return DependencePanel(_as_drawn(axis), shown.label, means, shown.names, limits=limits, is_ordered=is_ordered)
 
 
+def quantity_name(response: Response) -> str:
+    """Return what a regression predicts, which for a binomial response is not what its formula says."""
+    if response.outcomes is not None:
+        return f"probability of {response.outcomes.as_modelled.names[1]}"
+    if response.node is None or not is_cbind(response.node):
+        return response.name
+    successes = response.node.operands[0]
+    return f"proportion of {successes.value if successes.kind == 'name' else 'successes'}"
+
+
 def _shown_outputs(model: "Estimator") -> _Shown:
     response = model._fitted.design.response
     if (classes := response.classes) is None:
-        return _Shown([0], [], response.name)
+        return _Shown([0], [], quantity_name(response))
     kind, boundary = ("probability", 0.5) if hasattr(model, "predict_proba") else ("score", 0.0)
     if len(classes) > 2:
         return _Shown(list(classes.display_order), [classes.names[index] for index in classes.display_order], kind)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from islay.base import options
+from islay.base.dependence.figures import quantity_name
 from islay.base.estimator import Estimator, SolutionT
 from islay.base.folds import seed_of
 from islay.base.lazy import row_wise_method
@@ -193,7 +194,7 @@ class ShapleyMixin(Estimator[SolutionT]):
             if scale == "link" and self._link_name != "identity":
                 label = f"{design.response.name}, on the scale of the {self._link_name} link"
                 return _Output(self._link_values, label, True)
-            return _Output(calling("predict"), design.response.name, self._link_name == "identity")
+            return _Output(calling("predict"), quantity_name(design.response), self._link_name == "identity")
         has_scores = hasattr(self, "decision_function")
         if has_scores and scale != "response":
             usual_name = "log odds" if len(design.response.classes or ()) == 2 else "score"

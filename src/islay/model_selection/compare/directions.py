@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from islay.base.dependence.figures import quantity_name
 from islay.base.dependence.partial import Dependence
 from islay.data.dates import date_labels
 from islay.reporting.digits import formatted_together, percent
@@ -11,7 +12,9 @@ from islay.reporting.figures import PredictorAxis
 
 _CENTRAL_QUANTILES = 0.1, 0.9
 _MIN_CENTRAL_CHANGE = 0.5  # of the whole curve's range; with less, the whole curve is described
-_MIN_LEVEL_PROPORTION = 0.02  # a rarer level is not named as the lowest or the highest
+# A level that has neither this proportion of the rows nor this many is not named as the lowest or the highest.
+_MIN_LEVEL_PROPORTION, _MIN_LEVEL_ROWS = 0.02, 20
+_MAX_LEVELS = 15  # as many as the report's figure is sure to show
 _MIN_NET_CHANGE = 0.7  # of the curve's range, for it to count as rising or falling throughout
 _MIN_MEAN_CHANGE = 0.25  # of the single rows' changes, below which they count as cancelling
 
@@ -23,7 +26,7 @@ def direction(dependence: Dependence, positive: int | None) -> str:
     output = int(np.ptp(dependence.means[described], axis=0).argmax()) if positive is None else positive
     curve = dependence.means[described, output]
     if response.classes is None:
-        subject, values = f"the predicted {response.name}", formatted_together(curve, 3, is_rounded=True)
+        subject, values = f"the predicted {quantity_name(response)}", formatted_together(curve, 3, is_rounded=True)
     else:
         subject, values = f"the probability of {response.classes.names[output]!r}", [percent(p, 2) for p in curve]
     points = _point_labels(axis, described)
@@ -63,11 +66,12 @@ def _central_points(axis: PredictorAxis, means: np.ndarray) -> np.ndarray:
 
 
 def _common_levels(axis: PredictorAxis) -> np.ndarray:
-    """Return the levels that are not rare, or else the ten commonest."""
+    """Return the commonest levels, with any that are as common. Rare ones are left out, unless too few remain."""
     assert axis.points is not None
     counts = np.bincount(axis.points[axis.points >= 0], minlength=len(axis.grid))
-    common = np.flatnonzero(counts >= _MIN_LEVEL_PROPORTION * counts.sum())
-    return common if len(common) > 1 else np.argsort(-counts, kind="stable")[:10]
+    is_leading = counts >= np.sort(counts)[-_MAX_LEVELS:][0]
+    is_common = is_leading & (counts >= min(_MIN_LEVEL_PROPORTION * counts.sum(), _MIN_LEVEL_ROWS))
+    return np.flatnonzero(is_common if is_common.sum() > 1 else is_leading)
 
 
 def _point_labels(axis: PredictorAxis, indices: np.ndarray) -> list[str]:

@@ -13,7 +13,12 @@ from islay.base.dependence.importance import MAX_PREDICTORS, draw_donors, shuffl
 from islay.base.dependence.partial import Dependence, grid_axis, partial_dependence
 from islay.base.dependence.sample import Sample
 from islay.base.estimator import Estimator
+from islay.base.marginal.predictors import variables_reading
+from islay.base.shapley.sampling import systematic_draws
+from islay.design.terms.smooth_terms import covariate_term, covariates, is_offset, is_special
 from islay.errors import IslayError
+from islay.formula.grammar import parse_formula
+from islay.formula.syntax import Node
 from islay.model_selection.compare.ranking import Ranking
 from islay.model_selection.dataset import Dataset
 from islay.model_selection.experiment import Experiment
@@ -97,21 +102,49 @@ def _fold_importances(learner: NativeLearner, experiment: Experiment, split: Tra
     def error_of(outputs: np.ndarray) -> float:
         return scorer.overall_error([fold.from_outputs(outputs[:, 0] if dataset.classes is None else outputs)])
 
-    names = model._fitted.design.inputs.all_names
+    names = _predictor_names(model)
     variations = model._variations(model._columns(fold.test_rows), job)
     donors = draw_donors(dataset.weights[test], int(np.clip(n_rows // len(test), 1, _MAX_REPEATS)), seed=0)
     errors = shuffled_errors(variations, names, donors, error_of)
     return pd.Series(errors.mean(axis=1) - error_of(variations.outputs), names)
 
 
+def _predictor_names(model: Estimator) -> list[str]:
+    """Leave out the columns that only an offset reads. The baseline has those too, and their effect is not learned."""
+    design = model._fitted.design
+    specials = filter(is_special, parse_formula(model.formula).predictors.walk()) if model.formula else ()
+    in_offsets: set[Node] = set()
+    in_smooths: set[Node] = set()
+    for special in specials:
+        (in_offsets if is_offset(special) else in_smooths).update(map(covariate_term, covariates(special)))
+    left_out = {
+        name
+        for term in in_offsets
+        for name in term.names()
+        if {variable.node for variable in variables_reading(design, name)} <= in_offsets - in_smooths
+    }
+    return [name for name in design.inputs.all_names if name not in left_out]
+
+
 def _effects(model: Estimator, dataset: Dataset, names: list[str], job: Job) -> list[Dependence]:
     X, _, weights = dataset.subset(_sampled(np.arange(len(dataset)), _MAX_GRID_ROWS))
     sample, effects = Sample.without_response(model, X, weights, job), []
+    by_prediction = np.argsort(model._variations(sample.rows, job).outputs[:, -1], kind="stable")
     for name in names:
         axis = _without_tails(grid_axis(model._fitted.design, sample.rows, name, _GRID_POINTS))
-        rows = sample.at_most(max(_DEPENDENCE_ROWS // max(len(axis.grid), _GRID_POINTS), _MIN_AVERAGED_ROWS))
+        n_rows = max(_DEPENDENCE_ROWS // max(len(axis.grid), _GRID_POINTS), _MIN_AVERAGED_ROWS)
+        rows = _evenly_drawn(sample, by_prediction, n_rows)
         effects.append(partial_dependence(model, rows, [axis], job.part(1 / len(names)), _CONFIDENCE_LEVEL, True))
     return effects
+
+
+def _evenly_drawn(sample: Sample, order: np.ndarray, n_rows: int) -> Sample:
+    """Draw rows by weight at equal steps along an order. Few random rows would misplace a skewed prediction's mean."""
+    if len(order) <= n_rows:
+        return sample
+    drawn = order[systematic_draws(sample.weights[order], n_rows, np.random.default_rng(0))]
+    rows, counts = np.unique(drawn, return_counts=True)
+    return replace(sample, rows=sample.rows.window(rows, keeps_sparse=True), weights=counts.astype(float))
 
 
 def _without_tails(axis: PredictorAxis) -> PredictorAxis:

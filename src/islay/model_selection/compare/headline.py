@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from islay.base.dependence.figures import quantity_name
+from islay.design.weights import FREQUENCY
 from islay.errors import counted
 from islay.model_selection.compare.candidates import BASELINE
 from islay.model_selection.compare.directions import direction
@@ -17,6 +19,7 @@ DIGITS = 3
 _MAX_PREDICTORS = 3
 _MIN_GAIN_IN_F1 = 0.01  # for another threshold to be worth naming
 _MAX_PROPORTION_LEFT_OUT = 0.05
+_MIN_MEAN_CELL_COUNT = 2
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ def _choice(ranking: Ranking) -> str:
     chosen, leader = ranking.chosen, ranking.leader
     start = f"The chosen model is {chosen.candidate.description}."
     if len(ranking.models) < 3:
-        return start
+        others = [model.candidate.description for model in ranking.models if not model.candidate.is_baseline]
+        return f"{start} It is not clearly beaten by {others[0]}." if others and chosen.candidate.is_baseline else start
     among = f"of the {len(ranking.models) - 1} models that were compared"
     if chosen.candidate.is_baseline:
         return f"{start} None {among} does clearly better."
@@ -67,14 +71,18 @@ def _regression_performance(ranking: Ranking) -> str:
     key = "error" if experiment.metric.name == name else name
     cells = formatted_rows([key], [[model.validation.metrics[name]] for model in ranking.models], DIGITS)
     errors = {model.name: text for model, (text,) in zip(ranking.models, cells, strict=True)}
-    start = (
-        f"On held-out rows, its typical error in {experiment.dataset.response_name} is {errors[chosen.name]} ({label})"
-    )
+    quantity = quantity_name(experiment.dataset.training.design.response)
+    start = f"On held-out rows, its typical error in {quantity} is {errors[chosen.name]} ({label})"
     if chosen.candidate.is_baseline:
-        return f"{start}."
+        return f"{start}, which is that of {_constant_prediction(ranking)}."
     sentence = f"{start}, against {errors[BASELINE]} for {_constant_prediction(ranking)}."
-    r_squared = chosen.validation.metrics["r_squared"]
-    return f"{sentence} It explains {percent(r_squared, DIGITS)} of the variance." if r_squared > 0 else sentence
+    r_squared, of_baseline = (model.validation.metrics["r_squared"] for model in (chosen, ranking.baseline))
+    if not r_squared > 0:
+        return sentence
+    sentence += f" It explains {percent(r_squared, DIGITS)} of the variance"
+    if experiment.dataset.arguments.offset_columns and of_baseline > 0:
+        sentence += f", and the offset alone {percent(of_baseline, DIGITS)}"
+    return f"{sentence}."
 
 
 def _constant_prediction(ranking: Ranking) -> str:
@@ -90,7 +98,7 @@ def _classification_performance(ranking: Ranking) -> str:
     metrics, assessment = chosen.validation.metrics, chosen.validation.assessment
     start = f"It predicts {dataset.response_name} correctly in {percent(metrics['accuracy'], DIGITS)} of held-out rows"
     if chosen.candidate.is_baseline:
-        return f"{start}."
+        return f"{start}, by always answering the commonest class."
     baseline_accuracy = percent(ranking.baseline.validation.metrics["accuracy"], DIGITS)
     sentences = [f"{start}, against {baseline_accuracy} for always answering the commonest class."]
     if (positive := ranking.experiment.metric.positive) is not None and dataset.classes is not None:
@@ -116,7 +124,22 @@ def _imbalance_cautions(ranking: Ranking) -> list[str]:
     rates = assessment.rates().assign(name=classes.names).query("rows > 0")
     rarest = rates.iloc[rates["rows"].argmin()]
     proportion = percent(rarest["rows"] / rates["rows"].sum(), 2)
-    return [f"{rarest['name']!r} is rare, at {proportion} of the rows, so a high accuracy means little."]
+    caution = f"{rarest['name']!r} is rare, at {proportion} of the rows, so a high accuracy means little."
+    positive = ranking.experiment.metric.positive
+    if positive is None or classes.names[positive] != rarest["name"]:  # whose rates have been given already
+        caution += f" The model finds {percent(rarest['sensitivity'], DIGITS)} of those rows."
+    return [caution]
+
+
+def _may_be_cells(ranking: Ranking) -> bool:
+    """Return whether the rows look like a contingency table. Models then lose to the baseline."""
+    dataset = ranking.experiment.dataset
+    return (
+        dataset.classes is not None
+        and dataset.weight_type == FREQUENCY
+        and dataset.weights.mean() >= _MIN_MEAN_CELL_COUNT
+        and ranking.chosen.candidate.is_baseline
+    )
 
 
 def _ranking_cautions(ranking: Ranking) -> list[str]:
@@ -124,6 +147,11 @@ def _ranking_cautions(ranking: Ranking) -> list[str]:
     cautions = [*_imbalance_cautions(ranking), *(f"{chosen.name}: {note}" for note in chosen.warning_notes)]
     if not chosen.candidate.is_baseline and not ranking.differences[BASELINE].is_significant:
         cautions.append("Its lead over the baseline may be chance, and so may the effects of its predictors.")
+    if _may_be_cells(ranking):
+        cautions.append(
+            "A fold holds out a row with all of its weight. If the rows are the cells of a table of counts, that makes "
+            "every model look worse than it is. Repeat each row by its count, and give groups=np.arange(len(table))."
+        )
     if counts.incomplete > _MAX_PROPORTION_LEFT_OUT * counts.given:
         cautions.append(f"{counts.incomplete:,} of the {counted(counts.given, 'row')} were left out as incomplete.")
     if unfinished := [model.name for model in ranking.left_out if model.is_unfinished]:

@@ -148,7 +148,8 @@ def _parts(cells: TextTable) -> list[TablePart]:
 
 def _column_width(cells: TextTable, index: int) -> int:
     """Return the least width at which a column reads well. Text may wrap, and numbers may not."""
-    longest_word = max(map(len, cells.headings[index].split()), default=0)
+    # Capitals are wider than the digits by which a browser measures, and RMSE would be broken in two.
+    longest_word = max((len(word) + 2 * word.isupper() for word in cells.headings[index].split()), default=0)
     longest_cell = max((len(row[index]) for row in cells.rows), default=0)
     if not cells.is_numeric[index]:
         longest_cell = min(longest_cell, _MAX_WORD_WIDTH + 2)

@@ -66,6 +66,8 @@ def _dependence_blocks(model: Estimator, effects: Sequence[Dependence], experime
         for figure, effect in zip(compact_effects(panels), effects, strict=True)
     ]
     sentences = ["Each figure shows the partial dependence: the mean prediction if every row had that value."]
+    if any(len(effect.sample.rows) < effect.sample.n_usable for effect in effects):
+        sentences.append("It is estimated from a sample of the rows.")
     if any(panel.limits is not None for panel in panels):
         sentences.append("Bands and bars are 95% confidence intervals.")
     if not all(panel.axis.levels for panel in panels):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from islay.base.dependence.figures import quantity_name
 from islay.model_selection.assessment import Assessment
 from islay.model_selection.compare.headline import DIGITS
 from islay.model_selection.compare.ranking import Ranking
@@ -60,9 +61,9 @@ def _roc_image(lines: list[ChartLine]) -> Image:
 
 
 def error_blocks(ranking: Ranking) -> list[Block]:
-    assessment = ranking.chosen.validation.assessment
-    if (classes := ranking.experiment.dataset.classes) is None:
-        return _regression_blocks(assessment)
+    assessment, dataset = ranking.chosen.validation.assessment, ranking.experiment.dataset
+    if (classes := dataset.classes) is None:
+        return _regression_blocks(replace(assessment, _response_name=quantity_name(dataset.training.design.response)))
     confusion, rates = (replace(table, digits=DIGITS) for table in assessment._confusion_tables())
     is_in_full = len(classes) <= _MAX_CLASSES_IN_FULL
     blocks: list[Block] = [
