@@ -25,6 +25,8 @@ from islay.reporting.charts import (
 )
 
 _MAX_ANNOTATED_CELLS = 48
+_MIN_CELL_FONT_SIZE = 6.7  # smaller labels could not be read on a phone, and the colour bar then stands alone
+_UNTRIED = "#BBBBBB"  # since white is the colour of the highest error
 _PALE_BLUE, _PALE_ORANGE = "#CCE3F0", "#F2BF99"
 
 
@@ -135,9 +137,8 @@ def _draw_shares(axes: Axes, chart: ShareChart) -> None:
 def _draw_heat_map(axes: Axes, chart: HeatMap) -> None:
     image = axes.imshow(chart.errors, origin="lower", aspect="auto", cmap="Blues_r")
     labels, power = cell_labels(chart.errors)
-    is_annotated = chart.errors.size <= _MAX_ANNOTATED_CELLS
-    unit = f" (cells in units of 1e{power})" if power and is_annotated else ""
-    axes.figure.colorbar(image, ax=axes).set_label(chart.measure + unit)
+    axes.set_facecolor(_UNTRIED)
+    colour_bar = axes.figure.colorbar(image, ax=axes)
     for ticks, option, names in zip((axes.yaxis, axes.xaxis), chart.options, chart.ticks, strict=True):
         _label_option(ticks, option, names)
     middle = np.interp(0.4, (0, 1), image.get_clim())
@@ -146,6 +147,8 @@ def _draw_heat_map(axes: Axes, chart: HeatMap) -> None:
     longest_tick = max(len(tick.get_text()) for tick in axes.get_yticklabels())
     room = max(canvas.room(axes.xaxis) * 0.85 - max(longest_tick - 6, 0), 8)
     size = min(9, 10.7 * room / n_characters)
+    is_annotated = chart.errors.size <= _MAX_ANNOTATED_CELLS and size >= _MIN_CELL_FONT_SIZE
+    colour_bar.set_label(chart.measure + (f" (cells in units of 1e{power})" if power and is_annotated else ""))
     for (row, column), label in np.ndenumerate(labels) if is_annotated else ():
         if label:
             colour = "white" if chart.errors[row, column] < middle else canvas.INK

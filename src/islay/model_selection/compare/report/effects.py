@@ -29,7 +29,7 @@ _MAX_BARS = 12
 _MAX_CLASS_LINES = 4
 _MAX_COEFFICIENTS = 15
 _MAX_ROWS_DRAWN = 5000
-_TRAINING_METRICS = {*METRIC_LABELS, *definitions.METRICS}
+_TRAINING_METRICS = {*METRIC_LABELS, *definitions.METRICS, "deviance_ratio"}
 
 
 def effect_blocks(model: Estimator, summary: Summary, explanation: Explanation, experiment: Experiment) -> list[Block]:
@@ -71,7 +71,8 @@ def _dependence_blocks(model: Estimator, effects: Sequence[Dependence], experime
     if any(panel.limits is not None for panel in panels):
         sentences.append("Bands and bars are 95% confidence intervals.")
     if not all(panel.axis.levels for panel in panels):
-        sentences.append("Ticks mark the deciles, and a number's lowest and highest 1% are left out.")
+        sentences.append("Ticks mark the deciles.")
+        sentences.append("A number's lowest and highest 1% are left out, unless all the rest are equal.")
     if effects[0].means.shape[1] > _MAX_CLASS_LINES:
         sentences.append(f"The lines are the {_MAX_CLASS_LINES} classes that change most.")
     sentences.append("These describe the model, and do not show what causes the response.")
