@@ -31,6 +31,7 @@ _CHARACTERS_PER_INCH = 10.5  # in the labels of a horizontal axis
 _MAX_LOG_TICKS = 6
 _MAX_TICK_LINES = 3
 _MIN_LABEL_WIDTH = 26
+_MIN_HEIGHT_KEPT = 0.8  # of a panel, once the layout has made room for slanted ticks below it
 _JITTER = 0.25
 MAX_VECTOR_POINTS = 5000  # more are drawn as a bitmap, to keep SVG and PDF files small
 
@@ -124,8 +125,13 @@ def _use_log_scale(ticks: TickAxis, axis: PredictorAxis) -> None:
 
 def _set_label(ticks: TickAxis, label: str) -> None:
     """Wrap a label that is longer than its axis, since it would reach another panel or the figure's edge."""
-    width = max(int(room(ticks)), _MIN_LABEL_WIDTH)
+    width = max(int(room(ticks) * (1 if isinstance(ticks, XAxis) else _MIN_HEIGHT_KEPT)), _MIN_LABEL_WIDTH)
     ticks.set_label_text(label if len(label) <= width else textwrap.fill(label, width))
+
+
+def wrap_lines(text: str, width: int) -> str:
+    """Wrap each line of a text by itself, since joining them would put a space into a name that was broken."""
+    return "\n".join(textwrap.fill(line, width) for line in text.splitlines())
 
 
 def room(ticks: TickAxis) -> float:

@@ -1,6 +1,5 @@
 """Figures of one panel, narrow enough that their labels can be read on a phone. A page gives them their captions."""
 
-import textwrap
 from collections.abc import Sequence
 
 from matplotlib import rc_context
@@ -55,7 +54,7 @@ def _finished(axes: Axes) -> Figure:
     assert figure is not None
     for each in figure.axes:  # which include any colour bar
         for label in (each.xaxis.label, each.yaxis.label):
-            label.set_text(textwrap.fill(label.get_text(), _LABEL_WIDTH))
+            label.set_text(canvas.wrap_lines(label.get_text(), _LABEL_WIDTH))
     if title := axes.get_title("left"):
         axes.set_title("", loc="left")
         figure.suptitle(title, fontsize="medium", parse_math=False)

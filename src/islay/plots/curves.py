@@ -1,6 +1,5 @@
 """Fitted curves: one, one for each level of a factor, or a panel of them for each term."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ def draw_panels(picture: PanelPlot, ax: Any) -> Figure:
         if isinstance(panel, SurfacePlot) or not panel.has_own_scale:
             comparable.append(axes)
         if drawn.is_new:
-            axes.set_ylabel(textwrap.fill(axes.get_ylabel(), _MAX_PANEL_LABEL if n_panels > 1 else 60))
+            axes.set_ylabel(canvas.wrap_lines(axes.get_ylabel(), _MAX_PANEL_LABEL if n_panels > 1 else 60))
             axes.yaxis.label.set_visible(index % n_columns == 0 or not has_one_response)
     if drawn.is_new and comparable:
         _share_scale(comparable, has_one_response)
