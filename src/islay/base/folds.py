@@ -5,7 +5,7 @@ leaves out incomplete rows and those of weight 0.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,12 @@ from numpy.typing import ArrayLike
 from islay.base import options
 from islay.base.options import Rule
 from islay.data.stratification import folds_in_rotation, stratified_order
+from islay.design.cells import with_divided_cells
 from islay.design.folds import InnerFolds
 from islay.design.training import StreamingTraining, Training
 from islay.errors import DataError, OptionError
+
+TrainingT = TypeVar("TrainingT", bound=StreamingTraining)
 
 
 class FoldMasks(NamedTuple):
@@ -53,6 +56,13 @@ def seed_of(random_state: int | np.random.RandomState | None) -> int:
     return int(np.random.default_rng().integers(2**63) if random_state is None else random_state)
 
 
+def rows_to_fold(cv: Any, training: TrainingT) -> TrainingT:
+    """Return the rows for a fit that cross-validates. Random folds in memory part a contingency table's cells."""
+    if isinstance(training, Training) and options.COUNT.accepts(cv):
+        return cast(TrainingT, with_divided_cells(training))
+    return training
+
+
 def inner_folds(cv: Any, training: StreamingTraining, seed: int, is_stratified: bool = False) -> InnerFolds:
     """Return at least two folds that divide the rows between them, for a fit that sums its rows by fold.
 
@@ -69,7 +79,7 @@ def inner_folds(cv: Any, training: StreamingTraining, seed: int, is_stratified: 
     elif is_stratified or training.fold_groups is not None:
         folds = InnerFolds.of_labels(_random_numbers(cv, training, training.y if is_stratified else None, seed))
     else:
-        folds = InnerFolds.at_random(int(cv), training.counts.used, seed)
+        folds = InnerFolds.at_random(int(cv), len(training.y), seed)
     if folds.count < 2:
         raise _too_few_rows(training)
     return folds

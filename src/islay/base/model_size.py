@@ -68,8 +68,10 @@ class SizeChoosingRegressor(Regressor[FitT]):
     def _checked_options(self) -> dict[str, Any]:
         return super()._checked_options() | {"cv": folds.recorded_cv(self.cv)}
 
-    def _folds(self, training: StreamingTraining) -> InnerFolds:
-        return folds.inner_folds(self.cv, training, folds.seed_of(self.random_state))
+    def _folds(self, training: StreamingTraining) -> tuple[StreamingTraining, InnerFolds]:
+        """Return the rows to fit, and their folds."""
+        training = folds.rows_to_fold(self.cv, training)
+        return training, folds.inner_folds(self.cv, training, folds.seed_of(self.random_state))
 
     @property
     def _additivity(self) -> Additivity:

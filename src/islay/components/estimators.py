@@ -79,7 +79,8 @@ class _ComponentRegression(TransformerMixin, SizeChoosingRegressor[ComponentFit]
         if not training.design.has_intercept:
             raise FormulaError(f"{self._title} centres the columns, so the formula must keep its intercept.")
         if isinstance(self.n_components, str):
-            count, folds = self.max_components or width, self._folds(training)
+            count = self.max_components or width
+            training, folds = self._folds(training)
         elif self.n_components > width:
             raise OptionError(f"n_components is {self.n_components:,}, but the model has {counted(width, 'column')}.")
         else:

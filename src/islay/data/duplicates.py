@@ -17,6 +17,7 @@ _MIN_DISTINCT_ROWS = 20
 _MAX_MEAN_COPIES = 10
 _MIN_KAPPA = 0.9
 _MIN_EXCESS_OVER_INDEPENDENCE = 10
+_MAX_ROWS_OF_A_SMALL_TABLE = 200
 _N_FIRST_COLUMNS = 4
 _BLOCK_VALUES, _MIN_BLOCK_ROWS = 1 << 15, 256
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses no bit
@@ -50,6 +51,24 @@ def duplicate_groups(columns: Columns, y: np.ndarray) -> np.ndarray | None:
         if _MIN_EXCESS_OVER_INDEPENDENCE * expected < observed:
             return groups
     return None
+
+
+def are_cells(columns: Columns, y: np.ndarray, weights: np.ndarray) -> bool:
+    """Return whether the rows cross the predictors with the values of the response, as a contingency table does.
+
+    Most of the weight is then in rows whose predictors occur with another response too. Unlike a survey's respondents,
+    no two rows are alike, unless the formula leaves out some of the columns of a small table.
+    """
+    responses = pd.factorize(y)[0]
+    n_responses = responses.max() + 1
+    if n_responses > len(y) / 2 or _has_distinct_values(columns):
+        return False
+    groups = _row_groups(columns)
+    combinations = pd.unique(groups * n_responses + responses)
+    if len(combinations) < len(y) and len(y) > _MAX_ROWS_OF_A_SMALL_TABLE:
+        return False
+    has_several_responses = np.bincount(combinations // n_responses) > 1
+    return bool(weights @ has_several_responses[groups] > weights.sum() / 2)
 
 
 def _has_distinct_values(columns: Columns) -> bool:

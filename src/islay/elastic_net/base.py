@@ -79,6 +79,7 @@ class ElasticNetModel(Estimator[ElasticNetFit]):
         settings = path_settings(chosen, is_wide=training.counts.n_observations < len(objective.factors))
         inner = None
         if settings.needs_folds:
+            training = folds.rows_to_fold(self.cv, training)
             has_rare_class = self._classifies and np.bincount(training.totals[0]).min() < _MIN_ROWS_UNSTRATIFIED
             inner = folds.inner_folds(self.cv, training, folds.seed_of(self.random_state), bool(has_rare_class))
         fit = fit_elastic_net(training, objective, settings, inner, job)

@@ -14,6 +14,7 @@ import numpy as np
 from islay.data.columns import Factor
 from islay.data.subsets import TableSubset
 from islay.data.table import InputTable, as_table, dicts_to_frame
+from islay.design.cells import with_divided_cells
 from islay.design.coding import Coding
 from islay.design.groups import hidden_columns
 from islay.design.handling import Handling
@@ -167,6 +168,13 @@ class Dataset:
         """The type of the weights. The whole table decides it, since a fold alone might suggest another."""
         weighting = self.training.counts.weighting
         return weighting.type if weighting and not self.training.counts.has_trial_weights else None
+
+    def with_divided_cells(self) -> "Dataset":
+        """Return the dataset in which folds can part the cells of a table of counts. Positions then repeat."""
+        if (training := with_divided_cells(self.training)) is self.training:
+            return self
+        note = "The rows are cells of a table of counts, so each count is divided among the folds."
+        return replace(self, training=replace(training, notes=(*training.notes, note)))
 
     def without_scale(self) -> "Dataset":
         """Return the dataset for a family that fixes the variance, where fractional weights are sampling weights."""

@@ -52,6 +52,8 @@ class Experiment:
         dataset = Dataset.read(arguments, fold_options.keys, job)
         metrics = available_metrics(dataset.classes, positive, _measuring_family(learners, dataset), dataset.y)
         metric = metric_named(metric_name, metrics)
+        if fold_options.draws_rows_at_random:
+            dataset = dataset.with_divided_cells()
         folds = fold_options.make_folds(dataset)
         dataset = replace(dataset, training=replace(dataset.training, groups=folds.splitter.groups))
         return cls(dataset, folds, metrics, metric)

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -164,6 +165,10 @@ class FoldOptions:
     @property
     def _is_ordered(self) -> bool:
         return self.ordered is not False and self.ordered is not None
+
+    @property
+    def draws_rows_at_random(self) -> bool:
+        return self.groups is None and not self._is_ordered and (self.cv is None or isinstance(self.cv, Integral))
 
     def make_folds(self, dataset: Dataset) -> Folds:
         options.whole_number(1, _MAX_REPEATS).enforce("repeats", self.repeats)

@@ -119,7 +119,8 @@ class SubsetRegression(SizeChoosingRegressor[SubsetFit]):
     def _solve(self, training: StreamingTraining, job: Job) -> SubsetFit:
         design, counts = training.design, training.counts
         terms = Terms.of(design, self.hierarchical)
-        folds = self._folds(training) if self.size is None and self.criterion in VALIDATED else None
+        is_validated = self.size is None and self.criterion in VALIDATED
+        training, folds = self._folds(training) if is_validated else (training, None)
         search = self._search(training, terms)
         return fit_subsets(training.rows(job), terms, design.has_intercept, counts, search, folds, job)
 

@@ -152,10 +152,3 @@ def test_a_rare_class_that_is_not_the_positive_one_has_its_sensitivity(table):
     rows = result.validations["logistic"].predictions.query("truth == 'ill'")
     (found,) = numbers_in(result.headline, "The model finds #% of those rows")
     assert found == pytest.approx(100 * (rows.probability_ill > 0.5).mean(), abs=0.05)
-
-
-def test_a_table_of_counts_gets_advice_that_works():
-    cells = pd.DataFrame({"g": list("aabbccddeeff"), "y": ["no", "yes"] * 6, "n": [90, 10, 20, 80, 60, 40] * 2})
-    assert "cells of a table" in islay.compare("y ~ g", cells, sample_weight="n", models=["lda"], cv=3).headline
-    cases = cells.loc[cells.index.repeat(cells.n)]
-    assert islay.compare("y ~ g", cases, groups=np.arange(len(cases)), models=["lda"], cv=3).best_name == "lda"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from islay.base.dependence.figures import quantity_name
-from islay.design.weights import FREQUENCY
 from islay.errors import counted
 from islay.model_selection.compare.candidates import BASELINE
 from islay.model_selection.compare.directions import direction
@@ -19,7 +18,6 @@ DIGITS = 3
 _MAX_PREDICTORS = 3
 _MIN_GAIN_IN_F1 = 0.01  # for another threshold to be worth naming
 _MAX_PROPORTION_LEFT_OUT = 0.05
-_MIN_MEAN_CELL_COUNT = 2
 
 
 @dataclass(frozen=True)
@@ -131,27 +129,11 @@ def _imbalance_cautions(ranking: Ranking) -> list[str]:
     return [caution]
 
 
-def _may_be_cells(ranking: Ranking) -> bool:
-    """Return whether the rows look like a contingency table. Models then lose to the baseline."""
-    dataset = ranking.experiment.dataset
-    return (
-        dataset.classes is not None
-        and dataset.weight_type == FREQUENCY
-        and dataset.weights.mean() >= _MIN_MEAN_CELL_COUNT
-        and ranking.chosen.candidate.is_baseline
-    )
-
-
 def _ranking_cautions(ranking: Ranking) -> list[str]:
     chosen, counts = ranking.chosen, ranking.experiment.dataset.training.counts
     cautions = [*_imbalance_cautions(ranking), *(f"{chosen.name}: {note}" for note in chosen.warning_notes)]
     if not chosen.candidate.is_baseline and not ranking.differences[BASELINE].is_significant:
         cautions.append("Its lead over the baseline may be chance, and so may the effects of its predictors.")
-    if _may_be_cells(ranking):
-        cautions.append(
-            "A fold holds out a row with all of its weight. If the rows are the cells of a table of counts, that makes "
-            "every model look worse than it is. Repeat each row by its count, and give groups=np.arange(len(table))."
-        )
     if counts.incomplete > _MAX_PROPORTION_LEFT_OUT * counts.given:
         cautions.append(f"{counts.incomplete:,} of the {counted(counts.given, 'row')} were left out as incomplete.")
     if unfinished := [model.name for model in ranking.left_out if model.is_unfinished]:

@@ -50,6 +50,8 @@ class CartModel(TreeModel[PrunedTree]):
     cv: Any
 
     def _solve(self, training: Training, job: Job) -> PrunedTree:
+        if isinstance(self.ccp_alpha, str):
+            training = folds.rows_to_fold(self.cv, training)
         sample = self._training_sample(training, vars(self))
         settings = CartSettings(
             limits=self._size_limits(sample.full_weights.sum(), sample.full_weights.min()),
