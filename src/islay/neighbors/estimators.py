@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from islay.base import options
 from islay.base.estimator import Estimator
@@ -15,15 +16,18 @@ from islay.base.lazy import row_wise_method
 from islay.base.options import Rule
 from islay.base.tasks import Classifier, Regressor, m_estimates
 from islay.base.view import View
-from islay.data.columns import Columns
+from islay.data.affine import shift_and_scale
+from islay.data.columns import Columns, Matrix
 from islay.data.scaling import Scaling, learn_scaling
+from islay.design.design import Design
 from islay.design.rows import QueryRows, systematic_sample
 from islay.design.terms.encoding import MAX_MATRIX_VALUES
 from islay.design.training import Training
 from islay.docstrings import fill_docstring
 from islay.errors import DataError, OptionError
-from islay.neighbors.fitted import SUM_TOLERANCE, FittedKNN, scale_rows
+from islay.neighbors.fitted import SUM_TOLERANCE, FittedKNN
 from islay.neighbors.leave_one_out import MAX_K, choose_k
+from islay.neighbors.sparse_search import MIN_COLUMNS_PER_NONZERO
 from islay.neighbors.voting import Votes
 from islay.reporting.figures import Picture
 from islay.reporting.summary import Summary, SummaryTable
@@ -49,6 +53,11 @@ _fill_knn_docstring = fill_docstring(
 )
 
 
+def _encode(design: Design, columns: Columns, rows: slice | np.ndarray, prefers_sparse: bool) -> Matrix:
+    window = columns.window(rows, prefers_sparse)
+    return design.matrix(window, prefers_sparse and not design.has_average_rows(window))
+
+
 class _KNN(Estimator[FittedKNN]):
     """What the classifier and the regressor share."""
 
@@ -66,9 +75,11 @@ class _KNN(Estimator[FittedKNN]):
     def _solve(self, training: Training, job: Job) -> FittedKNN:
         design, weights = training.design, training.weights
         n_samples = len(weights)
-        if design.encoding is None and n_samples * design.width > MAX_MATRIX_VALUES:
+        n_nonzeros = design.nonzeros_per_row(training.columns)
+        is_sparse = n_nonzeros is not None and design.width > MIN_COLUMNS_PER_NONZERO * n_nonzeros
+        if not is_sparse and design.encoding is None and n_samples * design.width > MAX_MATRIX_VALUES:
             raise DataError(
-                f"KNN keeps its rows dense, and these have over {MAX_MATRIX_VALUES:,} values. Use fewer columns."
+                f"KNN keeps these rows dense, and they have over {MAX_MATRIX_VALUES:,} values. Use fewer columns."
             )
         is_auto = isinstance(self.n_neighbors, str)
         total_weight = weights.sum() * (1 + SUM_TOLERANCE)
@@ -77,9 +88,11 @@ class _KNN(Estimator[FittedKNN]):
                 f"n_neighbors={self.n_neighbors!r} needs more rows than there are: n_samples = {total_weight:.6g}, "
                 "where a weight counts repeated rows. Lower n_neighbors."
             )
-        X = design.matrix(training.columns.window(slice(None)))
-        # Centring changes no distance, but keeps its digits. A median does so even where an outlier drags the mean.
-        center = np.median(X[systematic_sample(n_samples, _CENTER_SAMPLE_SIZE)], axis=0)
+        X = _encode(design, training.columns, slice(None), is_sparse)
+        # Centring changes no distance, but keeps its digits. A median does so even where an outlier drags the mean, and
+        # it leaves a column that is mostly 0 as it is.
+        sample = X[systematic_sample(n_samples, _CENTER_SAMPLE_SIZE)]
+        center = np.median(sample.toarray() if sparse.issparse(X) else sample, axis=0)
         scaling = Scaling(center, learn_scaling(X, weights).scale if self.standardize else np.ones(design.width))
         labels = np.zeros(n_samples, np.int64)
         responses = np.zeros(n_samples)
@@ -89,7 +102,7 @@ class _KNN(Estimator[FittedKNN]):
             responses[:] = training.y
         k = 1 if is_auto else int(self.n_neighbors)
         by_distance = self.weights == "distance"
-        points = scale_rows(X, scaling)
+        points = shift_and_scale(X, center, scaling.multiplier, is_sparse)
         fit = FittedKNN(
             scaling, points, weights.copy(), labels, responses, training.positions, k, by_distance, np.empty(0)
         )
@@ -101,7 +114,8 @@ class _KNN(Estimator[FittedKNN]):
     def _as_queries(self, columns: Columns) -> QueryRows:
         design = self._fitted.design
         design.require_usable(columns)
-        return QueryRows(len(columns), lambda rows: design.matrix(columns.window(rows)))
+        is_sparse = sparse.issparse(self._solution.points)
+        return QueryRows(len(columns), lambda rows: _encode(design, columns, rows, is_sparse))
 
     def _vote(self, queries: QueryRows, output: Callable[[Votes], np.ndarray]) -> np.ndarray:
         fit = self._solution
@@ -145,8 +159,8 @@ class _KNN(Estimator[FittedKNN]):
         fit = self._solution
         k = fit.k if n_neighbors is None else n_neighbors
         options.COUNT.enforce("n_neighbors", k)
-        if k > len(fit.points):
-            raise OptionError(f"n_neighbors={k} is more than the {len(fit.points):,} training rows.")
+        if k > len(fit.weights):
+            raise OptionError(f"n_neighbors={k} is more than the {len(fit.weights):,} training rows.")
         with self._job() as job:
             distances, positions = fit.nearest_rows(self._as_queries(self._columns(X)), int(k), job)
         return (distances, positions) if return_distance else positions

@@ -6,7 +6,10 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from scipy import sparse
 
+from islay.data.affine import shift_and_scale
+from islay.data.columns import Matrix
 from islay.data.scaling import Scaling
 from islay.design.design import Design
 from islay.design.rows import QueryRows
@@ -26,7 +29,7 @@ class FittedKNN:
     """What a KNN model saves. The arrays have an entry for each training row, except the last."""
 
     scaling: Scaling
-    points: Floats  # the encoded rows, after `scaling`
+    points: Floats | sparse.csr_array  # the encoded rows, after `scaling`
     weights: Floats
     labels: Integers  # indices of classes, which are all 0 in regression
     responses: Floats = stored("values")  # all 0 in classification
@@ -55,8 +58,8 @@ class FittedKNN:
         references = self.references
         n_neighbors = min(self.k + 1, len(references.weights))  # the extra one shows whether the k-th is tied
 
-        def vote_on_chunk(search: NeighborSearch, chunk: np.ndarray) -> list[np.ndarray]:
-            left_out = LeftOutRows.none(len(chunk))
+        def vote_on_chunk(search: NeighborSearch, chunk: Matrix) -> list[np.ndarray]:
+            left_out = LeftOutRows.none(chunk.shape[0])
             neighbors = find_neighbors(search, chunk, n_neighbors)
             return [
                 output(
@@ -80,16 +83,17 @@ class FittedKNN:
 
     def _map_chunks(
         self,
-        function: Callable[[NeighborSearch, np.ndarray], ChunkResult],
+        function: Callable[[NeighborSearch, Matrix], ChunkResult],
         queries: QueryRows,
         index: NeighborIndex,
         k: int,
         job: Job,
     ) -> list[ChunkResult]:
         """Choose a search of `index`, and call `function` with it and each chunk of scaled queries."""
+        center, multiplier = self.scaling.center, self.scaling.multiplier
 
-        def read_scaled(rows: slice | np.ndarray) -> np.ndarray:
-            return scale_rows(queries.read(rows), self.scaling)
+        def read_scaled(rows: slice | np.ndarray) -> Matrix:
+            return shift_and_scale(queries.read(rows), center, multiplier, sparse.issparse(self.points))
 
         search = index.choose_search(queries.size, read_scaled, k + 1)
         chunks = self.references.chunks(search, queries.size, k)
@@ -105,18 +109,10 @@ class FittedKNN:
         return NeighborIndex(self._writable_points) if self.references.is_merged else self.references.index
 
     @property
-    def _writable_points(self) -> np.ndarray:
+    def _writable_points(self) -> Matrix:
         """Compiled functions take writable arrays, and those of a memory-mapped pickle are read-only."""
-        return np.require(self.points, requirements=["C", "W"])
+        return self.points if sparse.issparse(self.points) else np.require(self.points, requirements=["C", "W"])
 
     def __getstate__(self) -> dict[str, object]:
         """Leave the search structures out of a pickle. They are built again on first use."""
         return {name: value for name, value in vars(self).items() if name not in ("references", "_row_index")}
-
-
-def scale_rows(X: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """Return a centred and scaled copy in C order. An overflow is reported later, by the search."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        points = np.subtract(X, scaling.center, order="C")
-        points *= scaling.multiplier
-    return points

@@ -62,14 +62,14 @@ def _leave_one_out_errors(fit: FittedKNN, max_k: int, job: Job) -> np.ndarray:
     n_neighbors = max_k + 2  # the row's own point, and one more to show whether the last is tied
 
     weight_codes = pd.factorize(fit.weights)[0]
-    query_of_row = pd.factorize(weight_codes * len(points) + references.point_of_row)[0]
+    query_of_row = pd.factorize(weight_codes * points.shape[0] + references.point_of_row)[0]
     query_weights = np.bincount(query_of_row, fit.weights)
     query_means = np.bincount(query_of_row, fit.weights * fit.responses) / query_weights
     query_squares = np.bincount(query_of_row, fit.weights * (fit.responses - query_means[query_of_row]) ** 2)
     first_rows = np.unique(query_of_row, return_index=True)[1]
     all_left_out = LeftOutRows(references.point_of_row[first_rows], fit.weights[first_rows])
 
-    search = references.index.choose_search(len(points), points.__getitem__, n_neighbors)
+    search = references.index.choose_search(points.shape[0], points.__getitem__, n_neighbors)
     chunks = references.chunks(search, len(query_weights), 3 * max_k)
 
     def total_loss(chunk: slice) -> np.ndarray:

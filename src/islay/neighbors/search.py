@@ -1,22 +1,25 @@
-"""The choice between the two searches for nearest neighbours. Both are exact, so the choice affects only the time."""
+"""The choice among the searches for nearest neighbours. All are exact, so the choice affects only the time."""
 
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from islay.data.columns import Matrix
 from islay.design.rows import systematic_sample
 from islay.errors import DataError
 from islay.neighbors.brute_force import BruteForce, brute_force_nanoseconds
 from islay.neighbors.kd_tree import MAX_LOW_DIMENSION, KDTree
+from islay.neighbors.sparse_search import SparseSearch
 
 _MAX_TREE_FEATURES = 40
 _MIN_QUERIES_TO_REPAY_A_TREE = 1000
 _N_TRIAL_QUERIES = 24
 _BRUTE_FORCE_NANOSECONDS_PER_NEIGHBOR = 600  # for the candidates that pass the screening
 
-NeighborSearch = KDTree | BruteForce
+NeighborSearch = KDTree | BruteForce | SparseSearch
 
 
 class Neighbors(NamedTuple):
@@ -30,18 +33,18 @@ class Neighbors(NamedTuple):
         return cls(np.full((n_queries, n_neighbors), np.inf), np.zeros((n_queries, n_neighbors), np.int64))
 
 
-def find_neighbors(search: NeighborSearch, queries: np.ndarray, n_neighbors: int) -> Neighbors:
-    neighbors = Neighbors.empty(len(queries), n_neighbors)
-    search.query(np.ascontiguousarray(queries), *neighbors)
+def find_neighbors(search: NeighborSearch, queries: Matrix, n_neighbors: int) -> Neighbors:
+    neighbors = Neighbors.empty(queries.shape[0], n_neighbors)
+    search.query(queries if sparse.issparse(queries) else np.ascontiguousarray(queries), *neighbors)
     if np.isinf(neighbors.squared_distances[:, -1]).any():
         raise DataError("Some values are too large to measure distances with. Check their units.")
     return neighbors
 
 
 class NeighborIndex:
-    """A set of points with a k-d tree and a brute-force search over them, each built when it is first needed."""
+    """A set of points with the searches over them, each built when it is first needed."""
 
-    def __init__(self, points: np.ndarray) -> None:
+    def __init__(self, points: Matrix) -> None:
         self.points = points
 
     @cached_property
@@ -52,8 +55,12 @@ class NeighborIndex:
     def _brute_force(self) -> BruteForce:
         return BruteForce(self.points)
 
+    @cached_property
+    def _sparse_search(self) -> SparseSearch:
+        return SparseSearch(self.points)
+
     def choose_search(
-        self, n_queries: int, read_queries: Callable[[np.ndarray], np.ndarray], n_neighbors: int
+        self, n_queries: int, read_queries: Callable[[np.ndarray], Matrix], n_neighbors: int
     ) -> NeighborSearch:
         """Return the search that should be quicker. `read_queries` returns the queries that have the given indices.
 
@@ -61,6 +68,8 @@ class NeighborIndex:
         tried on some queries. The distances that it computes are counted, not timed, so that the choice is repeatable.
         """
         n_points, n_features = self.points.shape
+        if sparse.issparse(self.points):
+            return self._sparse_search
         if n_features <= MAX_LOW_DIMENSION:
             return self._tree
         if n_features > _MAX_TREE_FEATURES or n_queries < _MIN_QUERIES_TO_REPAY_A_TREE:

@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from islay.data.columns import Matrix
 from islay.jit.decorators import compiled
 from islay.neighbors.search import NeighborIndex, Neighbors, NeighborSearch, find_neighbors
 from islay.runtime.job import slices
@@ -61,12 +63,12 @@ class ReferenceSet:
     maps each training row to its point, and `weights`, `labels` and `responses` are those of the points.
     """
 
-    def __init__(self, points: np.ndarray, weights: np.ndarray, labels: np.ndarray, responses: np.ndarray) -> None:
+    def __init__(self, points: Matrix, weights: np.ndarray, labels: np.ndarray, responses: np.ndarray) -> None:
         self.class_totals = np.bincount(labels, weights)
         duplicates = _group_duplicates(points, labels)
         self.is_merged = duplicates is not None
         if duplicates is None:
-            self.point_of_row = np.arange(len(points))
+            self.point_of_row = np.arange(len(labels))
         else:
             self.point_of_row, first_rows = duplicates
             response_sums = np.bincount(self.point_of_row, weights * responses)
@@ -87,7 +89,7 @@ class ReferenceSet:
     def vote(
         self,
         search: NeighborSearch,
-        queries: np.ndarray,
+        queries: Matrix,
         ks: np.ndarray,
         by_distance: bool,
         left_out: LeftOutRows,
@@ -99,12 +101,12 @@ class ReferenceSet:
         The count starts from each query's `n_neighbors` nearest points, which are searched for unless the caller has
         them in `neighbors`. A query that uses them all may have a larger neighbourhood, and is done again with more.
         """
-        n_neighbors = min(n_neighbors, len(self.weights))
+        n_queries, n_neighbors = queries.shape[0], min(n_neighbors, len(self.weights))
         if neighbors is None:
             neighbors = find_neighbors(search, queries, n_neighbors)
-        predictions, totals = np.empty((2, len(queries), len(ks)))
-        by_class = np.empty((len(queries), len(self.class_totals)))
-        is_exhausted = np.empty(len(queries), bool)
+        predictions, totals = np.empty((2, n_queries, len(ks)))
+        by_class = np.empty((n_queries, len(self.class_totals)))
+        is_exhausted = np.empty(n_queries, bool)
         outputs = predictions, totals, by_class, is_exhausted
         _count_votes(*neighbors, self._attributes, self.class_totals, *left_out, ks, by_distance, *outputs)
         if n_neighbors < len(self.weights):
@@ -117,24 +119,28 @@ class ReferenceSet:
         return Votes(predictions, totals, by_class)
 
 
-def _group_duplicates(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _group_duplicates(points: Matrix, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """Return each row's group of equal rows and each group's first row, or None if a sample shows few duplicates.
 
     Rows are hashed by their projection on a random direction, which is much quicker than sorting them.
     """
     generator = np.random.default_rng(0)
     direction = generator.uniform(1, 2, points.shape[1])
+
+    def project(rows: Matrix) -> np.ndarray:
+        return rows @ direction if sparse.issparse(rows) else np.einsum("ij,j->i", rows, direction)
+
     # The sample is random, since in a sorted table an evenly spaced one would step over the runs of equal rows.
-    sample_size = min(len(points), _DUPLICATE_SAMPLE_SIZE)
-    sample = points[generator.choice(len(points), sample_size, replace=False, shuffle=False)]
-    if len(np.unique(np.einsum("ij,j->i", sample, direction))) > _MAX_DISTINCT_FRACTION * sample_size:
+    sample_size = min(len(labels), _DUPLICATE_SAMPLE_SIZE)
+    sample = points[generator.choice(len(labels), sample_size, replace=False, shuffle=False)]
+    if len(np.unique(project(sample))) > _MAX_DISTINCT_FRACTION * sample_size:
         return None
-    projection_codes = pd.factorize(np.einsum("ij,j->i", points, direction))[0]
+    projection_codes = pd.factorize(project(points))[0]
     groups = pd.factorize(projection_codes * (labels.max() + 1) + labels)[0]
     first_rows = np.empty(groups.max() + 1, np.intp)
     first_rows[groups[::-1]] = np.arange(len(groups))[::-1]  # written backwards, so that the first row is kept
     # Different rows can have the same projection. Each such row becomes a group by itself.
-    collisions = np.flatnonzero((points != points[first_rows[groups]]).any(axis=1))
+    collisions = np.flatnonzero((points != points[first_rows[groups]]).sum(axis=1))
     groups[collisions] = len(first_rows) + np.arange(len(collisions))
     return groups, np.r_[first_rows, collisions]
 

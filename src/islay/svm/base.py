@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
@@ -71,7 +72,7 @@ class SVMEstimator(Estimator[SolutionT]):
         self, columns: Columns, transform: ValueTransform, is_uncertain: UncertaintyTest | None = None
     ) -> np.ndarray:
         """Return a function of the rows' decision values, which it gets in shape (n_machines, n_rows)."""
-        X = self._fitted.design.encode(columns)
+        X = self._expansion.feature_map.encode(self._fitted.design, columns)
         with self._job() as job:
             return self._expansion.evaluator.map(X, transform, job, is_uncertain)
 
@@ -95,9 +96,10 @@ class SVMEstimator(Estimator[SolutionT]):
     @property
     def support_vectors_(self) -> Matrix:
         """The support vectors as the formula encodes them, in their own units."""
-        if self._expansion.support_vectors is None:
+        if (vectors := self._expansion.support_vectors) is None:
             raise AttributeError("A precomputed kernel has no rows to keep; see support_.")
-        return self._in_input_order(self._expansion.support_vectors.copy())
+        is_sparse_table = self._fitted.design.encoding is not None and sparse.issparse(vectors)
+        return self._in_input_order(sparse.csr_array(vectors).toarray() if is_sparse_table else vectors.copy())
 
     @property
     def dual_coef_(self) -> np.ndarray:

@@ -119,7 +119,7 @@ def _pairwise_coupling(pairwise: np.ndarray, scheme: MulticlassScheme) -> np.nda
     sum is a quadratic form p' Q p, whose minimum under the constraint is proportional to the solution of Q p = 1.
     """
     n_classes = scheme.n_classes
-    first, second = np.array(scheme.class_pairs).T
+    first, second = scheme.class_pairs.T
     r = np.zeros((pairwise.shape[1], n_classes, n_classes))
     r[:, first, second] = np.clip(pairwise.T, _MIN_PAIRWISE_PROBABILITY, 1 - _MIN_PAIRWISE_PROBABILITY)
     r[:, second, first] = 1 - r[:, first, second]

@@ -5,7 +5,7 @@ once for each point and the other once for each row, and the decision values of 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from islay.base.dependence.variations import Variations
 from islay.data.columns import Columns
 from islay.runtime.job import slices
 from islay.svm.expansion import KernelExpansion
+from islay.svm.kernels.feature_map import FeatureMap
 
 _BLOCK_VALUES = 500_000
 _MAX_TABULATED_VALUES = 64  # a predictor with more, times the machines, is shuffled row by row
@@ -32,7 +33,7 @@ def machine_variations(
             return expansion.evaluator.map(X, np.transpose, plain.job.part(0))
 
         return AdditiveVariations(*common, values, finish, (expansion.coef * feature_map.scaling.multiplier).T)
-    is_dense = not (feature_map.is_sparse or sparse.issparse(expansion.support_vectors))
+    is_dense = plain.design.encoding is not None or not sparse.issparse(expansion.support_vectors)
     if feature_map.kernel.name == "radial" and is_dense and not feature_map.uses_distances and len(expansion.support):
         return RadialVariations(*common, expansion, finish)
     return plain
@@ -47,7 +48,7 @@ class RadialVariations(Variations):
         if (own := self.own_columns(names)) is None:
             return super().at(names, points)
         expansion, (rows, support) = self.expansion, self._coordinates
-        at_points = expansion.feature_map.coordinates(self.encoded_points(names, points))
+        at_points = self._dense_map.coordinates(self.encoded_points(names, points))
         is_own = np.isin(np.arange(rows.shape[1]), own)
         values = np.empty((len(points), len(rows), len(expansion.intercepts)))
         of_points = self._kernel(at_points, support, is_own)
@@ -72,9 +73,14 @@ class RadialVariations(Variations):
         return self.at([name], self.rows.window(holders))[codes[donors], np.arange(len(codes))]
 
     @cached_property
+    def _dense_map(self) -> FeatureMap:
+        """The feature map, with dense coordinates even if the fit kept the table's dummies sparse."""
+        return replace(self.expansion.feature_map, is_sparse=False)
+
+    @cached_property
     def _coordinates(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the support vectors as the kernel takes them."""
-        coordinates = self.expansion.feature_map.coordinates
+        coordinates = self._dense_map.coordinates
         return coordinates(self.encoded), coordinates(self.expansion.support_vectors)
 
     def _kernel(self, rows: np.ndarray, support: np.ndarray, is_used: np.ndarray) -> np.ndarray:

@@ -13,7 +13,9 @@ from scipy import sparse
 
 from islay.data.columns import Matrix, rows_text
 from islay.errors import DataError
+from islay.jit.compressed import CompressedMatrix, compressed_arrays
 from islay.runtime.job import Job, slices
+from islay.svm.kernels import tile_loops
 from islay.svm.kernels.matrix import KernelMatrix, PrecomputedKernelMatrix
 
 if TYPE_CHECKING:
@@ -32,6 +34,10 @@ _MAX_CHUNK_ROWS = 16_384
 _MAX_CHUNK_VALUES = 1 << 20
 
 _MAX_DIRECT_ROWS = 8  # For so few rows, one product with all the multipliers has the least overhead.
+# That product also serves every chunk if there are more machines than this, the pairs of 64 classes. Such chunks are
+# short, so a call for each class would be mostly overhead. They still need enough rows to fill SIMD vectors.
+_MAX_GROUPED_MACHINES = 2016
+_SHORT_CHUNK_ROWS = 16
 
 # The overhead of working in float32, for each chunk and for each row.
 _FLOAT32_OVERHEAD_NS = 200_000
@@ -54,13 +60,18 @@ class ExpansionEvaluator:
     def __init__(self, expansion: "KernelExpansion") -> None:
         self._expansion = expansion
         self._groups: list[_SupportGroup] = []
+        self._has_many_machines = len(expansion.intercepts) > _MAX_GROUPED_MACHINES
+        self._dual_coef: CompressedMatrix | None = None
         if expansion.coef is None:
             self._K_support: KernelMatrix
             if expansion.support_vectors is None:  # New rows bring their own kernel values, so only columns are needed.
                 self._K_support = PrecomputedKernelMatrix(None, expansion.support, expansion.support)
             else:
                 self._K_support = expansion.feature_map.kernel_matrix(expansion.support_vectors)
-            self._groups = self._group_support_vectors()
+            if self._has_many_machines and len(expansion.support):
+                self._dual_coef = compressed_arrays(expansion.dual_coef)
+            else:
+                self._groups = self._group_support_vectors()
         self._ns_per_row = sum(len(group.K) * group.K.ns_per_value for group in self._groups)
 
     def _group_support_vectors(self) -> list[_SupportGroup]:
@@ -92,7 +103,7 @@ class ExpansionEvaluator:
         values_per_row = X.nnz // n_rows if sparse.issparse(X) and expansion.feature_map.is_sparse else X.shape[1]
         rows_by_memory = _MAX_CHUNK_VALUES // max(values_per_row, 2 * len(expansion.intercepts))
         rows_by_time = int(min(max(_CHUNK_NS / (self._ns_per_row + 1), _MIN_CHUNK_ROWS), _MAX_CHUNK_ROWS))
-        chunks = slices(n_rows, min(rows_by_memory, rows_by_time))
+        chunks = slices(n_rows, _SHORT_CHUNK_ROWS if self._has_many_machines else min(rows_by_memory, rows_by_time))
 
         def evaluate(rows: slice) -> np.ndarray:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -109,6 +120,12 @@ class ExpansionEvaluator:
         if expansion.coef is not None:
             return (expansion.feature_map.coordinates(X) @ expansion.coef.T + expansion.intercepts).T
         K = expansion.feature_map.kernel_matrix(X)
+        if self._dual_coef:
+            values = np.repeat(expansion.intercepts[:, None], len(K), axis=1)
+            tile_loops.add_sparse_product(
+                np.ascontiguousarray(K.cross(self._K_support), float), self._dual_coef, values
+            )
+            return values
         if len(K) <= _MAX_DIRECT_ROWS and self._groups:
             return expansion.dual_coef @ K.cross(self._K_support) + expansion.intercepts[:, None]
         if is_uncertain is None or (K_float32 := self._in_float32_if_quicker(K)) is None:

@@ -34,7 +34,7 @@ def decision_regions(
         if scheme is None or not scheme.is_pairwise or machines.platt_parameters is not None:
             return scores
         winners = scores.argmax(axis=0)
-        involves_winner = (np.array(scheme.class_pairs)[:, :, None] == winners).any(axis=1)
+        involves_winner = (scheme.class_pairs[:, :, None] == winners).any(axis=1)
         closest = np.where(involves_winner, np.abs(values), np.inf).min(axis=0)
         return (np.arange(len(scores))[:, None] == winners) * (closest + _MIN_WINNING_SCORE)
 

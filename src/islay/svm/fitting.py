@@ -5,7 +5,7 @@ for each class. This module states each machine's problem, hands them all to the
 solutions. For probabilities it does so again with each fold held out.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from islay.data.columns import Matrix
 from islay.data.scaling import learn_scaling
 from islay.design.design import Design
 from islay.design.training import RowCounts, Training
@@ -26,7 +27,12 @@ from islay.svm.kernels.functions import Kernel
 from islay.svm.kernels.matrix import KernelMatrix
 from islay.svm.multiclass import MachineRows, MulticlassScheme
 from islay.svm.solvers.dispatch import solve_machines
-from islay.svm.solvers.problem import CompactSolution, ProblemBatch, SolverLimits, SVMProblem
+from islay.svm.solvers.problem import CompactSolutions, ProblemBatch, SolverLimits, SVMProblem
+
+# Dense rows get their kernel values from BLAS, so they are quicker unless they are this much wider than sparse ones.
+_MIN_COLUMNS_PER_NONZERO = 15
+# Sparse rows also cost each machine more overhead, which only this many products in its dense kernel matrix repay.
+_MIN_DENSE_PRODUCTS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -59,53 +65,71 @@ class SVMTraining:
     """What all the machines of one fit share: the training rows, their kernel matrix, and the solvers' limits."""
 
     training: Training
+    X: Matrix  # the encoded rows
     feature_map: FeatureMap
     K: KernelMatrix
     limits: SolverLimits
 
     @classmethod
     def of(cls, training: Training, kernel: Kernel, standardize: bool, limits: SolverLimits) -> Self:
-        feature_map, K = learn_feature_map(training.X, training.weights, kernel, standardize)
+        has_sparse_dummies = _prefers_sparse_dummies(training, kernel)
+        X = training.design.matrix(training.columns, is_sparse=True) if has_sparse_dummies else training.X
+        feature_map, K = learn_feature_map(X, training.weights, kernel, standardize, may_densify=has_sparse_dummies)
         if kernel.name == "precomputed":
-            K = precomputed_training_matrix(training.X, training.positions, training.counts.given)
-        return cls(training, feature_map, K, limits)
+            K = precomputed_training_matrix(X, training.positions, training.counts.given)
+        return cls(training, X, feature_map, K, limits)
 
     @property
     def is_linear(self) -> bool:
         return self.feature_map.kernel.name == "linear"
 
-    def solve(
-        self, sizes: Sequence[int], make_batch: Callable[[list[int]], ProblemBatch], job: Job
-    ) -> list[CompactSolution]:
+    def solve(self, sizes: np.ndarray, make_batch: Callable[[np.ndarray], ProblemBatch], job: Job) -> CompactSolutions:
         return solve_machines(self.K, self.is_linear, sizes, make_batch, self.limits, job)
 
 
+def _prefers_sparse_dummies(training: Training, kernel: Kernel) -> bool:
+    """Whether to encode a table as a sparse matrix, which pays if it has factors of many levels."""
+    design, columns = training.design, training.columns
+    if design.encoding is None or kernel.name in ("function", "precomputed"):
+        return False
+    rows_per_machine = 2 * len(columns) / max(len(design.response.classes or ()), 2)
+    if kernel.name == "linear" and rows_per_machine < design.width:  # The primal solver reduces only dense wide rows.
+        return False
+    return (
+        design.width > _MIN_COLUMNS_PER_NONZERO * design.encoding.nonzeros_per_row
+        and rows_per_machine**2 * design.width > _MIN_DENSE_PRODUCTS
+        and not design.has_average_rows(columns)
+    )
+
+
 def collect_machines(
-    data: SVMTraining, results: Sequence[CompactSolution], scheme: MulticlassScheme | None, epsilon: float = 0.0
+    data: SVMTraining, solutions: CompactSolutions, scheme: MulticlassScheme | None, epsilon: float = 0.0
 ) -> FittedMachines:
     """Combine the machines' solutions into one record, over the union of their support vectors."""
     training = data.training
-    solutions = [result.solution for result in results]
-    support, columns = np.unique(np.concatenate([result.support for result in results]), return_inverse=True)
-    starts = np.cumsum([0, *(len(result.support) for result in results)])
-    alpha = np.concatenate([solution.alpha for solution in solutions])
+    order = np.argsort(solutions.machines)
+    is_support = np.bincount(solutions.support, minlength=len(training.y)) > 0
+    support = np.flatnonzero(is_support)
+    columns = (np.cumsum(is_support) - 1)[solutions.support]
     expansion = KernelExpansion(
         feature_map=data.feature_map,
         support=training.positions[support],
         support_classes=np.zeros_like(support) if scheme is None else training.y[support],
-        support_vectors=None if data.feature_map.kernel.name == "precomputed" else training.X[support],
-        dual_coef=sparse.csr_array((alpha, columns, starts), shape=(len(results), len(support))).sorted_indices(),
-        intercepts=np.array([solution.intercept for solution in solutions]),
-        coef=None if solutions[0].coef is None else np.array([solution.coef for solution in solutions]),
+        support_vectors=None if data.feature_map.kernel.name == "precomputed" else data.X[support],
+        dual_coef=sparse.csr_array(
+            (solutions.alpha, (solutions.support_machines, columns)), (len(order), len(support))
+        ),
+        intercepts=solutions.intercepts[order],
+        coef=solutions.coef[order] if data.is_linear else None,
     )
     return FittedMachines(
         expansion,
         scheme,
         class_totals=np.empty(0) if scheme is None else np.bincount(training.y, training.weights),
-        dual_objectives=np.array([solution.dual_objective for solution in solutions]),
-        duality_gaps=np.array([solution.duality_gap for solution in solutions]),
-        n_iter=np.array([solution.n_iter for solution in solutions]),
-        n_unconverged=sum(not solution.converged for solution in solutions),
+        dual_objectives=solutions.dual_objectives[order],
+        duality_gaps=solutions.duality_gaps[order],
+        n_iter=solutions.n_iter[order],
+        n_unconverged=int(np.count_nonzero(~solutions.converged)),
         platt_parameters=None,
         epsilon=epsilon,
     )
@@ -124,7 +148,7 @@ def _solve_classifiers(
     held_out: np.ndarray,
     scheme: MulticlassScheme,
     job: Job,
-) -> list[CompactSolution]:
+) -> CompactSolutions:
     """Solve every machine, with the fraction ``held_out`` of each row left out.
 
     A row is left out by lowering its cost. It stays in the problem, so the solver gives its decision value for free.
@@ -133,12 +157,12 @@ def _solve_classifiers(
     remaining_costs = row_costs * (1 - held_out)
     is_held_out = held_out > 0
 
-    def make_batch(machines: list[int]) -> ProblemBatch:
+    def make_batch(machines: np.ndarray) -> ProblemBatch:
         rows, is_positive, starts = machine_rows.of(machines)
         costs = remaining_costs[rows] * np.repeat(machine_costs[machines], np.diff(starts))
         return ProblemBatch(rows, starts, SVMProblem.classification(is_positive, costs), is_held_out[rows])
 
-    return data.solve(machine_rows.sizes.tolist(), make_batch, job)
+    return data.solve(machine_rows.sizes, make_batch, job)
 
 
 def calibrate(
@@ -165,10 +189,10 @@ def calibrate(
         for held_out in folds
     ]
     # For each machine, the values of its held-out rows, fold after fold.
-    held_out_values = [
-        np.concatenate([result.solution.decision_values for result in results])
-        for results in zip(*by_fold, strict=True)
-    ]
+    solutions = CompactSolutions.concatenate(by_fold)
+    order = np.argsort(solutions.held_out_machines, kind="stable")
+    cuts = np.searchsorted(solutions.held_out_machines[order], np.arange(1, len(scheme)))
+    held_out_values = np.split(solutions.held_out_values[order], cuts)
     machine_rows = MachineRows(scheme, y)
 
     def fit_platt(machine: int, values: np.ndarray) -> np.ndarray:
@@ -207,13 +231,13 @@ def fit_regressor(data: SVMTraining, cost: float, epsilon: float, standardize: b
     y = data.training.y
     problem, center, scale = regression_problem(y, data.training.weights, cost, epsilon, standardize)
     batch = ProblemBatch(np.arange(len(y)), np.array([0, len(y)]), problem, np.zeros(len(y), bool))
-    support, solution = data.solve([len(y)], lambda _: batch, job)[0]
+    solution = data.solve(np.array([len(y)]), lambda _: batch, job)
     objective_scale = 1.0 if standardize else scale**2
     unscaled = solution._replace(
         alpha=solution.alpha * scale,
-        intercept=solution.intercept * scale + center,
-        coef=None if solution.coef is None else solution.coef * scale,
-        dual_objective=solution.dual_objective * objective_scale,
-        duality_gap=solution.duality_gap * objective_scale,
+        intercepts=solution.intercepts * scale + center,
+        coef=solution.coef * scale,
+        dual_objectives=solution.dual_objectives * objective_scale,
+        duality_gaps=solution.duality_gaps * objective_scale,
     )
-    return collect_machines(data, [CompactSolution(support, unscaled)], None, problem.epsilon * scale)
+    return collect_machines(data, unscaled, None, problem.epsilon * scale)

@@ -20,7 +20,7 @@ from islay.svm.kernels.inner_product import InnerProductKernelMatrix, squared_no
 from islay.svm.multiclass import MachineRows, MulticlassScheme
 from islay.svm.solvers.budget import CostSearch
 from islay.svm.solvers.dispatch import ExactLinearSolver
-from islay.svm.solvers.problem import CompactSolution, SolverLimits, SVMProblem, SVMSolution
+from islay.svm.solvers.problem import CompactSolutions, SolverLimits, SVMProblem, SVMSolution
 from islay.svm.solvers.scheduling import machine_kernel_matrix, run_machines
 
 SIDES = ("outside margin", "on margin", "inside margin", "wrong side")
@@ -58,7 +58,7 @@ class FittedHyperplanes:
 
 
 class _PairHyperplane(NamedTuple):
-    result: CompactSolution
+    result: CompactSolutions
     slacks: np.ndarray  # of its support vectors
     cost: float
     total_slack: float
@@ -88,14 +88,14 @@ def fit_hyperplanes(
         slacks = 1 - problem.target * solution.decision_values
         is_support = (slacks >= -_SLACK_TOLERANCE) | (solution.alpha != 0)
         slacks[slacks <= _SLACK_TOLERANCE] = 0
-        compact = solution._replace(alpha=solution.alpha[is_support], decision_values=np.empty(0))
-        result = CompactSolution(rows[is_support], compact)
+        result = CompactSolutions.of(machine, solution, rows, is_support, np.empty(0))
         return _PairHyperplane(result, slacks[is_support], pair_cost, float(weights[rows] @ slacks))
 
     pairs = run_machines(fit_pair, machine_rows.sizes.tolist(), data.limits, job)
-    machines = collect_machines(data, [pair.result for pair in pairs], scheme)
+    solutions = CompactSolutions.concatenate([pair.result for pair in pairs])
+    machines = collect_machines(data, solutions, scheme)
     support = machines.expansion.support
-    positions = training.positions[np.concatenate([pair.result.support for pair in pairs])]
+    positions = training.positions[solutions.support]
     max_slacks = np.zeros(len(support))
     np.maximum.at(max_slacks, np.searchsorted(support, positions), np.concatenate([pair.slacks for pair in pairs]))
     return FittedHyperplanes(

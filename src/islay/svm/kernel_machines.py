@@ -96,7 +96,8 @@ class _KernelMachine(SVMEstimator[FittedMachines]):
             columns = replace(
                 design.inputs.read(new_rows, type(self).__name__), allows_missing=training.columns.allows_missing
             )
-            return self._cost_path(data, data.feature_map.kernel_matrix(design.encode(columns)), costs, job)
+            K_new = data.feature_map.kernel_matrix(data.feature_map.encode(design, columns))
+            return self._cost_path(data, K_new, costs, job)
 
     @abstractmethod
     def _cost_path(self, data: SVMTraining, K_new: KernelMatrix, costs: Sequence[float], job: Job) -> list[np.ndarray]:

@@ -10,11 +10,10 @@ Here ``values`` are decision values, of shape (n_machines, n_samples), and ``sco
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
-from scipy import sparse
 
+from islay.jit.decorators import compiled
 from islay.records import stored
 
 REST = -1
@@ -43,28 +42,22 @@ class MulticlassScheme:
         return self.one_versus_one and self.n_classes > 2
 
     @cached_property
-    def class_pairs(self) -> list[tuple[int, int]]:
-        """Each machine's positive and negative class, with the signs of scikit-learn."""
+    def class_pairs(self) -> np.ndarray:
+        """Each machine's positive and negative class, with the signs of scikit-learn, in shape (n_machines, 2)."""
         if self.n_classes == 2:
-            return [(1, 0)]
+            return np.array([[1, 0]])
         if self.one_versus_one:
-            return list(combinations(range(self.n_classes), 2))
-        return [(positive, REST) for positive in range(self.n_classes)]
+            return np.column_stack(np.triu_indices(self.n_classes, 1))
+        return np.column_stack([np.arange(self.n_classes), np.full(self.n_classes, REST)])
 
-    @cached_property
-    def _indicators(self) -> tuple[sparse.csr_array, ...]:
-        """Two matrices of shape (n_classes, n_machines), which mark each pair's positive and its negative class."""
-        shape = (self.n_classes, len(self))
-        machines = np.arange(len(self))
-        return tuple(
-            sparse.csr_array((np.ones(len(self)), (classes, machines)), shape)
-            for classes in np.array(self.class_pairs).T
-        )
+    def _tally(self, values: np.ndarray, margins: np.ndarray) -> np.ndarray:
+        """Return three totals over each class's machines, each of shape (n_classes, n_samples).
 
-    def _sum_by_class(self, for_positive: np.ndarray, for_negative: np.ndarray) -> np.ndarray:
-        """Add up what each pair's machine gives to its positive and to its negative class."""
-        is_positive, is_negative = self._indicators
-        return is_positive @ for_positive + is_negative @ for_negative
+        They are its wins by more than the row's margin, its losses by more than that, and its values.
+        """
+        totals = np.zeros((3, self.n_classes, values.shape[1]))
+        _tally_pairs(np.ascontiguousarray(values, float), np.ascontiguousarray(margins, float), *totals)
+        return totals
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Return the classes' scores. Under one-versus-one they are votes, with the summed values to break ties."""
@@ -72,19 +65,36 @@ class MulticlassScheme:
             return np.concatenate([-values, values])
         if not self.one_versus_one:
             return values
-        votes = (np.sign(values) + 1) / 2
-        tie_break = np.arctan(self._sum_by_class(values, -values)) / _TIE_BREAK_DIVISOR
-        return self._sum_by_class(votes, 1 - votes) + tie_break
+        wins, losses, sums = self._tally(values, np.zeros(values.shape[1]))
+        votes = (self.n_classes - 1 + wins - losses) / 2
+        return votes + np.arctan(sums) / _TIE_BREAK_DIVISOR
 
     def is_uncertain(self, values: np.ndarray, error: np.ndarray) -> np.ndarray:
         """Mark the rows whose predicted class could change if each of their values were off by the row's ``error``."""
         if self.is_pairwise:
-            min_scores = self._sum_by_class(values > error, values < -error)
-            max_scores = self._sum_by_class(values >= -error, values <= error)
+            min_scores, losses, _ = self._tally(values, error)
+            max_scores = self.n_classes - 1 - losses
         else:
             scores = self.scores(values)
             min_scores, max_scores = scores - error, scores + error
         return np.count_nonzero(max_scores >= min_scores.max(axis=0), axis=0) != 1
+
+
+@compiled
+def _tally_pairs(
+    values: np.ndarray, margins: np.ndarray, wins: np.ndarray, losses: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add each pair's outcomes and values to the totals of its two classes, in one pass over the values."""
+    machine = 0
+    for positive in range(len(sums)):
+        for negative in range(positive + 1, len(sums)):
+            for label, sign in ((positive, 1.0), (negative, -1.0)):
+                for i in range(len(margins)):
+                    value = sign * values[machine, i]
+                    wins[label, i] += value > margins[i]
+                    losses[label, i] += value < -margins[i]
+                    sums[label, i] += value
+            machine += 1
 
 
 def break_exact_ties(scores: np.ndarray, class_totals: np.ndarray) -> np.ndarray:
@@ -105,22 +115,26 @@ class MachineRows:
         self._scheme = scheme
         self._y = y
         self._class_sizes = np.bincount(y, minlength=scheme.n_classes)
-        self._rows_of_class = np.split(np.argsort(y, kind="stable"), np.cumsum(self._class_sizes)[:-1])
+        self._rows_by_class = np.argsort(y, kind="stable")
+        self._class_ends = np.cumsum(self._class_sizes)
 
-    def of(self, machines: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def of(self, machines: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return some machines' rows concatenated, which of those are positive, and where each machine's rows start."""
-        pairs = [self._scheme.class_pairs[machine] for machine in machines]
+        pairs = self._scheme.class_pairs[machines]
         if self._scheme.is_pairwise:
-            rows = np.concatenate([self._rows_of_class[k] for pair in pairs for k in pair])
+            lengths = self._class_sizes[pairs.ravel()]
+            # A class's rows are a run in the sorted rows, and a run in the result, which ends at the running total.
+            shifts = self._class_ends[pairs.ravel()] - np.cumsum(lengths)
+            rows = self._rows_by_class[np.arange(lengths.sum()) + np.repeat(shifts, lengths)]
         else:
             rows = np.tile(np.arange(len(self._y)), len(pairs))
         sizes = self.sizes[machines]
-        is_positive = self._y[rows] == np.repeat([positive for positive, _ in pairs], sizes)
+        is_positive = self._y[rows] == np.repeat(pairs[:, 0], sizes)
         return rows, is_positive, np.concatenate([[0], np.cumsum(sizes)])
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """Each machine's number of rows."""
         if self._scheme.is_pairwise:
-            return self._class_sizes[np.array(self._scheme.class_pairs)].sum(axis=1)
+            return self._class_sizes[self._scheme.class_pairs].sum(axis=1)
         return np.full(len(self._scheme), len(self._y))

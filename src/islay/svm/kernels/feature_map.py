@@ -12,8 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from islay.data.columns import Matrix
+from islay.data.affine import shift_and_scale
+from islay.data.columns import Columns, Matrix
 from islay.data.scaling import Scaling, column_means, column_ranges, learn_scaling
+from islay.design.design import Design
 from islay.errors import DataError
 from islay.records import Floats, require, stored
 from islay.runtime.job import slices
@@ -56,15 +58,12 @@ class FeatureMap:
 
     def coordinates(self, X: Matrix) -> Matrix:
         """Return the shifted and scaled rows, dense or sparse as the training rows were."""
-        if self.is_sparse:
-            shifts = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.shift[None])
-            coordinates = sparse.csr_array(X) - shifts
-            coordinates.data *= self._column_factors[coordinates.indices]
-            return coordinates
-        with np.errstate(over="ignore"):
-            coordinates = np.subtract(X.toarray() if sparse.issparse(X) else X, self.shift, order="C")
-            coordinates *= self._column_factors
-        return coordinates
+        return shift_and_scale(X, self.shift, self._column_factors, self.is_sparse)
+
+    def encode(self, design: Design, columns: Columns) -> Matrix:
+        """Return the design matrix of new rows, which is sparse if it can be and the training rows were."""
+        design.require_usable(columns)
+        return design.matrix(columns, self.is_sparse and not design.has_average_rows(columns))
 
     def kernel_matrix(self, X: Matrix) -> KernelMatrix:
         """Return the kernel matrix of some encoded rows."""
@@ -78,9 +77,12 @@ class FeatureMap:
 
 
 def learn_feature_map(
-    X: Matrix, weights: np.ndarray, kernel: Kernel, standardize: bool
+    X: Matrix, weights: np.ndarray, kernel: Kernel, standardize: bool, may_densify: bool = False
 ) -> tuple[FeatureMap, KernelMatrix]:
-    """Return the feature map for some training rows, and their kernel matrix under it."""
+    """Return the feature map for some training rows, and their kernel matrix under it.
+
+    With ``may_densify``, sparse rows are made dense if their distances would otherwise lose digits.
+    """
     n_rows, n_columns = X.shape
     is_sparse = sparse.issparse(X)
     if standardize and kernel.name != "precomputed":
@@ -101,6 +103,8 @@ def learn_feature_map(
     if isinstance(K, InnerProductKernelMatrix):
         largest = K.magnitudes.max()
         is_radial = K.degree == RADIAL
+        if is_radial and is_sparse and may_densify and largest > _MAX_DENSE_RADIAL_MAGNITUDE:
+            return learn_feature_map(X.toarray(), weights, kernel, standardize)
         if not largest < (_MAX_SPARSE_RADIAL_MAGNITUDE if is_sparse and is_radial else math.sqrt(_MAX_KERNEL_VALUE)):
             raise DataError(
                 "The kernel's values are too large to compute with. Standardize the columns, or lower gamma or degree."

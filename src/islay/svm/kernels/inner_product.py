@@ -22,10 +22,11 @@ import numpy as np
 from scipy import sparse
 
 from islay.data.columns import Matrix
+from islay.jit.compressed import CompressedMatrix, compressed_arrays
 from islay.runtime.job import Job, slices
 from islay.svm.kernels import tile_loops
 from islay.svm.kernels.matrix import MIN_TASK_NS, KernelMatrix, units_per_task
-from islay.svm.kernels.tile_loops import RADIAL, SYMMETRIC_TILE_SIZE, CompressedMatrix
+from islay.svm.kernels.tile_loops import RADIAL, SYMMETRIC_TILE_SIZE
 
 # The magnitudes that float32 can serve. The radial kernel's exponent is a difference, which loses digits to
 # cancellation. The other kernels' values, and the squares that SMO takes, must neither overflow nor underflow.
@@ -37,6 +38,7 @@ _MAX_FLOAT32_MAGNITUDE = 1e8
 _DENSE_FLOAT32_NS = 0.3
 _DENSE_FLOAT32_PRODUCTS_PER_NS = 40
 _SPARSE_NS = 0.1
+_FULL_COLUMN_NS = 0.1
 _SPARSE_NONLINEAR_NS = 1.6
 
 _MIN_PARALLEL_NS = 4 * MIN_TASK_NS
@@ -161,15 +163,16 @@ class SparseKernelMatrix(InnerProductKernelMatrix):
     def ns_per_value(self) -> float:  # type: ignore[override]
         # The sum of the columns' squared densities is the expected number of non-zeros that two rows share.
         densities = np.unique(self.coordinates.indices, return_counts=True)[1] / len(self)
-        return (0 if self.degree == 1 else _SPARSE_NONLINEAR_NS) + float(densities @ densities) + _SPARSE_NS
+        products_ns = float(np.where(densities == 1, _FULL_COLUMN_NS, densities**2).sum())
+        return (0 if self.degree == 1 else _SPARSE_NONLINEAR_NS) + products_ns + _SPARSE_NS
 
     @cached_property
     def _csc(self) -> CompressedMatrix:
-        return _compressed_arrays(self.coordinates.tocsc())
+        return compressed_arrays(self.coordinates.tocsc())
 
     @cached_property
     def _csr(self) -> CompressedMatrix:
-        return _compressed_arrays(self.coordinates)
+        return compressed_arrays(self.coordinates)
 
     def cross(self, others: Self) -> np.ndarray:
         block = np.empty((len(others), len(self)), self.dtype)
@@ -190,11 +193,6 @@ class SparseKernelMatrix(InnerProductKernelMatrix):
         """Return the part of the weighted sums that comes from some rows of ``others``."""
         both_sides = (self.offsets, self._csc, others.offsets, others._csr)
         return tile_loops.sparse_kernel_sums(*both_sides, self.degree, weights, values_out, rows.start, rows.stop)
-
-
-def _compressed_arrays(matrix: Matrix) -> CompressedMatrix:
-    """Return the matrix's arrays with unsigned indices, which spare compiled code its test for negative ones."""
-    return matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uint64)
 
 
 def squared_norms(X: Matrix) -> np.ndarray:

@@ -10,6 +10,7 @@ column i for each row of ``coordinates``. Kernel values are float32 or float64, 
 
 import numpy as np
 
+from islay.jit.compressed import CompressedMatrix, inner_products
 from islay.jit.decorators import compiled, helper
 from islay.jit.exponential import exp2
 
@@ -20,9 +21,6 @@ TILE_WIDTH = 256
 TILE_HEIGHT = 192
 SYMMETRIC_TILE_SIZE = 144
 _SPARSE_TILE_HEIGHT = 4  # the number of rows that ``_add_weighted_rows`` takes in one pass
-
-CompressedMatrix = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The ``data``, ``indices`` and ``indptr`` of a SciPy matrix in CSR or CSC form."""
 
 
 @helper
@@ -68,6 +66,15 @@ def _add_weighted_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray
 def add_weighted_rows(matrix: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Add ``weights @ matrix[rows]`` to ``out``, without copying the rows."""
     _add_weighted_rows(matrix, rows, weights, out)
+
+
+@compiled
+def add_sparse_product(matrix: np.ndarray, weights_csr: CompressedMatrix, out: np.ndarray) -> None:
+    """Add ``weights @ matrix`` to ``out``, several times as quickly as SciPy would."""
+    weights, rows, starts = weights_csr
+    for machine in range(len(out)):
+        entries = slice(starts[machine], starts[machine + 1])
+        _add_weighted_rows(matrix, rows[entries], weights[entries], out[machine])
 
 
 @compiled
@@ -146,8 +153,6 @@ def sparse_kernel_sums(
     ``weights`` has shape (n_machines, n_others), and the result (n_machines, n_rows). Unless it is empty,
     ``values_out`` has shape (n_others, n_rows) and receives the rows of K themselves. A tile is a few whole rows of K.
     """
-    values, row_indices, column_starts = coordinates_csc
-    other_values, other_columns, other_starts = others_csr
     sums = np.zeros((len(weights), len(offsets)))
     buffer = np.empty((_SPARSE_TILE_HEIGHT, len(offsets)), offsets.dtype)
     tile_rows = np.arange(_SPARSE_TILE_HEIGHT)
@@ -155,14 +160,7 @@ def sparse_kernel_sums(
         bottom = min(top + _SPARSE_TILE_HEIGHT, stop)
         tile = values_out[top:bottom] if len(values_out) else buffer[: bottom - top]
         for j in range(bottom - top):
-            products = tile[j]
-            for i in range(len(products)):
-                products[i] = 0
-            for other_entry in range(other_starts[top + j], other_starts[top + j + 1]):
-                column = np.int64(other_columns[other_entry])
-                other_value = other_values[other_entry]
-                for entry in range(column_starts[column], column_starts[column + 1]):
-                    products[row_indices[entry]] += other_value * values[entry]
+            inner_products(coordinates_csc, others_csr, top + j, tile[j])
         apply_kernel(tile, other_offsets[top:bottom], offsets, degree)
         for machine in range(len(weights)):
             _add_weighted_rows(tile, tile_rows, weights[machine, top:bottom], sums[machine])

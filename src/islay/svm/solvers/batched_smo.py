@@ -3,7 +3,7 @@
 A machine is one two-class or regression SVM, and SMO is sequential minimal optimisation of its dual.
 
 The machines' problems are concatenated, and one compiled call (``batched_smo_loops``) tries them in turn, each within a
-limit on its work. This module checks the results and splits them into one solution for each machine, using array
+limit on its work. This module checks the results and keeps those of the solved machines, using array
 operations on the whole batch. ``dispatch`` chooses the machines and the limits, and passes on those that fail.
 
 The solver gives the signed multipliers alpha, the intercept b and the gradient target - K alpha, where K is the kernel
@@ -11,15 +11,12 @@ matrix and the target is the label, +1 or -1, or the response. So the decision v
 kernel values. A solution keeps those of the rows that are held out for calibration, and the support vectors' alpha.
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
-
 import numpy as np
 from scipy import sparse
 
 from islay.svm.kernels.inner_product import DenseKernelMatrix
 from islay.svm.solvers import batched_smo_loops
-from islay.svm.solvers.problem import CompactSolution, ProblemBatch, SolverLimits, SVMSolution
+from islay.svm.solvers.problem import CompactSolutions, ProblemBatch, SolverLimits
 from islay.svm.solvers.smo_loops import MAX_SMO_ROWS
 
 MAX_ROWS = MAX_SMO_ROWS
@@ -29,16 +26,21 @@ _RELATIVE_ROUNDING = 1e-15  # of one update of the gradient
 _NEGLIGIBLE_ERROR = 1e-9  # An error in the gradient that is smaller than this is accepted at any tolerance.
 
 
-def kernel_row_ns(K: DenseKernelMatrix, n_rows: int) -> float:
-    """Return the estimated nanoseconds for one row of the kernel matrix of a machine with ``n_rows`` rows."""
+def kernel_row_ns(K: DenseKernelMatrix, n_rows: np.ndarray) -> np.ndarray:
+    """Return the estimated nanoseconds for one row of the kernel matrix of each machine, given its rows."""
     n_columns = K.coordinates.shape[1]
     return n_rows * (batched_smo_loops.NS_PER_VALUE + batched_smo_loops.NS_PER_VALUE_AND_COLUMN * n_columns)
 
 
 def solve_batch(
-    K: DenseKernelMatrix, is_linear: bool, batch: ProblemBatch, max_ns: np.ndarray, limits: SolverLimits
-) -> list[CompactSolution | None]:
-    """Return each machine's solution, or None if it needs another solver.
+    K: DenseKernelMatrix,
+    is_linear: bool,
+    machines: np.ndarray,
+    batch: ProblemBatch,
+    max_ns: np.ndarray,
+    limits: SolverLimits,
+) -> CompactSolutions:
+    """Return the solutions of those of the ``machines`` that need no other solver.
 
     ``K`` is the kernel matrix of all the training rows, and ``max_ns`` limits each machine's estimated work, in
     nanoseconds. Machine m has the entries from ``batch.starts[m]`` to ``batch.starts[m + 1]`` of the batch's arrays,
@@ -53,8 +55,6 @@ def solve_batch(
     problems = (rows, starts, problem.target, problem.bounds)
     outputs = (alpha, gradient, intercepts, n_iter)
     batched_smo_loops.solve_batch(*kernel, *problems, limits.preferred_tolerance, max_ns, *outputs)
-    if not n_iter.any():
-        return [None] * n_machines
 
     # SMO updates the gradient and never recomputes it, so its rounding errors add up, as the square root of the number
     # of steps. Each is proportional to the size of the terms of K alpha, and ``K.magnitudes`` has each row's factor in
@@ -64,28 +64,27 @@ def solve_batch(
     is_accurate = error < max(limits.preferred_tolerance, _NEGLIGIBLE_ERROR)
     is_solved = (n_iter > 0) & (n_iter <= limits.max_iter) & is_accurate
 
-    row_intercepts = np.repeat(intercepts, np.diff(starts))
+    sizes = np.diff(starts)
+    row_intercepts, row_machines = np.repeat(intercepts, sizes), np.repeat(machines, sizes)
+    is_row_solved = np.repeat(is_solved, sizes)
+    alpha[~is_row_solved] = gradient[~is_row_solved] = 0
     terms = problem.objective_terms(alpha, gradient, row_intercepts)
-    objectives, gaps = np.add.reduceat(terms, starts[:-1], axis=1).tolist()
-    coefs: Sequence[np.ndarray | None] = [None] * n_machines
+    objectives, gaps = np.add.reduceat(terms, starts[:-1], axis=1)
+    coef = np.empty((n_machines, 0))
     if is_linear:  # w = X' alpha
-        coefs = sparse.csr_array((alpha, rows, starts), (n_machines, len(K))) @ K.coordinates
-    supports, alphas = _split_by_machine(starts, alpha != 0, rows, alpha)
-    (held_out_values,) = _split_by_machine(starts, batch.is_held_out, problem.target - gradient + row_intercepts)
-
-    solutions: list[CompactSolution | None] = [None] * n_machines
-    for m, (intercept, n_steps) in enumerate(zip(intercepts.tolist(), n_iter.tolist(), strict=True)):
-        if is_solved[m]:
-            solution = SVMSolution(
-                alphas[m], held_out_values[m], intercept, objectives[m], gaps[m], n_steps, converged=True, coef=coefs[m]
-            )
-            solutions[m] = CompactSolution(supports[m], solution)
-    return solutions
-
-
-def _split_by_machine(starts: np.ndarray, is_kept: np.ndarray, *arrays: np.ndarray) -> list[list[np.ndarray]]:
-    """For each concatenated array, return a list that has each machine's entries where ``is_kept`` is true."""
-    indices = np.flatnonzero(is_kept)
-    cuts = np.searchsorted(indices, starts).tolist()
-    kept_arrays = (array[indices] for array in arrays)
-    return [[kept[start:stop] for start, stop in pairwise(cuts)] for kept in kept_arrays]
+        coef = sparse.csr_array((alpha, rows, starts), (n_machines, len(K))) @ K.coordinates
+    support, held_out = np.flatnonzero(alpha), np.flatnonzero(batch.is_held_out & is_row_solved)
+    return CompactSolutions(
+        machines=machines[is_solved],
+        intercepts=intercepts[is_solved],
+        dual_objectives=objectives[is_solved],
+        duality_gaps=gaps[is_solved],
+        n_iter=n_iter[is_solved],
+        converged=is_solved[is_solved],
+        coef=coef[is_solved],
+        support_machines=row_machines[support],
+        support=rows[support],
+        alpha=alpha[support],
+        held_out_machines=row_machines[held_out],
+        held_out_values=problem.target[held_out] - gradient[held_out] + row_intercepts[held_out],
+    )

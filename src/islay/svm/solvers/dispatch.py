@@ -62,7 +62,7 @@ from islay.svm.kernels.matrix import KernelMatrix
 from islay.svm.solvers import batched_smo, precision, warm_starts
 from islay.svm.solvers.decomposition import DecompositionSolver, DualIterate, SharedKernelValues
 from islay.svm.solvers.primal import PrimalSolver
-from islay.svm.solvers.problem import CompactSolution, ProblemBatch, SolverLimits, SVMProblem, SVMSolution
+from islay.svm.solvers.problem import CompactSolutions, ProblemBatch, SolverLimits, SVMProblem, SVMSolution
 from islay.svm.solvers.scheduling import machine_kernel_matrix, run_machines
 
 # Step 1. A machine's trial gets about the nanoseconds that decomposition would take: a fixed part, which is larger when
@@ -100,36 +100,33 @@ _MAX_WARM_STARTED_LINEAR_ROWS = 1500
 def solve_machines(
     K: KernelMatrix,
     is_linear: bool,
-    sizes: Sequence[int],
-    make_batch: Callable[[list[int]], ProblemBatch],
+    sizes: np.ndarray,
+    make_batch: Callable[[np.ndarray], ProblemBatch],
     limits: SolverLimits,
     job: Job,
-) -> list[CompactSolution]:
-    """Solve all the machines of a fit, and return their solutions in order.
+) -> CompactSolutions:
+    """Solve all the machines of a fit.
 
     ``K`` is the kernel matrix of all the training rows, and ``sizes`` has each machine's number of rows. ``make_batch``
     builds the problems of the machines with the given indices, so that only those being solved take up memory.
     A solution keeps only the support vectors' multipliers, and the decision values of rows held out for calibration.
     """
-    n_machines = len(sizes)
-    solutions = _try_batched_smo(K, is_linear, sizes, make_batch, limits, job)
-    unsolved = [machine for machine in range(n_machines) if machine not in solutions]
+    parts = _try_batched_smo(K, is_linear, sizes, make_batch, limits, job)
+    is_unsolved = np.ones(len(sizes), bool)
+    for part in parts:
+        is_unsolved[part.machines] = False
+    unsolved = np.flatnonzero(is_unsolved)
 
-    def solve_one(index: int, limits: SolverLimits, job: Job) -> CompactSolution:
-        batch = make_batch([unsolved[index]])
+    def solve_one(index: int, limits: SolverLimits, job: Job) -> CompactSolutions:
+        batch = make_batch(unsolved[index : index + 1])
         solve = _solve_linear if is_linear else _solve_dual
         solution = solve(machine_kernel_matrix(K, batch.rows), batch.problem, limits, job)
-        is_support = solution.alpha != 0
         held_out_values = solution.decision_values[batch.is_held_out]
-        return CompactSolution(
-            batch.rows[is_support], solution._replace(alpha=solution.alpha[is_support], decision_values=held_out_values)
-        )
+        return CompactSolutions.of(unsolved[index], solution, batch.rows, solution.alpha != 0, held_out_values)
 
-    if unsolved:
-        unsolved_sizes = [sizes[machine] for machine in unsolved]
-        results = run_machines(solve_one, unsolved_sizes, limits, job.part(len(unsolved) / n_machines))
-        solutions.update(zip(unsolved, results, strict=True))
-    return [solutions[machine] for machine in range(n_machines)]
+    if len(unsolved):
+        parts += run_machines(solve_one, sizes[unsolved].tolist(), limits, job.part(len(unsolved) / len(sizes)))
+    return CompactSolutions.concatenate(parts)
 
 
 def solve_along_costs(
@@ -181,35 +178,26 @@ class ExactLinearSolver:
 def _try_batched_smo(
     K: KernelMatrix,
     is_linear: bool,
-    sizes: Sequence[int],
-    make_batch: Callable[[list[int]], ProblemBatch],
+    sizes: np.ndarray,
+    make_batch: Callable[[np.ndarray], ProblemBatch],
     limits: SolverLimits,
     job: Job,
-) -> dict[int, CompactSolution]:
-    """Step 1. Return the solutions of the machines that converge within their trials, by the machine's index."""
-    solutions: dict[int, CompactSolution] = {}
+) -> list[CompactSolutions]:
+    """Step 1. Return, for each batch, the solutions of the machines that converge within their trials."""
     if not isinstance(K, DenseKernelMatrix):
-        return solutions
-    fixed_ns = _FULL_PRECISION_TRIAL_NS if limits.prefers_full_precision else _TRIAL_NS
-    candidates = [
-        machine
-        for machine, n_rows in enumerate(sizes)
-        if n_rows <= batched_smo.MAX_ROWS
-        and _MIN_TRIAL_KERNEL_ROWS * batched_smo.kernel_row_ns(K, n_rows) <= fixed_ns + _TRIAL_NS_PER_ROW * n_rows
-    ]
+        return []
+    max_ns = (_FULL_PRECISION_TRIAL_NS if limits.prefers_full_precision else _TRIAL_NS) + _TRIAL_NS_PER_ROW * sizes
+    is_worth_trying = _MIN_TRIAL_KERNEL_ROWS * batched_smo.kernel_row_ns(K, sizes) <= max_ns
+    candidates = np.flatnonzero((sizes <= batched_smo.MAX_ROWS) & is_worth_trying)
 
-    def try_batch(part: slice) -> None:
+    def try_batch(part: slice) -> CompactSolutions:
         machines = candidates[part]
-        batch = make_batch(machines)
-        max_ns = fixed_ns + _TRIAL_NS_PER_ROW * np.diff(batch.starts)
-        results = batched_smo.solve_batch(K, is_linear, batch, max_ns, limits)
-        solved = {machine: result for machine, result in zip(machines, results, strict=True) if result is not None}
-        solutions.update(solved)
-        job.part(len(solved) / len(sizes)).report(1)
+        solved = batched_smo.solve_batch(K, is_linear, machines, make_batch(machines), max_ns[machines], limits)
+        job.part(len(solved.machines) / len(sizes)).report(1)
+        return solved
 
-    machines_per_batch = max(_ROWS_PER_BATCH * len(sizes) // sum(sizes), _MIN_MACHINES_PER_BATCH)
-    job.map(try_batch, slices(len(candidates), machines_per_batch))
-    return solutions
+    machines_per_batch = max(_ROWS_PER_BATCH * len(sizes) // int(sizes.sum()), _MIN_MACHINES_PER_BATCH)
+    return job.map(try_batch, slices(len(candidates), machines_per_batch))
 
 
 def _solve_linear(K: KernelMatrix, problem: SVMProblem, limits: SolverLimits, job: Job) -> SVMSolution:

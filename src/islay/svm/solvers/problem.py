@@ -24,6 +24,7 @@ Cortes and Vapnik (1995), "Support-vector networks", Machine Learning 20.
 Smola and Schölkopf (2004), "A tutorial on support vector regression", Statistics and Computing 14.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -118,14 +119,48 @@ class SVMSolution(NamedTuple):
     coef: np.ndarray | None = None  # w, which is given only for a linear kernel
 
 
-class CompactSolution(NamedTuple):
-    """A solution cut down to what a fit needs, since there may be thousands of machines.
+class CompactSolutions(NamedTuple):
+    """Some machines' solutions, cut down to what a fit needs and held in flat arrays, since there may be a million."""
 
-    Its ``alpha`` has only the support vectors' entries, and its ``decision_values`` only the held-out rows'.
-    """
+    # An entry for each machine, in any order.
+    machines: np.ndarray  # its index
+    intercepts: np.ndarray
+    dual_objectives: np.ndarray
+    duality_gaps: np.ndarray
+    n_iter: np.ndarray
+    converged: np.ndarray
+    coef: np.ndarray  # w for a linear kernel; it has no columns for any other
+    # An entry for each support vector of each machine.
+    support_machines: np.ndarray
+    support: np.ndarray  # its index among the training rows
+    alpha: np.ndarray
+    # An entry for each held-out row of each machine.
+    held_out_machines: np.ndarray
+    held_out_values: np.ndarray
 
-    support: np.ndarray  # the indices of the support vectors among the training rows
-    solution: SVMSolution
+    @classmethod
+    def of(
+        cls, machine: int, solution: SVMSolution, rows: np.ndarray, is_support: np.ndarray, held_out_values: np.ndarray
+    ) -> "CompactSolutions":
+        """Cut down the solution of one machine, which was fitted to the training rows with the indices ``rows``."""
+        return cls(
+            machines=np.array([machine]),
+            intercepts=np.array([solution.intercept]),
+            dual_objectives=np.array([solution.dual_objective]),
+            duality_gaps=np.array([solution.duality_gap]),
+            n_iter=np.array([solution.n_iter]),
+            converged=np.array([solution.converged]),
+            coef=np.empty((1, 0)) if solution.coef is None else solution.coef[None],
+            support_machines=np.full(np.count_nonzero(is_support), machine),
+            support=rows[is_support],
+            alpha=solution.alpha[is_support],
+            held_out_machines=np.full(len(held_out_values), machine),
+            held_out_values=held_out_values,
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["CompactSolutions"]) -> "CompactSolutions":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
