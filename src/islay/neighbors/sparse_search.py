@@ -17,6 +17,7 @@ MIN_COLUMNS_PER_NONZERO = 30
 
 _MIN_CHUNK_SIZE, _MAX_CHUNK_SIZE = 16, 2048  # queries
 _MAX_CHUNK_PAIRS = 50_000_000  # of a query and a point, since Ctrl-C is noticed only between chunks
+_MAX_CHUNK_VALUES = 1 << 23  # were it dense, as it is at first if a query has a factor's average level
 _ROUNDOFF = 1.2e-16  # just above 2^-53
 
 
@@ -31,7 +32,8 @@ class SparseSearch:
         self._csr, self._csc = compressed_arrays(shuffled), compressed_arrays(shuffled.tocsc())
         with np.errstate(over="ignore"):
             self._squared_norms = shuffled.power(2).sum(axis=1)
-        self.chunk_size = int(np.clip(_MAX_CHUNK_PAIRS / n_points, _MIN_CHUNK_SIZE, _MAX_CHUNK_SIZE))
+        n_affordable = min(_MAX_CHUNK_PAIRS / n_points, _MAX_CHUNK_VALUES / self._n_features)
+        self.chunk_size = int(np.clip(n_affordable, _MIN_CHUNK_SIZE, _MAX_CHUNK_SIZE))
 
     def query(self, queries: Matrix, distances: np.ndarray, indices: np.ndarray) -> None:
         """Write each query's neighbours into its rows of `distances` (squared, and infinite at first) and `indices`."""

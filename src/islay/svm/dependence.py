@@ -19,6 +19,7 @@ from islay.svm.expansion import KernelExpansion
 from islay.svm.kernels.feature_map import FeatureMap
 
 _BLOCK_VALUES = 500_000
+_MAX_DENSIFIED = 1 << 24  # values of the support vectors, if the fit kept a table's dummies sparse
 _MAX_TABULATED_VALUES = 64  # a predictor with more, times the machines, is shuffled row by row
 
 
@@ -33,7 +34,8 @@ def machine_variations(
             return expansion.evaluator.map(X, np.transpose, plain.job.part(0))
 
         return AdditiveVariations(*common, values, finish, (expansion.coef * feature_map.scaling.multiplier).T)
-    is_dense = plain.design.encoding is not None or not sparse.issparse(expansion.support_vectors)
+    is_small_table = plain.design.encoding is not None and len(expansion.support) * plain.design.width <= _MAX_DENSIFIED
+    is_dense = is_small_table or not sparse.issparse(expansion.support_vectors)
     if feature_map.kernel.name == "radial" and is_dense and not feature_map.uses_distances and len(expansion.support):
         return RadialVariations(*common, expansion, finish)
     return plain
