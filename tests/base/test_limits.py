@@ -22,13 +22,16 @@ for side in [
 ]:
     refusal(islay.LinearRegression("y ~ " + side).fit, table)
 refusal(islay.GAMRegressor("y ~ te(x1, x2, k=1000)").fit, table)
+def dense(formula, **options):  # a kernel function gets dense dummies
+    return islay.SVMRegressor(formula, kernel=np.inner, **options)
+
 rows = np.arange(450_000)
-for model, levels in [(islay.LinearRegression, 150_000), (islay.LDA, 50_000), (islay.KNNRegressor, 50_000)]:
+for model, levels in [(islay.LinearRegression, 150_000), (islay.LDA, 50_000), (dense, 50_000)]:
     refusal(model("y ~ g").fit, pd.DataFrame({"g": (rows % levels).astype(str), "y": rows % 2}))
 wide = pd.DataFrame({"x": rows % 7, "g": (rows % 9000).astype(str), "y": rows % 2})[:200_000]
-for model in [islay.KNNRegressor("y ~ x + g"), islay.SVMClassifier("y ~ x + g"), islay.TreeRegressor("y ~ x:g")]:
+for model in [dense("y ~ x + g"), dense("y ~ g + x"), islay.TreeRegressor("y ~ x:g")]:
     refusal(model.fit, wide)
-refusal(islay.KNNRegressor("y ~ g", max_levels=400).fit, wide)
+refusal(dense("y ~ g", max_levels=400).fit, wide)
 for model in [islay.LinearRegression, islay.QDA]:
     refusal(model("y ~ x + g").fit, wide)
 refusal(islay.RandomForestClassifier().fit, rows[:, None], rows // 2)

@@ -39,6 +39,7 @@ def test_warmup_reaches_every_compiled_function_in_every_dtype():
     counts = json.loads(printed.splitlines()[-1])
     expected = {name: 2 if name.startswith(f"{tile_loops.__name__}.") else 1 for name in counts}
     expected |= {full_name(optimise): 2, full_name(find_bins): 3, full_name(add_leaves_level_wise): 2}
+    expected[full_name(tile_loops.add_sparse_product)] = 1
     assert counts == expected
 
 

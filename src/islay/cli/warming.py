@@ -43,7 +43,7 @@ def _warm_bayes_and_loess(X: np.ndarray, _: np.ndarray, y: np.ndarray) -> None:
 
 
 def _warm_knn(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
-    for rows in (X[: len(wide)], wide):
+    for rows in (X[: len(wide)], wide, sparse.eye_array(len(wide), format="csr").multiply(y[: len(wide), None])):
         islay.KNNClassifier().fit(rows, y[: len(wide)] > 0).predict(rows)
 
 
@@ -63,6 +63,7 @@ def _warm_trees(X: np.ndarray, _: np.ndarray, y: np.ndarray) -> None:
 def _warm_svms(_: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:
     y = y[: len(wide)]
     islay.SVMClassifier().fit(wide[:600], np.digitize(y[:600], [-1, 0, 1]))
+    islay.SVMClassifier().fit(wide[:210], np.arange(210) % 70).predict(wide[:9])
     for rows in (wide, sparse.csr_array(wide * (wide > 1.5))):
         for tolerance in (1e-3, 1e-9):  # single and double precision
             model = islay.SVMClassifier(tol=tolerance).fit(rows, y > 0)
