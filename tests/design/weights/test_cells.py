@@ -48,7 +48,7 @@ def test_large_counts_are_divided_into_a_few_thousand_parts_that_keep_their_tota
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_a_model_that_cross_validates_itself_does_not_choose_a_constant(cells, model):
+def test_a_model_that_cross_validates_itself_does_not_choose_a_constant(cells, model, tmp_path):
     cells["lived"] = 1.0 * (cells.Survived == "Yes")
     predict = getattr(model, "predict_proba", model.predict)
     model.fit(observations(cells))
@@ -56,6 +56,9 @@ def test_a_model_that_cross_validates_itself_does_not_choose_a_constant(cells, m
     model.fit(cells, sample_weight="Freq")
     np.testing.assert_allclose(predict(cells), expected, atol=1e-6)
     assert np.ptp(expected, axis=0).max() > 0.4
+    model.save(tmp_path / "model.islay")
+    summary = islay.load(tmp_path / "model.islay").summary().to_dict()
+    assert (summary["rows"], summary["total_weight"]) == (24, 2201)
 
 
 def test_a_weighted_row_whose_predictors_tell_it_apart_stays_whole(rng):
