@@ -212,3 +212,13 @@ def test_the_plot_has_the_data_the_fit_the_band_and_the_knots(mixed):
     assert_allclose(np.unique(band.get_paths()[0].vertices[:, 1]), np.unique([expected.lower, expected.upper]))
     assert len(points.get_offsets()) == len(mixed)
     assert len(islay.LinearRegression("z ~ a + b + g").fit(mixed).plot().axes) == 3
+
+
+@pytest.mark.parametrize(("unexplained", "status"), [(0, "aliased"), (1e-9, "aliased"), (1e-6, "")])
+def test_an_exact_combination_is_told_from_a_near_one(rng, unexplained, status):
+    a, b, c, noise, y = rng.normal(size=(5, 500))
+    data = np.c_[a, b, a - 2 * b + unexplained * noise, c]
+    model = islay.LinearRegression().fit(data, y)
+    assert model.coefficient_table().status.tolist() == ["", "", "", status, ""]
+    Z = np.c_[np.ones(500), a, b, c] if status else np.c_[np.ones(500), a, b, c, noise]
+    assert_allclose(model.predict(data), Z @ np.linalg.lstsq(Z, y)[0], atol=1e-8)

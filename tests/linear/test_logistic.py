@@ -1,5 +1,7 @@
 """Logistic regression against R's glm and multinom, and against its own equations."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import StratifiedKFold
 
 import islay
+from islay.glm.objective import GlmObjective
 from tests.reference import Case, case_names, r_table
 
 X = np.repeat([[0.0], [1]], 4, axis=0)
@@ -160,6 +163,37 @@ def test_separation_agrees_with_a_linear_programme():
         assert (model.separated_, model.converged_) == (best.fun < -1e-7, True), seed
         found.append(model.separated_)
     assert 20 < sum(found) < 130
+
+
+@pytest.mark.filterwarnings("ignore::islay.errors.SeparationWarning")
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_fit_itself_shows_which_coefficients_are_separated(rng, classes):
+    data = np.c_[rng.normal(size=(900, 4)), np.arange(900) < 6]
+    labels = (data[:, :classes] + rng.gumbel(size=(900, classes))).argmax(axis=1)
+    labels[:6] = 0
+    with mock.patch.object(optimize, "linprog") as programme:
+        table = islay.LogisticRegression().fit(stats.zscore(data), labels).coefficient_table()
+    programme.assert_not_called()
+    # The dummy's mean has been taken from every row, so the intercept runs away with it.
+    assert table.status.tolist() == ["separated", "", "", "", "", "separated"] * (classes - 1)
+
+
+def test_a_far_row_does_not_hide_separation_in_a_long_table():
+    x = np.r_[np.repeat([-1.0, 0, 0, 1], 1500), 1e12]
+    with pytest.warns(islay.SeparationWarning, match="Partial separation in 'x0'"):
+        islay.LogisticRegression().fit(x[:, None], np.arange(len(x)) >= 3000)
+
+
+def test_a_few_huge_values_cost_few_passes(rng):
+    data = rng.normal(size=(30_000, 10))
+    labels = data.sum(axis=1) / 3 + rng.logistic(size=len(data)) > 0
+    data[rng.choice(len(data), 8), range(8)] *= 1e6
+    with mock.patch.object(GlmObjective, "working_model", autospec=True, side_effect=GlmObjective.working_model) as spy:
+        model = islay.LogisticRegression().fit(data, labels)
+    assert spy.call_count < 80
+    Z, p = np.c_[np.ones(len(data)), data], model.predict_proba(data)[:, 1]
+    score = Z.T @ (labels - p)
+    assert score @ np.linalg.solve(Z.T @ (Z * (p * (1 - p))[:, None]), score) < 1e-9
 
 
 def test_firth_adds_a_half_to_each_cell_of_a_table():

@@ -56,13 +56,18 @@ def find_causes(
 
     def summarise(block: Block) -> tuple[np.ndarray, ...]:
         is_member = block.y == np.arange(len(classes))[:, None]
-        minima = [block.X.min(axis=0, where=in_class[:, None], initial=np.inf) for in_class in is_member]
-        maxima = [block.X.max(axis=0, where=in_class[:, None], initial=-np.inf) for in_class in is_member]
+        by_class = [block.X[in_class] for in_class in is_member]
+        minima = [own.min(axis=0, initial=np.inf) for own in by_class]
+        maxima = [own.max(axis=0, initial=-np.inf) for own in by_class]
         return block.weighted(1.0 * is_member) @ block.X, np.array(minima), np.array(maxima)
 
     # Each of these has the shape (n_classes, n_features).
     sums, low, high = rows.fold(summarise, lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2])))
     empty_weight = min(rows.min_weight / 2, _WEIGHT_ROUNDING * class_totals.sum())
+    others_low = np.array([np.delete(low, k, axis=0).min(axis=0) for k in range(len(classes))])
+    others_high = np.array([np.delete(high, k, axis=0).max(axis=0) for k in range(len(classes))])
+    is_absent = (low == 0) & (high == 0) & (others_low == 0) & (others_high > 0)
+    is_apart = (low > others_high) | ((high < others_low) & (len(classes) > 2))
     causes = []
     for label, span, levels in _separated_terms(terms, predictor):
         if levels is not None:
@@ -72,13 +77,12 @@ def find_causes(
             empty_cells = np.argwhere(empty_weight >= cell_weights.T)
             causes += [f"no row with {label!r} = {levels[level]!r} is {classes[k]!r}" for level, k in empty_cells]
             continue
-        for column in range(span.start, span.stop):
-            for k, name in enumerate(classes):
-                others_low, others_high = np.delete(low[:, column], k).min(), np.delete(high[:, column], k).max()
-                if low[k, column] == high[k, column] == 0 == others_low < others_high:
-                    causes.append(f"no row with {column_names[column]!r} above 0 is {name!r}")
-                elif low[k, column] > others_high or (high[k, column] < others_low and len(classes) > 2):
-                    causes.append(f"{column_names[column]!r} alone sets {name!r} apart")
+        for offset, k in np.argwhere((is_absent | is_apart)[:, span].T):
+            column, name = column_names[span.start + offset], classes[k]
+            if is_absent[k, span.start + offset]:
+                causes.append(f"no row with {column!r} above 0 is {name!r}")
+            else:
+                causes.append(f"{column!r} alone sets {name!r} apart")
     if len(causes) > _MAX_CAUSES:
         causes[_MAX_CAUSES:] = [f"and {len(causes) - _MAX_CAUSES:,} more"]
     for plain, phrase in _PHRASES.items():

@@ -9,7 +9,7 @@ which it calls `beta`. An equation is one linear predictor: K classes have K - 1
    are free of units.
 2. IRLS starts from the constant fit (the null model), or in a long table from the fit to a subsample.
 3. If classes are separated, the likelihood has no maximum (Albert and Anderson 1984). The sign of this is information
-   that vanishes in some direction. A linear programme then finds the directions in which theta runs away, and the
+   that vanishes in some direction. `separation` then finds the directions in which theta runs away, and the
    covariance is given for the other directions only. Firth's (1993) penalty or a ridge prevents separation.
 4. Counts and proportions are separated if, say, all the counts of a level are 0. The sign is the same, and the
    directions are those of a logistic regression on classes that stand for the responses.
@@ -234,7 +234,10 @@ def _newton_options(objective: GlmObjective, loss_scale: float, low_enough: floa
     is_hessian_approximate = objective.uses_firth or not (
         objective.family.has_canonical_link or objective.uses_observed_information
     )
-    return newton.NewtonOptions(loss_scale, patience, is_hessian_approximate, target_loss=low_enough)
+    searches_lines = objective.family.can_separate and objective.family.has_canonical_link
+    return newton.NewtonOptions(
+        loss_scale, patience, is_hessian_approximate, target_loss=low_enough, searches_lines=searches_lines
+    )
 
 
 def _fit_classes(
@@ -254,12 +257,15 @@ def _fit_classes(
     loss_scale = min(total_weight, _MAX_LOSS_SCALE_IN_LIGHTEST_ROWS * rows.min_weight)
     loss_scale = max(loss_scale, _MIN_RELATIVE_LOSS_SCALE * total_weight)
     options = _newton_options(objective, loss_scale, _SEPARATED_LOSS * separation_loss)
+    options = replace(options, ends_with_hessian=not objective.uses_firth)
 
     n_steps, separated = 0, None
     for _ in range(_MAX_WHITENINGS):
         working_model_at = partial(_unless_flat, objective) if stops_if_flat else objective.working_model
         model, n_more, converged = irls.irls(working_model_at, start, options, objective.penalty, hessian_guess)
         n_steps += n_more
+        if objective.uses_firth:
+            model = objective.unpenalised(model.beta, True)
         is_clear = converged and information_exceeds(objective.hessian(model), _CLEAR_INFORMATION * total_weight)
         if stops_if_flat and (model.loss < separation_loss or not is_clear):
             raise _FlatLikelihoodError
@@ -271,14 +277,16 @@ def _fit_classes(
             return objective, IrlsResult(model, n_steps, True), np.kron(np.eye(family.n_equations), kept_axes)
         if is_clear:
             break
-        if separated is None and is_unpenalised:
+        # Beside a far row, the other rows may begin to separate only once the columns have been whitened afresh.
+        if is_unpenalised and (separated is None or not separated.size):
             separated = find_separation_directions(rows, family, objective.whitening, objective.theta(model.beta))
         if converged and separated is not None and separated.size:
             break
         if (rewhitened := objective.rewhitened(model.beta)) is None:
             break
         objective, gamma = rewhitened
-        model = start = objective.working_model(gamma, True)
+        start = objective.working_model(gamma, True)
+        model = objective.unpenalised(gamma, True) if objective.uses_firth else start
         hessian_guess = None
     if separated is None:
         separated = np.empty((family.n_equations * objective.whitening.n_columns, 0))
@@ -312,12 +320,10 @@ def _solution(objective: GlmObjective, result: IrlsResult, separated: np.ndarray
         each_equation(whitening.matrix, factor, objective.family.n_equations),
         separated,
     )
-    loss, n_parameters = model.loss, float(len(model.beta))
-    if objective.uses_firth:
-        loss += np.linalg.slogdet(model.information)[1] / 2
+    n_parameters = float(len(model.beta))
     if objective.penalty is not None:
         n_parameters -= float(np.trace(np.linalg.lstsq(objective.hessian(model), objective.penalty)[0]))
-    return GlmSolution(predictor, max(2 * float(loss), 0.0), n_parameters, result.n_steps, result.converged)
+    return GlmSolution(predictor, max(2 * model.loss, 0.0), n_parameters, result.n_steps, result.converged)
 
 
 def _covariance_factor(objective: GlmObjective, model: WorkingModel, separated: np.ndarray) -> np.ndarray:

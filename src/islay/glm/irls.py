@@ -49,7 +49,7 @@ WorkingModelAt = Callable[[np.ndarray, bool], WorkingModel]
 
 
 class IrlsResult(NamedTuple):
-    model: WorkingModel  # at the last coefficients, and with its information
+    model: WorkingModel  # at the last coefficients, and with its information unless the options spare it
     n_steps: int
     converged: bool
 
@@ -61,7 +61,7 @@ def irls(
     penalty: np.ndarray | None = None,
     hessian_guess: np.ndarray | None = None,
 ) -> IrlsResult:
-    """Minimise the penalised loss, halving any step that does not lower it.
+    """Minimise the penalised loss, shortening any step that does not lower it.
 
     `penalty` is S. A `hessian_guess`, which includes S, serves for the first steps if `start` has no information.
     """

@@ -91,17 +91,33 @@ def _dense_information(Z: np.ndarray, p: np.ndarray, weights: np.ndarray | None)
     return information
 
 
-def firth_score(Z: AugmentedMatrix, block: Block, theta: np.ndarray, covariance_factor: np.ndarray) -> np.ndarray:
-    """Return a block's part of the gradient of (log det I) / 2, which Firth (1993) adds to the log likelihood.
+def firth_terms(
+    Z: AugmentedMatrix, block: Block, theta: np.ndarray, covariance_factor: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a block's part of the gradient of (log det I) / 2, which Firth (1993) adds, and its rows' added weights.
 
     The inverse of the information I is C C' for C = `covariance_factor`. Let v_k be the variance under it of
     eta_k - sum_j p_j eta_j, with eta_0 = 0. Then the derivative in a row's eta_k is p_k (v_k - sum_j p_j v_j) / 2.
+
+    In a saturated model the penalty adds a half to each of a row's K classes, and the row's leverage w sum_j p_j v_j is
+    K - 1. In any model, the added weights are in that proportion to the leverages.
     """
-    design = Z.full()
-    p = np.exp(log_class_probabilities(Z.times(theta)))[1:]
-    factors = np.split(covariance_factor, len(theta))  # design @ factors[k] is a covariance factor of eta_k
-    mean_factor = sum(p_k[:, None] * (design @ factor) for p_k, factor in zip(p, factors, strict=True))
-    variances = np.array([np.square(design @ factor - mean_factor).sum(axis=1) for factor in factors])
-    baseline_variance = np.square(mean_factor).sum(axis=1)
-    mean_variance = (p * variances).sum(axis=0) + (1 - p.sum(axis=0)) * baseline_variance
-    return Z.sums(block.weighted(p * (variances - mean_variance) / 2))
+    n_equations, size = len(theta), covariance_factor.shape[1]
+    # A row of Z times this holds a covariance factor of each eta_k.
+    by_equation = np.hstack(np.split(covariance_factor, n_equations))
+    if n_equations == 1:
+        factors = Z.times(by_equation.T)
+        eta = Z.times(theta)[0]
+        leverages = block.weighted(binomial_terms(eta, block.y)[3] * np.einsum("ji,ji->i", factors, factors))
+        return Z.sums((leverages * np.tanh(-eta / 2) / 2)[None]), leverages
+    design, p = Z.full(), np.exp(log_class_probabilities(Z.times(theta)))
+    variances = np.empty_like(p)
+    for rows in slices(len(design), max(_MIN_CHUNK_ROWS // n_equations, _VALUES_PER_CHUNK // (n_equations * size), 1)):
+        factors = (design[rows] @ by_equation).reshape(-1, n_equations, size)
+        mean_factor = p[1:, rows].T[:, None] @ factors
+        factors -= mean_factor
+        variances[0, rows] = np.einsum("ikj,ikj->i", mean_factor, mean_factor)
+        variances[1:, rows] = np.einsum("ikj,ikj->ki", factors, factors)
+    mean_variance = (p * variances).sum(axis=0)
+    score = Z.sums(block.weighted(p[1:] * (variances[1:] - mean_variance) / 2))
+    return score, block.weighted(mean_variance) * (n_equations + 1) / (2 * n_equations)

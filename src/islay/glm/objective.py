@@ -20,10 +20,10 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from islay.design.rows import Block, Rows, add_each
+from islay.design.rows import Block, Rows, RowsInMemory, add_each
 from islay.glm.families import Family
 from islay.glm.irls import NOT_COMPUTED, WorkingModel
-from islay.glm.logit import LikelihoodSums, firth_score, multinomial_sums
+from islay.glm.logit import LikelihoodSums, firth_terms, multinomial_sums
 from islay.glm.whitening import Whitening
 from islay.linalg import triangular
 from islay.linalg.triangular import AugmentedMatrix
@@ -33,6 +33,7 @@ _MAX_COLUMN_NORM = 1e100  # products of larger columns may overflow, and those o
 # With one equation and more rows than this, a pass asks for blocks of _TALL_BLOCK_SCALE times as many rows.
 _MIN_ROWS_FOR_TALL_BLOCKS = 200_000
 _TALL_BLOCK_SCALE = 4
+_MAX_COPIED_VALUES = 4_000_000  # a table with no more is centred or whitened once, and not again in each pass
 
 
 def block_scale(rows: Rows) -> int:
@@ -87,29 +88,39 @@ class GlmObjective:
         return gamma.reshape(self.family.n_equations, -1) @ self.whitening.matrix.T + self.whitening.fixed_theta
 
     def working_model(self, gamma: np.ndarray, with_information: bool) -> WorkingModel:
-        """Return the loss, score and perhaps information at gamma, from one pass, or two with Firth's penalty."""
-        family, transform = self.family, self._transform_of_sums
-        with_information = with_information or self.uses_firth
-        coefficients = gamma.reshape(family.n_equations, -1) @ transform.T + self._fixed_coefficients
+        """Return the loss, score and perhaps information at gamma, from one pass, or two with Firth's penalty.
+
+        With that penalty, `information` is a stand-in for the Hessian, and `unpenalised` gives the true one.
+        """
+        if self.uses_firth:
+            return self._with_firth(self.unpenalised(gamma, True), with_information)
+        return self.unpenalised(gamma, with_information)
+
+    def unpenalised(self, gamma: np.ndarray, with_information: bool) -> WorkingModel:
+        """Return the working model of the likelihood alone."""
+        family, transform, coefficients = self.family, self._transform_of_sums, self._coefficients(gamma)
 
         def block_sums(block: Block) -> tuple:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 Z = self._summed_columns(block)
                 return likelihood_sums(family, Z, block, coefficients, with_information, self.uses_observed_information)
 
-        rows = self.rows.as_sparse() if self._whitens_sums else self.rows
+        rows = self._summed_rows.as_sparse()
         loss, score, information = rows.fold(block_sums, add_each, block_scale(rows) if family.n_equations == 1 else 1)
         if not np.isfinite(score).all():
             if family.is_categorical:  # whose residuals are bounded, so the columns are at fault
                 raise triangular.overflow_error()
             loss = np.inf  # the step was too long
-        if with_information:
-            half = each_equation(transform.T, information, family.n_equations)
-            information = each_equation(transform.T, half.T, family.n_equations)
-        else:
-            information = NOT_COMPUTED
-        model = WorkingModel(gamma, float(loss), (score @ transform).ravel(), information)
-        return self._with_firth(model, coefficients) if self.uses_firth else model
+        information = self._in_gamma(information) if with_information else NOT_COMPUTED
+        return WorkingModel(gamma, float(loss), (score @ transform).ravel(), information)
+
+    def _coefficients(self, gamma: np.ndarray) -> np.ndarray:
+        """Return the coefficients of the summed columns."""
+        return gamma.reshape(self.family.n_equations, -1) @ self._transform_of_sums.T + self._fixed_coefficients
+
+    def _in_gamma(self, information: np.ndarray) -> np.ndarray:
+        transform, n_equations = self._transform_of_sums, self.family.n_equations
+        return each_equation(transform.T, each_equation(transform.T, information, n_equations).T, n_equations)
 
     def regression_on_response(self, mean: float) -> np.ndarray:
         """Return gamma after one step of IRLS from means that lie between the responses and their `mean`.
@@ -125,23 +136,41 @@ class GlmObjective:
             _, scores, irls_weights = family.weighted_terms(eta, block.y, block.weights)
             return Z.sums(irls_weights * (eta - Z.times(self._fixed_coefficients[None])) + scores), Z.gram(irls_weights)
 
-        sums, gram = (self.rows.as_sparse() if self._whitens_sums else self.rows).fold(block_sums, add_each)
+        sums, gram = self._summed_rows.as_sparse().fold(block_sums, add_each)
         if not (np.isfinite(sums).all() and np.isfinite(gram).all()):
             raise triangular.overflow_error()
         return np.linalg.lstsq(transform.T @ gram @ transform, (sums @ transform).ravel())[0]
 
-    def _with_firth(self, model: WorkingModel, coefficients: np.ndarray) -> WorkingModel:
-        """Subtract (log det information) / 2 from the loss. The information then only approximates the Hessian."""
+    def _with_firth(self, model: WorkingModel, with_hessian: bool) -> WorkingModel:
+        """Subtract (log det information) / 2 from the loss.
+
+        The Hessian is approximated by the information of rows with the weights that the penalty in effect adds. That is
+        exact for a level with a coefficient of its own, where the plain information may be half the Hessian or less.
+        """
         r_factor, failed = linalg.lapack.dpotrf(model.information)
         # After too long a step the information in some direction is mere rounding error. Its logarithm would hide how
         # much worse the point is, and give no way back.
         if failed or r_factor.diagonal().min() ** 2 < _VANISHED_INFORMATION * model.information.diagonal().max():
             return model._replace(loss=np.inf)
-        transform = self._transform_of_sums
+        transform, coefficients = self._transform_of_sums, self._coefficients(model.beta)
         factor = each_equation(transform, triangular.inverse(r_factor), self.family.n_equations)
-        score = self.rows.fold(lambda block: firth_score(self._summed_columns(block), block, coefficients, factor))
-        loss = model.loss - np.log(r_factor.diagonal()).sum()
-        return model._replace(loss=float(loss), score=model.score + (score @ transform).ravel())
+
+        def block_sums(block: Block) -> tuple:
+            Z = self._summed_columns(block)
+            score, added_weights = firth_terms(Z, block, coefficients, factor)
+            if not with_hessian:
+                return score, 0.0
+            added_rows = block._replace(weights=added_weights)
+            return score, likelihood_sums(self.family, Z, added_rows, coefficients, True).information
+
+        rows = self._summed_rows.as_sparse() if self.family.n_equations == 1 else self._summed_rows
+        score, added = rows.fold(block_sums, add_each)
+        return WorkingModel(
+            model.beta,
+            float(model.loss - np.log(r_factor.diagonal()).sum()),
+            model.score + (score @ transform).ravel(),
+            model.information + self._in_gamma(added) if with_hessian else NOT_COMPUTED,
+        )
 
     def rewhitened(self, gamma: np.ndarray) -> "tuple[GlmObjective, np.ndarray] | None":
         """Whiten for the rows whose class is in doubt at gamma, and return gamma in the new coordinates too.
@@ -165,21 +194,47 @@ class GlmObjective:
         """Whether T can safely be applied to the sums, and need not be applied to the rows."""
         r_factor = self.whitening.r_factor
         norms = triangular.column_norms(r_factor) * np.sqrt(self.total_weight)
-        return (
+        return bool(
             triangular.is_well_conditioned(r_factor)
             and norms.min() > 1 / _MAX_COLUMN_NORM
             and norms.max() < _MAX_COLUMN_NORM
         )
 
-    def _summed_columns(self, block: Block) -> AugmentedMatrix:
-        """Return Z if T is applied to the sums, and otherwise Z T."""
-        Z = self.whitening.centred(block.X)
+    @cached_property
+    def _summed_rows(self) -> Rows:
+        """The rows for a pass, whose columns are X, X - center, or Z T if T cannot be applied to the sums."""
+        whitening, rows = self.whitening, self.rows
+        if self._reads_rows_as_they_are:
+            return rows
         if self._whitens_sums:
-            return Z
-        columns = self.whitening.matrix.T
-        if self.whitening.n_offsets:  # their sum is one more column
-            columns = np.vstack([columns, self.whitening.fixed_theta])
-        return AugmentedMatrix(Z.times(columns).T, np.zeros(len(columns)), False)
+            rows = rows.mapped(lambda block: block._replace(X=whitening.centred(block.X).X))
+        else:
+            columns = whitening.matrix.T
+            if whitening.n_offsets:  # their sum is one more column
+                columns = np.vstack([columns, whitening.fixed_theta])
+            rows = rows.mapped(
+                lambda block: block._replace(X=whitening.centred(block.X).times(columns).T), len(columns)
+            )
+        if not self._is_small:
+            return rows
+        assert isinstance(rows, RowsInMemory)
+        return RowsInMemory.of_block(rows.read(slice(None)), rows.job)
+
+    @property
+    def _is_small(self) -> bool:
+        return isinstance(self.rows, RowsInMemory) and self.rows.count * self.rows.width <= _MAX_COPIED_VALUES
+
+    @cached_property
+    def _reads_rows_as_they_are(self) -> bool:
+        """Whether a centred copy is needless or too large, or would make sparse blocks dense."""
+        gains_by_copy = self.whitening.center.any() and self._is_small and not self.rows.has_sparse_blocks
+        return self._whitens_sums and not gains_by_copy
+
+    def _summed_columns(self, block: Block) -> AugmentedMatrix:
+        """Return Z if T is applied to the sums, and otherwise Z T, for a block of `_summed_rows`."""
+        if self._reads_rows_as_they_are:
+            return self.whitening.centred(block.X)
+        return AugmentedMatrix(block.X, np.zeros(block.X.shape[1]), self._whitens_sums and self.whitening.has_intercept)
 
     @cached_property
     def _transform_of_sums(self) -> np.ndarray:

@@ -115,8 +115,8 @@ def learn_whitening(
 def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center: float | None = None) -> np.ndarray:
     """Return R of the weighted rows of Z, or with a `y_center` of [Z, y - y_center]. The weights are not normalised.
 
-    Only the first len(center) columns of X are read. One pass gives R by Cholesky's method. If that has lost too many
-    digits, a second pass gives it by QR.
+    Only the first len(center) columns of X are read. One pass gives R by Cholesky's method. If that fails, a second
+    pass confirms that columns are exactly aliased, or else gives R by QR.
     """
 
     def columns_of(block: Block) -> tuple[AugmentedMatrix, np.ndarray | None]:
@@ -131,7 +131,20 @@ def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center:
         Z, y = columns_of(block)
         return triangular.qr_factor(Z.full() if y is None else np.column_stack([Z.full(), y]), block.weights)
 
-    r_factor = triangular.well_conditioned_cholesky(rows.as_sparse().fold(gram))
+    def squared_norms(combinations: np.ndarray) -> np.ndarray:
+        def of_block(block: Block) -> np.ndarray:
+            Z, _ = columns_of(block)
+            with np.errstate(over="ignore", invalid="ignore"):
+                return block.weighted(np.square(Z.times(combinations[: len(center) + has_intercept].T))).sum(axis=1)
+
+        # The residuals of a response that is fitted almost exactly need the digits of QR.
+        is_exact_fit = y_center is not None and combinations[-1].any()
+        return np.array([np.inf]) if is_exact_fit else rows.as_sparse().fold(of_block)
+
+    total_gram = rows.as_sparse().fold(gram)
+    r_factor = triangular.well_conditioned_cholesky(total_gram)
+    if r_factor is None:
+        r_factor = triangular.aliased_cholesky(total_gram, squared_norms)
     if r_factor is None:
         r_factor = rows.fold(qr_factor, triangular.merge_factors)
     if not np.isfinite(r_factor).all():

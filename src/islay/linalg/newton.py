@@ -1,4 +1,4 @@
-"""Newton's method with step halving, for a smooth convex loss that is a sum over rows.
+"""Newton's method with a line search, for a smooth convex loss that is a sum over rows.
 
 Each step is H^-1 g, where g is the score (minus the gradient of the loss) and H the Hessian. Progress is measured by
 the Newton decrement g' H^-1 g, which is about twice the loss that is still to be gained, and does not depend on the
@@ -14,31 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from islay.linalg import triangular
+from islay.linalg import line_search, triangular
+from islay.linalg.line_search import Evaluate, Iterate, Line
 
 MAX_STEPS = 200
-_MAX_HALVINGS, _MAX_IDLE_HALVINGS = 60, 10
-_ARMIJO = 1e-4  # the share of its promised decrease that a step must deliver
-_LOSS_ROUNDING = 1e-12  # relative
 
 # These are decrements, relative to the scale of the loss.
 _SLOW_TOLERANCE = 1e-14  # enough if the decrement has stopped falling quickly
 _STALLED_TOLERANCE = 1e-10  # enough if no step lowers the loss
 _MIN_HESSIAN = 1e-30
-
-
-class Iterate(NamedTuple):
-    """The loss at the coefficients `at`. `score` is minus its gradient, and `extra` is for the caller's own use."""
-
-    at: np.ndarray
-    loss: float
-    score: np.ndarray
-    hessian: Any  # a matrix, None, or whatever the option `invert` takes
-    extra: Any = None
-
-
-Evaluate = Callable[[np.ndarray, bool], Iterate]
-"""From coefficients, and whether the Hessian is wanted, to the loss there."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +33,9 @@ class NewtonOptions:
     With `is_rough` the Hessian on offer is only approximate, so near the optimum BFGS updates do better. The method
     stops when the decrement is under `tolerance` times `scale`, or the loss is under `target_loss`. A caller that will
     make a last pass of its own can turn off `ends_with_hessian`. One whose Hessian has a structure to exploit, and
-    is never reused, can `invert` it in its own way, into anything that multiplies a vector.
+    is never reused, can `invert` it in its own way, into anything that multiplies a vector. `searches_lines` replaces
+    step halving by `line_search.search`, which suits a loss like the logistic. A result under `target_loss` may lack
+    its Hessian.
     """
 
     scale: float
@@ -60,6 +46,7 @@ class NewtonOptions:
     target_loss: float = -np.inf
     ends_with_hessian: bool = True
     invert: Callable[[Any], Any] | None = None
+    searches_lines: bool = False
 
 
 class NewtonResult(NamedTuple):
@@ -78,6 +65,7 @@ def minimise(
     last_decrement = np.inf
     n_steps = 0
     converged = False
+    length = 1.0
     while n_steps < options.max_steps and point.loss > options.target_loss:
         step = inverse @ point.score
         decrement = point.score @ step
@@ -93,35 +81,29 @@ def minimise(
             continue
         is_slow = not options.patience or decrement > options.patience * last_decrement
         is_last = options.ends_with_hessian and decrement <= 10 * tolerance
-        following = _halve_until_lower(evaluate, point, step, wants_hessian=is_slow or is_last)
+        uses_hessian = not options.is_rough or decrement > 1
+        wants_hessian = (is_slow or is_last) and (uses_hessian or options.ends_with_hessian)
+        line = Line(evaluate, point, step)
+        if options.searches_lines:
+            # A longer step spoils the coefficients that have converged, so the last steps are Newton's own.
+            if options.is_rough or decrement <= _SLOW_TOLERANCE * options.scale:
+                length = 1
+            following, length = line_search.search(line, length, wants_hessian, not options.is_rough)
+        else:
+            following = line_search.halve(line, wants_hessian)
         if following is None:
             converged = decrement <= _STALLED_TOLERANCE * options.scale
             break
-        if following.hessian is not None and (not options.is_rough or decrement > 1):
+        if following.hessian is not None and uses_hessian:
             inverse = _inverse(following.hessian, options)
         else:
             inverse = _bfgs_update(inverse, following.at - point.at, point.score - following.score)
         point = following
         last_decrement = decrement
         n_steps += 1
-    if point.hessian is None and options.ends_with_hessian:
+    if point.hessian is None and options.ends_with_hessian and not point.loss <= options.target_loss:
         point = evaluate(point.at, True)
     return NewtonResult(point, n_steps, converged)
-
-
-def _halve_until_lower(evaluate: Evaluate, point: Iterate, step: np.ndarray, wants_hessian: bool) -> Iterate | None:
-    """Return the first of the step, half of it and so on that meets Armijo's condition, or None if none does."""
-    decrement = point.score @ step
-    rounding = _LOSS_ROUNDING * (abs(point.loss) + 1)
-    for n_halvings in range(_MAX_HALVINGS):
-        length = 0.5**n_halvings
-        if n_halvings > _MAX_IDLE_HALVINGS and length * decrement < rounding:
-            break  # so short a step would pass by rounding error alone, and gain nothing
-        # A step that had to be halved shows that the Hessian in use is poor.
-        following = evaluate(point.at + length * step, wants_hessian or n_halvings > 0)
-        if following.loss <= point.loss - _ARMIJO * length * decrement + rounding:
-            return following
-    return None
 
 
 def _inverse(hessian: np.ndarray | None, options: NewtonOptions) -> np.ndarray:

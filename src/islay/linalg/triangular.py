@@ -4,10 +4,12 @@ R is upper triangular with R'R = Z'WZ, as in the QR decomposition of the weighte
 needs of the rows, and the factors of two blocks of rows merge into that of both.
 
 The Cholesky decomposition of the Gram matrix Z'WZ gives R quickly, but squares the condition number, so it serves only
-where that is small. Otherwise each block is factored by QR, and so is each pair of factors (Golub and Van Loan 2013,
-chapter 5). Conditioning and rank are judged on columns of unit length, so that they do not depend on units.
+where that is small, once any exactly aliased columns are set aside. Otherwise each block is factored by QR, and so is
+each pair of factors (Golub and Van Loan 2013, chapter 5). Conditioning and rank are judged on columns of unit length,
+so that they do not depend on units.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +22,9 @@ from islay.linalg import gram_loops
 
 _MIN_RECIPROCAL_CONDITION = 1e-3  # of R with unit columns, for the Gram matrix to keep enough digits
 _ALIASING_TOLERANCE = 1e-7  # the share of a column that earlier ones must leave unexplained, as in R's lm
+# Under this ridge on a Gram matrix of unit columns, a column that earlier ones explain has a pivot below the second.
+_REVEALING_RIDGE, _SUSPECT_PIVOT = 1e-13, 1e-4
+_EXACT_ALIASING = 1e-10  # a share left unexplained that is so far below the tolerance that it may be taken for 0
 _CENTRING_ERROR = 1e-14  # relative to what was subtracted
 _MIN_NORM = 1e-140  # whose square does not underflow
 _SPREAD_OF_A_CONSTANT = 25
@@ -133,6 +138,36 @@ def well_conditioned_cholesky(gram: np.ndarray) -> np.ndarray | None:
     return R * norms if not failed and is_well_conditioned(R) else None
 
 
+def aliased_cholesky(gram: np.ndarray, squared_norms: Callable[[np.ndarray], np.ndarray]) -> np.ndarray | None:
+    """Return R if some columns are exact combinations of earlier ones and the rest are well conditioned, or else None.
+
+    The Gram matrix has too few digits to tell exact aliasing from near. So it only proposes combinations V that come to
+    0, and `squared_norms` checks them on the rows, by returning the weighted sums of squares of the columns of Z V.
+    That costs far less than QR. An aliased column's row of R is 0.
+    """
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    if not np.isfinite(gram).all() or ((norms > 0) & (norms <= _MIN_NORM)).any():
+        return None
+    units = np.where(norms > 0, norms, 1)
+    ridged, failed = linalg.lapack.dpotrf(gram / units / units[:, None] + _REVEALING_RIDGE * np.eye(len(gram)))
+    is_kept = ridged.diagonal() > _SUSPECT_PIVOT
+    kept, aliased = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
+    if failed or not (len(kept) and len(aliased)):
+        return None
+    if (kept_factor := well_conditioned_cholesky(gram[kept][:, kept])) is None:
+        return None
+    projections = linalg.lapack.dtrtrs(kept_factor, gram[kept][:, aliased], trans=1)[0] * (kept[:, None] < aliased)
+    combinations = np.eye(len(gram))[:, aliased]
+    combinations[kept] = -linalg.lapack.dtrtrs(kept_factor, projections)[0]
+    # A column whose squares all underflow looks like zeros, until it is scaled up.
+    combinations /= np.maximum(norms[aliased], _MIN_NORM**2)
+    if not (squared_norms(combinations) <= _EXACT_ALIASING**2).all():
+        return None
+    R = np.zeros_like(gram)
+    R[np.ix_(kept, kept)], R[np.ix_(kept, aliased)] = kept_factor, projections
+    return R
+
+
 def ridged_cholesky(gram: np.ndarray, size: float) -> np.ndarray:
     """Return R after adding the least ridge, a power of ten times `size`, that makes `gram` positive definite.
 
@@ -176,8 +211,12 @@ def drop_aliased(R: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nda
     order, so that of two equal columns the later one is dropped, as in R's lm.
     """
     limits = np.maximum(_ALIASING_TOLERANCE * column_norms(R)[: len(offsets)], _CENTRING_ERROR * offsets)
-    if (np.abs(R.diagonal()[: len(offsets)]) > limits).all():
+    is_clear = np.abs(R.diagonal()[: len(offsets)]) > limits
+    if is_clear.all():
         return np.arange(len(offsets)), R
+    if not R[: len(offsets)][~is_clear].any():  # without those rows and their columns, R is still triangular
+        remaining = np.append(np.flatnonzero(is_clear), np.arange(len(offsets), len(R)))
+        return np.flatnonzero(is_clear), R[remaining][:, remaining]
     kept: list[int] = []
     basis = np.empty((len(offsets), len(R)))
     for index, limit in enumerate(limits):
@@ -198,7 +237,8 @@ def null_space(R: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     null, norms = np.zeros((size, len(aliased))), column_norms(R)
     null[aliased, np.arange(len(aliased))] = 1
     if len(kept) and len(aliased):
-        factors = qr_factor(R[:size, np.r_[kept, aliased]])[: len(kept)]
+        reordered = R[:size, np.r_[kept, aliased]]
+        factors = qr_factor(reordered)[: len(kept)] if reordered[aliased].any() else reordered[kept]
         coefficients = -inverse(factors[:, : len(kept)]) @ factors[:, len(kept) :]
         null[kept] = np.where(
             np.abs(coefficients) * norms[kept, None] > _ALIASING_TOLERANCE * norms[aliased], coefficients, 0
