@@ -3,8 +3,11 @@
 from functools import partial
 from importlib import import_module
 
+import numpy as np
+
 from benchmarks import tables
-from benchmarks.workload import Family, Workload
+from benchmarks.accuracy_tables import Table
+from benchmarks.workload import Family, RawWorkload, ScaledDummiesWorkload, Workload
 
 # Gradient tolerances at which the peers' coefficients agree with the optimum to about six digits.
 TOLERANCE = 1e-8
@@ -73,6 +76,19 @@ def _generated(model, name, rows, columns, classes=2):
     return workload(model, name, partial(tables.clusters, total, columns, classes), rows, ("glum",) * (classes > 2))
 
 
+def _attrition():
+    """Every row of one level has the same class, so the table is partly separated."""
+    return Table("modeldata", "attrition", "Attrition").read()
+
+
+def _with_outliers():
+    """One row in 5,000 has a value that is 100,000 times too large."""
+    X, y = tables.clusters(70_000, 20)
+    rows = np.arange(0, len(X), 5_000)
+    X[rows, np.arange(len(rows))] *= 1e5
+    return X, y
+
+
 FAMILY = Family(
     [
         workload("LinearRegression", "diamonds", tables.diamond_price, 40_000),
@@ -84,6 +100,8 @@ FAMILY = Family(
         _generated("LogisticRegression", "wide", 20_000, 300),
         _generated("LogisticRegression", "5-classes", 100_000, 20, 5),
         _generated("LogisticRegression", "large", 1_000_000, 50),
+        workload("LogisticRegression", "separated", _attrition, 1_200, ("glum",), ScaledDummiesWorkload),
+        workload("LogisticRegression", "outliers", _with_outliers, 50_000, kind=RawWorkload),
         workload("LDA", "caravan", tables.caravan, 5_500),
         workload("LDA", "flights", tables.late_flights, 250_000),
         _generated("LDA", "30-classes", 100_000, 40, 30),

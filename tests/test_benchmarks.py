@@ -24,6 +24,12 @@ def test_a_workload_prints_its_row_for_each_contender():
     assert "x the fastest peer" in printed
 
 
+def test_the_survey_ranks_a_separated_table():
+    command = [sys.executable, "-m", "benchmarks.cliffs", "--models", "logistic", "--only", "attrition"]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    assert "| logistic | attrition | 1,470 x 57 | frame |" in printed
+
+
 def test_a_real_table_goes_from_file_to_predictions():
     command = [sys.executable, "-m", "benchmarks.real_tables", "--only", "airquality"]
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
