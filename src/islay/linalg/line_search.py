@@ -85,7 +85,9 @@ def search(line: Line, length: float, wants_hessian: bool, is_convex: bool) -> t
             return trial, min(2 * length, _MAX_LENGTH) if line.slope(trial) > 0 else 1
     trial = line.at(1, wants_hessian)
     if line.is_lower(trial, 1):
-        is_short = length == 1 and wants_hessian and line.slope(trial) > _SHORT_STEP_SLOPE * decrement
+        # A step from an older Hessian may be short merely because of that.
+        is_newton_step = length == 1 and line.point.hessian is not None
+        is_short = is_newton_step and wants_hessian and line.slope(trial) > _SHORT_STEP_SLOPE * decrement
         return trial, 2 if is_short else 1
     shortened = _shorten(line, trial, is_convex)
     return None if shortened is None else line.evaluate(shortened.at, True), 1
