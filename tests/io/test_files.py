@@ -16,6 +16,7 @@ from islay.errors import DataError, InputTypeError, IslayWarning, OptionError
 from islay.io import read_table
 from islay.io.column_types import conversion
 from islay.io.csv import bounds, parsing
+from islay.runtime import memory
 
 CLEAN = "age,wage,town\n31,1.5,Köln\n45,-20.25,Bonn\n"
 EXPECTED = {"age": [31, 45], "wage": [1.5, -20.25], "town": ["Köln", "Bonn"]}
@@ -150,7 +151,7 @@ def test_the_quick_read_of_plain_numbers_agrees_with_the_full_tests(read, monkey
 
 @pytest.mark.parametrize("separator", [",", "\t", " ", "§"])
 def test_what_the_csv_module_writes_is_read_back_in_blocks_of_any_size(read, monkeypatch, separator):
-    monkeypatch.setattr(bounds, "_BLOCK_BYTES", 37)
+    monkeypatch.setattr(bounds, "_BLOCK_WORDS", 1)
     monkeypatch.setattr(parsing, "_BLOCK_BYTES", 1)
     monkeypatch.setattr(parsing, "_MIN_BLOCK_ROWS", 16)
     random = np.random.default_rng(1)
@@ -415,3 +416,8 @@ def test_examples(name, shape, first_row):
     assert table.shape == shape
     assert all(column.isidentifier() for column in table)
     assert table.loc[0, list(first_row)].to_dict() == first_row
+
+
+def test_a_small_file_is_read_without_asking_for_the_size_of_memory(read, monkeypatch):
+    monkeypatch.delattr(memory, "usable_bytes")
+    assert values(read("x,y\n1,a\n")) == {"x": [1], "y": ["a"]}

@@ -9,8 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,7 +26,7 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     rb"\xfd7zXZ\0": lzma.open,
 }
 _MEMORY_PER_FILE_BYTE = 10  # at the peak of reading a text file whole
-_CHUNK_BYTES = 1 << 20
+_MIN_CHUNK_BYTES = 1 << 20
 
 
 def is_parquet(path: Path, start: bytes) -> bool:
@@ -55,23 +53,27 @@ def first_bytes(path: Path, options: ReadOptions) -> bytes:
 
 def read_content(path: Path, options: ReadOptions) -> bytes:
     """Read and decompress a whole file, unless parsing it would not fit in memory."""
-    max_bytes = int(memory.usable_bytes() / _MEMORY_PER_FILE_BYTE)
+    chunks: list[bytes] = []
+    n_bytes = 0
     with opened(path, options) as stream:
-        require_memory_to_read(_MEMORY_PER_FILE_BYTE * path.stat().st_size, options)
+        size = path.stat().st_size
+        require_memory_to_read(_MEMORY_PER_FILE_BYTE * size, options)
         try:
             source = _decompressed(path, stream, options)
-            # A chunk at a time, since only reading shows the size of a pipe, or of what was compressed.
-            content = b"".join(islice(iter(partial(source.read, _CHUNK_BYTES), b""), max_bytes // _CHUNK_BYTES + 2))
+            # Only reading shows the size of a pipe, or of what was compressed. A plain file is one chunk.
+            while memory.fits(_MEMORY_PER_FILE_BYTE * n_bytes) and (chunk := source.read(max(size, _MIN_CHUNK_BYTES))):
+                chunks.append(chunk)
+                n_bytes += len(chunk)
         except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             if getattr(error, "errno", None):
                 raise
             raise options.error("the compressed file is damaged or cut short. Copy or compress it again.") from error
         except RuntimeError as error:  # how zipfile refuses a password, or a method that it lacks
             raise options.error(f"the archive cannot be read: {error}. Unpack it.") from error
-    require_memory_to_read(_MEMORY_PER_FILE_BYTE * len(content), options)
-    if not content:
+    require_memory_to_read(_MEMORY_PER_FILE_BYTE * n_bytes, options)
+    if not chunks:
         raise options.error("the file is empty.")
-    return content
+    return b"".join(chunks)
 
 
 def _decompressed(path: Path, stream: io.BufferedReader, options: ReadOptions) -> IO[bytes]:
@@ -86,7 +88,7 @@ def _decompressed(path: Path, stream: io.BufferedReader, options: ReadOptions) -
 
 
 def require_memory_to_read(needed: float, options: ReadOptions) -> None:
-    if needed > memory.usable_bytes():
+    if not memory.fits(needed):
         raise options.error(
             f"reading it whole takes about {memory.size_text(needed)} or more, and there is room for "
             f"{memory.size_text(memory.usable_bytes())}. Use --out-of-core, or in Python a Dask DataFrame, "

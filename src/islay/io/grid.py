@@ -56,7 +56,8 @@ class CellGrid:
         """Return cells as the file wrote them, but without the spaces around them."""
         if self.delimiter != self.separator:
             cells = [cell.replace(self.delimiter, self.separator) for cell in cells]
-        return [cell.strip(SPACES) for cell in cells]
+        joined = "".join(cells)  # one search is many times faster than stripping each cell
+        return [cell.strip(SPACES) for cell in cells] if any(space in joined for space in SPACES) else cells
 
     def line(self, row: int) -> int:
         """Return the line or row number that an editor or a spreadsheet shows."""
@@ -98,8 +99,10 @@ class CellGrid:
         """
         first, last = self.bounds.starts[:-1], self.bounds.starts[1:] - 1
         is_filler = np.isin(np.arange(256), list(f'{SPACES}"{self.delimiter}'.encode()))
-        probes = (first, np.minimum(first + 1, last), np.maximum(last - 1, first))
-        is_blank = np.logical_and.reduce([is_filler[self.byte(offsets)] for offsets in probes])
+        is_blank = is_filler[self.byte(first)]
+        rows = np.flatnonzero(is_blank)
+        for offsets in (np.minimum(first[rows] + 1, last[rows]), np.maximum(last[rows] - 1, first[rows])):
+            is_blank[rows] &= is_filler[self.byte(offsets)]
         for row in np.flatnonzero(is_blank & (first < last)).tolist():
             is_blank[row] = not any(self.fields(row))
         return np.flatnonzero(~is_blank)
@@ -111,7 +114,7 @@ def _one_byte(separator: str) -> str:
 
 def normalize_text(text: str) -> str:
     """Use one kind of line end, and compose the accents that macOS writes apart from their letters."""
-    return normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
+    return normalize("NFC", io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True))
 
 
 def grid_of_values(rows: Iterable[Iterable[object]], options: ReadOptions) -> CellGrid:

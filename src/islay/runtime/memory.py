@@ -7,6 +7,12 @@ from functools import cache
 from pathlib import Path
 
 _USABLE_SHARE = 0.8
+_SMALL_BYTES = 400e6  # which is usable even in a container of half a gigabyte
+
+
+def fits(n_bytes: float) -> bool:
+    """Whether so many bytes are within `usable_bytes`. A small need is settled without the time to load DuckDB."""
+    return n_bytes <= _SMALL_BYTES or n_bytes <= usable_bytes()
 
 
 @cache

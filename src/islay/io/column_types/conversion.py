@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +26,8 @@ class ParsedPiece:
     """A piece before its types are decided.
 
     A column is an array where it was plainly numbers with `decimal_mark`, a Series where the file stores a type, and
-    otherwise its spellings. `location` names a row's line for a message.
+    otherwise its spellings. `location` names a row's line for a message. `by_position` holds the columns that the
+    search for totals can use as they are, and `grid` the rows that they came from, for as long as those are kept.
     """
 
     n_rows: int
@@ -35,6 +36,8 @@ class ParsedPiece:
     decimal_mark: str = "."
     may_have_totals: bool = False
     is_comma_separated: bool = True
+    by_position: Mapping[int, np.ndarray | TextColumn] = field(default_factory=dict)
+    grid: CellGrid | None = None
 
 
 def usual_decimal_mark(grid: CellGrid) -> str:
@@ -47,8 +50,10 @@ def usual_decimal_mark(grid: CellGrid) -> str:
     return "," if comma > point else "."
 
 
-def parse_columns(grid: CellGrid, names: dict[int, str], mark: str, options: ReadOptions) -> dict[str, ParsedColumn]:
-    """Return each named column as an array of plain numbers, or as its spellings."""
+def parse_columns(
+    grid: CellGrid, names: dict[int, str], mark: str, options: ReadOptions
+) -> dict[int, np.ndarray | TextColumn]:
+    """Return each named column, by its position, as an array of plain numbers, or as its spellings."""
     first = grid.fields(grid.rows[0]) if len(grid.rows) else []
     never_plain = {*options.text, *options.unused, *options.copied, *options.spelled, *options.dates}
     codes = {key: missing_codes(name, options) for key, name in names.items() if name not in never_plain}
@@ -59,7 +64,7 @@ def parse_columns(grid: CellGrid, names: dict[int, str], mark: str, options: Rea
         if key in codes and _is_likely_plain(cell, codes[key].among_numbers, mark)
     }
     plain, cells = read_columns(grid, sorted(names.keys() - numbers.keys()), numbers, mark)
-    return {name: plain[key] if key in plain else cells[key] for key, name in names.items()}
+    return {**plain, **cells}
 
 
 def _is_likely_plain(first_cell: str, missing: frozenset[str], mark: str) -> bool:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from islay.io.csv import masks
 from islay.io.options import ReadOptions, option
-from islay.runtime.job import slices, start_job
+from islay.runtime.job import start_job
 
 _QUOTE, _LINE_END = b'"\n'
-_BLOCK_BYTES = 1 << 20
+_BLOCK_WORDS = 1 << 14  # of a mask, so that the bytes which they stand for stay in the cache
 
 
 @dataclass(frozen=True)
@@ -21,39 +22,48 @@ class RowBounds:
 def find_bounds(content: bytes, separator: str, options: ReadOptions) -> RowBounds:
     """Find the line ends and separators that stand outside quotes. `content` must end in a line end.
 
-    A byte is outside quotes if an even number of field quotes come before it, so blocks can be scanned in parallel.
+    A byte is outside quotes if an even number of field quotes come before it.
     """
     data = np.frombuffer(content, np.uint8)
-    quotes = _field_quotes(content, separator, options)
-
-    def scan(block: slice) -> tuple[np.ndarray, np.ndarray, int]:
-        """Return the rows' ends, the block's count of separators before each, and its count in all."""
-        first, last = np.searchsorted(quotes, [block.start, block.stop])
-        chunk = data[block]
-        is_end, is_separator = chunk == _LINE_END, chunk == ord(separator)
-        if first < last or first % 2:
-            lengths = np.diff(quotes[first:last], prepend=block.start, append=block.start + len(chunk))
-            is_outside = np.repeat(np.arange(first, last + 1) % 2 == 0, lengths)
-            is_end, is_separator = is_end & is_outside, is_separator & is_outside
-        ends, separators = np.flatnonzero(is_end), np.flatnonzero(is_separator)
-        return block.start + ends, np.searchsorted(separators, ends), len(separators)
-
+    size = _BLOCK_WORDS * masks.WORD_BITS
+    starts = range(0, len(data), size)
     with start_job("Reading", None) as job:
-        ends, before, n_separators = zip(*job.map(scan, slices(len(data), _BLOCK_BYTES)), strict=True)
-    separators = np.concatenate(
+
+        def mask_of(byte: int) -> np.ndarray:
+            return np.concatenate(job.map(lambda start: masks.mask_of(data[start : start + size] == byte), starts))
+
+        ends, separators = mask_of(_LINE_END), mask_of(ord(separator))
+        if _QUOTE in content:
+            quotes = mask_of(_QUOTE)
+            quoted = masks.running_parity(quotes)
+            if not _are_field_quotes(quotes, quoted, ends | separators):
+                quoted = masks.running_parity(_field_quotes(content, separator, options))
+            ends, separators = ends & ~quoted, separators & ~quoted
+
+        def scan(start: int) -> tuple[np.ndarray, np.ndarray, int]:
+            """Return the rows' ends in a block, its count of separators before each, and its count in all."""
+            words = slice(start // masks.WORD_BITS, (start + size) // masks.WORD_BITS)
+            offsets, within = masks.positions(ends[words]), separators[words]
+            return start + offsets, masks.count_before(within, offsets), int(np.bitwise_count(within).sum())
+
+        offsets, before, n_separators = zip(*job.map(scan, starts), strict=True)
+    counts = np.concatenate(
         [within + earlier for within, earlier in zip(before, np.cumsum([0, *n_separators]), strict=False)]
     )
-    return RowBounds(np.concatenate([[-1], *ends]) + 1, np.diff(separators, prepend=0) + 1)
+    return RowBounds(np.concatenate([[-1], *offsets]) + 1, np.diff(counts, prepend=0) + 1)
+
+
+def _are_field_quotes(quotes: np.ndarray, quoted: np.ndarray, field_ends: np.ndarray) -> bool:
+    """Whether the quotes pair up, and each stands at the edge of a field or beside another quote."""
+    edges = field_ends | quotes
+    may_open = masks.following(edges)
+    may_open[0] |= 1
+    is_closed = not quoted[-1] >> 63
+    return is_closed and not ((quotes & quoted & ~may_open) | (masks.following(quotes & ~quoted) & ~edges)).any()
 
 
 def _field_quotes(content: bytes, separator: str, options: ReadOptions) -> np.ndarray:
-    """Return the offsets of the quotes that open and close fields, in turn. The quote in 5'2" does neither."""
-    if _QUOTE not in content:
-        return np.empty(0, int)
-    data, edges = np.frombuffer(content, np.uint8), [ord(separator), _LINE_END, _QUOTE]
-    quotes = np.flatnonzero(data == _QUOTE)
-    if len(quotes) % 2 == 0 and np.isin(data[np.r_[quotes[::2] - 1, quotes[1::2] + 1]], edges).all():
-        return quotes
+    """Return the mask of the quotes that open and close fields. The quote in 5'2" does neither."""
     mark = re.escape(separator)
     offsets = []
     spaces = f"(?:(?!{mark}) )*+"
@@ -67,4 +77,6 @@ def _field_quotes(content: bytes, separator: str, options: ReadOptions) -> np.nd
                 f"or give {option('sep', ';')} or {option('skip', 1)} if the separator or a title is the cause."
             )
         offsets += [field.start(1), field.start(2)]
-    return np.array(offsets, int)
+    is_field_quote = np.zeros(len(content), bool)
+    is_field_quote[offsets] = True
+    return masks.mask_of(is_field_quote)

@@ -60,7 +60,7 @@ def _decode_as(content: bytes, encoding: str, options: ReadOptions) -> str:
 def _separator(lines: list[str], options: ReadOptions) -> str:
     """Return the mark that gives the header and the most lines with it the same number of fields."""
     lines = _above_notes(lines)
-    unquoted = re.sub(r'(?<![^\t;|,\n ])"(?:[^"]|"")*"', "", "\n".join(lines)).split("\n")
+    unquoted = re.sub(r'"(?<![^\t;|,\n ]")(?:[^"]|"")*"', "", "\n".join(lines)).split("\n")
 
     def agreeing_lines(mark: str) -> int:
         return max(Counter(line.count(mark) for line in unquoted if mark in line).values(), default=0)

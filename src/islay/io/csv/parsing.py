@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from islay.io.column_types.numbers import MAX_EXACT_INTEGER
+from islay.io.csv.masks import CACHED_BYTES
 from islay.io.grid import CellGrid
 from islay.runtime.job import slices, start_job
 
@@ -81,7 +82,7 @@ def _parse_block(block: bytes, separator: str, keys: list[int], settings: dict[s
         sep=separator,
         usecols=keys,
         index_col=False,
-        skipinitialspace=separator != " ",
+        skipinitialspace=separator != " " and b" " in block,  # which slows the parser
         skip_blank_lines=False,
         keep_default_na=False,
         low_memory=False,
@@ -98,14 +99,23 @@ def _not_plain(block: bytes, separator: str, columns: dict[int, np.ndarray]) -> 
     """
     not_plain = [key for key, values in columns.items() if values.dtype.kind not in "if" or _has_huge(values)]
     whole = [key for key in columns.keys() - not_plain if not _has_fraction(columns[key])]
-    data = np.frombuffer(block, np.uint8)
-    before = data[:-2]
-    if whole and (_is_padded(data[1:-1], data[2:]) & ((before <= ord('"')) | (before == ord(separator)))).any():
+    if whole and _may_have_padded_field(block, separator):
         for key, values in _parse_block(block, separator, whole, {"dtype": "S2"}).items():
             first, second = values.view(np.uint8).reshape(-1, 2).T
             if (_is_padded(first, second) | ((first <= ord(" ")) & (first > 0))).any():
                 not_plain.append(key)
     return not_plain
+
+
+def _may_have_padded_field(block: bytes, separator: str) -> bool:
+    """Whether a 0 and another digit follow a separator, a quote or a space, other than the space in a date and time."""
+    for start in range(0, len(block), CACHED_BYTES):
+        data = np.frombuffer(block, np.uint8)[start : start + CACHED_BYTES + 3]
+        before = data[1:-2]
+        found = np.flatnonzero(_is_padded(data[2:-1], data[3:]) & ((before <= ord('"')) | (before == ord(separator))))
+        if not ((before[found] == ord(" ")) & _is_digit(data[found]) & (separator not in " 0123456789")).all():
+            return True
+    return False
 
 
 def _has_huge(values: np.ndarray) -> bool:
@@ -118,7 +128,11 @@ def _has_fraction(values: np.ndarray) -> bool:
 
 def _is_padded(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Whether each pair of bytes is a 0 and then another digit."""
-    return (first == ord("0")) & (second - ord("0") < 10)  # bytes wrap around
+    return (first == ord("0")) & _is_digit(second)
+
+
+def _is_digit(data: np.ndarray) -> np.ndarray:
+    return data - ord("0") < 10  # bytes wrap around
 
 
 def _factorize(grid: CellGrid, values: np.ndarray) -> TextColumn:

@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 
 import numpy as np
 
@@ -55,7 +55,9 @@ class _TableProfile:
         self._min_width = max(index for index, name in enumerate(names) if name) + 1
         first = [cells for cells in map(grid.fields, rows[:_N_FIRST_ROWS]) if self._fits(cells)]
         self._has_note_labels = any(has_note_label(cell) for cells in first[:1] for cell in cells)
-        self._value_columns = {index for cells in first for index, cell in enumerate(cells) if _is_value(cell)}
+        self._value_columns = {
+            index for index, cells in enumerate(zip_longest(*first, fillvalue="")) if any(map(_is_value, cells))
+        }
 
     @cached_property
     def _first_block(self) -> list[list[str]]:

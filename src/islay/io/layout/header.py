@@ -109,15 +109,16 @@ def _find_header(grid: CellGrid, rows: dict[int, list[str]], options: ReadOption
     """Return the row with most of the expected names, or failing that the first that is too wide to be a title."""
     if options.skip is not None:
         return next(iter(rows.items()))
-    used = {row: [index for index, cell in enumerate(cells) if cell] for row, cells in rows.items()}
-    margin = min(indices[0] for indices in used.values())
+    n_used = {row: len(cells) - cells.count("") for row, cells in rows.items()}
+    indent = {row: next(index for index, cell in enumerate(cells) if cell) for row, cells in rows.items()}
+    margin = min(indent.values())
     # Titles and notes may outnumber the rows of a short table, but they seldom have a field that is a number.
     typical = [row for row, cells in rows.items() if any(map(is_number_like, cells))]
     if len(typical) < 2:
-        typical = [row for row in rows if len(used[row]) > 1]
-    width = median_high(len(used[row]) for row in (typical if len(typical) > 1 else rows))
+        typical = [row for row in rows if n_used[row] > 1]
+    width = median_high(n_used[row] for row in (typical if len(typical) > 1 else rows))
     # A row that leaves only its first cell empty may be a header over row names.
-    wide = {row: len(indices) + (indices[0] == margin + 1) > width / 2 for row, indices in used.items()}
+    wide = {row: n_used[row] + (indent[row] == margin + 1) > width / 2 for row in rows}
     named = options.named
     header = max(rows, key=lambda row: (len(named.intersection(rows[row])), wide[row]))
     names = rows[header]

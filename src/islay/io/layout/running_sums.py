@@ -49,19 +49,17 @@ class TotalCandidates:
 
     def add(self, numbers: np.ndarray, positions: list[int]) -> None:
         """Take a piece's numbers, with NaN for anything else, and the positions of its rows to test."""
-        is_term = np.abs(numbers) < MAX_TERM
+        is_term = (numbers < MAX_TERM) & (numbers > -MAX_TERM)
         terms = np.where(is_term, numbers, 0)
         chosen = terms[positions]
-        before = np.stack(
-            [np.cumsum(terms, 0)[positions] - chosen, np.cumsum(terms != 0, 0)[positions] - (chosen != 0)], 1
-        )
+        running = np.stack([_running_sums(terms, positions), _running_sums(terms != 0, positions)], 1)
         self.values.extend(np.where(is_term[positions], chosen, np.nan))
-        self.before.extend(before + self.column_totals)
+        self.before.extend(running[:-1] + self.column_totals)
         self.positions.extend(self.n_rows + position for position in positions)
         self.n_rows += len(numbers)
-        self.column_totals = self.column_totals + np.stack([terms.sum(0), np.count_nonzero(terms, 0)])
+        self.column_totals = self.column_totals + running[-1]
         terms[positions] = 0
-        self.largest = np.maximum(self.largest, np.abs(terms).max(0))
+        self.largest = np.maximum(self.largest, np.maximum(terms.max(0), -terms.min(0)))
 
     @property
     def has_numbers(self) -> bool:
@@ -69,6 +67,14 @@ class TotalCandidates:
 
     def n_rows_below(self, index: int) -> int:
         return self.n_rows - 1 - self.positions[index]
+
+
+def _running_sums(terms: np.ndarray, positions: list[int]) -> np.ndarray:
+    """Return the sums of the rows above each of the rising `positions`, and then those of all the rows."""
+    blocks = np.add.reduceat(terms, [0, *positions], 0)
+    if positions[:1] == [0]:
+        blocks[0] = 0  # NumPy gives an empty block the value of the next row
+    return np.cumsum(blocks, 0)
 
 
 def match_sums(

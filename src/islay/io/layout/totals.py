@@ -7,22 +7,21 @@ total but is not plainly a sum is called doubtful, and is an error unless the op
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from islay.errors import counted
 from islay.io.column_types.missing import USUAL_SPELLINGS
 from islay.io.column_types.numbers import OTHER_MARK, is_number, is_number_like, to_number
+from islay.io.csv.masks import find_word
 from islay.io.csv.parsing import TextColumn, read_columns
 from islay.io.grid import CellGrid
 from islay.io.layout.running_sums import MAX_TERM, SumMatch, TotalCandidates, match_sums
 from islay.io.options import ReadOptions, option
-
-# Returns a piece's data rows, its columns' names and its decimal mark.
-GridReader = Callable[[], tuple[CellGrid, dict[int, str], str]]
 
 _TOTAL = r"(?:(?:grand|sub)[- ]?)?totals?"
 _is_total_label = re.compile(
@@ -49,6 +48,14 @@ _MIN_TERMS_IF_BLANK, _MIN_TERMS_IF_OTHER = 4, 8
 _SUMS_FOR_AN_EXCEPTION = 4  # that a label such as "All" needs, for each of its rows that is no sum
 
 
+class PieceRows(NamedTuple):
+    """A piece's data rows, its decimal mark, and by their positions any columns that are parsed already."""
+
+    grid: CellGrid
+    mark: str
+    parsed: Mapping[int, np.ndarray | TextColumn]
+
+
 class _LabelKind(Enum):
     TOTAL = auto()  # such as "Total" or "All"
     POSSIBLE = auto()  # such as "East total" or "Total Recall"
@@ -71,9 +78,7 @@ def may_have_totals(grid: CellGrid, mark: str, is_whole_file: bool) -> bool:
         return False
     start = int(grid.bounds.starts[grid.rows[0]])
     for word, pattern in _WORDS.items():
-        # One byte is found faster still, and many files have no capital letters.
-        found = grid.content.find(word[:1], start)
-        found = found if found < 0 else grid.content.find(word, found)
+        found = find_word(grid.content, word, start)
         if found >= 0 and re.compile(pattern).search(grid.content, found):
             return True
     if not grid.options.ends_file or len(grid.rows) < 2:
@@ -92,13 +97,13 @@ def may_have_totals(grid: CellGrid, mark: str, is_whole_file: bool) -> bool:
     return False
 
 
-def find_totals(readers: Sequence[GridReader], options: ReadOptions) -> list[tuple[int, ...]]:
+def find_totals(readers: Sequence[Callable[[], PieceRows]], options: ReadOptions) -> list[tuple[int, ...]]:
     """Return the positions of the totals in each piece of a file, and say which they are."""
     rows, candidates = _scan(readers)
     totals, doubtful = _classify_rows(rows, candidates) if rows else ([], [])
 
     def location(row: _TestedRow) -> str:
-        grid = readers[row.piece]()[0]
+        grid = readers[row.piece]().grid
         return grid.location(grid.rows[row.position]) + (f" ({row.text!r})" if row.text else "")
 
     if doubtful and options.totals != "drop":
@@ -117,20 +122,20 @@ def find_totals(readers: Sequence[GridReader], options: ReadOptions) -> list[tup
     return [tuple(row.position for row in found if row.piece == piece) for piece in range(len(readers))]
 
 
-def _scan(readers: Sequence[GridReader]) -> tuple[list[_TestedRow], TotalCandidates]:
+def _scan(readers: Sequence[Callable[[], PieceRows]]) -> tuple[list[_TestedRow], TotalCandidates]:
     """Find the rows to test. Every column is read, so that the result does not depend on a formula."""
     rows: list[_TestedRow] = []
     candidates = TotalCandidates()
     width = 0
     levels: set[tuple[int, str]] = set()
     for piece, read in enumerate(readers):
-        grid, _, mark = read()
+        grid, mark, parsed = read()
         if not len(grid.rows):
             continue
         width = width or int(grid.bounds.widths[grid.rows].max())
         if not candidates.n_rows and len(grid.rows) > _N_ROWS_PROBED:
             levels = _ordinary_levels(grid.only(grid.rows[:_N_ROWS_PROBED]), width, mark)
-        numbers, cells = _read(grid, width, mark)
+        numbers, cells = _read(grid, width, mark, parsed)
         found = _labelled_rows(piece, numbers, cells, levels)
         if grid.options.ends_file:
             found.setdefault(len(grid.rows) - 1, _TestedRow(piece, len(grid.rows) - 1, _LabelKind.OTHER))
@@ -139,18 +144,25 @@ def _scan(readers: Sequence[GridReader]) -> tuple[list[_TestedRow], TotalCandida
     return rows, candidates
 
 
-def _read(grid: CellGrid, width: int, mark: str) -> tuple[np.ndarray, dict[int, TextColumn]]:
+def _read(
+    grid: CellGrid, width: int, mark: str, parsed: Mapping[int, np.ndarray | TextColumn]
+) -> tuple[np.ndarray, dict[int, TextColumn]]:
     """Return all columns as numbers, with NaN for anything else, and the spellings of those that are not plain."""
-    texts = [key for key, cell in enumerate(grid.fields(grid.rows[0])[:width]) if not is_number[mark](cell)]
-    others = dict.fromkeys(sorted(set(range(width)) - set(texts)), USUAL_SPELLINGS)
-    plain, cells = read_columns(grid, texts, others, mark)
+    texts = {key for key, cell in enumerate(grid.fields(grid.rows[0])[:width]) if not is_number[mark](cell)}
+    others = set(range(width)) - texts
+    cells = {key: column for key in texts if isinstance(column := parsed.get(key), TextColumn)}
+    plain = {key: column for key in others if isinstance(column := parsed.get(key), np.ndarray)}
+    more_plain, more_cells = read_columns(
+        grid, sorted(texts - cells.keys()), dict.fromkeys(sorted(others - plain.keys()), USUAL_SPELLINGS), mark
+    )
+    plain, cells = plain | more_plain, cells | more_cells
     columns = [plain[key] if key in plain else _numbers(cells[key], mark) for key in range(width)]
-    return np.stack(columns, axis=1, dtype=float), cells
+    return np.stack(columns, dtype=float).T, cells  # each column is contiguous, since the sums run down them
 
 
 def _ordinary_levels(first_rows: CellGrid, width: int, mark: str) -> set[tuple[int, str]]:
     """Return the columns and labels that are frequent in the first rows without being totals there."""
-    numbers, cells = _read(first_rows, width, mark)
+    numbers, cells = _read(first_rows, width, mark, {})
     found, candidates = _labelled_rows(0, numbers, cells, set()), TotalCandidates()
     candidates.add(numbers, sorted(found))
     rows = [found[position] for position in sorted(found)]

@@ -116,13 +116,16 @@ class TextPiece(Piece):
         has_suspect_rows = self.options.totals != "keep" and may_have_totals(
             grid, mark, is_whole_file=self.span is None
         )
+        has_usual_codes = self.options.na is None and not self.options.na_by_column  # as totals are sought with
         return ParsedPiece(
             len(grid.rows),
-            columns,
+            {name: columns[key] for key, name in names.items()},
             lambda row: grid.location(grid.rows[row]),
             mark,
             has_suspect_rows,
             grid.is_comma_separated,
+            columns if has_usual_codes else {},
+            grid,
         )
 
 

@@ -18,7 +18,7 @@ from islay.io.column_types.dates import warn_of_serial_dates
 from islay.io.column_types.inference import ColumnType
 from islay.io.column_types.summaries import ColumnSummaries, PieceSummary, summarise
 from islay.io.csv.parsing import TextColumn
-from islay.io.layout.totals import find_totals
+from islay.io.layout.totals import PieceRows, find_totals
 from islay.io.options import ReadOptions
 from islay.io.sources.pieces import Piece, TextPiece
 
@@ -107,7 +107,7 @@ class SourceSchema:
             if self._is_single:
                 self._kept[index] = parsed
             elif is_keeping and self._keep and self._keep(n_bytes, len(self._summaries) / len(self._pieces)):
-                self._kept[index] = replace(parsed, location=piece.location)
+                self._kept[index] = replace(parsed, location=piece.location, grid=None)
             else:
                 is_keeping = False
 
@@ -117,11 +117,19 @@ class SourceSchema:
             pieces = {index: piece for index in group if isinstance(piece := self._pieces[index], TextPiece)}
             if any(self._summaries[index].may_have_totals for index in pieces):
                 options = replace(next(iter(pieces.values())).options, is_quiet=self._options.is_quiet)
-                totals = find_totals([piece.grid for piece in pieces.values()], options)
+                totals = find_totals(
+                    [partial(self._rows_to_scan, index, piece) for index, piece in pieces.items()], options
+                )
                 changed = {index: rows for index, rows in zip(pieces, totals, strict=True) if rows}
                 for index, rows in changed.items():
                     self._pieces[index] = replace(pieces[index], totals=rows)
                 self._summarise(list(changed))
+
+    def _rows_to_scan(self, index: int, piece: TextPiece) -> PieceRows:
+        """Return what the search for totals needs of a piece, without reading or parsing what is still in memory."""
+        kept = self._kept.get(index)
+        grid = kept.grid if kept and kept.grid else piece.grid()[0]
+        return PieceRows(grid, self._summaries[index].decimal_mark, kept.by_position if kept else {})
 
     def _common_names(self) -> list[str]:
         names = self._summaries[self._used[0]].columns

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from islay.io import content
@@ -85,6 +86,11 @@ def _parquet_pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
             first_group, first_row = end, n_rows
 
 
+def _count(chunk: bytes, byte: bytes) -> int:
+    """Do as `chunk.count(byte)`, which is several times slower."""
+    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(byte))) if byte in chunk else 0
+
+
 def _text_pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
     """Cut only where every quote is closed, since a line may end inside one."""
     with content.opened(path, options) as stream:
@@ -92,7 +98,7 @@ def _text_pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
         def read_records(size: int, lines: int = 0) -> tuple[int, int]:
             """Read on by at least so many bytes and lines. Return where that stops, and the lines that it passed."""
             chunk = stream.read(size) + stream.readline()
-            n_quotes, count = chunk.count(b'"'), chunk.count(b"\n")
+            n_quotes, count = _count(chunk, b'"'), _count(chunk, b"\n")
             while (n_quotes % 2 or count < lines) and (line := stream.readline()):
                 n_quotes, count = n_quotes + line.count(b'"'), count + 1
             return stream.tell(), count
