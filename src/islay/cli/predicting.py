@@ -96,12 +96,10 @@ class PredictionRequest:
         flags = {name: np.full(len(frame), "", object) for name in _FLAGS}
         unseen_levels = {}
         if not len(frame):
-            outputs = self._output_columns(predictors)
+            outputs = self._output_columns(predictors, predictors)
         else:
-            table = as_table(predictors)
-            table.first_row = first_row
-            table.warns_of_unseen = False  # one warning is given at the end, for all the pieces
-            outputs = self._output_columns(table)
+            table = _quiet_table(predictors, first_row)
+            outputs = self._output_columns(table, predictors)
             if self.may_need_flags:
                 columns = self.model.read_predictors(table)
                 unseen = find_unseen(self.model.design.encoding, columns)
@@ -113,15 +111,17 @@ class PredictionRequest:
         kept = {name: frame[name].array for name in self.keep}
         return PredictedPiece(pd.DataFrame(kept | outputs, copy=False), flags, unseen_levels)
 
-    def _output_columns(self, table: InputTable | pd.DataFrame) -> dict[str, np.ndarray]:
+    def _output_columns(self, table: InputTable | pd.DataFrame, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         model = self.model
         estimator, classes = model.estimator, model.classes
         columns = {}
-        if self.threshold is None:
+        if classes is None or not (self.proba or self.threshold is not None):
             columns["prediction"] = estimator.predict(table)
-        if classes is not None and (self.proba or self.threshold is not None):
+        else:
             probabilities = model.probabilities(table)
-            if self.threshold is not None:
+            if self.threshold is None:
+                columns["prediction"] = self._likeliest_classes(probabilities, frame)
+            else:
                 indices = thresholded(probabilities, model.positive_index(self.positive), self.threshold)
                 columns["prediction"] = estimator.classes_[indices]
             if self.proba:
@@ -135,6 +135,23 @@ class PredictionRequest:
         if self.terms:
             columns |= {f"term_{name}": values.to_numpy() for name, values in estimator.predict_terms(table).items()}
         return columns
+
+    def _likeliest_classes(self, probabilities: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
+        """Return what `predict` would. It runs only on rows whose probabilities tie, perhaps just by rounding."""
+        estimator = self.model.estimator
+        best = probabilities.argmax(axis=1)
+        labels: np.ndarray = estimator.classes_[best]
+        last_best = probabilities.shape[1] - 1 - probabilities[:, ::-1].argmax(axis=1)
+        if len(tied := np.flatnonzero(best != last_best)):
+            labels[tied] = estimator.predict(_quiet_table(frame.iloc[tied]))
+        return labels
+
+
+def _quiet_table(frame: pd.DataFrame, first_row: int = 0) -> InputTable:
+    table = as_table(frame)
+    table.first_row = first_row
+    table.warns_of_unseen = False  # one warning is given at the end, for all the pieces
+    return table
 
 
 def _add_flags(flags: np.ndarray, rows_by_predictor: Iterable[tuple[str, np.ndarray]]) -> None:

@@ -1,9 +1,6 @@
 """Writing predictions as CSV, JSON or Parquet."""
 
-import csv
-import io
 import json
-import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
+from islay.cli.delimited_text import to_delimited
 from islay.cli.terminal import say
 from islay.errors import OptionError, WriteError
 from islay.io.atomic import atomic_write
@@ -30,7 +27,6 @@ _SELF_CONTAINED: dict[str, Any] = {
     "autoload_known_extensions": False,
     "temp_directory": "",
 }
-_PLAIN_NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
 
 
 def is_parquet(path: Path) -> bool:
@@ -54,7 +50,7 @@ def write_tables(
     texts = (
         [_to_json(parts)]
         if as_json
-        else (_to_delimited(part, separator, index == 0) for index, part in enumerate(parts))
+        else (to_delimited(part, separator, index == 0) for index, part in enumerate(parts))
     )
     if path is None:
         for text in texts:
@@ -123,27 +119,3 @@ def _to_json(parts: Iterator[pd.DataFrame]) -> str:
                 number(value) if isinstance(value, float) else value for value in values
             )
     return json.dumps(columns, default=cell_text) + "\n"
-
-
-def _to_delimited(table: pd.DataFrame, separator: str, with_header: bool) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-    if with_header:
-        writer.writerow(map(_escape_formula, table))
-    writer.writerows(zip(*(_to_cells(column) for _, column in table.items()), strict=True))
-    return text.getvalue()
-
-
-def _to_cells(column: pd.Series) -> list[Any]:
-    values = column.to_numpy()
-    if column.dtype.kind == "f" and not (np.isnan(values) | (values == values.round())).all():
-        return (np.where(np.isnan(values), np.array(None), values) if np.isnan(values).any() else values).tolist()
-    codes, labels = pd.factorize(column)
-    texts = [_escape_formula(label if isinstance(label, str) else cell_text(label)) for label in labels.tolist()]
-    return np.array([*texts, ""], dtype=object)[codes].tolist()
-
-
-def _escape_formula(label: str) -> str:
-    """Put an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run."""
-    is_formula = len(label) > 1 and label.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" + label if is_formula and not _PLAIN_NUMBER.fullmatch(label) else label
