@@ -9,6 +9,7 @@ import pandas as pd
 
 from islay.io import content
 from islay.io.column_types.stored import parse_stored
+from islay.io.csv.masks import CACHED_BYTES
 from islay.io.examples import EXAMPLE_PREFIX, read_example
 from islay.io.grid import HEAD_ROWS
 from islay.io.options import ReadOptions
@@ -16,6 +17,7 @@ from islay.io.parquet import row_groups
 from islay.io.sources.folders import data_files, folder_columns
 from islay.io.sources.pieces import InMemoryPiece, ParquetPiece, Piece, TextPiece, whole_file_piece
 from islay.io.sources.schema import KeepParsed, PieceMapper, SourceSchema
+from islay.runtime.job import slices
 
 # The size of a piece.
 TEXT_BYTES = 16 << 20
@@ -97,8 +99,10 @@ def _text_pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
 
         def read_records(size: int, lines: int = 0) -> tuple[int, int]:
             """Read on by at least so many bytes and lines. Return where that stops, and the lines that it passed."""
-            chunk = stream.read(size) + stream.readline()
-            n_quotes, count = _count(chunk, b'"'), _count(chunk, b"\n")
+            n_quotes = count = 0
+            for part in slices(size, CACHED_BYTES):
+                chunk = stream.read(part.stop - part.start) + (stream.readline() if part.stop == size else b"")
+                n_quotes, count = n_quotes + _count(chunk, b'"'), count + _count(chunk, b"\n")
             while (n_quotes % 2 or count < lines) and (line := stream.readline()):
                 n_quotes, count = n_quotes + line.count(b'"'), count + 1
             return stream.tell(), count
