@@ -95,6 +95,7 @@ def test_files_that_disagree_are_named(run, folder):
 
 def test_a_file_too_large_for_memory_gets_advice(run, mixed, monkeypatch):
     monkeypatch.setattr(memory, "usable_bytes", lambda: 5000)
+    monkeypatch.setattr(memory, "_SMALL_BYTES", 0)
     mixed.to_parquet("t.parquet")
     pd.concat([mixed[:1]] * 200).to_csv("t.csv.gz", index=False)
     assert "--out-of-core" in run("fit data.csv 'y ~ a' --model lda", status=2).err
