@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from islay.io import content
 from islay.io.column_types.stored import parse_stored
+from islay.io.csv.masks import CACHED_BYTES
 from islay.io.examples import EXAMPLE_PREFIX, read_example
 from islay.io.grid import HEAD_ROWS
 from islay.io.options import ReadOptions
@@ -15,6 +17,7 @@ from islay.io.parquet import row_groups
 from islay.io.sources.folders import data_files, folder_columns
 from islay.io.sources.pieces import InMemoryPiece, ParquetPiece, Piece, TextPiece, whole_file_piece
 from islay.io.sources.schema import KeepParsed, PieceMapper, SourceSchema
+from islay.runtime.job import slices
 
 # The size of a piece.
 TEXT_BYTES = 16 << 20
@@ -85,14 +88,21 @@ def _parquet_pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
             first_group, first_row = end, n_rows
 
 
+def _count(chunk: bytes, byte: bytes) -> int:
+    """Do as `chunk.count(byte)`, which is several times slower."""
+    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(byte))) if byte in chunk else 0
+
+
 def _text_pieces(path: Path, options: ReadOptions) -> Iterator[Piece]:
     """Cut only where every quote is closed, since a line may end inside one."""
     with content.opened(path, options) as stream:
 
         def read_records(size: int, lines: int = 0) -> tuple[int, int]:
             """Read on by at least so many bytes and lines. Return where that stops, and the lines that it passed."""
-            chunk = stream.read(size) + stream.readline()
-            n_quotes, count = chunk.count(b'"'), chunk.count(b"\n")
+            n_quotes = count = 0
+            for part in slices(size, CACHED_BYTES):
+                chunk = stream.read(part.stop - part.start) + (stream.readline() if part.stop == size else b"")
+                n_quotes, count = n_quotes + _count(chunk, b'"'), count + _count(chunk, b"\n")
             while (n_quotes % 2 or count < lines) and (line := stream.readline()):
                 n_quotes, count = n_quotes + line.count(b'"'), count + 1
             return stream.tell(), count
