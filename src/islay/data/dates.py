@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+# The keys under which `read_table` leaves notes in a DataFrame's `attrs`.
+DAYFIRST_ATTR = "islay.dayfirst"  # for each column of dates, whether its text had the day first
+TEXT_ATTR = "islay.text"  # the columns that are to stay text even if they look like dates
+
 _MILLISECONDS_PER_MINUTE = 60_000
 _MILLISECONDS_PER_DAY = 86_400_000
 _MICROSECONDS_PER_DAY = 86_400_000_000

@@ -17,16 +17,12 @@ from sklearn.utils import check_array
 from islay.data import stack
 from islay.data.column_types import is_numpy_number
 from islay.data.columns import Columns, Factor, Matrix, PositionalNames
-from islay.data.dates import DateType
+from islay.data.dates import DAYFIRST_ATTR, TEXT_ATTR, DateType
 from islay.data.vectors import MIN_TEXT_DATES, TEXT_TYPES, Vector
 from islay.errors import DataError, InputTypeError, listing, map_reporting_all
 
 _MAX_CELLS_READ_AT_ONCE = 20_000
 _MAX_ROWS_AS_OBJECTS = 100  # with so few rows, making a Python object of each cell is the quickest way to read them
-
-# The keys under which `read_table` leaves notes in a DataFrame's `attrs`.
-DAYFIRST_ATTR = "islay.dayfirst"  # for each column of dates, whether its text had the day first
-TEXT_ATTR = "islay.text"  # the columns that are to stay text even if they look like dates
 
 
 class InputTable(ABC):

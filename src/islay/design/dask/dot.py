@@ -17,9 +17,9 @@ import pandas as pd
 from islay.data import identifiers
 from islay.data.columns import Factor, is_missing
 from islay.data.date_text import looks_like_date, parse_dates
-from islay.data.dates import DateType
+from islay.data.dates import TEXT_ATTR, DateType
 from islay.data.partitions import Partition, Partitions, compute, schema_of
-from islay.data.table import TEXT_ATTR, FrameTable, InputTable, without
+from islay.data.table import FrameTable, InputTable, without
 from islay.data.vectors import MIN_TEXT_DATES, N_TEXTS_CHECKED, Vector
 from islay.design.dot import Calendar, Screening, ScreeningSummary, columns_to_screen, has_dot, possible_ids
 from islay.design.rows import add_each

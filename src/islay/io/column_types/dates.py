@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from islay.data.date_text import ParsedDates, are_plainly_dates, looks_like_date, parse_dates
-from islay.data.dates import DateType
-from islay.data.table import DAYFIRST_ATTR, TEXT_ATTR
+from islay.data.dates import DAYFIRST_ATTR, TEXT_ATTR, DateType
 from islay.errors import DataError
 from islay.io.column_types.spellings import UntypedColumn
 from islay.io.options import ReadOptions, option
