@@ -1,3 +1,4 @@
+import gc
 import shlex
 import signal
 import sys
@@ -54,3 +55,9 @@ def run(mixed, tmp_path, monkeypatch, capsys):
         return SimpleNamespace(out=printed.out, err=printed.err)
 
     return run
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from searching the libraries' objects and the tests' again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000)

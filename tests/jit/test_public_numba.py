@@ -107,7 +107,11 @@ assert {PRIVATE_MODULE!r} not in sys.modules
     public = pickle.loads(file.read_bytes())
     for model, arrays in tree_results().items():
         for name, private in arrays.items():
-            if private.dtype.kind == "f":  # LLVM is free to order each route's sums differently.
+            # LLVM is free to order each route's sums differently, and a threshold on an encoded factor comes from sums.
+            if name == "thresholds":
+                is_other = public[model][name] != private
+                assert_allclose(public[model][name][is_other].view(float), private[is_other].view(float), rtol=1e-13)
+            elif private.dtype.kind == "f":
                 assert_allclose(public[model][name], private, rtol=0, atol=1e-13, err_msg=f"{model}: {name}")
             else:
                 assert_array_equal(public[model][name], private, err_msg=f"{model}: {name}")
