@@ -22,7 +22,8 @@ def with_divided_cells(training: Training) -> Training:
     weights, counts = training.weights, training.counts
     if counts.weighting is None or not counts.weighting.is_frequency or training.groups is not None:
         return training
-    if len(weights) > counts.used or weights.max() < 2 or (weights % 1).any():  # the first are divided already
+    is_divided = len(weights) > counts.used
+    if is_divided or weights.max() < 2 or (weights % 1).any():
         return training
     if not are_cells(training.columns, training.y, weights):
         return training
