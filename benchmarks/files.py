@@ -79,8 +79,8 @@ def seconds(call):
 
 
 def compare(what, ours, theirs):
-    (own, own_busy), (peer, peer_busy) = seconds(ours), seconds(theirs)
-    print(f"| {what} | {own:.2f} | {peer:.2f} | {peer / own:.2f}x | {peer_busy / own_busy:.2f}x |", flush=True)
+    (wall, cpu), (peer_wall, peer_cpu) = seconds(ours), seconds(theirs)
+    print(f"| {what} | {wall:.2f} | {peer_wall:.2f} | {peer_wall / wall:.2f}x | {peer_cpu / cpu:.2f}x |", flush=True)
 
 
 def time_reading(folder):
@@ -105,11 +105,11 @@ def time_commands(folder):
         ("1,000,000 x 20 numbers", "long.csv", None, "logistic", LOGISTIC),
         ("1,000,000 flights", "arrivals.csv", FLIGHT_COLUMNS, "linear", LINEAR_WITH_FACTORS),
     ]:
-        fit = command("fit", data, f"y ~ {' + '.join(columns or '.')}", "-m", model, "-o", "own.islay")
+        fit = command("fit", data, f"y ~ {' + '.join(columns or '.')}", "-m", model, "-o", "model.islay")
         script = FIT_SCRIPT.format(data=data, columns=columns and [*columns, "y"], **peer)
         compare(f"`islay fit -m {model}`, {what}", fit, python("-c", script))
         for options in [[], ["--proba"]] if model == "logistic" else [[]]:
-            predict = command("predict", "own.islay", data, "-o", "own.csv", *options)
+            predict = command("predict", "model.islay", data, "-o", "islay.csv", *options)
             script = PREDICT_SCRIPT.format(data=data, proba=bool(options))
             compare(f"`{' '.join(['islay predict', *options])}`, {what}", predict, python("-c", script))
     print(f"| `islay --help` | {seconds(command('--help'))[0]:.2f} | | | |")

@@ -192,10 +192,10 @@ class View:
         for block in slices(len(positions), self._block_rows):
             rows = positions[block]
             typical = self._held_rows({name: values[rows] for name, values in points.items()})
-            own, drawn = (fitted(each)[:, 0] for each in (design.encode(columns.window(rows)), typical))
+            at_rows, drawn = (fitted(each)[:, 0] for each in (design.encode(columns.window(rows)), typical))
             y = self.outcomes[rows]
             with np.errstate(divide="ignore", invalid="ignore"):
-                result[rows] = drawn * (y / own) if self.residual == "ratio" else drawn + (y - own)
+                result[rows] = drawn * (y / at_rows) if self.residual == "ratio" else drawn + (y - at_rows)
         return result
 
     def _held_rows(self, varied: dict[str, np.ndarray]) -> Matrix:

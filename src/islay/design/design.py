@@ -74,10 +74,14 @@ class Design:
             return None
         return np.array([columns[name] for name in self.inputs.all_names], np.intp)
 
-    def encode(self, columns: Columns) -> Matrix:
+    def encode(self, columns: Columns, prefers_sparse: bool = False) -> Matrix:
         """Return the design matrix of new rows, after refusing any values that the model cannot use."""
         self.require_usable(columns)
-        return self.matrix(columns)
+        return self.preferred_matrix(columns, prefers_sparse)
+
+    def preferred_matrix(self, columns: Columns, prefers_sparse: bool) -> Matrix:
+        """Return `matrix`, which is sparse if that is preferred and can hold these rows."""
+        return self.matrix(columns, prefers_sparse and not self.has_average_rows(columns))
 
     @staticmethod
     def require_usable(columns: Columns) -> None:

@@ -57,8 +57,8 @@ def find_causes(
     def summarise(block: Block) -> tuple[np.ndarray, ...]:
         is_member = block.y == np.arange(len(classes))[:, None]
         by_class = [block.X[in_class] for in_class in is_member]
-        minima = [own.min(axis=0, initial=np.inf) for own in by_class]
-        maxima = [own.max(axis=0, initial=-np.inf) for own in by_class]
+        minima = [X.min(axis=0, initial=np.inf) for X in by_class]
+        maxima = [X.max(axis=0, initial=-np.inf) for X in by_class]
         return block.weighted(1.0 * is_member) @ block.X, np.array(minima), np.array(maxima)
 
     # Each of these has the shape (n_classes, n_features).

@@ -1,6 +1,7 @@
 """An assessment: the confusion matrix, ROC and calibration of some predictions, or their residuals."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -379,8 +380,23 @@ class Assessment(Reported):
 
     def _roc_line(self, label: str, index: int) -> ChartLine:
         _, false_positive_rates, true_positive_rates = roc_curve(*self._one_versus_rest(index))
-        auc = np.trapezoid(true_positive_rates, false_positive_rates)
-        return ChartLine(f"{label} ({auc:.3f})", false_positive_rates, true_positive_rates)
+        return ChartLine(label, false_positive_rates, true_positive_rates)
+
+    @property
+    def _drawn_classes(self) -> list[int]:
+        """The indices of the classes that get a curve."""
+        classes = self._require_classes()
+        if len(classes) == 2:
+            return [self._positive_index()]
+        return [index for index in classes.display_order if (self._y == index).any()][:_MAX_CURVES]
+
+    def _calibration_chart(self, names: Sequence[str]) -> LineChart:
+        """`names` has a label for each class."""
+        lines = []
+        for index in self._drawn_classes:
+            curve = self.calibration(self._require_classes().labels[index])
+            lines.append(ChartLine(names[index], curve["predicted"].to_numpy(), curve["observed"].to_numpy(), True))
+        return LineChart("Calibration", "predicted probability", "observed proportion", lines)
 
     def _charts(self, label: str = "") -> list[Chart]:
         """Return a regression's predictions and residuals, or the ROC curves and then any calibration curves."""
@@ -391,20 +407,13 @@ class Assessment(Reported):
                 ScatterChart("", "predicted", "residual", predicted, self._y - predicted, slope=0, label=label),
             ]
         names = self._classes.names
-        if len(names) == 2:
-            indices = [self._positive_index()]
-        else:
-            indices = [index for index in self._classes.display_order if (self._y == index).any()][:_MAX_CURVES]
         if label:
             names = [label if len(names) == 2 else f"{label}: {name}" for name in names]
-        curves = [self._roc_line(names[index], index) for index in indices]
+        curves = [self._roc_line(names[index], index) for index in self._drawn_classes]
+        curves = [replace(curve, label=f"{curve.label} ({np.trapezoid(curve.y, curve.x):.3f})") for curve in curves]
         charts: list[Chart] = [LineChart("ROC curve (AUC)", "false positive rate", "true positive rate", curves)]
         if self._predictions.has_probabilities:
-            lines = []
-            for index in indices:
-                curve = self.calibration(self._classes.labels[index])
-                lines.append(ChartLine(names[index], curve["predicted"].to_numpy(), curve["observed"].to_numpy(), True))
-            charts.append(LineChart("Calibration", "predicted probability", "observed proportion", lines))
+            charts.append(self._calibration_chart(names))
         return charts
 
 

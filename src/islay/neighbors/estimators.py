@@ -54,8 +54,7 @@ _fill_knn_docstring = fill_docstring(
 
 
 def _encode(design: Design, columns: Columns, rows: slice | np.ndarray, prefers_sparse: bool) -> Matrix:
-    window = columns.window(rows, prefers_sparse)
-    return design.matrix(window, prefers_sparse and not design.has_average_rows(window))
+    return design.preferred_matrix(columns.window(rows, prefers_sparse), prefers_sparse)
 
 
 class _KNN(Estimator[FittedKNN]):

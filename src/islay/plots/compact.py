@@ -8,13 +8,12 @@ from matplotlib.figure import Figure
 
 from islay.plots import PLAIN_TEXT, canvas, dependence, draw, ensembles
 from islay.reporting.charts import BoxChart, Chart, ChartRow
-from islay.reporting.dependence import DependencePanel
+from islay.reporting.dependence import MAX_COMPACT_LEVELS, DependencePanel
 from islay.reporting.tree_figures import EnsemblePlot
 
 _WIDTH, _HEIGHT = 4.2, 3.3  # inches
 _INCHES_PER_LABEL = 0.22
 _INCHES_PER_LEGEND_ROW = 0.2
-_MAX_LEVELS = 15
 _LABEL_WIDTH = 26  # characters in a line of an axis's label
 _LEGEND_WIDTH = 44
 
@@ -31,7 +30,7 @@ def compact_effects(panels: Sequence[DependencePanel]) -> list[Figure]:
     drawn = []
     for panel in panels:
         is_sideways = dependence.is_sideways(panel)
-        drawn.append(_drawn(EnsemblePlot("", "", [panel]), min(len(panel.means), _MAX_LEVELS) * is_sideways))
+        drawn.append(_drawn(EnsemblePlot("", "", [panel]), min(len(panel.means), MAX_COMPACT_LEVELS) * is_sideways))
         (sideways if is_sideways else upright).append(drawn[-1])
     if drawn:
         ensembles.share_range(upright, sideways)

@@ -7,6 +7,9 @@ import numpy as np
 
 from islay.reporting.figures import PredictorAxis
 
+MAX_COMPACT_LEVELS = 15
+"""The levels that a figure of the report has room for, and so the most that a sentence beside it considers."""
+
 
 @dataclass(frozen=True)
 class DependencePanel:

@@ -72,7 +72,7 @@ class SVMEstimator(Estimator[SolutionT]):
         self, columns: Columns, transform: ValueTransform, is_uncertain: UncertaintyTest | None = None
     ) -> np.ndarray:
         """Return a function of the rows' decision values, which it gets in shape (n_machines, n_rows)."""
-        X = self._expansion.feature_map.encode(self._fitted.design, columns)
+        X = self._fitted.design.encode(columns, self._expansion.feature_map.is_sparse)
         with self._job() as job:
             return self._expansion.evaluator.map(X, transform, job, is_uncertain)
 

@@ -96,7 +96,7 @@ class _KernelMachine(SVMEstimator[FittedMachines]):
             columns = replace(
                 design.inputs.read(new_rows, type(self).__name__), allows_missing=training.columns.allows_missing
             )
-            K_new = data.feature_map.kernel_matrix(data.feature_map.encode(design, columns))
+            K_new = data.feature_map.kernel_matrix(design.encode(columns, data.feature_map.is_sparse))
             return self._cost_path(data, K_new, costs, job)
 
     @abstractmethod

@@ -54,7 +54,7 @@ class Sample:
         """Return a fixed random sample of so many rows, if there are more."""
         if n_rows is None or len(self.rows) <= n_rows:
             return self
-        chosen = np.sort(np.random.default_rng(0).choice(len(self.rows), n_rows, replace=False))
+        chosen = fixed_sample(np.arange(len(self.rows)), n_rows)
         response = None if self.response is None else self.response[chosen]
         return Sample(self.rows.window(chosen, keeps_sparse=True), self.weights[chosen], response, self.n_usable)
 
@@ -63,6 +63,11 @@ class Sample:
         if len(self.rows) == self.n_usable:
             return f"{self.n_usable:,} row{'s' * (self.n_usable > 1)}"
         return f"a sample of {len(self.rows):,} of the {self.n_usable:,} rows"
+
+
+def fixed_sample(rows: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return at most so many of some sorted indices, drawn at random but the same each time."""
+    return rows if len(rows) <= n_rows else np.sort(np.random.default_rng(0).choice(rows, n_rows, replace=False))
 
 
 def _in_memory(model: "Estimator", X: Any, y: Any, sample_weight: Any, job: Job) -> tuple[Any, Any, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from islay.base.dependence.figures import quantity_name
 from islay.base.dependence.partial import Dependence
 from islay.data.dates import date_labels
+from islay.reporting.dependence import MAX_COMPACT_LEVELS
 from islay.reporting.digits import formatted_together, percent
 from islay.reporting.figures import PredictorAxis
 
@@ -14,7 +15,6 @@ _CENTRAL_QUANTILES = 0.1, 0.9
 _MIN_CENTRAL_CHANGE = 0.5  # of the whole curve's range; with less, the whole curve is described
 # A level that has neither this proportion of the rows nor this many is not named as the lowest or the highest.
 _MIN_LEVEL_PROPORTION, _MIN_LEVEL_ROWS = 0.02, 20
-_MAX_LEVELS = 15  # as many as the report's figure is sure to show
 _MIN_NET_CHANGE = 0.7  # of the curve's range, for it to count as rising or falling throughout
 _MIN_MEAN_CHANGE = 0.25  # of the single rows' changes, below which they count as cancelling
 
@@ -69,7 +69,7 @@ def _common_levels(axis: PredictorAxis) -> np.ndarray:
     """Return the commonest levels, with any that are as common. Rare ones are left out, unless too few remain."""
     assert axis.points is not None
     counts = np.bincount(axis.points[axis.points >= 0], minlength=len(axis.grid))
-    is_leading = counts >= np.sort(counts)[-_MAX_LEVELS:][0]
+    is_leading = counts >= np.sort(counts)[-MAX_COMPACT_LEVELS:][0]
     is_common = is_leading & (counts >= min(_MIN_LEVEL_PROPORTION * counts.sum(), _MIN_LEVEL_ROWS))
     return np.flatnonzero(is_common if is_common.sum() > 1 else is_leading)
 

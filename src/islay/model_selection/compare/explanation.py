@@ -11,7 +11,7 @@ import pandas as pd
 
 from islay.base.dependence.importance import MAX_PREDICTORS, draw_donors, shuffled_errors
 from islay.base.dependence.partial import Dependence, grid_axis, partial_dependence
-from islay.base.dependence.sample import Sample
+from islay.base.dependence.sample import Sample, fixed_sample
 from islay.base.estimator import Estimator
 from islay.base.marginal.predictors import variables_reading
 from islay.base.shapley.sampling import systematic_draws
@@ -92,7 +92,7 @@ def _held_out_importances(learner: NativeLearner, experiment: Experiment, job: J
 def _fold_importances(learner: NativeLearner, experiment: Experiment, split: TrainTestSplit, job: Job) -> pd.Series:
     dataset = experiment.dataset
     n_rows = _SHUFFLED_ROWS // max(len(dataset.training.design.inputs.all_names), 1)
-    test = _sampled(split.test, max(n_rows, _MIN_TEST_ROWS))
+    test = fixed_sample(split.test, max(n_rows, _MIN_TEST_ROWS))
     fold = FoldData(dataset, TrainTestSplit(split.train, test), needs_scores=True)
     if fold.has_one_class:
         return pd.Series(dtype=float)
@@ -127,7 +127,7 @@ def _predictor_names(model: Estimator) -> list[str]:
 
 
 def _effects(model: Estimator, dataset: Dataset, names: list[str], job: Job) -> list[Dependence]:
-    X, _, weights = dataset.subset(_sampled(np.arange(len(dataset)), _MAX_GRID_ROWS))
+    X, _, weights = dataset.subset(fixed_sample(np.arange(len(dataset)), _MAX_GRID_ROWS))
     sample, effects = Sample.without_response(model, X, weights, job), []
     by_prediction = np.argsort(model._variations(sample.rows, job).outputs[:, -1], kind="stable")
     for name in names:
@@ -157,7 +157,3 @@ def _without_tails(axis: PredictorAxis) -> PredictorAxis:
     return replace(
         axis, grid=np.union1d(quantiles, axis.grid[(quantiles[0] < axis.grid) & (axis.grid < quantiles[-1])])
     )
-
-
-def _sampled(rows: np.ndarray, n_rows: int) -> np.ndarray:
-    return rows if len(rows) <= n_rows else np.sort(np.random.default_rng(0).choice(rows, n_rows, replace=False))

@@ -136,6 +136,6 @@ def _ranking_cautions(ranking: Ranking) -> list[str]:
         cautions.append("Its lead over the baseline may be chance, and so may the effects of its predictors.")
     if counts.incomplete > _MAX_PROPORTION_LEFT_OUT * counts.given:
         cautions.append(f"{counts.incomplete:,} of the {counted(counts.given, 'row')} were left out as incomplete.")
-    if unfinished := [model.name for model in ranking.left_out if model.is_unfinished]:
-        cautions.append(f"{joined(unfinished)} did not finish, and might have done better.")
+    if ranking.unfinished:
+        cautions.append(f"{joined(ranking.unfinished)} did not finish, and might have done better.")
     return cautions

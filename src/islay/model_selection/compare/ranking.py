@@ -66,6 +66,10 @@ class Ranking:
     def baseline(self) -> RankedModel:
         return next(model for model in self.models if model.candidate.is_baseline)
 
+    @property
+    def unfinished(self) -> list[str]:
+        return [model.name for model in self.left_out if model.is_unfinished]
+
     @cached_property
     def differences(self) -> dict[str, PairedDifference]:
         """Each model's difference from the leader."""
@@ -92,8 +96,8 @@ class Ranking:
     def verdict(self, fitted_shape: str | None) -> str:
         """Say what the ranking suggests, given the shape that the chosen model has when fitted to all rows."""
         conclusion = self._conclusion(fitted_shape)
-        if unfinished := [model.name for model in self.left_out if model.is_unfinished]:
-            return f"{conclusion} This says nothing of {joined(unfinished)}, which did not finish."
+        if self.unfinished:
+            return f"{conclusion} This says nothing of {joined(self.unfinished)}, which did not finish."
         return conclusion
 
     @property
@@ -107,7 +111,7 @@ class Ranking:
     def _conclusion(self, shape: str | None) -> str:
         chosen, subject = self.chosen, self._subject
         if chosen.candidate.is_baseline:
-            if self._shapes_run >= set(SHAPES) and not any(model.is_unfinished for model in self.left_out):
+            if self._shapes_run >= set(SHAPES) and not self.unfinished:
                 return f"No model clearly beats the baseline, so these rows show no {subject} by this metric."
             names = [model.name for model in self.models if model is not chosen]
             return f"Only {joined(names)} ran, and did not clearly beat the baseline. Another model may do better."

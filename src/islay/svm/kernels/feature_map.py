@@ -13,9 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from islay.data.affine import shift_and_scale
-from islay.data.columns import Columns, Matrix
+from islay.data.columns import Matrix
 from islay.data.scaling import Scaling, column_means, column_ranges, learn_scaling
-from islay.design.design import Design
 from islay.errors import DataError
 from islay.records import Floats, require, stored
 from islay.runtime.job import slices
@@ -59,11 +58,6 @@ class FeatureMap:
     def coordinates(self, X: Matrix) -> Matrix:
         """Return the shifted and scaled rows, dense or sparse as the training rows were."""
         return shift_and_scale(X, self.shift, self._column_factors, self.is_sparse)
-
-    def encode(self, design: Design, columns: Columns) -> Matrix:
-        """Return the design matrix of new rows, which is sparse if it can be and the training rows were."""
-        design.require_usable(columns)
-        return design.matrix(columns, self.is_sparse and not design.has_average_rows(columns))
 
     def kernel_matrix(self, X: Matrix) -> KernelMatrix:
         """Return the kernel matrix of some encoded rows."""

@@ -2,7 +2,7 @@
 
 METRICS = {
     "accuracy": "The proportion of rows whose class is predicted correctly. Higher is better.",
-    "auc": "The chance that a row of a class scores above a row of another. 0.5 is guessing, and 1 is perfect.",
+    "auc": "The probability that a row of a class scores above a row of another. 0.5 is guessing, and 1 is perfect.",
     "balanced_error": "The proportion of each class that is missed, averaged over the classes. Lower is better.",
     "brier": "The mean squared error of the probabilities. Lower is better.",
     "deviance": "How unlikely the responses are under the predictions. Lower is better.",
@@ -37,7 +37,7 @@ RATES = {
 COEFFICIENTS = {
     "estimate": "The change for one unit of the term, or from the baseline level, with the other terms held fixed.",
     "std_error": "How much the estimate would vary between samples.",
-    "p_value": "The chance of an estimate so far from 0 if the term had no effect. It ignores the choice of model.",
+    "p_value": "The probability of an estimate so far from 0 if the term had no effect. It ignores model selection.",
     "lower": "With 97.5%, the limits of the estimate's 95% confidence interval.",
 }
 

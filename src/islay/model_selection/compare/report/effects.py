@@ -124,13 +124,13 @@ def model_blocks(model: Estimator, summary: Summary, experiment: Experiment) -> 
     return [
         Paragraph(f"{summary.title}, as it was fitted to all rows and saved. Its figures are not those of the folds."),
         Facts(summary._shown_facts(hidden={"formula", *experiment.facts, *_TRAINING_METRICS}).rows),
-        *([] if is_ensemble else _own_figure(model, experiment.dataset)),
+        *([] if is_ensemble else _model_figure(model, experiment.dataset)),
         *(Table.of(replace(table, digits=DIGITS), max_rows=50) for table in tables),
         Notes("", summary.notes),
     ]
 
 
-def _own_figure(model: Estimator, dataset: Dataset) -> list[Block]:
+def _model_figure(model: Estimator, dataset: Dataset) -> list[Block]:
     rows = np.sort(np.random.default_rng(0).permutation(len(dataset))[:_MAX_ROWS_DRAWN])
     X, y, _ = dataset.subset(rows)
     try:

@@ -49,10 +49,7 @@ def _model_curves(ranking: Ranking, positive: int) -> list[ChartLine]:
         for model in dict.fromkeys([ranking.chosen, *ranking.models])
         if not model.candidate.is_baseline and model.validation.assessment._predictions.scores is not None
     ]
-    return [
-        replace(model.validation.assessment._roc_line("", positive), label=model.name)
-        for model in models[:_MAX_ROC_CURVES]
-    ]
+    return [model.validation.assessment._roc_line(model.name, positive) for model in models[:_MAX_ROC_CURVES]]
 
 
 def _roc_image(lines: list[ChartLine]) -> Image:
@@ -73,13 +70,11 @@ def error_blocks(ranking: Ranking) -> list[Block]:
     ]
     if not is_in_full or not assessment._predictions.has_probabilities or ranking.chosen.candidate.is_baseline:
         return blocks
-    calibration = assessment._charts()[1]
-    assert isinstance(calibration, LineChart)
+    calibration = assessment._calibration_chart(classes.names)
     caption = "If the probabilities can be taken at their word, the points lie near the dotted line."
     images = [Image.of(compact_chart(replace(calibration, title="")), "Calibration", caption)]
     if ranking.experiment.metric.positive is None:
-        indices = [list(classes.names).index(line.label) for line in calibration.lines]
-        images.append(_roc_image([replace(assessment._roc_line("", k), label=classes.names[k]) for k in indices]))
+        images.append(_roc_image([assessment._roc_line(classes.names[k], k) for k in assessment._drawn_classes]))
     return [*blocks, Images(images)]
 
 
