@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from islay.base import options
 from islay.base.terms import forest_rows, unpenalised_terms
@@ -19,6 +19,7 @@ from islay.base.training_table import TrainingTable, as_fitted, row_family
 from islay.errors import DataError, OptionError
 from islay.glm import hypotheses
 from islay.glm.hypotheses import ChiSquared, Indices, TermColumns
+from islay.glm.p_values import chi_squared_p_value, f_p_value
 from islay.glm.profile import ProfileLikelihood
 from islay.glm.ratios import ratio_name
 from islay.reporting.forest import ForestPlot
@@ -112,7 +113,7 @@ def _require_profile(model: "LikelihoodModel") -> None:
 def _profile_columns(model: "LikelihoodModel", level: float, given: TrainingTable, status: list[str]) -> dict[str, Any]:
     if not given.is_given:
         raise OptionError("Profile intervals refit the model, so they need its training rows. Give table= (DATA).")
-    critical_value = float(stats.norm.isf((1 - level) / 2))  # as in R, even where a dispersion is estimated
+    critical_value = float(-special.ndtri((1 - level) / 2))  # as in R, even where a dispersion is estimated
     with _likelihood(model, given) as likelihood:
         limits = np.array(
             [
@@ -168,10 +169,10 @@ def term_tests(model: "LikelihoodModel", given: TrainingTable) -> ReportFrame:
 
     statistic, df = np.array([test.statistic for test in tests], float), np.array([test.df for test in tests], int)
     if reference.df is None:
-        name, p_value = f"{kind}chi-squared", stats.chi2.sf(statistic, df)
+        name, p_value = f"{kind}chi-squared", chi_squared_p_value(statistic, df)
     else:
         statistic = statistic / np.maximum(df, 1)
-        name, p_value = f"{kind}F", stats.f.sf(statistic, df, reference.df)
+        name, p_value = f"{kind}F", f_p_value(statistic, df, reference.df)
     columns: dict[str, Any] = {
         "term": [term.label for term in terms],
         "df": df,

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from islay.catalog import MODELS
+from islay.cli.startup import import_sklearn
 from islay.errors import OptionError
 
 # The options for reading a file that the user set, by their names in `read_table`.
@@ -126,6 +127,7 @@ def _with_group(group: str, group_options: _OptionGroup) -> Callable[[Command], 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def with_options(**arguments: Any) -> None:
+            import_sklearn()
             given = {name: arguments.pop(name) for name in group_options}
             command(**arguments, **{group: {name: value for name, value in given.items() if value is not None}})
 

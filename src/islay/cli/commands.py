@@ -41,6 +41,7 @@ from islay.cli.arguments import (
     parse_set_options,
     reads_data,
 )
+from islay.cli.startup import import_sklearn
 from islay.cli.terminal import print_summary
 from islay.errors import OptionError
 
@@ -183,6 +184,7 @@ def predict(
 @app.command()
 def summary(model: ModelFile, as_json: Json = False, summary_format: SummaryFormat = None) -> None:
     """Print a saved model's summary."""
+    import_sklearn()
     summary_format = chosen_format(summary_format, as_json)
     print_summary(load(model).summary(), summary_format)
 

@@ -6,7 +6,7 @@ More columns are first projected onto the leading discriminant directions.
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from islay.base.tasks import column_per_class
 from islay.base.view import View
@@ -54,8 +54,8 @@ def class_picture(view: View, fit: GaussianClasses, model_name: str) -> ClassDen
     scores = column_per_class(fit.scores(mesh.reshape(-1, len(labels)))).reshape(*mesh.shape[:-1], -1)
     names, order = design.response.classes.names, design.response.classes.display_order
     if len(labels) == 1:
-        densities = fit.priors * stats.norm.pdf(grids.T, fit.means[:, 0], std[:, 0])
+        densities = fit.priors * scipy.stats.norm.pdf(grids.T, fit.means[:, 0], std[:, 0])
         return ClassDensityPlot(frame, scores, names, order, densities)
     angles = np.linspace(0, 2 * np.pi, _N_ELLIPSE_POINTS)
-    circle = np.sqrt(stats.chi2.ppf(_ELLIPSE_COVERAGE, 2)) * np.column_stack([np.cos(angles), np.sin(angles)])
+    circle = np.sqrt(scipy.stats.chi2.ppf(_ELLIPSE_COVERAGE, 2)) * np.column_stack([np.cos(angles), np.sin(angles)])
     return DecisionRegionPlot(frame, scores, names, order, None, ellipses=fit.means[:, None] + circle @ factors)

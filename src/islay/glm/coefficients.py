@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from islay.errors import counted, listing
 from islay.glm.predictor import LinearPredictor
@@ -29,13 +29,15 @@ class ReferenceDistribution:
     df: float | None
     can_test: bool
 
-    @property
-    def null_distribution(self) -> "stats.rv_continuous":
-        return stats.norm if self.df is None else stats.t(self.df or np.nan)
+    def p_values(self, statistics: np.ndarray) -> np.ndarray:
+        """Return the two-sided p-values."""
+        below = -np.abs(statistics)
+        return 2 * (special.ndtr(below) if self.df is None else special.stdtr(self.df or np.nan, below))
 
     def critical_value(self, level: float) -> float:
         """Return half the width of an interval, in standard errors."""
-        return float(self.null_distribution.isf((1 - level) / 2))
+        tail = (1 - level) / 2
+        return -float(special.ndtri(tail) if self.df is None else special.stdtrit(self.df or np.nan, tail))
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Coefficients:
             "estimate": estimates,
             "std_error": errors,
             "statistic": statistic,
-            "p_value": 2 * reference.null_distribution.sf(np.abs(statistic)),
+            "p_value": reference.p_values(statistic),
             "lower": estimates - half_width,
             "upper": estimates + half_width,
             "status": status.tolist(),

@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from islay.glm.coefficients import ReferenceDistribution
 
@@ -21,7 +22,7 @@ def adjusted_tests(
 
     A statistic of NaN is no test, and does not count. Tukey's method takes the others for all pairs of some means.
     """
-    p_values = 2 * reference.null_distribution.sf(np.abs(statistics))
+    p_values = reference.p_values(statistics)
     tested = np.flatnonzero(~np.isnan(p_values))
     n_tests = len(tested)
     if adjust == "none" or n_tests < 2:
@@ -39,7 +40,7 @@ def adjusted_tests(
         return studentized_range_tail(math.sqrt(2) * abs(statistic), n_means, reference.df)
 
     p_values[tested] = [tail(statistics[index]) if p_values[index] else 0 for index in tested]
-    return p_values, optimize.brentq(lambda statistic: tail(statistic) - (1 - level), 0, 2 * bonferroni)
+    return p_values, scipy.optimize.brentq(lambda statistic: tail(statistic) - (1 - level), 0, 2 * bonferroni)
 
 
 def studentized_range_tail(q: float, n_means: float, df: float | None) -> float:

@@ -17,7 +17,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+import scipy
+from scipy import linalg, sparse
 
 from islay.design.rows import Block, Rows, add_each
 from islay.glm.families import Family
@@ -201,7 +202,7 @@ def unbounded_sides(rows: Rows, family: Family, predictor: LinearPredictor, chan
 
     def can_move(side: int) -> bool:
         costs = -side * gains / np.abs(gains).max()
-        result = optimize.linprog(costs, -margins, np.zeros(len(margins)), bounds=(-1, 1))
+        result = scipy.optimize.linprog(costs, -margins, np.zeros(len(margins)), bounds=(-1, 1))
         return result.x is not None and bool(-result.fun > _MIN_POSITIVE_MARGIN)
 
     return can_move(-1), can_move(1)
@@ -248,7 +249,7 @@ def _can_be_positive(constraints: np.ndarray, margins: np.ndarray, job: Job) -> 
     tightest = np.argsort(margins)[:_MAX_PROGRAMME_CONSTRAINTS]
     n_constraints, n_directions = len(tightest), constraints.shape[1]
     # Maximise the sum of t over d and t, with 0 <= t <= min(1, a . d). As d can be scaled up, each t ends at 0 or 1.
-    result = optimize.linprog(
+    result = scipy.optimize.linprog(
         np.r_[np.zeros(n_directions), -np.ones(n_constraints)],
         sparse.hstack([sparse.csr_array(-scaled[tightest]), sparse.eye_array(n_constraints)]),
         np.zeros(n_constraints),

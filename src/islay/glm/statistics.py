@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from islay.design.rows import Block, Rows
 from islay.glm.families import Family, UnivariateFamily
 from islay.glm.fitting import GlmSolution, fit_glm
 from islay.glm.objective import block_scale
+from islay.glm.p_values import chi_squared_p_value
 from islay.linalg import triangular
 
 # Overdispersion is reported if it is both this large and this significant.
@@ -100,7 +100,7 @@ def overdispersion_note(family: Family, pearson: float, df: float) -> str | None
     """Return a caution if counts, or successes in several trials, clearly vary more than the family allows."""
     if not family.remedy_for_overdispersion or df < 1 or pearson <= _NOTABLE_DISPERSION * df:
         return None
-    if stats.chi2.sf(pearson, df) >= _DISPERSION_P_VALUE:
+    if chi_squared_p_value(pearson, df) >= _DISPERSION_P_VALUE:
         return None
     return (
         f"The dispersion is {pearson / df:.3g}, so the counts are overdispersed: they vary more than a "

@@ -12,7 +12,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from islay.design.rows import Block, Rows
 from islay.glm.families import Tweedie
@@ -54,7 +55,7 @@ def fit_with_power(
         fits[power] = solution, float(sums(log_scale)[0])
         return -fits[power][1]
 
-    power = optimize.minimize_scalar(minus_profile, bounds=POWER_RANGE, options={"xatol": _POWER_TOLERANCE}).x
+    power = scipy.optimize.minimize_scalar(minus_profile, bounds=POWER_RANGE, options={"xatol": _POWER_TOLERANCE}).x
     return replace(family, power=float(power)), *fits[power]
 
 

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from islay.base.likelihood import LikelihoodModel
 from islay.errors import DataError, InputTypeError, IslayWarning, OptionError, listing
 from islay.glm.objective import each_equation
+from islay.glm.p_values import chi_squared_p_value, f_p_value
 from islay.glm.sandwich import wald_statistic
 from islay.inspection.nesting import encoded_random_rows, reads_all, spans
 from islay.reporting.frames import ReportFrame
@@ -87,7 +87,7 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
         statistic = np.array([np.nan, *(_wald(*pair) for pair in pairwise(ordered))])
     table = {"model": names, "df_residual": df_residual}
     if scale is None:
-        p_value = stats.chi2.sf(statistic, test_df)
+        p_value = chi_squared_p_value(statistic, test_df)
         fits = (
             {"deviance": deviance}
             if ordered[-1]._anova_info.log_likelihood is None
@@ -97,7 +97,7 @@ def anova(*models: LikelihoodModel) -> pd.DataFrame:
     if not ordered[-1]._reference.can_test or df_residual[-1] <= 0:
         raise DataError(f"{names[-1]!r} fits exactly, which leaves no residual variance to test against.")
     ratio = statistic / test_df
-    p_value = stats.f.sf(ratio, test_df, df_residual if is_robust else df_residual[-1])
+    p_value = f_p_value(ratio, test_df, df_residual if is_robust else df_residual[-1])
     deviance_name, gain_name = ("rss", "sum_sq") if "gaussian" in families else ("deviance", "gain")
     return ReportFrame(table | {deviance_name: deviance, "df": df, gain_name: gain, "F": ratio, "p_value": p_value})
 

@@ -1,11 +1,11 @@
 """The summary of a `GLM`, and its cautions."""
 
 import numpy as np
-from scipy import stats
 
 from islay.base.estimator import Fitted
 from islay.design.offsets import offset_names
 from islay.glm.coefficients import Coefficients
+from islay.glm.p_values import chi_squared_p_value
 from islay.glm.parameter_notes import parameter_notes
 from islay.glm.statistics import overdispersion_note
 from islay.linear.generalized_fit import GeneralizedFit
@@ -62,7 +62,7 @@ def summary(fitted: Fitted[GeneralizedFit], coefficients: Coefficients) -> Summa
         "null_df": number(np.float64(fit.n_observations - fit.predictor.has_intercept), whole=True),
         "deviance": fit.deviance,
         "residual_df": number(df, whole=True),
-        "lack_of_fit_p_value": number(stats.chi2.sf(fit.deviance, df)) if tests_fit else None,
+        "lack_of_fit_p_value": number(chi_squared_p_value(fit.deviance, df)) if tests_fit else None,
         "aic": number(fitted.counts.weighted_aic(fit.aic)),
         "separation": fit.separation is not None if family.can_separate else None,
         "converged": fit.converged,

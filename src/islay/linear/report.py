@@ -1,12 +1,12 @@
 """The summaries of linear and logistic regression."""
 
 import numpy as np
-from scipy import stats
 
 from islay.base.estimator import Fitted
 from islay.design.design import Design
 from islay.glm.causes import separation_note
 from islay.glm.coefficients import Coefficients
+from islay.glm.p_values import f_p_value
 from islay.glm.sandwich import wald_statistic
 from islay.linear.records import LinearFit, LogisticFit
 from islay.reporting.summary import Summary, number
@@ -54,7 +54,7 @@ def linear_summary(fitted: Fitted[LinearFit], coefficients: Coefficients) -> Sum
         "adjusted_r_squared": number(adjusted),
         "f": number(f_statistic),
         "f_df": n_slopes if has_f_test else None,
-        "f_p_value": number(stats.f.sf(f_statistic, n_slopes, df)) if has_f_test else None,
+        "f_p_value": number(f_p_value(f_statistic, n_slopes, df)) if has_f_test else None,
         "deviance": number(fit.deviance),
         "aic": number(fitted.counts.weighted_aic(fit.aic)) if has_residual_variance else None,
     }

@@ -7,13 +7,13 @@ Reference: de Boor (1978), A Practical Guide to Splines.
 """
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 
 
-def _all_b_splines(low: float, high: float, knots: np.ndarray, degree: int) -> BSpline:
+def _all_b_splines(low: float, high: float, knots: np.ndarray, degree: int) -> "scipy.interpolate.BSpline":
     """Return a spline whose value at x is the vector of every B-spline's value there."""
     sequence = np.r_[np.full(degree + 1, low), knots, np.full(degree + 1, high)]
-    return BSpline(sequence, np.eye(len(knots) + degree + 1), degree)
+    return scipy.interpolate.BSpline(sequence, np.eye(len(knots) + degree + 1), degree)
 
 
 def b_splines(x: np.ndarray, low: float, high: float, knots: np.ndarray, degree: int) -> np.ndarray:
@@ -29,7 +29,7 @@ def natural_splines(x: np.ndarray, low: float, high: float, knots: np.ndarray, i
     # The natural splines are the null space of the two boundary constraints, which the last columns of Q span.
     constraints = cubic([0, 1], nu=2) @ functions
     null_space = np.linalg.qr(constraints.T, mode="complete")[0][:, 2:]
-    natural = BSpline(cubic.t, functions @ null_space, 3)
+    natural = scipy.interpolate.BSpline(cubic.t, functions @ null_space, 3)
     clipped = np.clip(x, 0, 1)
     basis = natural(clipped)
     if len(outside := np.flatnonzero(x != clipped)):

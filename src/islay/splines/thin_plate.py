@@ -14,9 +14,8 @@ Reference: Wood (2003), Thin plate regression splines.
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from scipy import linalg
-from scipy.interpolate import PPoly
-from scipy.spatial import distance
 
 from islay.runtime.job import slices
 from islay.splines import thin_plate_loops
@@ -36,7 +35,7 @@ def radial_coefficients(knots: np.ndarray, k: int, unit: float) -> tuple[np.ndar
     if knots.shape[1] == 2:
         # In the covariates' own units, which mgcv uses, eta also has a term in r^2. That moves the eigenvectors a
         # little, but adds only a constant to a function for which T' delta = 0.
-        E += distance.cdist(knots, knots, "sqeuclidean") * (np.log(unit) / (8 * np.pi))
+        E += scipy.spatial.distance.cdist(knots, knots, "sqeuclidean") * (np.log(unit) / (8 * np.pi))
     eigenvalues, vectors = _leading_eigenvectors(E, k)
     T = np.column_stack([np.ones(len(knots)), knots])
     allowed = np.linalg.qr(vectors.T @ T, mode="complete")[0][:, T.shape[1] :]
@@ -89,7 +88,7 @@ def _along_a_line(knots: np.ndarray, deltas: np.ndarray) -> Callable[[np.ndarray
     x = knots[:, 0]
     third_derivatives = np.zeros((len(x) + 1, deltas.shape[1]))
     third_derivatives[1:-1] = deltas[:-1].cumsum(axis=0)
-    spline = PPoly(third_derivatives[None], np.r_[x[0] - 1, x, x[-1] + 1]).antiderivative(3)
+    spline = scipy.interpolate.PPoly(third_derivatives[None], np.r_[x[0] - 1, x, x[-1] + 1]).antiderivative(3)
     spline.c[1, -1] = 0  # Rounding must not bend the line beyond the last knot.
     # That spline is 0 before the first knot. Since T' delta = 0, the sum is this line there.
     slopes, intercepts = -(x * x) @ deltas / 4, x**3 @ deltas / 12

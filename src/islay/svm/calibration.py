@@ -10,7 +10,7 @@ Wu, Lin and Weng (2004), "Probability estimates for multi-class classification b
 """
 
 import numpy as np
-from scipy import optimize
+import scipy
 from scipy.special import expit, log_softmax
 
 from islay.data.stratification import stratified_order
@@ -98,7 +98,7 @@ def fit_platt_parameters(values: np.ndarray, y: np.ndarray, counts: np.ndarray, 
 
     bounds = [(_MIN_SLOPE, None)] * n_machines + [(None, None)] * n_machines
     start = np.repeat([1.0, 0.0], n_machines)
-    parameters = optimize.minimize(
+    parameters = scipy.optimize.minimize(
         loss_and_gradient, start, jac=True, bounds=bounds, method="L-BFGS-B", options=_OPTIMISER_TOLERANCES
     ).x
     slopes = parameters[:n_machines] / spread

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from islay.data.columns import Factor, is_missing
 from islay.data.vectors import Vector
@@ -72,7 +72,7 @@ def _line(explanation: "Explanation", predictor: int, values: np.ndarray, drawn:
         return SwarmLine(name, values[drawn])
     if not isinstance(column, Factor) and (name not in inputs.factor_levels or name in inputs.dates):
         # Ranks keep a long tail from giving most rows one colour.
-        ranks = rankdata(column, nan_policy="omit")
+        ranks = scipy.stats.rankdata(column, nan_policy="omit")
         low, high = np.nanmin(ranks), np.nanmax(ranks)
         return SwarmLine(name, values[drawn], ((ranks - low) / (high - low) if high > low else 0 * ranks + 0.5)[drawn])
     factor = (column if isinstance(column, Factor) else Vector(name, column).factor())[is_known].without_unused()

@@ -24,7 +24,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from islay.gam.covariance import Covariance
 from islay.gam.fit import scan
@@ -214,7 +214,7 @@ class RemlIteration:
         for _ in range(_MAX_NESTED_SEARCHES):
             best = rho[is_free]
             if len(best):
-                best = optimize.minimize(move_to, best, jac=True, bounds=bounds, options=_NESTED_OPTIONS).x
+                best = scipy.optimize.minimize(move_to, best, jac=True, bounds=bounds, options=_NESTED_OPTIONS).x
             move_to(best)  # the search's last trial need not have been its best
             score = reml.evaluate(model, rho.copy())
             reset_rho = penalties.with_fixed_df(rho, model, objective.basis)

@@ -9,7 +9,8 @@ Reference: Wood (1994), Monotonic smoothing splines fitted by cross validation.
 """
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from islay.gam.fit.iteration import SmoothingResult, penalised_loss
 from islay.gam.fit.penalties import PenalisedFit, Penalties
@@ -60,5 +61,5 @@ def _nearest_allowed(fit: PenalisedFit, A: np.ndarray) -> np.ndarray:
     normals = (A @ factor[:n_dense]).T
     normals /= np.maximum(np.linalg.norm(normals, axis=0), np.finfo(float).tiny)
     whitened = linalg.solve_triangular(factor[:n_dense], fit.beta[:n_dense])
-    multipliers = optimize.nnls(normals, -whitened, maxiter=_STEPS_PER_CONSTRAINT * len(A))[0]
+    multipliers = scipy.optimize.nnls(normals, -whitened, maxiter=_STEPS_PER_CONSTRAINT * len(A))[0]
     return fit.beta + factor @ (normals @ multipliers)

@@ -18,7 +18,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from islay.errors import DataError
 from islay.gam.covariance import Absorption, Covariance, blocks_times
@@ -322,5 +323,5 @@ def _zero_of(excess: Callable[[float], float], low: float, high: float) -> tuple
     elif excess(high) >= 0:
         rho = high
     else:
-        rho = optimize.brentq(excess, low, high, xtol=_RHO_TOLERANCE)
+        rho = scipy.optimize.brentq(excess, low, high, xtol=_RHO_TOLERANCE)
     return rho, -excess(rho)

@@ -16,7 +16,8 @@ from collections.abc import Callable, Iterator
 from itertools import combinations, groupby
 
 import numpy as np
-from scipy import linalg, ndimage
+import scipy
+from scipy import linalg
 
 from islay.gam.fit.penalties import PenalisedFit, Penalties, without_absorbed
 from islay.glm.irls import WorkingModel
@@ -103,7 +104,7 @@ def grid_minima(
         points = np.tile(rho, (math.prod(shape), 1))
         points[:, axes] = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, len(axes))
         values = np.array([criterion(point) for point in points])
-        is_minimum = values == ndimage.minimum_filter(values.reshape(shape), 3, mode="nearest").ravel()
+        is_minimum = values == scipy.ndimage.minimum_filter(values.reshape(shape), 3, mode="nearest").ravel()
         is_elsewhere = np.abs(points[:, axes] - np.clip(rho[axes], *ends)).max(axis=1) > spacing / 2
         minima = np.flatnonzero(is_minimum & is_elsewhere)
         yield from points[minima[np.argsort(values[minima])[:_MAX_MINIMA]]]

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from islay.design.rows import Block, add_each
 from islay.gam.fit import scan
@@ -116,8 +116,8 @@ def minimise_error(
         return total_weight * np.log(value + _MIN_ERROR), gradient
 
     def descend(free_rho: np.ndarray) -> tuple[np.ndarray, float]:
-        bounds = optimize.Bounds(penalties.low[is_free], penalties.high[is_free])
-        result = optimize.minimize(criterion, free_rho, jac=True, bounds=bounds, options=_SEARCH_OPTIONS)
+        bounds = scipy.optimize.Bounds(penalties.low[is_free], penalties.high[is_free])
+        result = scipy.optimize.minimize(criterion, free_rho, jac=True, bounds=bounds, options=_SEARCH_OPTIONS)
         return result.x, result.fun
 
     best = reml_rho[is_free]

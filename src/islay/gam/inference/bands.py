@@ -17,7 +17,8 @@ Krivobokova, Kneib and Claeskens (2010), Simultaneous confidence bands for penal
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from islay.glm.predictor import LinearPredictor
 from islay.linalg.triangular import column_norms
@@ -68,4 +69,4 @@ def simultaneous_critical_value(loadings: np.ndarray, level: float, df: float | 
     low, high = pointwise(1 - level), pointwise(-np.expm1(np.log(level) / n_points))
     if excess(high) >= 0 or excess(low) <= 0:
         return high if excess(high) >= 0 else low
-    return float(optimize.brentq(excess, low, high))
+    return float(scipy.optimize.brentq(excess, low, high))

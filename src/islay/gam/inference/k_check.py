@@ -7,11 +7,11 @@ degrees of freedom less those that the constant and the curve have already used.
 """
 
 import numpy as np
-from scipy import stats
 
 from islay.design.training import RowCounts
 from islay.gam.records import AdditiveFit
 from islay.gam.smooths.smooth import Smooth
+from islay.glm.p_values import chi_squared_p_value
 
 _BINS_PER_DIMENSION = 3.0
 # For the chi-squared approximation to hold, a bin needs this many rows, and this many expected events.
@@ -56,7 +56,7 @@ def k_check_p_values(
         statistic = np.einsum("ba,bac,bc", bin_scores, np.linalg.pinv(covariances, hermitian=True), bin_scores)
         df = (n_bins - 1) * n_equations - reference_df
         can_test = df >= 1 and n_bins > curve.smooth.dimension
-        p_values.append(stats.chi2.sf(statistic / fit.scale, df) if can_test else np.nan)
+        p_values.append(chi_squared_p_value(statistic / fit.scale, df) if can_test else np.nan)
     return np.array(p_values)
 
 

@@ -14,7 +14,7 @@ Wood (2013b), A simple test for random effects in regression models.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from islay.gam.inference.edf import EffectiveDf, to_standard_coefficients
 from islay.gam.inference.random_effect_test import fitted_values_statistic, random_effect_statistic
@@ -130,7 +130,7 @@ def chi_squared_sum_sf(value: float, weights: np.ndarray, df: float | None) -> f
 
     if slope(0.5 - _POLE_MARGIN) <= 0:
         return 0.0
-    saddle = optimize.brentq(slope, _POLE_MARGIN, 0.5 - _POLE_MARGIN)
+    saddle = scipy.optimize.brentq(slope, _POLE_MARGIN, 0.5 - _POLE_MARGIN)
     log_peak = log_integrand(saddle)
     if log_peak < _LOG_UNDERFLOW:
         return 0.0

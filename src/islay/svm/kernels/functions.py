@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from islay.base.options import ParamGrid, rounded
 from islay.data.columns import Matrix
@@ -117,7 +117,7 @@ class RadialKernel(KernelFunction):
     @staticmethod
     def from_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return the same values more slowly, for rows so large that inner products lose a distance's digits."""
-        return np.exp2(-cdist(first, second, "sqeuclidean") / 2)
+        return np.exp2(-scipy.spatial.distance.cdist(first, second, "sqeuclidean") / 2)
 
     def default_grid(self, total_variance: Callable[[], float]) -> ParamGrid:
         gammas = np.array([0.03, 0.2, 1, 4]) / total_variance()

@@ -21,7 +21,7 @@ cost until it no longer matters.
 import math
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from islay.errors import NotSeparableError, OptionError
 from islay.runtime.job import Job
@@ -93,7 +93,7 @@ class CostSearch:
             return 0.0 if self._meets(trial, budget) else solver.total_slack(trial) - budget
 
         bracket = math.log(low_cost), math.log(high_cost)
-        cost = math.exp(optimize.brentq(excess_slack, *bracket, xtol=_LOG_COST_TOLERANCE, disp=False))
+        cost = math.exp(scipy.optimize.brentq(excess_slack, *bracket, xtol=_LOG_COST_TOLERANCE, disp=False))
         return solver.solve(cost), cost
 
     def _min_total_slack(self) -> float:

@@ -16,7 +16,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from islay.errors import DataError, counted
 from islay.runtime.job import slices
@@ -234,7 +235,9 @@ class LogisticLoss(MultinomialLoss):
         def excess(score: float) -> float:
             return sample.full_weights @ (special.expit(score + offsets) - sample.y)
 
-        return np.array([optimize.brentq(excess, log_odds[0] - offsets.max() - 1, log_odds[0] - offsets.min() + 1)])
+        return np.array(
+            [scipy.optimize.brentq(excess, log_odds[0] - offsets.max() - 1, log_odds[0] - offsets.min() + 1)]
+        )
 
     def targets(self, sample: TrainingSample) -> np.ndarray:
         expected = 0 if sample.offsets is None else special.expit(self.best_constant(sample) + sample.offsets)
