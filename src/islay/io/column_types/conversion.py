@@ -103,8 +103,8 @@ def typed_table(parsed: ParsedPiece, types: Mapping[str, ColumnType], options: R
 def _text(name: str, cells: TextColumn, options: ReadOptions) -> pd.Series:
     levels = np.array(cells.spellings, object)
     is_copied = name in options.copied
-    levels[levels == "" if is_copied else missing_codes(name, options).find(cells.spellings, False)] = None
-    return pd.Series(pd.array(levels, dtype=TEXT).take(cells.codes), copy=False)
+    levels[levels == "" if is_copied else missing_codes(name, options).find(cells.spellings, False)] = np.nan
+    return pd.Series(pd.array(levels, dtype=TEXT).take(cells.codes), dtype=TEXT, copy=False)
 
 
 def _numbers(column: UntypedColumn, mark: str, is_checked: bool, options: ReadOptions) -> np.ndarray:

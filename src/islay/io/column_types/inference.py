@@ -44,7 +44,8 @@ class ColumnType:
     times: pd.Index | None = None
 
 
-TEXT, FLOAT = pd.api.types.pandas_dtype("str"), np.dtype(float)
+TEXT = pd.Series([""]).dtype  # "str" from pandas 3, and object before
+FLOAT = np.dtype(float)
 
 
 def infer_type(column: UntypedColumn, usual_mark: str, options: ReadOptions) -> ColumnType:

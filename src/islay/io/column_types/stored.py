@@ -59,7 +59,7 @@ def _without_missing_codes(name: str, values: pd.Series, options: ReadOptions) -
         found = np.array(codes.values(options.decimal_mark or "."), values.dtype if values.dtype.kind == "f" else float)
         is_code = np.isin(values.to_numpy(found.dtype, na_value=np.nan), found)
         return (values.convert_dtypes() if values.dtype.kind in "iu" and is_code.any() else values).mask(is_code)
-    if values.dtype != "str":
+    if pd.api.types.infer_dtype(values) != "string":
         return values
     cells = as_text_column(values)
     return values.mask(codes.find(cells.spellings, among_numbers=False)[cells.codes])

@@ -17,6 +17,15 @@ _BLOCK_WORDS = 1 << 14  # of a mask, so that the bytes which they stand for stay
 class RowBounds:
     starts: np.ndarray  # (n_rows + 1,): byte offsets, with the end of the last row as well
     widths: np.ndarray  # (n_rows,): numbers of fields
+    separators: np.ndarray  # the mask of the separators that stand outside quotes
+
+    def locate(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row and the column in which each byte stands. `offsets` must rise, and not be empty."""
+        rows = np.searchsorted(self.starts, offsets, "right") - 1
+        first_word = self.starts[rows[0]] // masks.WORD_BITS
+        within, origin = self.separators[first_word : offsets[-1] // masks.WORD_BITS + 1], first_word * masks.WORD_BITS
+        before, before_row = (masks.count_before(within, each - origin) for each in (offsets, self.starts[rows]))
+        return rows, before - before_row
 
 
 def find_bounds(content: bytes, separator: str, options: ReadOptions) -> RowBounds:
@@ -50,7 +59,7 @@ def find_bounds(content: bytes, separator: str, options: ReadOptions) -> RowBoun
     counts = np.concatenate(
         [within + earlier for within, earlier in zip(before, np.cumsum([0, *n_separators]), strict=False)]
     )
-    return RowBounds(np.concatenate([[-1], *offsets]) + 1, np.diff(counts, prepend=0) + 1)
+    return RowBounds(np.concatenate([[-1], *offsets]) + 1, np.diff(counts, prepend=0) + 1, separators)
 
 
 def _are_field_quotes(quotes: np.ndarray, quoted: np.ndarray, field_ends: np.ndarray) -> bool:

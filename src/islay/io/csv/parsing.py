@@ -1,21 +1,23 @@
 """Parse a grid's columns with pandas, a block of rows to a thread, either as plain numbers or as text."""
 
 import io
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from islay.io.column_types.numbers import MAX_EXACT_INTEGER
-from islay.io.csv.masks import CACHED_BYTES
+from islay.io.csv.padding import find_padding
 from islay.io.grid import CellGrid
 from islay.runtime.job import slices, start_job
 
 _BLOCK_BYTES = 4 << 20
 _MIN_BLOCK_ROWS = 4000  # each column of each block has a fixed cost
-Result = TypeVar("Result")
+# Before 3.1, pandas misreads the last bit of many numbers with 17 digits, unless it is given this option.
+_PANDAS_RELEASE = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_RELEASE < (3, 1) else {}
 
 
 @dataclass(frozen=True)
@@ -43,46 +45,46 @@ def read_columns(
     missing: Any = {str(key): spellings for key, spellings in numbers.items()}
     if not texts and len(shared := set(map(frozenset, numbers.values()))) == 1:
         missing = list(shared.pop())  # pandas prepares a dict's lists one by one, which slows a wide table
-    settings = {"dtype": dict.fromkeys(map(str, texts), object), "na_values": missing, "decimal": decimal}
+    dtypes = dict.fromkeys(map(str, texts), object) or None  # with a dict, pandas makes a Series of every column
+    settings = {"dtype": dtypes, "na_values": missing, "decimal": decimal, **_EXACT_FLOATS}
 
-    def read(block: bytes) -> dict[int, np.ndarray]:
-        columns = _parse_block(block, grid.delimiter, [*texts, *numbers], settings)
-        for key in _not_plain(block, grid.delimiter, {key: columns[key] for key in numbers}):
-            del columns[key]
-        return columns
+    def read(rows: slice) -> dict[int, np.ndarray]:
+        block = grid.only(grid.rows[rows])
+        padding = find_padding(block)
+        columns = _parse_block(block, [*texts, *numbers], padding.has_spaces, settings)
+        return {
+            key: values
+            for key, values in columns.items()
+            if key not in numbers or _is_plain(values, key in padding.zero_padded)
+        }
 
-    parts = _map_blocks(grid, max([*texts, *numbers]) + 1, read)
-    found = {key: [part.pop(key) for part in parts if key in part] for key in (*texts, *numbers)}
-    plain = {key: np.concatenate(found.pop(key)) for key in numbers if len(found[key]) == len(parts)}
-    plain = {key: values for key, values in plain.items() if not np.isnan(values).all()}
-    cells = {key: _factorize(grid, np.concatenate(found.pop(key))) for key in texts}
+    def join(key: int) -> np.ndarray:
+        return np.concatenate([part.pop(key) for part in parts])
+
+    block_rows = max(_MIN_BLOCK_ROWS, _BLOCK_BYTES * len(grid.rows) // len(grid.content))
+    with start_job("Reading", None) as job:
+        parts = job.map(read, slices(len(grid.rows), block_rows) or [slice(0)])
+        keys = [key for key in numbers if all(key in part for part in parts)]
+        joined = job.map(join, keys) if len(parts) > 1 else map(parts[0].pop, keys)
+    plain = {key: values for key, values in zip(keys, joined, strict=True) if not _is_empty(values)}
+    cells = {key: _factorize(grid, join(key)) for key in texts}
+    parts.clear()
     return plain, cells | read_texts(grid, [key for key in numbers if key not in plain])
 
 
-def _map_blocks(grid: CellGrid, width: int, read: Callable[[bytes], Result]) -> list[Result]:
-    """Apply `read` to blocks of the selected rows. Each gets a header of positions, so that a row may end early."""
-    starts, content = grid.bounds.starts, memoryview(grid.content)
-    header = grid.delimiter.join(f'"{key}"' for key in range(width)).encode() + b"\n"
-
-    def read_rows(block: slice) -> Result:
-        rows = grid.rows[block]
-        # Blank rows lie between the runs.
-        firsts, lasts = rows[np.diff(rows, prepend=-2) > 1], rows[np.diff(rows, append=len(starts) + 1) > 1]
-        runs = zip(starts[firsts].tolist(), starts[lasts + 1].tolist(), strict=True)
-        return read(b"".join([header, *(content[start:stop] for start, stop in runs)]))
-
-    size = max(_MIN_BLOCK_ROWS, _BLOCK_BYTES * len(grid.rows) // len(grid.content))
-    with start_job("Reading", None) as job:
-        return job.map(read_rows, slices(len(grid.rows), size) or [slice(0)])
-
-
-def _parse_block(block: bytes, separator: str, keys: list[int], settings: dict[str, Any]) -> dict[int, np.ndarray]:
+def _parse_block(block: CellGrid, keys: list[int], has_spaces: bool, settings: dict[str, Any]) -> dict[int, np.ndarray]:
+    """Parse the selected rows under a header of positions, so that a row may end early."""
+    rows, starts, content = block.rows, block.bounds.starts, memoryview(block.content)
+    header = block.delimiter.join(f'"{key}"' for key in range(max(keys) + 1)).encode() + b"\n"
+    # Blank rows lie between the runs.
+    firsts, lasts = rows[np.diff(rows, prepend=-2) > 1], rows[np.diff(rows, append=len(starts) + 1) > 1]
+    runs = zip(starts[firsts].tolist(), starts[lasts + 1].tolist(), strict=True)
     table = pd.read_csv(
-        io.BytesIO(block),
-        sep=separator,
+        io.BytesIO(b"".join([header, *(content[start:stop] for start, stop in runs)])),
+        sep=block.delimiter,
         usecols=keys,
         index_col=False,
-        skipinitialspace=separator != " " and b" " in block,  # which slows the parser
+        skipinitialspace=has_spaces and block.delimiter != " ",  # which slows the parser
         skip_blank_lines=False,
         keep_default_na=False,
         low_memory=False,
@@ -91,31 +93,13 @@ def _parse_block(block: bytes, separator: str, keys: list[int], settings: dict[s
     return {int(key): np.asarray(column.array) for key, column in table.items()}
 
 
-def _not_plain(block: bytes, separator: str, columns: dict[int, np.ndarray]) -> list[int]:
-    """Return the columns that pandas may have misread: it converts TRUE, INF and 007, and rounds long integers.
-
-    Leading zeros leave no trace in the numbers. So if any field of the block may have one, the first two bytes of
-    the columns of whole numbers are parsed again.
-    """
-    not_plain = [key for key, values in columns.items() if values.dtype.kind not in "if" or _has_huge(values)]
-    whole = [key for key in columns.keys() - not_plain if not _has_fraction(columns[key])]
-    if whole and _may_have_padded_field(block, separator):
-        for key, values in _parse_block(block, separator, whole, {"dtype": "S2"}).items():
-            first, second = values.view(np.uint8).reshape(-1, 2).T
-            if (_is_padded(first, second) | ((first <= ord(" ")) & (first > 0))).any():
-                not_plain.append(key)
-    return not_plain
+def _is_plain(values: np.ndarray, is_zero_padded: bool) -> bool:
+    """Whether pandas cannot have misread a column: it converts TRUE, INF and 007, and rounds long integers."""
+    return values.dtype.kind in "if" and not _has_huge(values) and (not is_zero_padded or _has_fraction(values))
 
 
-def _may_have_padded_field(block: bytes, separator: str) -> bool:
-    """Whether a 0 and another digit follow a separator, a quote or a space, other than the space in a date and time."""
-    for start in range(0, len(block), CACHED_BYTES):
-        data = np.frombuffer(block, np.uint8)[start : start + CACHED_BYTES + 3]
-        before = data[1:-2]
-        found = np.flatnonzero(_is_padded(data[2:-1], data[3:]) & ((before <= ord('"')) | (before == ord(separator))))
-        if not ((before[found] == ord(" ")) & _is_digit(data[found]) & (separator not in " 0123456789")).all():
-            return True
-    return False
+def _is_empty(values: np.ndarray) -> bool:
+    return bool(np.isnan(values[:1]).all() and np.isnan(values).all())
 
 
 def _has_huge(values: np.ndarray) -> bool:
@@ -124,15 +108,6 @@ def _has_huge(values: np.ndarray) -> bool:
 
 def _has_fraction(values: np.ndarray) -> bool:
     return values.dtype.kind == "f" and bool((np.floor(values) < values).any())
-
-
-def _is_padded(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Whether each pair of bytes is a 0 and then another digit."""
-    return (first == ord("0")) & _is_digit(second)
-
-
-def _is_digit(data: np.ndarray) -> np.ndarray:
-    return data - ord("0") < 10  # bytes wrap around
 
 
 def _factorize(grid: CellGrid, values: np.ndarray) -> TextColumn:
