@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST ?= build/oldest
 FAMILY ?= svm
 COMPILED_TESTS := tests/data tests/trees/core tests/trees/factors/test_anova.py tests/trees/boosting tests/trees/test_generated.py tests/trees/test_files.py \
 	tests/svm/test_routes_agree.py tests/neighbors tests/loess tests/discriminant/test_naive_bayes.py tests/gam/test_mathematics.py tests/glm/test_sums.py tests/glm/test_families.py tests/base/test_invariance.py
 
-.PHONY: demo docs test test-bounds lint benchmark
+.PHONY: demo docs test test-bounds test-oldest lint benchmark
 
 demo: $(VENV)/.islay
 	mkdir -p build/demo
@@ -24,6 +25,10 @@ test: $(VENV)/.dev
 test-bounds: $(VENV)/.dev
 	ISLAY_PUBLIC_NUMBA=1 NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$${NUMBA_CACHE_DIR:-build}/bounds" $(BIN)/python -m pytest -p tests.guard_pages \
 		--numprocesses auto --maxprocesses 4 $(COMPILED_TESTS)
+
+# Two releases of Numba would overwrite each other's cache.
+test-oldest: $(OLDEST)/.test
+	NUMBA_CACHE_DIR="$(abspath $(OLDEST))/numba" $(OLDEST)/bin/pytest --dist loadgroup --numprocesses auto --maxprocesses 4 $(OPTIONS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -44,4 +49,11 @@ $(VENV)/.islay: pyproject.toml
 
 $(VENV)/.dev $(VENV)/.docs $(VENV)/.peers: $(VENV)/.islay
 	$(BIN)/python -m pip install --quiet --group $(patsubst .%,%,$(@F))
+	touch $@
+
+$(OLDEST)/.test: pyproject.toml tests/requirements.py
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet "pip>=25.1"
+	$(OLDEST)/bin/python -m tests.requirements > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/python -m pip install --quiet --requirement $(OLDEST)/floors.txt --editable . --group test
 	touch $@

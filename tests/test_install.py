@@ -1,9 +1,36 @@
 """The package as users get it, away from the checkout."""
 
+import ast
 import os
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.requirements import declared
+
+
+def imported_packages():
+    for file in (Path(__file__).parents[1] / "src").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def test_the_declared_dependencies_are_exactly_those_that_are_imported():
+    providers = packages_distributions()
+    others = set(imported_packages()) - sys.stdlib_module_names - {"islay"}
+    imported = {canonicalize_name(providers.get(package, [package])[0]) for package in others}
+    requirements = [Requirement(text) for text in declared()]
+    names = {canonicalize_name(requirement.name) for requirement in requirements}
+    extras = {extra for requirement in requirements for extra in requirement.extras}  # as in dask[distributed]
+    assert names == imported - extras
+    assert all([each.operator for each in requirement.specifier] == [">="] for requirement in requirements)
 
 
 def test_a_built_wheel_holds_everything_that_runs(tmp_path):
