@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 _USABLE_SHARE = 0.8
+_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")
 _SMALL_BYTES = 400e6  # which is usable even in a container of half a gigabyte
 
 
@@ -21,7 +22,8 @@ def usable_bytes() -> float:
     import duckdb
 
     with duckdb.connect() as database:
-        return float(database.sql("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()[0][0])
+        count, unit = database.sql("SELECT current_setting('memory_limit')").fetchall()[0][0].split()
+    return float(count) * 1024 ** _UNITS.index(unit)
 
 
 def free_bytes() -> float:
