@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from threadpoolctl import OpenBLASController, ThreadpoolController, threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import islay
 from islay.jit import decorators
@@ -81,14 +81,14 @@ def two_blas_threads():
     before = blas_threads()
 
     def set_limits(counts):
+        with threadpool_limits():  # leaving it gives up this thread's control
+            pass
         with ThreadPoolExecutor(1) as thread:
             libraries = ThreadpoolController().select(user_api="blas").lib_controllers
             thread.submit(lambda: [each.set_num_threads(n) for each, n in zip(libraries, counts, strict=True)]).result()
 
-    OpenBLASController.clear_controlling_thread(force=True)
     set_limits([2] * len(before))
     yield
-    OpenBLASController.clear_controlling_thread(force=True)
     set_limits(before)
 
 

@@ -10,9 +10,14 @@ from typing import Any
 
 import joblib
 import scipy.linalg  # noqa: F401 - loads the BLAS that compiled functions call, so that threadpoolctl sees it
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 from islay.runtime.locks import fork_safe_lock
+
+
+@cache
+def _no_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=[])
 
 
 @cache
@@ -51,11 +56,11 @@ class _BlasLimit:
     def _set(self, is_limited: bool) -> None:
         if max(self.original_threads) == 1:
             return
-        for library, threads in zip(_blas_libraries(self.per_thread), self.original_threads, strict=True):
-            library.set_num_threads(1 if is_limited else threads)
-        # threadpoolctl ignores every other thread until the one that set OpenBLAS's limit gives up control, and the
-        # last borrower need not be the first.
-        OpenBLASController.clear_controlling_thread()
+        # The last borrower need not be the first, but threadpoolctl ignores every other thread until the one that set
+        # OpenBLAS's limit leaves a `limit` block. This block is of no library, so leaving it restores nothing.
+        with _no_libraries().limit():
+            for library, threads in zip(_blas_libraries(self.per_thread), self.original_threads, strict=True):
+                library.set_num_threads(1 if is_limited else threads)
 
 
 class _ThreadState(threading.local):
