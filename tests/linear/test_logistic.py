@@ -274,7 +274,7 @@ def test_aliases_anova_and_far_rows(mixed):
     assert small.predict_proba(pd.DataFrame({"a": [-1e4, 1e4]})).tolist() == [[1, 0], [0, 1]]
     assert islay.LogisticRegression("y ~ 1").fit(mixed).deviance_ == pytest.approx(small.null_deviance_)
     residuals = large.plot_diagnostics(mixed, residuals="deviance").axes[0].collections[0].get_offsets()[:, 1]
-    assert residuals @ residuals == pytest.approx(large.deviance_)
+    assert (residuals**2).sum() == pytest.approx(large.deviance_)
 
 
 def test_firth_is_used_automatically_only_under_separation(mixed, tmp_path):

@@ -42,4 +42,4 @@ def _plot_panel(axes: Axes, panel: BandPanel) -> None:
     if np.isnan(panel.values[:, 0]).all():
         axes.text(0.5, 0.7, "no estimate", ha="center", transform=axes.transAxes)
     if any(labels) and len(labels) <= _MAX_LEGEND_ENTRIES:
-        axes.legend(lines, [canvas.shorten(label, 30) for label in labels], fontsize="small", frameon=False)
+        canvas.legend(axes, lines, [canvas.shorten(label, 30) for label in labels], fontsize="small", frameon=False)

@@ -10,9 +10,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as TickAxis
 from matplotlib.axis import XAxis
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
@@ -46,12 +48,15 @@ class _StandaloneFigure(Figure):
             return
         from matplotlib import pyplot
 
-        pyplot.figure(self)
+        dpi = self.dpi  # which a window on a dense screen changes
+        pyplot.figure(FigureClass=lambda **_: self)  # type: ignore[arg-type]
         try:
             pyplot.show()
         finally:
             if not pyplot.isinteractive():  # its window is closed by now, or there was none
                 pyplot.close(self)
+                self.set_dpi(dpi)
+                FigureCanvasBase(self)  # in place of the window's
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
@@ -216,9 +221,22 @@ def line_entry(style: Literal["-", "--", ":"]) -> Line2D:
     return Line2D([], [], color=INK, linestyle=style, linewidth=1.2)
 
 
+def legend(owner: Axes | Figure, handles: Sequence[Any], labels: Sequence[str], **style: Any) -> Legend:
+    """Make a legend, and only then label it, since Matplotlib 3.9 leaves out a label that starts with an underscore."""
+    made = owner.legend(handles, [" "] * len(labels), **style)
+    for text, label in zip(made.get_texts(), labels, strict=True):
+        text.set_text(label)
+    return made
+
+
+def whole_figure(axes: Axes) -> Figure:
+    """Return the figure that holds the axes, even if they are in a subfigure."""
+    return axes.figure.figure
+
+
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Any]], title: str = "") -> None:
     if entries:
         labels, handles = zip(*entries, strict=True)
         columns = -(-len(entries) // _LEGEND_ROWS)
         names, heading = [shorten(label, 24) for label in labels], shorten(title, 24) or None
-        figure.legend(handles, names, title=heading, loc="outside right center", ncols=columns, frameon=False)
+        legend(figure, handles, names, title=heading, loc="outside right center", ncols=columns, frameon=False)

@@ -130,7 +130,7 @@ def _draw_shares(axes: Axes, chart: ShareChart) -> None:
         drawn += axes.plot(shares, color=colour, marker="o", markersize=4)
         axes.plot(chart.chosen, shares[chart.chosen], "o", color=canvas.ORANGE, markersize=9)
     axes.set_ylim(-0.03, 1.03)
-    axes.legend(drawn, [canvas.shorten(label, 32) for label, _ in chart.lines], frameon=False)
+    canvas.legend(axes, drawn, [canvas.shorten(label, 32) for label, _ in chart.lines], frameon=False)
     _count_along(axes)
 
 

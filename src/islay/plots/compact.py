@@ -49,8 +49,7 @@ def _drawn(picture: ChartRow | EnsemblePlot, n_labels: int) -> Axes:
 
 def _finished(axes: Axes) -> Figure:
     """Wrap the long labels, and move the legend below the panel, where it hides nothing."""
-    figure = axes.get_figure(root=True)
-    assert figure is not None
+    figure = canvas.whole_figure(axes)
     for each in figure.axes:  # which include any colour bar
         for label in (each.xaxis.label, each.yaxis.label):
             label.set_text(canvas.wrap_lines(label.get_text(), _LABEL_WIDTH))
@@ -63,6 +62,6 @@ def _finished(axes: Axes) -> Figure:
         handles = [handle for handle in legend.legend_handles if handle is not None]
         legend.remove()
         with rc_context(PLAIN_TEXT):
-            figure.legend(handles, names, loc="outside lower center", ncols=n_columns, frameon=False)
+            canvas.legend(figure, handles, names, loc="outside lower center", ncols=n_columns, frameon=False)
         figure.set_figheight(figure.get_figheight() + _INCHES_PER_LEGEND_ROW * -(-len(names) // n_columns))
     return figure

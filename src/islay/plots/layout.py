@@ -48,7 +48,7 @@ class Layout:
             extend_legend(self.axes[-1], entries, title)
         elif is_below:
             labels, handles = zip(*entries, strict=True)
-            self.figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+            canvas.legend(self.figure, handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
         else:
             canvas.add_legend(self.figure, entries, title)
 
@@ -59,9 +59,7 @@ def panels(
     """Return the user's axes, or else those of a new figure of `size` inches, with the title and the note."""
     if ax is not None:
         given = _given_axes(ax, n_panels)
-        figure = given[0].get_figure(root=True)
-        assert figure is not None
-        return Layout(figure, False, n_panels, n_columns, given)
+        return Layout(canvas.whole_figure(given[0]), False, n_panels, n_columns, given)
     figure = canvas.new_figure(*size, note)
     if title:
         figure.suptitle(canvas.shorten(title, 70))
@@ -150,8 +148,8 @@ def extend_legend(axes: Axes, entries: LegendEntries, title: str = "", **style: 
         merged.setdefault(canvas.shorten(label, _LABEL_WIDTH), handle)
     defaults: dict[str, Any] = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none"}
     style = defaults | style
-    heading = canvas.shorten(title, 24) or None
-    legend = axes.legend(list(merged.values()), list(merged), title=heading, title_fontsize=style["fontsize"], **style)
+    style |= {"title": canvas.shorten(title, 24) or None, "title_fontsize": style["fontsize"]}
+    legend = canvas.legend(axes, list(merged.values()), list(merged), **style)
     for text, is_math in zip(legend.get_texts(), parses_math, strict=False):
         text.set_parse_math(is_math)
 

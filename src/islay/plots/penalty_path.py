@@ -66,7 +66,7 @@ def _draw_coefficients(axes: Axes, alphas: np.ndarray, lines: CoefficientLines) 
     drawn = [axes.plot(alphas, values, color=colour, linewidth=1.5, marker=marker)[0] for values, colour in labelled]
     if drawn:
         labels = [canvas.shorten(label, 24) for label in lines.labels[:_N_LABELLED]]
-        axes.legend(drawn, labels, loc="upper right", fontsize="small", framealpha=0.7, edgecolor="none")
+        canvas.legend(axes, drawn, labels, loc="upper right", fontsize="small", framealpha=0.7, edgecolor="none")
 
 
 def _draw_errors(axes: Axes, alphas: np.ndarray, curve: PathErrors) -> None:
