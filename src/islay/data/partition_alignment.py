@@ -10,10 +10,8 @@ from typing import Any
 import pandas as pd
 
 from islay.errors import DataError
-from islay.runtime.locks import fork_safe_lock
 
 _REMEDY = "Make it a column of the same Dask DataFrame as X, before any merge, shuffle or sort."
-_config_lock = fork_safe_lock()
 
 
 def is_partitioned(X: Any) -> bool:
@@ -33,11 +31,11 @@ def aligned_partitions(frame: Any, columns: Mapping[str, Any]) -> list[Any]:
     together = dask.dataframe.map_partitions(
         _as_tuple, frame, *columns.values(), meta=frame._meta, enforce_metadata=False, clear_divisions=True
     )
-    # Dask's tuning joins Parquet files by the share of their columns that is read. That would cut X and y differently,
-    # and would make the partition that an error names differ from the user's. The setting is global, hence the lock.
-    with _config_lock, dask.config.set({"optimization.tune.active": False}):
-        if not columns or _share_row_order(together.optimize(fuse=False).expr.dependencies()):
-            return together.to_delayed()
+    # These are the optimiser's steps without its tuning, which joins Parquet files by the share of their columns that
+    # is read. That would cut X and y differently, and make the partition that an error names differ from the user's.
+    optimised = together.expr.simplify().lower_completely().simplify()
+    if not columns or _share_row_order(optimised.dependencies()):
+        return type(together)(optimised.fuse()).to_delayed(optimize_graph=False)
     for name, column in columns.items():
         if not _share_row_order([frame.expr.lower_completely(), column.expr.lower_completely()]):
             raise DataError(
