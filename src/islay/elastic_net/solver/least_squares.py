@@ -43,7 +43,8 @@ class LeastSquares(Problem):
         return super().affordable(tolerance, alpha) * (_SHARE_FOR_FEW if is_small else 1)
 
     def evaluate(self, coefs: np.ndarray) -> Point:
-        return self._point(coefs, self._products[: len(coefs)] - np.matvec(self._grams[: len(coefs)], coefs))
+        explained = self._grams[: len(coefs)] @ coefs[..., None]
+        return self._point(coefs, self._products[: len(coefs)] - explained[..., 0])
 
     def _point(self, coefs: np.ndarray, slopes: np.ndarray) -> Point:
         """A fit's loss on the rows that it leaves out is its loss on all rows, less that on its own."""
