@@ -364,7 +364,7 @@ class AdditiveModel(RandomEffectsMixin, SmoothChecksMixin, RobustOptions, Likeli
     def edf_(self) -> pd.Series:
         """Each smooth's effective degrees of freedom, by name. A straight line has 1."""
         fit = self._solution
-        return pd.Series(fit.effective_df.edf, [curve.label for curve in fit.all_curves], float, "edf")
+        return pd.Series(fit.effective_df.edf, [curve.label for curve in fit.all_curves], float, "edf", copy=True)
 
     @property
     def smoothing_(self) -> pd.Series:

@@ -185,7 +185,8 @@ class SubsetRegression(SizeChoosingRegressor[SubsetFit]):
         """
         fit, design = self._solution, self._fitted.design
         names = design.column_names()
-        frame = pd.DataFrame(fit.coefficients, columns=["(Intercept)", *(names[column] for column in fit.columns)])
+        labels = ["(Intercept)", *(names[column] for column in fit.columns)]
+        frame = pd.DataFrame(fit.coefficients, columns=labels, copy=True)
         return frame.iloc[:, 0 if design.has_intercept else 1 :].rename_axis("size")
 
     @property

@@ -65,7 +65,8 @@ class ShapleyFrame(pd.DataFrame):
     @property
     def std_errors(self) -> pd.DataFrame:
         """The standard error of each value that is due to the random orders. It is 0 where the values are exact."""
-        return pd.DataFrame(self._checked.std_errors, self.index, list(self._explanation.design.inputs.all_names))
+        names = list(self._explanation.design.inputs.all_names)
+        return pd.DataFrame(self._checked.std_errors, self.index, names, copy=True)
 
     @property
     def explained_class(self) -> pd.Series | None:
