@@ -120,7 +120,7 @@ class TreeDisplay(ABC):
             labels = classes.array[np.nan_to_num(predictions).astype(np.intp)]
             predictions = labels if is_known.all() else np.where(is_known, labels.astype(object), np.array(None))
         # A leaf's column is -1, which picks the last entry of these.
-        names = np.array([*design.column_names(), None])
+        names = np.array([*design.column_names(), np.nan], object)
         is_number = np.array([*(levels is None for levels in design.column_levels()), False])
         sources = source_columns(trees, self.encoding)
         columns = {
