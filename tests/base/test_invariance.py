@@ -224,3 +224,25 @@ def test_awkward_tables_get_a_sound_model_or_a_reason(model, kind, rng):
         assert (model.predict(X) == 1).all()
     else:  # an SVM's loss is least near the median
         assert_allclose(model.predict(X), np.median(y) if has(model, "epsilon") else y.mean(), atol=0.1)
+
+
+def test_a_model_shares_no_memory_with_the_users_tables(model, rng):
+    """Before pandas 3, a frame hands out its own arrays as writable, and keeps those that it is made from."""
+    X = draw(rng, ROWS)[["a", "b"]].copy()
+    y = X.a > 0 if is_classifier(model) else X.a + rng.normal(size=ROWS)
+    weights = pd.Series(rng.integers(1, 3, ROWS), dtype=float)
+    given = X, y, weights
+    originals = [table.copy() for table in given]
+    model.fit(*given).predict(X)
+    assert all(table.equals(original) for table, original in zip(given, originals, strict=True))
+
+    def returned():
+        found = [getattr(model, name, None) for name in dir(model) if name.endswith("_")]
+        found += [getattr(model, name)() for name in ("coefficient_table", "coefficient_path") if hasattr(model, name)]
+        return [table for table in found if isinstance(table, pd.Series | pd.DataFrame)]
+
+    predictions, tables = model.predict(originals[0]), [table.copy() for table in returned()]
+    for table in (*given, *returned()):
+        table.iloc[:] = table.iloc[::-1].to_numpy().copy()
+    assert_array_equal(model.predict(originals[0]), predictions)
+    assert all(table.equals(original) for table, original in zip(returned(), tables, strict=True))
