@@ -61,6 +61,7 @@ def test_a_file_may_write_dates_in_any_usual_form(tmp_path, form):
             ["2024-01-31T10:00+01:00", "2024-07-31T10:00+02:00"],
             pd.to_datetime(["2024-01-31 09:00Z", "2024-07-31 08:00Z"]),
         ),
+        (["31/12/9999 14:05", "1/2/1500 0:10"], [datetime(9999, 12, 31, 14, 5), datetime(1500, 2, 1, 0, 10)]),
         (["09:30", "17:05:10"], [timedelta(hours=9.5), timedelta(hours=17, seconds=310)]),
         (["Jan 2024", "Mar 2024"], [datetime(2024, 1, 1), datetime(2024, 3, 1)]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),

@@ -85,10 +85,10 @@ def parse_dates(texts: Sequence[str], dayfirst: bool | None = None) -> ParsedDat
     """Read texts in the form that most of the first ones have. Times with an offset from UTC are converted to UTC."""
     form = max(_FORMS, key=lambda form: sum(bool(form.fullmatch(text)) for text in texts[:_N_TEXTS_DECIDING_FORM]))
     # pandas reads the commonest case many times faster, but would take a time without an offset for UTC.
-    if form is _ISO and all(map(_ISO.fullmatch, texts)):
+    has_offset = {match and bool(match["zone"]) for match in map(_ISO.fullmatch, texts)} if form is _ISO else set()
+    if has_offset in ({True}, {False}):
         with suppress(ValueError):
-            times = pd.to_datetime(texts, format="ISO8601")
-            return ParsedDates(times if times.tz is None else times.tz_convert("UTC"))
+            return ParsedDates(pd.to_datetime(texts, format="ISO8601", utc=True in has_offset))
     matches = map(form.fullmatch, texts)
     fields = pd.DataFrame([match.groupdict() if match else {} for match in matches], columns=_FIELDS, dtype=object)
     clock = _clock(fields, is_duration=form is _TIME_OF_DAY)
@@ -115,10 +115,13 @@ def parse_dates(texts: Sequence[str], dayfirst: bool | None = None) -> ParsedDat
 def _dates(fields: pd.DataFrame) -> pd.DatetimeIndex:
     """Return the date in each row of `fields`, or NaT if it is impossible. A missing day is the first of the month."""
     year = fields["year"].astype(float)
-    century = np.where(year >= _FIRST_TWO_DIGIT_YEAR, 1900, 2000) * (fields["year"].astype("str").str.len() == 2)
-    month = fields["month"].astype(float).fillna(fields["name"].astype("str").str.lower().map(_MONTHS).astype(float))
-    parts = {"year": year + century, "month": month, "day": fields["day"].astype(float).fillna(1)}
-    return pd.DatetimeIndex(pd.to_datetime(pd.DataFrame(parts), errors="coerce")).as_unit("us")
+    century = np.where(year >= _FIRST_TWO_DIGIT_YEAR, 1900, 2000) * (fields["year"].fillna("").str.len() == 2)
+    month = fields["month"].astype(float).fillna(fields["name"].fillna("").str.lower().map(_MONTHS).astype(float))
+    # NumPy counts the days, since pandas 2 assembles only those from 1677 to 2262.
+    months = ((year + century - 1970) * _MONTHS_IN_A_YEAR + month - 1).to_numpy().astype("datetime64[M]")
+    dates = months + (fields["day"].astype(float).fillna(1) - 1).to_numpy().astype("timedelta64[D]")
+    is_possible = month.between(1, _MONTHS_IN_A_YEAR).to_numpy() & (dates.astype("datetime64[M]") == months)
+    return pd.DatetimeIndex(dates.astype("datetime64[us]")).where(is_possible)
 
 
 def _may_be_year_first(fields: pd.DataFrame, dates: pd.DatetimeIndex) -> bool:
@@ -135,11 +138,11 @@ def _may_be_year_first(fields: pd.DataFrame, dates: pd.DatetimeIndex) -> bool:
 def _clock(fields: pd.DataFrame, is_duration: bool) -> pd.TimedeltaIndex:
     """Return the time since midnight in each row of `fields`, or NaT if the hour is impossible. `half` is am or pm."""
     hour, minute, second = (fields[name].astype(float).fillna(0).to_numpy() for name in ("hour", "minute", "second"))
-    half = fields["half"].astype("str").str.lower()
-    is_valid = hour <= np.where(half == "am", 12, np.where(half.isna() & is_duration, np.inf, 24))
-    hour = np.where(half.notna(), hour % 12 + 12 * (half == "pm"), hour)
+    half = fields["half"].fillna("").str.lower()
+    is_valid = hour <= np.where(half == "am", 12, np.where((half == "") & is_duration, np.inf, 24))
+    hour = np.where(half != "", hour % 12 + 12 * (half == "pm"), hour)
     microseconds = np.round(1e6 * (3600 * hour + 60 * minute + second)).astype(np.int64)
-    return pd.to_timedelta(microseconds, unit="us").where(is_valid)
+    return pd.TimedeltaIndex(microseconds.astype("timedelta64[us]")).where(is_valid)
 
 
 def _in_utc(times: pd.DatetimeIndex, zones: pd.Series) -> pd.DatetimeIndex:
