@@ -176,7 +176,9 @@ class Vector:
         if self._inferred_type == "period":
             return pd.PeriodIndex(self.raw).to_timestamp()
         has_zone = self.raw.dtype == object and any(getattr(time, "tzinfo", None) for time in self.raw)
-        times = pd.to_datetime(self.raw, utc=has_zone)
+        # Without a unit, pandas 2 would count nanoseconds, which reach only from 1677 to 2262.
+        dtype = "datetime64[us, UTC]" if has_zone else "datetime64[us]" if self.raw.dtype == object else None
+        times = pd.DatetimeIndex(self.raw, dtype=dtype)
         return times if self.time_zone is None else times.tz_localize("UTC").tz_convert(self.time_zone)
 
     def _times_from_text(self, dayfirst: bool | None) -> pd.Index | None:
@@ -304,8 +306,11 @@ class _CodedVector(Vector):
             used = Factor(codes.astype(np.intp, copy=False), distinct.to_numpy()).without_unused()
             return used.codes, Vector(self.subject, used.labels, self.categories, self.is_ordered)
         unique = series.drop_nulls().unique()
-        found = series.replace_strict(unique.to_list(), range(len(unique)), default=-1, return_dtype=nw.Int64)
-        return found.fill_null(-1).to_numpy(), Vector(self.subject, unique.to_numpy(), self.categories, self.is_ordered)
+        vector = Vector(self.subject, unique.to_numpy(), self.categories, self.is_ordered)
+        if not len(unique):  # an empty mapping would not change the column's type
+            return np.full(len(series), -1), vector
+        found = series.replace_strict(unique.to_list(), list(range(len(unique))), return_dtype=nw.Int64)
+        return found.fill_null(-1).to_numpy(), vector
 
     @property
     def _inferred_type(self) -> str:
