@@ -115,3 +115,17 @@ def test_drawing_chooses_no_backend():
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "matplotlib.figure" in modules
     assert "matplotlib.pyplot" not in modules
+
+
+def test_every_row_of_a_long_table_is_drawn_once_in_the_colour_of_its_class():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=61_000)
+    X = rng.normal(size=(len(y), 2)) + y[:, None]
+    layers = [art for art in islay.LDA().fit(X, y).plot(X, y).axes[0].collections if isinstance(art, PathCollection)]
+
+    points = np.vstack([layer.get_offsets() for layer in layers])
+    colours = np.vstack([np.broadcast_to(layer.get_facecolor(), (len(layer.get_offsets()), 4)) for layer in layers])
+    drawn, given = np.argsort(points[:, 0]), np.argsort(X[:, 0])
+    assert_array_equal(points[drawn], X[given])
+    assert len(np.unique(colours, axis=0)) == len(np.unique(np.c_[colours[drawn], y[given]], axis=0)) == 2
+    assert len(np.unique(colours[-1000:], axis=0)) == 2  # neither class hides the other

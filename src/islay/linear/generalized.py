@@ -289,9 +289,15 @@ class GLM(FamilyParameters, RobustOptions, Regressor[GeneralizedFit], LinearMode
             values = self._interval(rows, critical_value, predictor=self._drawn_predictor)
             return np.where(family.is_in_range(values[:, 3], values[:, 0])[:, None], values, np.nan)
 
-        view = view.for_link(family.link.name)
+        def fitted(rows: np.ndarray) -> np.ndarray:
+            eta = finite_results(self._eta(rows))[0]
+            with np.errstate(over="ignore", invalid="ignore"):
+                means = family.mean(eta)
+            return np.where(family.is_in_range(eta, means), means, np.nan)[:, None]
+
+        view = replace(view.for_link(family.link.name), fitted=fitted)
         if len(view.chosen or ()) == 2 and not view.pair_by_level():
-            return view.plane(lambda rows: drawn(rows)[:, :1]).picture(kind)
+            return view.plane(fitted).picture(kind)
         response, label = view.design.response, None
         if response.outcomes is not None:
             label = f"P({response.name} = {response.outcomes.as_modelled.names[1]})"

@@ -168,14 +168,14 @@ class LinearRegression(RobustOptions, Regressor[LinearFit], LinearModel[LinearFi
         return with_covariance(report.linear_summary(self._fitted, self._coefficients), self._fitted)
 
     def _figure(self, X: Any, y: Any, axes: Any) -> Picture:
-        view, critical_value = self._view(X, y, axes), self._critical_value(0.95)
+        def fitted(rows: np.ndarray) -> np.ndarray:
+            return self._predictor.values(rows).T
+
+        view, critical_value = replace(self._view(X, y, axes), fitted=fitted), self._critical_value(0.95)
         if len(view.chosen or ()) < 2 or view.pair_by_level():
-            return figures.curves(
-                view,
-                partial(self._interval, critical_value=critical_value, predictor=self._drawn_predictor),
-                "least squares",
-            )
-        return view.plane(lambda rows: self._predictor.values(rows).T).picture("least squares")
+            interval = partial(self._interval, critical_value=critical_value, predictor=self._drawn_predictor)
+            return figures.curves(view, interval, "least squares")
+        return view.plane(fitted).picture("least squares")
 
     @property
     def sigma_(self) -> float:

@@ -203,20 +203,6 @@ def point_size(n_points: int) -> float:
     return float(np.clip(6000 / n_points, 3, 24))
 
 
-def draw_points(axes: Axes, frame: PlotFrame, x: np.ndarray, y: np.ndarray, **style: Any) -> dict[str, Line2D]:
-    """Draw the rows and ring the marked ones. Return the legend's entry for the rings."""
-    size = point_size(len(x))
-    is_rasterized = len(x) > MAX_VECTOR_POINTS
-    style.setdefault("linewidths", 0)
-    axes.scatter(x, y, s=size, zorder=2, rasterized=is_rasterized, **style)
-    if frame.marks is None or not frame.marks.is_marked.any():
-        return {}
-    marked = frame.marks.is_marked
-    ring: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": min(size / 25, 0.8)}
-    axes.scatter(x[marked], y[marked], s=3.2 * size, zorder=2.1, rasterized=is_rasterized, **ring)
-    return {frame.marks.label: Line2D([], [], linestyle="", marker="o", color=INK, markerfacecolor="none")}
-
-
 def line_entry(style: Literal["-", "--", ":"]) -> Line2D:
     return Line2D([], [], color=INK, linestyle=style, linewidth=1.2)
 

@@ -8,14 +8,18 @@ from matplotlib.colors import to_hex
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from islay.plots import canvas, layout
+from islay.plots.points import draw_points
 from islay.reporting.figures import ClassDensityPlot, DecisionRegionPlot, PlotFrame
 
 _CONTOUR_TOLERANCE = 1e-6
 _PROBABILITIES = (0.01, 0.1, 0.25, 0.75, 0.9, 0.99)
 _BOUNDARY_COLOURS = ("#7B3294", "#8C510A", "#C51B7D", "#01665E")  # none of them is a class's
 _JUST_BELOW_ZERO = -1e-300  # so that points where classes tie are shaded too
+_ABOVE_POINTS = 2.2
+_HALO = [withStroke(linewidth=2.6, foreground="white")]
 
 
 def draw_regions(picture: DecisionRegionPlot, ax: Any) -> Figure:
@@ -41,11 +45,21 @@ def draw_regions(picture: DecisionRegionPlot, ax: Any) -> Figure:
     if picture.probability is not None and len(frame.axes) == 2 and not has_regions:
         entries += _draw_probabilities(axes, frame, *picture.probability)
     if margin is not None and (levels := [level for level in (-1, 1) if _crosses(margin, level)]):
-        axes.contour(frame.axes[0].grid, y_grid, margin.T, levels, colors=canvas.INK, linestyles="--", linewidths=1)
+        axes.contour(
+            frame.axes[0].grid,
+            y_grid,
+            margin.T,
+            levels,
+            colors=canvas.INK,
+            linewidths=1,
+            linestyles="--",
+            zorder=_ABOVE_POINTS,
+        )
         entries.append(("margin", canvas.line_entry("--")))
     if picture.ellipses is not None and not has_regions:
         for outline, colour in zip(picture.ellipses, colours, strict=True):
-            axes.plot(*outline.T, color=colour, linestyle="--", linewidth=1.2)
+            # The white line beneath shows the ellipse among points of its own colour.
+            axes.plot(*outline.T, color=colour, linestyle="--", linewidth=1.2, zorder=_ABOVE_POINTS, path_effects=_HALO)
         entries.append(("95% ellipse", canvas.line_entry("--")))
     if frame.outcomes is not None:
         y = (
@@ -53,9 +67,7 @@ def draw_regions(picture: DecisionRegionPlot, ax: Any) -> Figure:
             if len(frame.axes) == 2
             else canvas.jittered(rank[frame.outcomes], seed=0)
         )
-        entries += canvas.draw_points(
-            axes, frame, canvas.point_positions(frame.axes[0]), y, c=colours[frame.outcomes]
-        ).items()
+        entries += draw_points(axes, frame, canvas.point_positions(frame.axes[0]), y, frame.outcomes, c=colours).items()
     drawn.add_legend(entries)
     return drawn.figure
 
@@ -77,9 +89,7 @@ def draw_densities(picture: ClassDensityPlot, ax: Any) -> Figure:
         axes.plot(grid, density, color=colour, linewidth=1.8, linestyle=canvas.DASHES[n_earlier % len(canvas.DASHES)])
     if frame.outcomes is not None:
         rug = -0.03 * top * (1 + 3 * canvas.jittered(np.zeros(len(frame.outcomes)), seed=0))
-        canvas.draw_points(
-            axes, frame, canvas.point_positions(frame.axes[0]), rug, c=colours[frame.outcomes], alpha=0.6
-        )
+        draw_points(axes, frame, canvas.point_positions(frame.axes[0]), rug, frame.outcomes, c=colours, alpha=0.6)
     axes.set_ylim(-0.06 * top, top)
     drawn.add_legend(entries)
     return drawn.figure
@@ -109,7 +119,9 @@ def _draw_probabilities(axes: Axes, frame: PlotFrame, label: str, values: np.nda
     if not levels:
         return []
     grids = (axis.grid for axis in frame.axes)
-    contours = axes.contour(*grids, values.T, levels, colors=canvas.INK, linestyles=":", linewidths=0.9, zorder=2.2)
+    contours = axes.contour(
+        *grids, values.T, levels, colors=canvas.INK, linestyles=":", linewidths=0.9, zorder=_ABOVE_POINTS
+    )
     for text in axes.clabel(contours, fmt="%g", fontsize="small", inline=False):
         text.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1})
     return [(label, canvas.line_entry(":"))]
@@ -134,7 +146,7 @@ def _draw_boundary(
         if colours is not None:
             axes.contourf(x, y, lead, [_JUST_BELOW_ZERO, np.inf], colors=[colours[k]], alpha=0.14)
         if len(winners) > 1:
-            axes.contour(x, y, lead, [0], colors=[colour], linewidths=width, zorder=2.2)
+            axes.contour(x, y, lead, [0], colors=[colour], linewidths=width, zorder=_ABOVE_POINTS)
     if len(winners) == 1:
         return []
     label = layout.distinct_label(axes, frame.label or "boundary")

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from islay.plots import canvas, layout
+from islay.plots.points import draw_points
 from islay.plots.surfaces import plot_surface
 from islay.reporting.figures import CurvePlot, PanelPlot, PredictorAxis, SurfacePlot
 
@@ -134,8 +135,8 @@ def _plot_curve(axes: Axes, curve: CurvePlot, is_new: bool, has_levels: bool = F
             outcomes = np.where(np.isin(axis.points, axis.grid[is_unbounded].round()), np.nan, outcomes)
     if outcomes is not None:
         shade = canvas.GREEN if curve.is_reference else canvas.BLUE if is_new and not has_levels else canvas.GREY
-        style = {"c": shade, "alpha": 1 if frame.marks or curve.is_reference else 0.45}
-        entries |= canvas.draw_points(axes, frame, canvas.point_positions(axis), outcomes, **style)
+        style: dict[str, Any] = {"c": shade, "alpha": 1 if frame.marks or curve.is_reference else 0.45}
+        entries |= draw_points(axes, frame, canvas.point_positions(axis), outcomes, **style)
         if frame.points_label:
             entries[frame.points_label] = Line2D([], [], linestyle="", marker="o", markersize=4, color=shade)
     if is_overlay:
@@ -185,8 +186,8 @@ def _plot_levels(axes: Axes, picture: SurfacePlot) -> list[tuple[str, Any]]:
         x = axis.points
         if axis.levels:
             x = x + shifts[codes] + canvas.jittered(np.zeros(len(x)), seed=0) / (1.5 * len(levels))
-        shades = np.vstack([colours, to_rgba(canvas.GREY)])[codes]
-        entries += canvas.draw_points(axes, frame, x, frame.outcomes, c=shades, alpha=0.4).items()
+        shades = np.vstack([colours, to_rgba(canvas.GREY)])
+        entries += draw_points(axes, frame, x, frame.outcomes, codes, c=shades, alpha=0.4).items()
         if frame.points_label:
             entries.append((frame.points_label, Line2D([], [], linestyle="", marker="o", ms=4, color=canvas.GREY)))
     if is_overlay:

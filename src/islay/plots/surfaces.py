@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from islay.plots import canvas
+from islay.plots.points import draw_points
 from islay.reporting.figures import SurfacePlot
 
 _N_CONTOURS = 14
@@ -29,4 +30,4 @@ def plot_surface(axes: Axes, picture: SurfacePlot) -> dict[str, Any]:
     if frame.outcomes is not None:  # A row beyond the surface's range takes the colour of its nearer end.
         style = {"c": frame.outcomes, "norm": norm, "cmap": "viridis", "edgecolors": "white", "linewidths": 0.3}
     x, y = map(canvas.point_positions, frame.axes)
-    return canvas.draw_points(axes, frame, x, y, **style)
+    return draw_points(axes, frame, x, y, **style)
