@@ -12,16 +12,18 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from islay.base import options
+from islay.base.blocks import map_blocks
 from islay.base.dependence.methods import DependenceMixin
+from islay.base.fitted import Fitted, SolutionT
 from islay.base.lazy import gathered
 from islay.base.options import Rule
 from islay.base.shapley.structure import ScoreForm
@@ -36,56 +38,23 @@ from islay.design.design import Design
 from islay.design.groups import group_codes, hidden_columns
 from islay.design.handling import Handling
 from islay.design.preparing import prepare
-from islay.design.training import RowCounts, Training
+from islay.design.training import Training
 from islay.design.weights import WEIGHT_TYPES, read_weights, with_trials
 from islay.docstrings import fill_docstring
 from islay.errors import DataError, FormulaError, IslayError, OptionError, suggestion
 from islay.persistence import codec
 from islay.persistence.archive import write_archive
-from islay.records import require
 from islay.reporting.figures import Picture, labelled
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell
-from islay.runtime.job import Job, slices, start_job
+from islay.runtime.job import Job, start_job
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Predictions are made in blocks that fit the processor's cache: so many encoded values, and so many of scratch space.
-_BLOCK_VALUES, _BLOCK_SCRATCH_VALUES = 600_000, 100_000
-_MIN_SCRATCH_PER_ROW, _MIN_BLOCK_ROWS = 3, 128
-_MIN_VALUES_FOR_SPARSE_BLOCKS = 100_000
-
 
 class NotFittedError(IslayError, exceptions.NotFittedError):
     """The estimator was used before `fit`."""
-
-
-class Solution(Protocol):
-    """What a family learns: a frozen record of arrays and numbers."""
-
-    def check(self, design: Design, counts: RowCounts) -> None: ...
-
-
-SolutionT = TypeVar("SolutionT", bound=Solution)
-
-
-@dataclass(frozen=True)
-class Fitted(Generic[SolutionT]):
-    """Everything that a fit learned, with the options that it had.
-
-    An estimator stores it in one assignment, so a fit that fails or is interrupted leaves the earlier one whole.
-    """
-
-    options: dict[str, Any]
-    design: Design
-    counts: RowCounts
-    solution: SolutionT
-    notes: tuple[str, ...] = ()
-
-    @property
-    def handling(self) -> Handling:
-        return Handling(self.options["missing"], self.options["unseen"], self.options["max_levels"])
 
 
 class Estimator(DependenceMixin, ScoreForm, BaseEstimator, ABC, Generic[SolutionT]):
@@ -292,15 +261,8 @@ class Estimator(DependenceMixin, ScoreForm, BaseEstimator, ABC, Generic[Solution
         path : str or path-like
             The file, which is written whole or not at all.
         """
-        fitted = self._fitted
         arrays: codec.Arrays = {}
-        parts = {
-            "options": {name: options.storable(name, value) for name, value in fitted.options.items()},
-            "design": fitted.design,
-            "counts": fitted.counts,
-            "solution": fitted.solution,
-        } | ({"notes": fitted.notes} if fitted.notes else {})
-        write_archive(path, {"model": self._stored_name(), **codec.encode(parts, arrays)}, arrays)
+        write_archive(path, {"model": self._stored_name(), **self._fitted.encoded(arrays)}, arrays)
 
     @classmethod
     def _stored_name(cls) -> str:
@@ -309,22 +271,10 @@ class Estimator(DependenceMixin, ScoreForm, BaseEstimator, ABC, Generic[Solution
 
     @classmethod
     def _restore(cls, content: dict[str, Any], arrays: codec.Arrays) -> Self:
-        """Rebuild a fitted model from a file's content, and check that its parts agree with each other."""
-
-        def part(name: str, hint: Any) -> Any:
-            return codec.decode(content.get(name), hint, arrays, name)
-
-        stored = part("options", dict[str, options.Stored])
-        estimator = cls().set_params(**{name: options.restored(value) for name, value in stored.items()})
-        design, counts = part("design", Design), part("counts", RowCounts)
-        solution = part("solution", cls._solution_type)
-        design.check()
-        counts.check()
-        require((design.response.classes is not None) == cls._classifies, "response")
-        solution.check(design, counts)
-        estimator._fit_ = Fitted(
-            estimator._checked_options(), design, counts, solution, part("notes", tuple[str, ...] | None) or ()
-        )
+        """Rebuild a fitted model from a file's content."""
+        fitted = Fitted.decoded(content, arrays, cls._solution_type, cls._classifies)
+        estimator = cls().set_params(**fitted.options)
+        estimator._fit_ = replace(fitted, options=estimator._checked_options())
         return estimator
 
     @classmethod
@@ -433,34 +383,9 @@ class Estimator(DependenceMixin, ScoreForm, BaseEstimator, ABC, Generic[Solution
     def _by_block(
         self, columns: Columns, function: Callable[[Matrix], np.ndarray], cost: int = 0, takes_sparse: bool = False
     ) -> np.ndarray:
-        """Apply a function to blocks of encoded rows, and join the results.
-
-        `cost` is the function's scratch space for a row, in values. With `takes_sparse` it may get sparse blocks. It
-        must raise DataError if a missing or infinite value spoils its result, which spares a pass to look for them.
-        """
-        design = self._fitted.design
-        n_nonzeros = None
-        if takes_sparse and len(columns) * design.width > _MIN_VALUES_FOR_SPARSE_BLOCKS:
-            n_nonzeros = design.nonzeros_per_row(columns)
-        is_sparse = n_nonzeros is not None and not design.has_average_rows(columns)
-        values_per_row = n_nonzeros if n_nonzeros and is_sparse else max(design.width, 1)
-        block_rows = min(int(_BLOCK_VALUES / values_per_row), _BLOCK_SCRATCH_VALUES // max(cost, _MIN_SCRATCH_PER_ROW))
-        blocks = slices(len(columns), max(block_rows, _MIN_BLOCK_ROWS))
-
-        def apply(rows: slice) -> np.ndarray:
-            window = columns.window(rows, is_sparse)
-            with np.errstate(over="ignore", invalid="ignore"):
-                if design.encoding is not None or columns.allows_missing:
-                    design.require_usable(window)
-                return function(design.matrix(window, is_sparse))
-
-        try:
-            with self._job() as job:
-                results = job.map_with_progress(apply, blocks)
-        except DataError:
-            design.require_usable(columns)  # counts the fault in the whole table, and not in one block
-            raise
-        return results[0] if len(results) == 1 else np.concatenate(results)
+        """Apply a function to blocks of encoded rows on the model's threads, as `map_blocks` describes."""
+        with self._job() as job:
+            return map_blocks(self._fitted.design, columns, function, job, cost, takes_sparse)
 
     def _view(self, X: Any, y: Any, axes: Any) -> View:
         return View.of(self._fitted.design, axes, None if X is None else self._observed(X, y))

@@ -13,7 +13,8 @@ from islay.base import inference, options
 from islay.base.covariance import CovarianceMixin
 from islay.base.dependence.likelihood import LikelihoodDependence
 from islay.base.diagnostics import DiagnosticsMixin
-from islay.base.estimator import Estimator, Solution
+from islay.base.estimator import Estimator
+from islay.base.fitted import Solution
 from islay.base.marginal.methods import MarginalMixin
 from islay.base.training_table import TrainingTable
 from islay.docstrings import fill_docstring

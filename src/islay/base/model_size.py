@@ -8,7 +8,8 @@ import pandas as pd
 
 from islay.base import folds, options
 from islay.base.dependence.additive import AdditiveVariations, slopes_of
-from islay.base.estimator import Estimator, Solution
+from islay.base.estimator import Estimator
+from islay.base.fitted import Solution
 from islay.base.options import Rule
 from islay.base.shapley.structure import LINEAR, Additivity
 from islay.base.tasks import Regressor, finite_results

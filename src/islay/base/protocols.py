@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeGuard, runtime_checka
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from islay.base.estimator import Estimator, Fitted
+from islay.base.estimator import Estimator
+from islay.base.fitted import Fitted
 from islay.base.options import ParamGrid
 from islay.data.columns import Columns, Values
 from islay.data.table import InputTable

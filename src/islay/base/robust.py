@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from islay.base import options
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.base.options import Rule
 from islay.design.training import RowCounts
 from islay.errors import counted

@@ -16,7 +16,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from islay.base import options
 from islay.base.dependence.additive import AdditiveVariations
 from islay.base.dependence.variations import Variations
-from islay.base.estimator import SolutionT
+from islay.base.fitted import SolutionT
 from islay.base.lazy import row_wise_method
 from islay.base.shapley.methods import ShapleyMixin
 from islay.base.view import Evaluate, View

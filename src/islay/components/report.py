@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.base.model_size import CURVE_LABELS, curve_columns, table_of, validation_chart
 from islay.components.fitting import ComponentFit
 from islay.errors import counted

@@ -1,6 +1,6 @@
 """The summary of LDA and QDA, with the tables that MASS prints: priors, class means and linear discriminants."""
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.discriminant.gaussians import GaussianClasses
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell

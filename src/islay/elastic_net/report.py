@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.elastic_net.records import ElasticNetFit
 from islay.reporting.penalty_path import CoefficientLines, PathErrors, PenaltyPathPlot
 from islay.reporting.summary import Summary, SummaryTable, number

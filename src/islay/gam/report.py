@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.design.design import Design
 from islay.errors import listing
 from islay.gam.inference.random_effects import standard_deviations

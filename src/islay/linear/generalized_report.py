@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.design.offsets import offset_names
 from islay.glm.coefficients import Coefficients
 from islay.glm.p_values import chi_squared_p_value

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.design.design import Design
 from islay.glm.causes import separation_note
 from islay.glm.coefficients import Coefficients

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.base.model_size import curve_columns, table_of, validation_chart
 from islay.errors import counted
 from islay.reporting.charts import Chart, ChartRow, ErrorCurve, InclusionChart

@@ -9,7 +9,8 @@ from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
 from islay.base.dependence.variations import Variations
-from islay.base.estimator import Estimator, SolutionT
+from islay.base.estimator import Estimator
+from islay.base.fitted import SolutionT
 from islay.base.lazy import row_wise_method
 from islay.base.shapley.structure import LINEAR, Additivity
 from islay.base.tasks import Classifier

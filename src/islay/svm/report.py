@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.errors import counted
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell

@@ -19,7 +19,8 @@ from islay.base.dependence.figures import curve_panel, dependence_picture
 from islay.base.dependence.partial import Dependence, grid_axis, partial_dependence
 from islay.base.dependence.sample import Sample
 from islay.base.dependence.variations import Variations
-from islay.base.estimator import Estimator, Solution
+from islay.base.estimator import Estimator
+from islay.base.fitted import Solution
 from islay.base.folds import seed_of
 from islay.base.lazy import row_wise_method
 from islay.base.options import Rule

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.design.design import Design
 from islay.errors import counted, listing
 from islay.reporting.summary import Summary, SummaryTable, number

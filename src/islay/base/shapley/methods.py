@@ -8,7 +8,8 @@ import numpy as np
 
 from islay.base import options
 from islay.base.dependence.figures import quantity_name
-from islay.base.estimator import Estimator, SolutionT
+from islay.base.estimator import Estimator
+from islay.base.fitted import SolutionT
 from islay.base.folds import seed_of
 from islay.base.lazy import row_wise_method
 from islay.base.shapley.exact import TermSums, product_values

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.base.view import View
 from islay.discriminant.naive_bayes.distributions import FLOOR, IndependentClasses, Numbers
 from islay.errors import DataError, listing

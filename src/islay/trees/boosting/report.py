@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from islay.base.estimator import Fitted
+from islay.base.fitted import Fitted
 from islay.design.design import Design
 from islay.design.offsets import offset_names
 from islay.reporting.summary import Summary, number
