@@ -1,106 +1,37 @@
 """Each model beside its fastest peer on many real tables, to find the kinds of input on which islay is the slower.
 
-Every table is fitted twice: as a standardised array of numbers and dummies, and as a data frame, for which a peer's
-time includes the encoding. A ratio is the fastest peer's time over islay's, and it is a tie if both are under 2 ms.
-To survey another model, add a row to `MODELS`.
+Every table is fitted, and its rows predicted, twice: as a standardised array of numbers and dummies, and as a data
+frame. A peer that takes only numbers is then charged its time on the array and the time of encoding the frame. A ratio
+is the fastest peer's time over islay's, and it is a tie if both are under 2 ms.
 """
 
 import argparse
+import sys
 import time
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LinearRegression
 
-import islay
-from benchmarks import accuracy_tables, classical, glm, real_tables
-from benchmarks.accuracy_tables import Table
-from benchmarks.workload import ScaledDummiesWorkload, Workload
+from benchmarks.cliff_models import MODELS
+from benchmarks.cliff_tables import TABLES, complete_rows, standardised
+from benchmarks.in_r import RPeer
+from benchmarks.workload import Workload
 
-MAX_ROWS = 10_000
-MAX_LEVELS = 60  # a column of text with more names its rows
-MAX_CLASSES = 8  # a numeric response with no more values is taken for classes
-MAX_BLANK_SHARE = 0.2  # a column with more blanks is left out, so that enough rows are complete
 TIE_SECONDS = 0.002
-SECONDS_OF_REPEATS, MOST_REPEATS = 0.05, 5
+SECONDS_OF_REPEATS, MOST_REPEATS = 0.02, 4
+HOPELESS = 2  # a call that first takes this many times the time to beat is not repeated
 N_WORST = 25
-_ON_FRAMES = ScaledDummiesWorkload("", None, 0)
-
-_MORE_TABLES = [
-    Table("AER", "DoctorVisits", "visits"),
-    Table("AER", "Fatalities", "fatal"),
-    Table("AER", "RecreationDemand", "trips"),
-    Table("carData", "Greene", "decision"),
-    Table("DAAG", "nassCDS", "dead"),
-    Table("Ecdat", "Benefits", "ui"),
-    Table("Ecdat", "Cracker", "choice"),
-    Table("medicaldata", "covid_testing", "result"),
-    Table("nycflights13", "planes", "seats"),
-    Table("openintro", "bdims", "sex"),
-    Table("survival", "flchain", "death"),
-    Table("wooldridge", "mlb1", "salary"),
-]
-TABLES = {
-    table.name: table
-    for table in [Table(*row[:3]) for row in real_tables.TABLES]
-    + accuracy_tables.DEVELOPMENT
-    + accuracy_tables.REPORTED
-    + _MORE_TABLES
-}
-
-
-def numbers(y):
-    return y if y.dtype.kind == "f" else None
-
-
-def classes(y):
-    """A numeric response is cut at its median, so that every table serves the classifiers."""
-    return y > y.median() if y.dtype.kind == "f" else y
-
-
-def counts(y):
-    return y.round() if y.dtype.kind == "f" and y.min() >= 0 else None
-
-
-def amounts(y):
-    return y if y.dtype.kind == "f" and y.min() > 0 else None
-
-
-class Model(NamedTuple):
-    name: str
-    response: Callable  # turns a table's response into the model's, or into None if the table does not suit it
-    ours: Callable  # this and each of the peers return an unfitted estimator
-    peers: list[Callable]
-
-
-def _sklearn(family, /, **settings):
-    """Return scikit-learn's contenders in a family of the main benchmark, with the settings that they have there."""
-    workload = Workload("", None, 0, settings)
-    names = classical.PEERS.get(settings.get("model"), family.contenders)
-    return [partial(family.contenders[name], workload, None) for name in names if name.startswith("sklearn")]
-
-
-_LOGISTIC = _sklearn(classical.FAMILY, model="LogisticRegression")
-MODELS = [
-    Model(
-        "ols",
-        numbers,
-        islay.LinearRegression,
-        [*_sklearn(classical.FAMILY, model="LinearRegression"), LinearRegression],
-    ),
-    Model("logistic", classes, islay.LogisticRegression, _LOGISTIC),
-    Model("firth-auto", classes, partial(islay.LogisticRegression, firth="auto"), _LOGISTIC),
-    Model("poisson", counts, partial(islay.GLM, family="poisson"), _sklearn(glm.FAMILY, family="poisson")),
-    Model("gamma", amounts, partial(islay.GLM, family="gamma", link="log"), _sklearn(glm.FAMILY, family="gamma")),
-    Model("lda", classes, islay.LDA, _sklearn(classical.FAMILY, model="LDA")),
-    Model("qda", classes, islay.QDA, _sklearn(classical.FAMILY, model="QDA")),
-]
+STEPS = ("fit", "predict")
+HEADING = (
+    "| Ratio | Model | Table | Rows x columns | Input | Step | islay, ms | Peer, ms |\n"
+    "|--:|---|---|---|---|---|--:|--:|"
+)
 
 
 class Result(NamedTuple):
@@ -109,68 +40,96 @@ class Result(NamedTuple):
     table: str
     shape: tuple[int, int]
     form: str
+    step: str
     ours: float
     peer: float
 
+    @property
+    def is_timed(self):
+        """Whether islay fits the table, and the result is no tie."""
+        return TIE_SECONDS < max(self.ours, self.peer) < np.inf
 
-def complete_rows(table):
-    """Return the part of a table that every peer can take: no blanks, no constants and no names of rows."""
-    X, y = table.read()
-    X = X.loc[:, X.isna().mean() <= MAX_BLANK_SHARE]
-    X = X.drop(columns=[name for name in X.select_dtypes("category") if X[name].nunique() > MAX_LEVELS]).dropna()
-    X = X.sample(min(len(X), MAX_ROWS), random_state=0).sort_index()
-    X = X.loc[:, X.nunique() > 1]
-    X = X.assign(**{name: X[name].cat.remove_unused_categories() for name in X.select_dtypes("category")})
-    return X, y[X.index].astype(str if y.nunique() <= MAX_CLASSES else y.dtype)
+    def __str__(self):
+        return (
+            f"| {self.ratio:.2f} | {self.model} | {self.table} | {self.shape[0]:,} x {self.shape[1]} | {self.form} "
+            f"| {self.step} | {1000 * self.ours:.1f} | {1000 * self.peer:.1f} |"
+        )
 
 
-def fitting_seconds(makers, X, y, clock):
-    """Return the quickest fit by any of the estimators, or infinity if they all refuse the table."""
-    best = np.inf
-    for make in makers:
-        times = []
-        with suppress(ValueError):  # such as LinAlgError and DataError, for a singular covariance
-            while sum(times[1:] or [0]) < SECONDS_OF_REPEATS and len(times) < MOST_REPEATS:
-                start = clock()
-                make().fit(X, y)
-                times.append(clock() - start)
-                if times[0] > 2 * best:
-                    break
-        best = min([best, *times])
+def quickest(call, clock, to_beat=np.inf):
+    times = []
+    while sum(times[1:]) < SECONDS_OF_REPEATS and len(times) < MOST_REPEATS:
+        start = clock()
+        call()
+        times.append(clock() - start)
+        if times[0] > HOPELESS * to_beat:
+            break
+    return min(times)
+
+
+def seconds(estimator, X, y, is_lazy, clock, to_beat):
+    """Return the times to fit and to predict. If the work may fall in either call, the first is that of both."""
+    if isinstance(estimator, RPeer):
+        repeats = {"seconds": SECONDS_OF_REPEATS, "slow_seconds": 1, "repeats": MOST_REPEATS}
+        return estimator.run({"X": X, "y": y, "X_test": X}, threads=joblib.cpu_count(), **repeats)[:2]
+    if is_lazy:
+        return quickest(lambda: estimator.fit(X, y).predict(X), clock, to_beat[0]), np.inf
+    fit = quickest(partial(estimator.fit, X, y), clock, to_beat[0])
+    return fit, quickest(partial(estimator.predict, X), clock, to_beat[1])
+
+
+def best_seconds(model, names, X, y, clock, to_beat=(np.inf, np.inf)):
+    """Return the quickest fit and the quickest prediction of some contenders, or infinity if all refuse the table."""
+    workload = Workload("", None, len(y), model.settings, regression=y.dtype.kind == "f")
+    n_columns = X.shape[1] if model.peers_take_frames else pd.get_dummies(pd.DataFrame(X[:1]), drop_first=True).shape[1]
+    best = np.full(len(STEPS), np.inf)
+    for name in names:
+        # A singular covariance is a ValueError, and a peer that is not installed is left out.
+        with suppress(ValueError, ModuleNotFoundError):
+            estimator = model.family.contenders[name](workload, n_columns)
+            best = np.fmin(best, seconds(estimator, X, y, model.family.is_lazy, clock, np.fmin(best, to_beat)))
     return best
 
 
-def survey(table, models, clock):
-    frame, response = complete_rows(table)
-    array = pd.get_dummies(frame, drop_first=True).to_numpy(float)
-    array = (array - array.mean(axis=0)) / array.std(axis=0)
+@cache
+def _rows(table, max_rows):
+    return complete_rows(*table.read(), max_rows)
+
+
+def survey(model, table, clock):
+    frame, response = _rows(table, model.max_rows)
+    frame, y = model.predictors(frame), model.response(response)
+    if y is None or frame.empty:
+        return
+    array = standardised(frame)
+    codes = y.to_numpy() if y.dtype.kind == "f" else pd.factorize(y, sort=True)[0]
+    ours = {"array": best_seconds(model, ["islay"], array, codes, clock)}
+    ours["frame"] = best_seconds(model, ["islay"], frame, y, clock)
+    peers = {"array": best_seconds(model, model.peers, array, codes, clock, ours["array"])}
+    if model.peers_take_frames:
+        peers["frame"] = best_seconds(model, model.peers, frame, codes, clock, ours["frame"])
+    else:
+        n_encodings = 2 if model.family.is_lazy else 1
+        peers["frame"] = peers["array"] + n_encodings * quickest(partial(standardised, frame), clock)
+    for form in ours:
+        for step, our_time, peer_time in zip(STEPS, ours[form], peers[form], strict=True):
+            if np.isfinite(peer_time):
+                yield Result(peer_time / our_time, model.name, table.name, array.shape, form, step, our_time, peer_time)
+
+
+def report(results, models):
+    timed = sorted(result for result in results if result.is_timed)
+    print("\nThe worst ratios:\n", HEADING, *timed[:N_WORST], sep="\n")
+    print("\n| Model | Step | Calls that are not ties | Under 1x | Worst | Geometric mean |\n|---|---|--:|--:|--:|--:|")
     for model in models:
-        if (y := model.response(response)) is None:
-            continue
-        with_encoding = [lambda make=make: _ON_FRAMES.for_peer("", make()) for make in model.peers]
-        codes = y.to_numpy() if y.dtype.kind == "f" else pd.factorize(y, sort=True)[0]
-        for form, data, peers in [("array", (array, codes), model.peers), ("frame", (frame, y), with_encoding)]:
-            ours, peer = (fitting_seconds(makers, *data, clock) for makers in ([model.ours], peers))
-            if np.isfinite(peer):
-                yield Result(peer / ours, model.name, table.name, array.shape, form, ours, peer)
-
-
-def report(results):
-    refused = sorted({f"{result.model} on {result.table}" for result in results if np.isinf(result.ours)})
-    timed = sorted(result for result in results if TIE_SECONDS < max(result.ours, result.peer) < np.inf)
-    print("| Ratio | Model | Table | Rows x columns | Input | islay, ms | Peer, ms |\n|--:|---|---|---|---|--:|--:|")
-    for ratio, model, table, (n_rows, n_columns), form, ours, peer in timed[:N_WORST]:
-        print(
-            f"| {ratio:.2f} | {model} | {table} | {n_rows:,} x {n_columns} | {form} "
-            f"| {1000 * ours:.1f} | {1000 * peer:.1f} |"
-        )
-    print("\n| Model | Fits that are not ties | Under 1x | Worst | Geometric mean |\n|---|--:|--:|--:|--:|")
-    for model in MODELS:
-        if ratios := [result.ratio for result in timed if result.model == model.name]:
-            n_slower = sum(ratio < 1 for ratio in ratios)
-            print(f"| {model.name} | {len(ratios)} | {n_slower} | {ratios[0]:.2f} | {geometric_mean(ratios):.2f} |")
-    if refused:
+        for step in STEPS:
+            if ratios := [result.ratio for result in timed if (result.model, result.step) == (model.name, step)]:
+                counts = f"{len(ratios)} | {sum(ratio < 1 for ratio in ratios)}"
+                print(f"| {model.name} | {step} | {counts} | {ratios[0]:.2f} | {geometric_mean(ratios):.2f} |")
+    if refused := sorted({f"{result.model} on {result.table}" for result in results if np.isinf(result.ours)}):
         print(f"\nOnly a peer fits {', '.join(refused)}.")
+    if alone := [model.name for model in models if all(result.model != model.name for result in results)]:
+        print(f"\nNo peer ran for {', '.join(alone)}.")
 
 
 def main():
@@ -178,11 +137,22 @@ def main():
     parser.add_argument("--models", nargs="+", choices=[model.name for model in MODELS], help="run just these models")
     parser.add_argument("--only", nargs="+", choices=TABLES, metavar="TABLE", help="run just these tables")
     parser.add_argument("--cpu-time", action="store_true", help="count processor time, which suits a busy machine")
+    parser.add_argument("--under", type=float, default=1, help="print each ratio under this as soon as it is measured")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     models = [model for model in MODELS if arguments.models is None or model.name in arguments.models]
     clock = time.process_time if arguments.cpu_time else time.perf_counter
-    report([result for name in arguments.only or TABLES for result in survey(TABLES[name], models, clock)])
+    print(HEADING, flush=True)
+    results = []
+    for model in models:
+        start = clock()
+        for name in arguments.only or TABLES:
+            for result in survey(model, TABLES[name], clock):
+                results.append(result)
+                if result.is_timed and result.ratio < arguments.under:
+                    print(result, flush=True)
+        print(f"{model.name} took {clock() - start:.0f} s.", file=sys.stderr)
+    report(results, models)
 
 
 if __name__ == "__main__":
