@@ -84,8 +84,8 @@ def best_seconds(model, names, X, y, clock, to_beat=(np.inf, np.inf)):
     n_columns = X.shape[1] if model.peers_take_frames else pd.get_dummies(pd.DataFrame(X[:1]), drop_first=True).shape[1]
     best = np.full(len(STEPS), np.inf)
     for name in names:
-        # A singular covariance is a ValueError, and a peer that is not installed is left out.
-        with suppress(ValueError, ModuleNotFoundError):
+        # A singular matrix is a ValueError, or for gamrs a RuntimeError. A peer that is not installed is left out.
+        with suppress(ValueError, RuntimeError, ModuleNotFoundError):
             estimator = model.family.contenders[name](workload, n_columns)
             best = np.fmin(best, seconds(estimator, X, y, model.family.is_lazy, clock, np.fmin(best, to_beat)))
     return best
