@@ -2,23 +2,26 @@
 
 The estimate is the scatter divided by its degrees of freedom. Shrinkage s replaces it by ``(1 - s) S + s diag(S)``, so
 that the columns' units do not matter. All of this works on Cholesky factors: the factor of a sum of two matrices is the
-R factor of their stacked factors. A singular covariance is an error that names the class and the columns.
+R factor of their stacked factors. LDA takes the pseudo-inverse of a singular covariance. For QDA one is an error that
+names the class and the columns, because a density needs its determinant.
 
 Chen, Wiesel, Eldar and Hero (2010), "Shrinkage algorithms for MMSE covariance estimation", IEEE Transactions on Signal
 Processing 58(10), gives the automatic choice of s.
 """
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from islay.discriminant.gaussians import GaussianClasses, covariance_dfs
 from islay.discriminant.moments import ClassMoments
-from islay.errors import DataError, counted, listing
+from islay.errors import DataError, IslayWarning, counted, listing
 from islay.linalg import triangular
 
 _CONSTANT_TOLERANCE = 1e-14  # variation below this fraction of a column's magnitude is rounding error
 _MIN_DIVISOR = 1e-300
+_STACK_LEVEL_OF_FIT = 6
 
 
 def fit_gaussians(
@@ -34,6 +37,7 @@ def fit_gaussians(
 
     `is_missing_indicator` marks the columns that imputation added. The user did not choose those, and a class often has
     no missing value. So where they make a covariance singular, the target of shrinkage is added to their variances.
+    So it is for a column that is constant within each of LDA's classes and tells them apart.
     """
     is_pooled = len(moments.scatter_factors) == 1
     dfs = covariance_dfs(class_totals, is_pooled)
@@ -47,6 +51,7 @@ def fit_gaussians(
     n_features = len(magnitudes)
     target_std = _shrinkage_targets(moments, dfs, magnitudes)
     factors, shrinkages = [], []
+    collinear: list[int] = []
     for group, (scatter_factor, df) in enumerate(zip(moments.scatter_factors, dfs, strict=True)):
         factor = scatter_factor / np.sqrt(df) if df > 0 else np.zeros_like(scatter_factor)
         amount = _oas_shrinkage(factor / target_std[group], df) if shrinkage is None else shrinkage
@@ -55,18 +60,66 @@ def fit_gaussians(
             factor = triangular.merge_factors(np.sqrt(1 - amount) * factor, target_factor)
         else:
             independent = triangular.drop_aliased(scatter_factor, magnitudes)[0] if df > 0 else np.empty(0, int)
-            if len(independent) < n_features and df > 0 and is_missing_indicator.any():
-                factor = triangular.merge_factors(factor, np.diag(is_missing_indicator * target_std[group]))
+            is_widened = is_missing_indicator
+            if len(independent) < n_features and is_pooled:
+                is_separating = _separating_columns(moments, magnitudes)
+                _warn_of_separating_columns(np.flatnonzero(is_separating & ~is_missing_indicator), column_names)
+                is_widened = is_widened | is_separating
+            if len(independent) < n_features and df > 0 and is_widened.any():
+                factor = triangular.merge_factors(factor, np.diag(is_widened * target_std[group]))
                 scatter_factor = factor * np.sqrt(df)
                 independent = triangular.drop_aliased(scatter_factor, magnitudes)[0]
-            if len(independent) < n_features:
+            if is_pooled and len(independent):
+                collinear = np.delete(np.arange(n_features), independent).tolist()
+            elif len(independent) < n_features:
                 causes = _describe_dependent_columns(scatter_factor, magnitudes, independent, column_names)
                 raise _singular_error(None if is_pooled else group, class_totals, class_names, n_features, causes)
         factors.append(factor)
         shrinkages.append(amount)
-    return GaussianClasses(
-        class_totals, priors, moments.means, np.array(factors), np.array(shrinkages, float), target_std
+    fit = GaussianClasses(
+        class_totals,
+        priors,
+        moments.means,
+        np.array(factors),
+        np.array(shrinkages, float),
+        target_std,
+        tuple(collinear),
     )
+    if fit.ignores_differences:
+        warnings.warn(collinearity_note(fit, column_names), IslayWarning, stacklevel=_STACK_LEVEL_OF_FIT)
+    return fit
+
+
+def collinearity_note(fit: GaussianClasses, column_names: Sequence[str]) -> str:
+    """Return the text for the summary of an LDA whose columns are collinear, and for a warning if that does harm."""
+    note = (
+        f"Within the classes, {counted(len(fit.collinear), 'column')} cannot vary apart from earlier ones: "
+        f"{listing(column_names[index] for index in fit.collinear)}. The covariance's pseudo-inverse is used."
+    )
+    if not fit.ignores_differences:
+        return note
+    return (
+        f"{note} It ignores directions in which the classes differ, as it must when the rows are fewer than the "
+        "columns. shrinkage='auto' (--set shrinkage=auto) uses those too."
+    )
+
+
+def _separating_columns(moments: ClassMoments, magnitudes: np.ndarray) -> np.ndarray:
+    """Return whether each column is constant within every class, but not the same in all."""
+    rounding = _CONSTANT_TOLERANCE * magnitudes
+    is_constant = triangular.column_norms(moments.scatter_factors[0]) <= rounding
+    return is_constant & (np.ptp(moments.means, axis=0) > rounding)
+
+
+def _warn_of_separating_columns(indices: np.ndarray, column_names: Sequence[str]) -> None:
+    if len(indices):
+        warnings.warn(
+            f"Some columns are constant within each class, and so tell classes apart without error: "
+            f"{listing(column_names[index] for index in indices.tolist())}. Their standard deviation is taken to be a "
+            "tenth of their range. Leave them out if they give the response away.",
+            IslayWarning,
+            stacklevel=_STACK_LEVEL_OF_FIT + 1,
+        )
 
 
 def _shrinkage_targets(moments: ClassMoments, dfs: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ def class_picture(view: View, fit: GaussianClasses, model_name: str) -> ClassDen
     assert design.response.classes is not None
     labels = list(design.column_names())
     points = None if view.columns is None else design.encode(view.columns.window(slice(None)))
-    if design.width > 2:
+    if design.width > 2 or fit.collinear:
         directions, proportions = (part[..., :2] for part in fit.directions)
         labels = [f"LD{index + 1} ({proportion:.1%} of trace)" for index, proportion in enumerate(proportions)]
         points = None if points is None else (points - fit.center) @ directions
@@ -35,7 +35,7 @@ def class_picture(view: View, fit: GaussianClasses, model_name: str) -> ClassDen
             note = "The boundary is that of the classes as they look in these directions alone."
         # Projected on D, a class is normal with covariance D'R'RD, whose Cholesky factor is the R factor of RD.
         factors = np.array([triangular.qr_factor(factor @ directions) for factor in fit.cholesky_factors])
-        fit = replace(fit, means=(fit.means - fit.center) @ directions, cholesky_factors=factors)
+        fit = replace(fit, means=(fit.means - fit.center) @ directions, cholesky_factors=factors, collinear=())
 
     factors = np.broadcast_to(fit.cholesky_factors, (len(fit.means), *fit.cholesky_factors.shape[1:]))
     std = np.array([triangular.column_norms(factor) for factor in factors])

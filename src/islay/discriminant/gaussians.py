@@ -7,7 +7,9 @@ class with the largest discriminant function (ISL section 4.4), and the softmax 
     QDA:  delta_k(x) = -(x - mu_k)' S_k^-1 (x - mu_k) / 2 - log det S_k / 2 + log pi_k
 
 A covariance is held as its upper triangular Cholesky factor R, with S = R'R. The whitening matrix W = R^-1 has
-S^-1 = W W', so a squared Mahalanobis distance is the squared length of the row vector (x - mu_k) W.
+S^-1 = W W', so a squared Mahalanobis distance is the squared length of the row vector (x - mu_k) W. If LDA's
+columns are collinear, W has fewer columns, and W W' is the pseudo-inverse of S in units of the standard deviations, as
+in MASS (Venables and Ripley 2002, section 12.1).
 """
 
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ from islay.linalg import triangular
 from islay.records import Floats, require, stored
 
 _MAX_UNCENTRED_DEVIATIONS = 100  # data this near to 0, in standard deviations, lose few digits if they are not centred
+_NEGLIGIBLE_DIFFERENCE = 1e-4  # between class means, in standard deviations
 
 
 class DiscriminantDirections(NamedTuple):
@@ -44,6 +47,7 @@ class GaussianClasses:
     cholesky_factors: Floats = stored("triangles")  # (n_covariances, n_features, n_features)
     shrinkages: Floats = stored()  # (n_covariances,)
     target_std: Floats = stored("deviations")  # (n_covariances, n_features)
+    collinear: tuple[int, ...] = stored(default=())  # LDA's columns that earlier ones explain within the classes
 
     def check(self, design: Design, counts: RowCounts) -> None:
         n_classes = len(design.response.classes or ())
@@ -55,7 +59,12 @@ class GaussianClasses:
         require(n_covariances in (1, n_classes), "list of classes")
         require(self.cholesky_factors.shape == (n_covariances, n_features, n_features), "covariance")
         require(self.target_std.shape == (n_covariances, n_features), "covariance")
-        require(self.shrinkages.ndim == 1 and (self._factor_diagonals != 0).all(), "covariance")
+        require(self.shrinkages.ndim == 1, "covariance")
+        if self.collinear:
+            require(self.is_pooled and set(self.collinear) < set(range(n_features)), "list of collinear columns")
+            require((self.target_std > 0).all() and not self.shrinkages.any(), "covariance")
+        else:
+            require((self._factor_diagonals != 0).all(), "covariance")
 
     @property
     def is_pooled(self) -> bool:
@@ -79,7 +88,27 @@ class GaussianClasses:
 
     @cached_property
     def whitenings(self) -> np.ndarray:
-        return np.array([triangular.inverse(factor) for factor in self.cholesky_factors])
+        if not self.collinear:
+            return np.array([triangular.inverse(factor) for factor in self.cholesky_factors])
+        # The correlation matrix is Q T T' Q', so its pseudo-inverse is the square of Q T^-T.
+        Q, T = self._correlation_range
+        return (Q @ triangular.inverse(T).T / self.target_std.T)[None]
+
+    @cached_property
+    def _correlation_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """The QR decomposition of B', where B has a row for each column that is not collinear, and B'B = S scaled."""
+        factor = self.cholesky_factors[0] / self.target_std
+        order = np.append(np.delete(np.arange(len(factor)), self.collinear), self.collinear)
+        root = triangular.qr_factor(factor[:, order])[: len(factor) - len(self.collinear), np.argsort(order)]
+        return np.linalg.qr(root.T)
+
+    @property
+    def ignores_differences(self) -> bool:
+        """Whether the class means differ in a direction that has no variance, and that the pseudo-inverse ignores."""
+        if not self.collinear:
+            return False
+        Q, differences = self._correlation_range[0], (self.means - self.center) / self.target_std
+        return bool(np.abs(differences - differences @ Q @ Q.T).max() > _NEGLIGIBLE_DIFFERENCE)
 
     @cached_property
     def center(self) -> np.ndarray:
@@ -89,7 +118,8 @@ class GaussianClasses:
     @cached_property
     def _origin(self) -> np.ndarray:
         """What is subtracted from rows before they are scored: the centre, or 0 where that is safe and saves a copy."""
-        is_near_zero = (np.abs(self.center) < _MAX_UNCENTRED_DEVIATIONS * np.abs(self._factor_diagonals)).all()
+        spreads = self.target_std if self.collinear else np.abs(self._factor_diagonals)
+        is_near_zero = (np.abs(self.center) < _MAX_UNCENTRED_DEVIATIONS * spreads).all()
         return np.zeros_like(self.center) if is_near_zero else self.center
 
     @cached_property

@@ -74,10 +74,10 @@ def _scores(fit: GaussianClasses, X: np.ndarray, y: np.ndarray, removed: np.ndar
         if shrinkage:
             target = np.diag(shrinkage * fit.target_std[group] ** 2)
             factor_of_a = np.linalg.cholesky((fit.covariances[group] - target) * df / (df - 1) + target).T
+            whitening = triangular.inverse(factor_of_a)
         else:
-            factor_of_a = fit.cholesky_factors[group] * np.sqrt(df / (df - 1))
-        log_det_a = 2 * np.log(np.abs(factor_of_a.diagonal())).sum()
-        whitening = triangular.inverse(factor_of_a)
+            whitening = fit.whitenings[group] * np.sqrt((df - 1) / df)
+        log_det_a = 0.0 if fit.is_pooled else -2 * np.log(np.abs(whitening.diagonal())).sum()  # LDA's cancels
         labels = y[is_member]
         means = (fit.means - fit.center) @ whitening
         r = (X[is_member] - fit.means[labels]) @ whitening

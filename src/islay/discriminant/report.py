@@ -1,6 +1,7 @@
 """The summary of LDA and QDA, with the tables that MASS prints: priors, class means and linear discriminants."""
 
 from islay.base.estimator import Fitted
+from islay.discriminant.covariance import collinearity_note
 from islay.discriminant.gaussians import GaussianClasses
 from islay.reporting.summary import Summary, SummaryTable, number
 from islay.reporting.text import Cell
@@ -37,7 +38,9 @@ def summary(fitted: Fitted[GaussianClasses]) -> Summary:
     ]
     if fit.is_pooled:
         tables += _direction_tables(fit, list(terms))
-    return Summary(f"{'Linear' if fit.is_pooled else 'Quadratic'} discriminant analysis", facts, tuple(tables))
+    notes = (collinearity_note(fit, terms),) if fit.collinear else ()
+    title = f"{'Linear' if fit.is_pooled else 'Quadratic'} discriminant analysis"
+    return Summary(title, facts, tuple(tables), notes=notes)
 
 
 def _direction_tables(fit: GaussianClasses, terms: list[str]) -> list[SummaryTable]:

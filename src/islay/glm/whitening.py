@@ -7,16 +7,18 @@ on those. Their tolerances are then free of units, and a raw cubic in year is as
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from islay.design.rows import Block, Rows
 from islay.linalg import triangular
+from islay.linalg.partial_cholesky import PartialCholesky, ResidualSums
 from islay.linalg.triangular import AugmentedMatrix
 
 CENTERING_ROWS = 256  # a centre needs only to be near the data, so a small sample gives it
 _MIN_PIVOT = 1e-12  # relative to its column's norm
+_ALMOST_EXACT = 1e-7  # the norm of the residuals, relative to that of the response
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +118,7 @@ def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center:
     """Return R of the weighted rows of Z, or with a `y_center` of [Z, y - y_center]. The weights are not normalised.
 
     Only the first len(center) columns of X are read. One pass gives R by Cholesky's method. If that fails, a second
-    pass confirms that columns are exactly aliased, or else gives R by QR.
+    pass confirms that columns are exactly aliased, or else mends those that are nearly so. The last resort is QR.
     """
 
     def columns_of(block: Block) -> tuple[AugmentedMatrix, np.ndarray | None]:
@@ -137,19 +139,37 @@ def design_factor(rows: Rows, center: np.ndarray, has_intercept: bool, y_center:
             with np.errstate(over="ignore", invalid="ignore"):
                 return block.weighted(np.square(Z.times(combinations[: len(center) + has_intercept].T))).sum(axis=1)
 
-        # The residuals of a response that is fitted almost exactly need the digits of QR.
+        # A response that is fitted almost exactly is not aliased, and its residuals need all their digits.
         is_exact_fit = y_center is not None and combinations[-1].any()
         return np.array([np.inf]) if is_exact_fit else rows.as_sparse().fold(of_block)
+
+    def residual_sums(combinations: np.ndarray, block: Block) -> ResidualSums:
+        Z, y = columns_of(block)
+        residuals = Z.times(combinations[:, : len(center) + has_intercept])
+        if y is not None:
+            residuals += combinations[:, -1:] * y
+        weighted = block.weighted(residuals)
+        products = Z.sums(weighted) if y is None else np.column_stack([Z.sums(weighted), weighted @ y])
+        return ResidualSums(triangular.qr_factor(residuals.T, block.weights), products)
 
     total_gram = rows.as_sparse().fold(gram)
     r_factor = triangular.well_conditioned_cholesky(total_gram)
     if r_factor is None:
         r_factor = triangular.aliased_cholesky(total_gram, squared_norms)
+    if r_factor is None and rows.count > len(total_gram) and (part := PartialCholesky.of(total_gram)):
+        r_factor = part.completed(rows.as_sparse().fold(partial(residual_sums, part.combinations), ResidualSums.merge))
+        if r_factor is not None and y_center is not None and _is_almost_exact(r_factor):
+            r_factor = None
     if r_factor is None:
         r_factor = rows.fold(qr_factor, triangular.merge_factors)
     if not np.isfinite(r_factor).all():
         raise triangular.overflow_error()
     return r_factor
+
+
+def _is_almost_exact(r_factor: np.ndarray) -> bool:
+    """Whether the other columns explain the last so nearly that its residuals need the digits of QR."""
+    return bool(abs(r_factor[-1, -1]) <= _ALMOST_EXACT * triangular.column_norms(r_factor[:, -1]))
 
 
 def centring_norms(center: np.ndarray, has_intercept: bool, total_weight: float) -> np.ndarray:

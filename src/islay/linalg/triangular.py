@@ -4,9 +4,9 @@ R is upper triangular with R'R = Z'WZ, as in the QR decomposition of the weighte
 needs of the rows, and the factors of two blocks of rows merge into that of both.
 
 The Cholesky decomposition of the Gram matrix Z'WZ gives R quickly, but squares the condition number, so it serves only
-where that is small, once any exactly aliased columns are set aside. Otherwise each block is factored by QR, and so is
-each pair of factors (Golub and Van Loan 2013, chapter 5). Conditioning and rank are judged on columns of unit length,
-so that they do not depend on units.
+where that is small, once any exactly aliased columns are set aside. Otherwise `partial_cholesky` mends the columns at
+fault. As a last resort each block is factored by QR, and so is each pair of factors (Golub and Van Loan 2013, chapter
+5). Conditioning and rank are judged on columns of unit length, so that they do not depend on units.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _MIN_RECIPROCAL_CONDITION = 1e-3  # of R with unit columns, for the Gram matrix 
 _ALIASING_TOLERANCE = 1e-7  # the share of a column that earlier ones must leave unexplained, as in R's lm
 # Under this ridge on a Gram matrix of unit columns, a column that earlier ones explain has a pivot below the second.
 _REVEALING_RIDGE, _SUSPECT_PIVOT = 1e-13, 1e-4
-_EXACT_ALIASING = 1e-10  # a share left unexplained that is so far below the tolerance that it may be taken for 0
+EXACT_ALIASING = 1e-10  # a share left unexplained that is so far below the tolerance that it may be taken for 0
 _CENTRING_ERROR = 1e-14  # relative to what was subtracted
 _MIN_NORM = 1e-140  # whose square does not underflow
 _SPREAD_OF_A_CONSTANT = 25
@@ -138,6 +138,14 @@ def well_conditioned_cholesky(gram: np.ndarray) -> np.ndarray | None:
     return R * norms if not failed and is_well_conditioned(R) else None
 
 
+def column_units(gram: np.ndarray) -> np.ndarray | None:
+    """Return the columns' norms with 1 in place of 0, or None if their squares have overflowed or underflowed."""
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    if not np.isfinite(gram).all() or ((norms > 0) & (norms <= _MIN_NORM)).any():
+        return None
+    return np.where(norms > 0, norms, 1)
+
+
 def aliased_cholesky(gram: np.ndarray, squared_norms: Callable[[np.ndarray], np.ndarray]) -> np.ndarray | None:
     """Return R if some columns are exact combinations of earlier ones and the rest are well conditioned, or else None.
 
@@ -145,10 +153,8 @@ def aliased_cholesky(gram: np.ndarray, squared_norms: Callable[[np.ndarray], np.
     0, and `squared_norms` checks them on the rows, by returning the weighted sums of squares of the columns of Z V.
     That costs far less than QR. An aliased column's row of R is 0.
     """
-    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
-    if not np.isfinite(gram).all() or ((norms > 0) & (norms <= _MIN_NORM)).any():
+    if (units := column_units(gram)) is None:
         return None
-    units = np.where(norms > 0, norms, 1)
     ridged, failed = linalg.lapack.dpotrf(gram / units / units[:, None] + _REVEALING_RIDGE * np.eye(len(gram)))
     is_kept = ridged.diagonal() > _SUSPECT_PIVOT
     kept, aliased = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
@@ -160,8 +166,8 @@ def aliased_cholesky(gram: np.ndarray, squared_norms: Callable[[np.ndarray], np.
     combinations = np.eye(len(gram))[:, aliased]
     combinations[kept] = -linalg.lapack.dtrtrs(kept_factor, projections)[0]
     # A column whose squares all underflow looks like zeros, until it is scaled up.
-    combinations /= np.maximum(norms[aliased], _MIN_NORM**2)
-    if not (squared_norms(combinations) <= _EXACT_ALIASING**2).all():
+    combinations /= np.where(gram.diagonal() > 0, units, _MIN_NORM**2)[aliased]
+    if not (squared_norms(combinations) <= EXACT_ALIASING**2).all():
         return None
     R = np.zeros_like(gram)
     R[np.ix_(kept, kept)], R[np.ix_(kept, aliased)] = kept_factor, projections
@@ -190,7 +196,8 @@ def is_well_conditioned(R: np.ndarray) -> bool:
 def qr_factor(matrix: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Return R, padded with zeros so that it is square however few the rows are."""
     R = np.linalg.qr(matrix if weights is None else matrix * np.sqrt(weights)[:, None], mode="r")
-    return np.vstack([R, np.zeros((matrix.shape[1] - len(R), matrix.shape[1]))])
+    n_missing = matrix.shape[1] - len(R)
+    return np.vstack([R, np.zeros((n_missing, matrix.shape[1]))]) if n_missing else R
 
 
 def merge_factors(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -217,6 +224,13 @@ def drop_aliased(R: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nda
     if not R[: len(offsets)][~is_clear].any():  # without those rows and their columns, R is still triangular
         remaining = np.append(np.flatnonzero(is_clear), np.arange(len(offsets), len(R)))
         return np.flatnonzero(is_clear), R[remaining][:, remaining]
+    # After an aliased column, a small diagonal entry may be an accident. With the suspects last, it can be checked.
+    clear, suspects = np.flatnonzero(is_clear), np.flatnonzero(~is_clear)
+    remaining = np.append(clear, np.arange(len(offsets), len(R)))
+    reordered = qr_factor(R[:, np.append(remaining, suspects)])
+    is_unexplained = np.arange(len(R))[:, None] >= np.searchsorted(clear, suspects)
+    if (column_norms(reordered[:, len(remaining) :] * is_unexplained) <= limits[suspects]).all():
+        return clear, reordered[: len(remaining), : len(remaining)]
     kept: list[int] = []
     basis = np.empty((len(offsets), len(R)))
     for index, limit in enumerate(limits):
