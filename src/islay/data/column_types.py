@@ -71,7 +71,4 @@ def categories_of(series: nw.Series) -> list[Any] | None:
         return list(dtype.categories)
     if not isinstance(dtype, nw.Categorical) or series.implementation.is_polars():
         return None
-    native = series.to_native()
-    if isinstance(getattr(native, "dtype", None), pd.CategoricalDtype):
-        return native.cat.categories.tolist()
     return series.to_arrow().dictionary.to_pylist()

@@ -11,6 +11,7 @@ DAYFIRST_ATTR = "islay.dayfirst"  # for each column of dates, whether its text h
 TEXT_ATTR = "islay.text"  # the columns that are to stay text even if they look like dates
 
 _MILLISECONDS_PER_MINUTE = 60_000
+_MILLISECONDS_PER_HOUR = 3_600_000
 _MILLISECONDS_PER_DAY = 86_400_000
 _MICROSECONDS_PER_DAY = 86_400_000_000
 # About a quarter of a million years, which is as far as a count of microseconds reaches.
@@ -49,8 +50,13 @@ def to_days(times: pd.Index, time_zone: str | None = None) -> np.ndarray:
 
 
 def from_days(days: np.ndarray | float) -> np.ndarray:
-    """Convert days to datetime64. Rounding to milliseconds undoes the rounding of the division."""
-    return np.round(np.clip(days, -_MAX_DAYS, _MAX_DAYS) * _MILLISECONDS_PER_DAY).astype("datetime64[ms]")
+    """Convert days to datetime64."""
+    return _milliseconds(days).astype("datetime64[ms]")
+
+
+def _milliseconds(days: np.ndarray | float) -> np.ndarray:
+    """Rounding to whole milliseconds undoes the rounding of the division that gave the days."""
+    return np.rint(np.clip(days, -_MAX_DAYS, _MAX_DAYS) * _MILLISECONDS_PER_DAY)
 
 
 def date_labels(days: np.ndarray, precision: str = "ms") -> list[str]:
@@ -72,16 +78,22 @@ def duration_labels(days: np.ndarray) -> list[str]:
 
 def calendar_part(days: np.ndarray, part: str) -> np.ndarray:
     """Return the year, the month (1-12), the mday (1-31), the weekday (1 is Monday), the yday (1-366) or the hour."""
-    times = from_days(days)
-
-    def count(unit: str, within: str) -> np.ndarray:
-        """Return the number of whole units since the start of the larger unit, such as days `within` the month."""
-        return (times.astype(f"datetime64[{unit}]") - times.astype(f"datetime64[{within}]")).astype(float)
-
-    if part == "year":
-        return times.astype("datetime64[Y]").astype(float) + 1970
-    if part == "weekday":
-        return (times.astype("datetime64[D]").astype(float) + 3) % 7 + 1  # 1970-01-01 was a Thursday
+    milliseconds = _milliseconds(days)
+    whole_days = np.floor(milliseconds / _MILLISECONDS_PER_DAY)
     if part == "hour":
-        return count("h", "D")
-    return 1 + count(*{"month": ("M", "Y"), "mday": ("D", "M"), "yday": ("D", "Y")}[part])
+        return np.floor((milliseconds - whole_days * _MILLISECONDS_PER_DAY) / _MILLISECONDS_PER_HOUR)
+    first, last = whole_days.min(initial=np.inf), whole_days.max(initial=-np.inf)
+    if not 0 <= last - first < len(days) / 2:
+        return _part_of_date(whole_days, part)
+    # The calendar is slow to compute with, and a long column has each day many times.
+    return _part_of_date(np.arange(first, last + 1), part)[(whole_days - first).astype(np.intp)]
+
+
+def _part_of_date(whole_days: np.ndarray, part: str) -> np.ndarray:
+    if part == "weekday":
+        return (whole_days + 3) % 7 + 1  # 1970-01-01 was a Thursday
+    dates = whole_days.astype("datetime64[D]")
+    if part == "year":
+        return dates.astype("datetime64[Y]").astype(float) + 1970
+    unit, within = {"month": ("M", "Y"), "mday": ("D", "M"), "yday": ("D", "Y")}[part]
+    return 1 + (dates.astype(f"datetime64[{unit}]") - dates.astype(f"datetime64[{within}]")).astype(float)

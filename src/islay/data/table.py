@@ -22,7 +22,8 @@ from islay.data.vectors import MIN_TEXT_DATES, TEXT_TYPES, Vector
 from islay.errors import DataError, InputTypeError, listing, map_reporting_all
 
 _MAX_CELLS_READ_AT_ONCE = 20_000
-_MAX_ROWS_AS_OBJECTS = 100  # with so few rows, making a Python object of each cell is the quickest way to read them
+_MAX_ROWS_COPIED, _MIN_COLUMNS_COPIED = 5000, 6  # for one copy to be quicker than asking pandas for each column
+_MAX_ROWS_AS_OBJECTS = 20  # with so few rows, making a Python object of each cell is the quickest way to read them
 
 
 class InputTable(ABC):
@@ -31,6 +32,7 @@ class InputTable(ABC):
     names: Sequence[str]
     has_names: bool
     n_rows: int
+    attrs: Mapping[Any, Any] = {}  # the notes that `read_table` leaves in a pandas table
     first_row = 0  # the position of row 0, if this is one piece of a longer table
     warns_of_unseen = True  # false where the caller reports unseen levels itself
 
@@ -104,16 +106,25 @@ class ArrayTable(InputTable):
 
 
 class FrameTable(InputTable):
-    """A pandas, Polars or Arrow table."""
+    """A data frame, whose library knows its columns by `keys`."""
 
-    def __init__(self, frame: nw.DataFrame) -> None:
-        self.frame = frame
-        self.n_rows = len(frame)
-        keys = frame.columns
+    def __init__(self, keys: list[Any], n_rows: int) -> None:
+        self.n_rows = n_rows
         self.has_names = keys != list(range(len(keys)))
         self.names = [str(key) for key in keys] if self.has_names else PositionalNames(len(keys))
         self._keys = dict(zip(self.names, keys, strict=True))
         self._vectors: dict[Any, Vector] = {}
+
+    @abstractmethod
+    def _series(self, key: Any) -> Any:
+        """Return a column as a series."""
+
+    @abstractmethod
+    def _read_at_once(self, names: Sequence[str]) -> np.ndarray | None:
+        """Return a small table's columns as one array, or None if they must be read one by one.
+
+        A library takes longer to hand over each column than a model takes to predict a few rows.
+        """
 
     def rename(self, names: Sequence[str]) -> None:
         self._keys = dict(zip(names, self._keys.values(), strict=True))
@@ -121,68 +132,100 @@ class FrameTable(InputTable):
 
     def vector(self, name: str) -> Vector:
         if (key := self._keys[name]) not in self._vectors:
-            self._vectors[key] = Vector.of_series(f"Column {name!r}", self.frame.get_column(key))
+            self._vectors[key] = Vector.of_series(f"Column {name!r}", self._series(key))
         return self._vectors[key]
 
-    def _numeric(self, names: Sequence[str]) -> Sequence[str]:
-        schema = self.frame.schema
-        return [name for name in names if schema[self._keys[name]].is_numeric() or self.vector(name).is_numeric]
-
     def date_type(self, name: str, min_text_dates: int = MIN_TEXT_DATES) -> DateType | None:
-        attrs, vector = getattr(self.frame.to_native(), "attrs", {}), self.vector(name)
+        vector = self.vector(name)
         if not vector.is_date:
-            return None if name in attrs.get(TEXT_ATTR, ()) else vector.date_type(min_text_dates)
-        return replace(vector.date_type() or DateType(), dayfirst=attrs.get(DAYFIRST_ATTR, {}).get(name))
+            return None if name in self.attrs.get(TEXT_ATTR, ()) else vector.date_type(min_text_dates)
+        return replace(vector.date_type() or DateType(), dayfirst=self.attrs.get(DAYFIRST_ATTR, {}).get(name))
 
     def _matrix(self, names: Sequence[str], dates: Mapping[str, DateType]) -> Matrix:
+        if not names:
+            return np.empty((self.n_rows, 0))
         if not dates and (block := self._read_at_once(names)) is not None and block.dtype.kind in "biufO":
             with suppress(ValueError, TypeError, OverflowError):  # on failure, reading by column names the cause
                 return block.astype(float, copy=False)
         columns = map_reporting_all(
             lambda name: self.vector(name).days(dates[name]) if name in dates else self._numbers(name), names
         )
-        return stack.as_matrix(columns) if columns else np.empty((self.n_rows, 0))
+        return stack.as_matrix(columns)
 
     def _numbers(self, name: str) -> np.ndarray:
         """Return a column of numbers. It keeps its type if that is one of NumPy's, which spares a copy."""
-        series = self.frame.to_native()[self._keys[name]] if self.frame.implementation.is_pandas() else None
-        is_direct = series is not None and not isinstance(series.dtype, pd.ArrowDtype)  # Narwhals is slower
-        raw = series.to_numpy() if series is not None and is_direct else self.vector(name).raw
-        return raw if raw.dtype.kind in "biuf" else self.vector(name).numbers()
+        vector = self.vector(name)
+        return vector.raw if vector.raw.dtype.kind in "biuf" else vector.numbers()
 
     def _factors(self, names: Sequence[str]) -> dict[str, Factor]:
         """Read factors, with a shortcut for a single row, whose text has no levels to find or to put in order."""
-        if self.n_rows > 1 or (block := self._read_at_once(names)) is None:
+        if not names or self.n_rows > 1 or (block := self._read_at_once(names)) is None:
             return super()._factors(names)
         return {
             name: Factor(np.zeros(1, np.intp), cell) if type(cell[0]) is str else self.vector(name).factor()
             for name, cell in zip(names, block.T, strict=True)
         }
 
-    def _read_at_once(self, names: Sequence[str]) -> np.ndarray | None:
-        """Return a small table's columns as one array, or None if they must be read one by one.
 
-        A library takes longer to hand over each column than a model takes to predict a few rows.
-        """
-        if not names or self.n_rows * len(self._keys) > _MAX_CELLS_READ_AT_ONCE:
+class NarwhalsTable(FrameTable):
+    """A Polars or Arrow table."""
+
+    def __init__(self, frame: nw.DataFrame) -> None:
+        super().__init__(frame.columns, len(frame))
+        self._frame = frame
+
+    def _series(self, key: Any) -> nw.Series:
+        return self._frame.get_column(key)
+
+    def _numeric(self, names: Sequence[str]) -> Sequence[str]:
+        schema = self._frame.schema
+        return [name for name in names if schema[self._keys[name]].is_numeric() or self.vector(name).is_numeric]
+
+    def _read_at_once(self, names: Sequence[str]) -> np.ndarray | None:
+        if self.n_rows * len(self._keys) > _MAX_CELLS_READ_AT_ONCE:
             return None
-        keys = [self._keys[name] for name in names]
-        if self.frame.implementation.is_pandas():
-            indices = {key: index for index, key in enumerate(self._keys.values())}
-            return None if self._cells is None else self._cells[:, [indices[key] for key in keys]]
-        part = self.frame[:, keys]
+        part = self._frame[:, [self._keys[name] for name in names]]
         others = [dtype for dtype in part.schema.values() if not is_numpy_number(dtype)]
         if self.n_rows == 1 and all(dtype in TEXT_TYPES for dtype in others):
             return np.fromiter(part.rows()[0], object)[None]
         return None if others else part.to_numpy()
 
+
+class PandasTable(FrameTable):
+    """A pandas table. Reading it through Narwhals would take longer than a small fit does."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        keys = frame.columns.to_numpy(object).tolist()
+        super().__init__(keys, len(frame))
+        self._frame, self.attrs = frame, frame.attrs
+        self._indices = {key: index for index, key in enumerate(keys)}
+
+    def _series(self, key: Any) -> pd.Series:
+        return self._frame[key]
+
+    @cached_property
+    def _dtypes(self) -> dict[Any, Any]:
+        return dict(zip(self._indices, self._frame.dtypes.tolist(), strict=True))
+
+    def _numeric(self, names: Sequence[str]) -> Sequence[str]:
+        return [name for name in names if self._dtypes[self._keys[name]].kind in "iuf" or self.vector(name).is_numeric]
+
+    def _read_at_once(self, names: Sequence[str]) -> np.ndarray | None:
+        keys = [self._keys[name] for name in names]
+        indices = [self._indices[key] for key in keys]
+        if self.n_rows <= _MAX_ROWS_AS_OBJECTS and self.n_rows * len(self._keys) <= _MAX_CELLS_READ_AT_ONCE:
+            return None if self._cells is None else self._cells[:, indices]
+        if self.n_rows > _MAX_ROWS_COPIED or len(keys) < _MIN_COLUMNS_COPIED:
+            return None
+        if not all(isinstance(dtype := self._dtypes[key], np.dtype) and dtype.kind in "iuf" for key in keys):
+            return None
+        is_whole = indices == list(range(len(self._keys)))
+        return (self._frame if is_whole else self._frame.take(indices, axis=1)).to_numpy(float)
+
     @cached_property
     def _cells(self) -> np.ndarray | None:
-        """A whole pandas table as one array, or None if that would be slow or is impossible."""
-        frame = self.frame.to_native()
-        is_quick = self.n_rows <= _MAX_ROWS_AS_OBJECTS or all(dtype.kind in "iuf" for dtype in frame.dtypes)
         try:
-            return frame.to_numpy() if is_quick else None
+            return self._frame.to_numpy()
         except (NotImplementedError, OverflowError):  # pandas converts only some of the Arrow types that it can hold
             return None
 
@@ -218,6 +261,8 @@ def as_table(X: Any) -> InputTable:
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return ArrayTable(X)
     X = dicts_to_frame(X)
+    if isinstance(X, pd.DataFrame) and len(X) and X.columns.is_unique:
+        return PandasTable(X)
     try:
         frame = nw.from_native(X, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -233,7 +278,7 @@ def as_table(X: Any) -> InputTable:
         return ArrayTable(X)
     if len(frame) == 0:
         raise DataError("The table has no rows.")
-    return FrameTable(frame)
+    return NarwhalsTable(frame)
 
 
 def _as_matrix(X: Any) -> Matrix:

@@ -33,9 +33,7 @@ N_TEXTS_CHECKED = 3  # a column is parsed as dates only if one of its first so m
 # Polars and Arrow take about a millisecond to start.
 _MAX_UNCODED_PANDAS_ROWS = 2000
 _MAX_UNCODED_ARROW_ROWS = 10_000
-# A longer column of integers, if their range is narrower, gets its codes by subtraction and not by hashing.
-_MAX_HASHED_ROWS = 2000
-_MAX_INTEGER_RANGE = 2000
+_MAX_INTEGER_RANGE, _MAX_EXACT_INTEGER = 2000, 2**53
 
 # Results of pandas' infer_dtype.
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
@@ -74,6 +72,8 @@ class Vector:
             )
         if isinstance(values, pd.Categorical):
             values = pd.Series(values)
+        if isinstance(values, pd.Series):
+            return cls.of_series(subject, values)
         values = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(values, nw.DataFrame) and values.shape[1] == 1:
             values = values.get_column(values.columns[0])
@@ -92,7 +92,21 @@ class Vector:
         return cls(subject, np.where(np.ma.getmask(values), np.array(None), raw) if np.ma.is_masked(values) else raw)
 
     @classmethod
-    def of_series(cls, subject: str, series: nw.Series) -> "Vector":
+    def of_series(cls, subject: str, series: nw.Series | pd.Series) -> "Vector":
+        """Take a series. The commonest types of pandas are read without Narwhals, which is much the quicker."""
+        if not isinstance(series, pd.Series):
+            return cls._of_narwhals(subject, series)
+        dtype = series.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            return _CategoricalVector(subject, series)
+        if isinstance(dtype, pd.StringDtype) and len(series) > _MAX_UNCODED_PANDAS_ROWS:
+            return _CodedVector(subject, series, None, False)
+        if isinstance(dtype, pd.StringDtype) or (isinstance(dtype, np.dtype) and dtype.kind in "biufO"):
+            return cls(subject, series.to_numpy())
+        return cls._of_narwhals(subject, nw.from_native(series, series_only=True))
+
+    @classmethod
+    def _of_narwhals(cls, subject: str, series: nw.Series) -> "Vector":
         if lacks_numpy_type(series := in_plain_type(series)):
             return cls(subject, np.fromiter(series.to_list(), object, len(series)))
         is_ordered = has_ordered_levels(series)
@@ -103,13 +117,7 @@ class Vector:
             vector = cls(subject, series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
             vector.time_zone = usable_zone(dtype.time_zone)
             return vector
-        if not series.implementation.is_pandas():
-            max_uncoded_rows = _MAX_UNCODED_ARROW_ROWS
-        elif dtype == nw.String:
-            max_uncoded_rows = _MAX_UNCODED_PANDAS_ROWS
-        else:
-            max_uncoded_rows = 0  # a categorical has its codes at hand
-        if len(series) > max_uncoded_rows and dtype in TEXT_TYPES:
+        if len(series) > _MAX_UNCODED_ARROW_ROWS and dtype in TEXT_TYPES and not series.implementation.is_pandas():
             return _CodedVector(subject, series, categories, is_ordered)
         return cls(subject, series.to_numpy(), categories, is_ordered)
 
@@ -224,11 +232,8 @@ class Vector:
         if (date_type := self.date_type() if self.is_date else None) is not None:
             days = Vector(self.subject, self.days(date_type)).factor()
             return Factor(days.codes, np.array(date_type.labels(days.labels), object))
-        if self.raw.dtype.kind in "bi" and self.categories is None and len(self) > _MAX_HASHED_ROWS:
-            low, high = int(self.raw.min()), int(self.raw.max())
-            if high - low < _MAX_INTEGER_RANGE:
-                labels = np.array(range(low, high + 1), self.raw.dtype)
-                return Factor(np.subtract(self.raw, low, dtype=np.intp), labels).without_unused()
+        if self.raw.dtype.kind in "bif" and self.categories is None and (factor := _by_subtraction(self.raw)):
+            return factor
         try:
             codes, labels = pd.factorize(self.raw)
         except TypeError:
@@ -245,8 +250,12 @@ class Vector:
         else:
             rank = {category: index for index, category in enumerate(self.categories)}
             order = np.argsort([rank[label] for label in labels.tolist()])
-        declared = tuple(map(level_text, self.categories or ())) if self.is_ordered else ()
-        return Factor(Factor(codes, labels).recoded(np.argsort(order)), labels[order], self.is_ordered, declared)
+        codes = Factor(codes, labels).recoded(np.argsort(order))
+        return Factor(codes, labels[order], self.is_ordered, self._declared_levels)
+
+    @property
+    def _declared_levels(self) -> tuple[str, ...]:
+        return tuple(map(level_text, self.categories or ())) if self.is_ordered else ()
 
     def _typed_labels(self, labels: np.ndarray) -> np.ndarray:
         """Convert labels that are Python objects to the NumPy type that they share, and refuse a mixture."""
@@ -268,6 +277,20 @@ class Vector:
             raise DataError(f"Complex data not supported: {self.subject} holds complex numbers.")
 
 
+def _by_subtraction(numbers: np.ndarray) -> Factor | None:
+    """Return whole numbers of a narrow range as a factor, which spares hashing and sorting them, or else None."""
+    if not (len(numbers) and -_MAX_EXACT_INTEGER < (low := numbers.min().item()) < _MAX_EXACT_INTEGER):
+        return None
+    high = numbers.max().item()
+    if high - low >= min(_MAX_INTEGER_RANGE, len(numbers)):
+        return None
+    codes = numbers.astype(np.intp)
+    if numbers.dtype.kind == "f" and (codes != numbers).any():
+        return None
+    codes -= int(low)
+    return Factor(codes, np.arange(int(low), int(high) + 1).astype(numbers.dtype)).without_unused()
+
+
 def _number_labels(labels: np.ndarray) -> np.ndarray:
     """Convert Python's integers or decimals to a NumPy type, or to text if no such type keeps them apart."""
     with suppress(ArithmeticError):
@@ -280,7 +303,7 @@ def _number_labels(labels: np.ndarray) -> np.ndarray:
 class _CodedVector(Vector):
     """A long column of text or categories. Its library finds the distinct values, so no row becomes a Python object."""
 
-    def __init__(self, subject: str, series: nw.Series, categories: list[Any] | None, is_ordered: bool) -> None:
+    def __init__(self, subject: str, series: Any, categories: list[Any] | None, is_ordered: bool) -> None:
         self.subject = subject
         self.categories = categories
         self.is_ordered = is_ordered
@@ -297,12 +320,9 @@ class _CodedVector(Vector):
     def _distinct(self) -> tuple[np.ndarray, Vector]:
         """Each row's index among the distinct values, or -1 if it is missing, and those values."""
         series = self._series
-        if series.implementation.is_pandas():
-            values = series.to_native().array
-            is_coded = isinstance(values, pd.Categorical)
-            codes, distinct = (values.codes, values.categories) if is_coded else values.factorize()
-            used = Factor(codes.astype(np.intp, copy=False), distinct.to_numpy()).without_unused()
-            return used.codes, Vector(self.subject, used.labels, self.categories, self.is_ordered)
+        if isinstance(series, pd.Series):
+            codes, distinct = series.array.factorize()
+            return codes, Vector(self.subject, distinct.to_numpy())
         unique = series.drop_nulls().unique()
         found = series.replace_strict(unique.to_list(), range(len(unique)), default=-1, return_dtype=nw.Int64)
         return found.fill_null(-1).to_numpy(), Vector(self.subject, unique.to_numpy(), self.categories, self.is_ordered)
@@ -320,3 +340,23 @@ class _CodedVector(Vector):
         return Factor(
             Factor(codes, distinct.raw).recoded(factor.codes), factor.labels, factor.is_ordered, factor.declared_levels
         )
+
+
+class _CategoricalVector(_CodedVector):
+    """A pandas categorical, which has its codes at hand."""
+
+    def __init__(self, subject: str, series: pd.Series) -> None:
+        values = series.array
+        labels = values.categories.to_numpy()
+        categories = labels.tolist() if labels.dtype == object else values.categories.tolist()
+        super().__init__(subject, series, categories, bool(values.ordered))
+        self._used = Factor(values.codes.astype(np.intp), labels).without_unused()
+
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, Vector]:
+        return self._used.codes, Vector(self.subject, self._used.labels, self.categories, self.is_ordered)
+
+    def factor(self) -> Factor:
+        if self._inferred_type != "string":
+            return super().factor()
+        return Factor(self._used.codes, self._used.labels, self.is_ordered, self._declared_levels)

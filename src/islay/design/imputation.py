@@ -84,6 +84,15 @@ def with_indicators(
     An indicator that would be collinear is not added: if the column is missing in every row, or if the same rows are
     already marked by another indicator or by a factor's level for missing values.
     """
+    added = _indicators(terms, variables, patterns, n_rows) if patterns else {}
+    # A GAM finds its smooths' covariates in the last columns.
+    ordered = sorted([*terms.terms, *((node,) for node in added)], key=lambda term: is_covariate_term(term[0]))
+    return replace(terms, terms=tuple(ordered)), variables | added
+
+
+def _indicators(
+    terms: FormulaTerms, variables: dict[Node, Variable], patterns: Mapping[str, MissingPattern], n_rows: int
+) -> dict[Node, Variable]:
     main_effects = (variables[term[0]] for term in terms.terms if len(term) == 1)
     marked = {
         patterns.get(variable.names[0])
@@ -98,9 +107,7 @@ def with_indicators(
             marked.add(patterns[name])
             node = syntax.call(INDICATOR, syntax.name(name))
             added[node] = Variable.of(node, None, None)
-    # A GAM finds its smooths' covariates in the last columns.
-    ordered = sorted([*terms.terms, *((node,) for node in added)], key=lambda term: is_covariate_term(term[0]))
-    return replace(terms, terms=tuple(ordered)), variables | added
+    return added
 
 
 def _imputed_names(variable: Variable) -> list[str]:

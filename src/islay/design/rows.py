@@ -173,8 +173,8 @@ def systematic_sample(rows: int, count: int) -> np.ndarray:
     The row's offset within its stretch moves on by the golden ratio, so no period in the table keeps step with it.
     """
     count = min(count, rows)
-    edges = np.arange(count + 1) * rows // count
-    return edges[:-1] + (np.arange(count) * _GOLDEN_RATIO % 1 * np.diff(edges)).astype(np.intp)
+    edges, turns = np.arange(count + 1) * rows // count, np.arange(count) * _GOLDEN_RATIO
+    return edges[:-1] + ((turns - np.floor(turns)) * (edges[1:] - edges[:-1])).astype(np.intp)
 
 
 def _block_rows(width: int) -> int:

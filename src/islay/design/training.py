@@ -28,6 +28,7 @@ from islay.runtime.job import Job, slices
 
 _MAX_CACHED_VALUES = 1 << 22  # a design matrix up to this size is encoded once, and kept for every pass
 _SPARSE_BLOCK_VALUES = 1 << 17
+_MIN_SPARSE_VALUES = 40_000  # in a smaller design matrix, SciPy's overhead outweighs the zeros
 
 
 @dataclass(frozen=True)
@@ -207,7 +208,8 @@ class Training(StreamingTraining):
         A block is encoded once and kept, since it is about as small as its rows of the table. It has at least as many
         non-zeros as the Gram matrix that a pass makes from it has entries.
         """
-        if (n_nonzeros := self.design.nonzeros_per_row(self.columns)) is None:
+        n_nonzeros = self.design.nonzeros_per_row(self.columns)
+        if n_nonzeros is None or len(self.y) * self.design.width < _MIN_SPARSE_VALUES:
             return []
         block_rows = int(max(_SPARSE_BLOCK_VALUES, self.design.width**2) / n_nonzeros)
         blocks = slices(len(self.y), block_rows)

@@ -19,7 +19,7 @@ from islay.data.columns import Factor, is_missing
 from islay.data.date_text import looks_like_date, parse_dates
 from islay.data.dates import TEXT_ATTR, DateType
 from islay.data.partitions import Partition, Partitions, compute, schema_of
-from islay.data.table import FrameTable, InputTable, without
+from islay.data.table import InputTable, without
 from islay.data.vectors import MIN_TEXT_DATES, N_TEXTS_CHECKED, Vector
 from islay.design.dot import Calendar, Screening, ScreeningSummary, columns_to_screen, has_dot, possible_ids
 from islay.design.rows import add_each
@@ -111,7 +111,7 @@ class _ColumnSketch:
         texts = None
         if isinstance(values, Factor) and isinstance(distinct[0], str):
             texts = _TextSample.of(values.without_unused(), hashes, vector.categories is not None)
-        attrs = table.frame.to_native().attrs if isinstance(table, FrameTable) else {}
+        attrs = table.attrs
         return cls(n_values, np.sort(hashes)[:_N_HASHES], None, texts, name in attrs.get(TEXT_ATTR, ()), is_numeric)
 
     def __add__(self, other: "_ColumnSketch") -> "_ColumnSketch":

@@ -232,19 +232,19 @@ class Encoding:
         """
         n_rows = len(columns)
         coded = [variable.read(columns, self.constants, imputed)[0] for variable in self.variables]
-        values = np.zeros((self.nonzeros_per_row, n_rows))
-        indices = np.zeros((self.nonzeros_per_row, n_rows), np.int32)
+        values = np.empty((n_rows, self.nonzeros_per_row))
+        indices = np.empty(values.shape, np.int32)
         first_column = n_stored = 0
         for term, width in zip(self.terms, self.term_widths, strict=True):
             if width:
                 term_values, term_indices = self._nonzeros(term, [coded[index] for index in term.variables])
                 entries = slice(n_stored, n_stored + term_values.shape[1])
-                values[entries] = term_values.T
-                indices[entries] = first_column + term_indices.T
+                values[:, entries] = term_values
+                indices[:, entries] = first_column + term_indices
                 first_column += width
                 n_stored = entries.stop
         row_starts = n_stored * np.arange(n_rows + 1, dtype=np.int32)
-        return sparse.csr_array((values.T.ravel(), indices.T.ravel(), row_starts), (n_rows, self.width))
+        return sparse.csr_array((values.ravel(), indices.ravel(), row_starts), (n_rows, self.width))
 
     def _nonzeros(self, term: Term, coded: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Return the entries of each row of a term that may be non-zero, and their columns within the term.
@@ -254,6 +254,12 @@ class Encoding:
         is the product of the earlier variables' widths. A numeric variable multiplies the entries, and a factor only
         moves them. A row at a baseline that has no dummy is 0 throughout; it borrows the first dummy's columns.
         """
+        first = self.variables[term.variables[0]]
+        if len(coded) == 1 and first.is_one_hot(term.all_levels[0]):
+            dummy = coded[0][:, None] - (0 if term.all_levels[0] else 1)
+            return dummy >= 0, np.maximum(dummy, 0)
+        if len(coded) == 1 and first.is_bare_number:
+            return coded[0][:, None], np.zeros((1, 1), np.intp)
         values = np.ones((1, 1))
         indices = np.zeros((1, 1), np.intp)
         stride = 1

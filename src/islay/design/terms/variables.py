@@ -174,6 +174,8 @@ class Variable:
 
     def codes_of(self, values: Factor) -> np.ndarray:
         """Return each row's index among the levels, or -1 if it is unseen or missing."""
+        if values.levels == self.kept_levels:  # as in the training rows, for which no spellings need be matched
+            return values.codes
         return values.indices_in(self.kept_levels, self._level_codes)
 
     def width(self, all_levels: bool) -> int:
