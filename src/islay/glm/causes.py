@@ -21,9 +21,8 @@ TermColumns = Sequence[tuple[str, slice, tuple[str, ...] | None]]
 
 
 def _separated_terms(terms: TermColumns, predictor: LinearPredictor) -> TermColumns:
-    _, standard_errors = predictor.coefficients()
-    is_separated = np.isinf(standard_errors).any(axis=0)[predictor.has_intercept :]
-    return [term for term in terms if is_separated[term[1]].any()]
+    is_separated = predictor.is_separated.any(axis=0)[predictor.has_intercept :].tolist()
+    return [term for term in terms if any(is_separated[term[1]])]
 
 
 def outcome_names(family: Family, response: Response) -> Sequence[str]:
@@ -68,7 +67,7 @@ def find_causes(
     others_high = np.array([np.delete(high, k, axis=0).max(axis=0) for k in range(len(classes))])
     is_absent = (low == 0) & (high == 0) & (others_low == 0) & (others_high > 0)
     is_apart = (low > others_high) | ((high < others_low) & (len(classes) > 2))
-    causes = []
+    causes, has_cause = [], (is_absent | is_apart).any(axis=0).tolist()
     for label, span, levels in _separated_terms(terms, predictor):
         if levels is not None:
             cell_weights = sums[:, span]
@@ -76,6 +75,8 @@ def find_causes(
                 cell_weights = np.column_stack([class_totals - cell_weights.sum(axis=1), cell_weights])
             empty_cells = np.argwhere(empty_weight >= cell_weights.T)
             causes += [f"no row with {label!r} = {levels[level]!r} is {classes[k]!r}" for level, k in empty_cells]
+            continue
+        if not any(has_cause[span]):
             continue
         for offset, k in np.argwhere((is_absent | is_apart)[:, span].T):
             column, name = column_names[span.start + offset], classes[k]

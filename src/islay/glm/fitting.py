@@ -46,6 +46,8 @@ _MIN_INFORMATION = 1e-18  # a floor that keeps variances finite
 # coefficients a new Hessian is costly, so slower progress is accepted.
 _PATIENCE, _PATIENCE_IF_LARGE = 0.1, 0.5
 _MIN_LARGE_COEFFICIENTS = 100
+# The first such Hessian also waits for about as many steps as it costs, which often suffice for complete separation.
+_COEFFICIENTS_PER_BFGS_STEP, _MAX_BFGS_STEPS = 10, 50
 _CHEAP_HESSIAN_PRODUCTS = 3e6  # if rows times coefficients squared is less, every step gets its own Hessian
 
 # In a long table each pass is costly. So IRLS stops at this decrement, and the last step is taken without a pass, which
@@ -235,8 +237,15 @@ def _newton_options(objective: GlmObjective, loss_scale: float, low_enough: floa
         objective.family.has_canonical_link or objective.uses_observed_information
     )
     searches_lines = objective.family.can_separate and objective.family.has_canonical_link
+    is_costly = n_coefficients >= _MIN_LARGE_COEFFICIENTS and not objective.rows.has_sparse_blocks
+    n_bfgs_steps = min(n_coefficients // _COEFFICIENTS_PER_BFGS_STEP, _MAX_BFGS_STEPS)
     return newton.NewtonOptions(
-        loss_scale, patience, is_hessian_approximate, target_loss=low_enough, searches_lines=searches_lines
+        loss_scale,
+        patience,
+        is_hessian_approximate,
+        target_loss=low_enough,
+        searches_lines=searches_lines,
+        n_bfgs_steps=n_bfgs_steps if is_costly and not is_hessian_approximate else 0,
     )
 
 

@@ -28,15 +28,17 @@ class LeastSquaresSolution:
 
 def fit_least_squares(rows: Rows, has_intercept: bool, total_weight: float) -> LeastSquaresSolution:
     center, y_center = rows.on_sample(
-        CENTERING_ROWS, lambda block: (triangular.center_for(block.X), float(np.median(block.y)))
+        CENTERING_ROWS, lambda block: (triangular.center_for(block.X), float(np.sort(block.y)[len(block.y) // 2]))
     )
     if not has_intercept:
         center, y_center = np.zeros_like(center), 0.0
     full_factor = design_factor(rows, center, has_intercept, y_center)
     n_columns = len(full_factor) - 1
     removed_norms = centring_norms(center, has_intercept, total_weight)
-    null_space = triangular.null_space(full_factor, removed_norms)
     kept, factor = triangular.drop_aliased(full_factor, removed_norms)
+    null_space = np.empty((n_columns, 0))
+    if len(kept) < n_columns:
+        null_space = triangular.null_space(full_factor, removed_norms)
     if total_weight <= len(kept) < rows.count:
         raise DataError(
             f"The rows' weights add up to {total_weight:.3g}, which leaves no degrees of freedom for "
@@ -48,6 +50,9 @@ def fit_least_squares(rows: Rows, has_intercept: bool, total_weight: float) -> L
     theta = covariance_factor @ effects
     theta[0] += y_center
     aliased, separated = np.delete(np.arange(n_columns), kept), np.empty((n_columns, 0))
-    predictor = LinearPredictor(center, has_intercept, theta[None], aliased, null_space, covariance_factor, separated)
     explained_norm = float(triangular.column_norms(effects[has_intercept:]))
+    spread = float(explained_norm / total_weight**0.5)
+    predictor = LinearPredictor(
+        center, has_intercept, theta[None], aliased, null_space, covariance_factor, separated, spread=spread
+    )
     return LeastSquaresSolution(predictor, float(abs(factor[-1, -1])), explained_norm)

@@ -16,6 +16,7 @@ from islay.runtime.job import slices
 
 _VALUES_PER_CHUNK = 200_000  # so that a chunk stays in the processor's cache
 _MIN_CHUNK_ROWS = 256
+_MIN_COLUMNS_PER_EQUATION = 2  # with fewer, the pairs of equations are too many and too small to take one by one
 
 
 class LikelihoodSums(NamedTuple):
@@ -56,25 +57,25 @@ def multinomial_sums(Z: AugmentedMatrix, block: Block, theta: np.ndarray, with_i
     log_probabilities = log_class_probabilities(Z.times(theta))
     probabilities = np.exp(log_probabilities)
     information: np.ndarray | float = 0.0
-    if with_information and Z.is_sparse:
-        information = _sparse_information(Z, block, probabilities[1:])
+    if with_information and (Z.is_sparse or theta.shape[1] > _MIN_COLUMNS_PER_EQUATION * len(theta)):
+        information = _pairwise_information(Z, block, probabilities[1:])
     elif with_information:
-        information = _dense_information(Z.full(), probabilities[1:], block.weights)
+        information = _kronecker_information(Z.full(), probabilities[1:], block.weights)
     observed = block.y, np.arange(len(block.y))
     probabilities[observed] -= 1  # which leaves minus the residuals
     loss = -block.weighted(log_probabilities[observed]).sum()
     return LikelihoodSums(loss, -Z.sums(block.weighted(probabilities[1:])), information)
 
 
-def _sparse_information(Z: AugmentedMatrix, block: Block, p: np.ndarray) -> np.ndarray:
-    """Assemble the information from one weighted Gram matrix for each pair of equations."""
+def _pairwise_information(Z: AugmentedMatrix, block: Block, p: np.ndarray) -> np.ndarray:
+    """Assemble the information from one weighted Gram matrix for each pair of equations, which are symmetric too."""
     equations = range(len(p))
     diagonal = [Z.gram(block.weighted(p[j] * (1 - p[j]))) for j in equations]
     lower = {(j, k): -Z.gram(block.weighted(p[j] * p[k])) for j in equations for k in range(j)}
     return np.block([[diagonal[j] if j == k else lower[max(j, k), min(j, k)] for k in equations] for j in equations])
 
 
-def _dense_information(Z: np.ndarray, p: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def _kronecker_information(Z: np.ndarray, p: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Sum the information by large matrix products: with v = p kron z, the part p p' kron z z' is v v'."""
     n_columns = Z.shape[1]
     size = len(p) * n_columns

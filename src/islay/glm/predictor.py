@@ -17,7 +17,7 @@ from islay.linalg.triangular import AugmentedMatrix, column_norms
 from islay.records import Floats, Integers, are_indices, require, stored
 
 _CANCELLATION = 1e-6  # a sum under this fraction of its terms' sizes counts as 0
-_MAX_INTERCEPT_SHIFT = 1e4  # relative to the intercept, which leaves twelve digits
+_MAX_INTERCEPT_SHIFT = 1e4  # relative to a typical eta, which leaves twelve digits
 _MAX_SAFE_NORM = 1e140  # squares may overflow above this, and underflow below its inverse
 COVARIANCE_TYPES = ("HC0", "HC1", "HC2", "HC3")
 
@@ -44,7 +44,8 @@ class LinearPredictor:
     with Z v = 0 in the training rows. The columns of `separation_directions` span the directions in which the
     flattened theta has no finite estimate. If `covariance_factor` is a sandwich estimator's, then
     `model_covariance_factor` is that of the inverse information. `robust` describes a sandwich that an option asked
-    for, and is None for that of sampling weights.
+    for, and is None for that of sampling weights. `spread` is the standard deviation of eta in the training rows, or 0
+    if that is not known.
     """
 
     center: Floats
@@ -56,6 +57,7 @@ class LinearPredictor:
     separation_directions: Floats = stored("loose")
     model_covariance_factor: Floats | None = stored(default=None)
     robust: RobustCovariance | None = stored(default=None)
+    spread: float = stored(default=0.0)
 
     def check(self, n_equations: int, n_features: int) -> None:
         n_columns = n_features + self.has_intercept
@@ -112,7 +114,9 @@ class LinearPredictor:
     def _center_and_theta_for_prediction(self) -> tuple[np.ndarray, np.ndarray]:
         """Move the centre into the intercept if that loses few digits, which spares a centred copy of the rows."""
         shifts = self.theta[:, 1:] * self.center if self.has_intercept else self.theta * 0
-        if (np.abs(shifts).sum(axis=1) > _MAX_INTERCEPT_SHIFT * np.abs(self.theta[:, 0])).any():
+        if (
+            np.abs(shifts).sum(axis=1) > _MAX_INTERCEPT_SHIFT * np.maximum(np.abs(self.theta[:, 0]), self.spread)
+        ).any():
             return self.center, self.theta
         return np.zeros_like(self.center), np.column_stack([self.theta[:, 0] - shifts.sum(axis=1), self.theta[:, 1:]])
 
@@ -146,6 +150,16 @@ class LinearPredictor:
         if self.has_intercept:
             matrix[0, 1:] = -self.center
         return matrix
+
+    @cached_property
+    def is_separated(self) -> np.ndarray:
+        """Whether each of the `coefficients` has no finite estimate."""
+        by_equation = np.split(self.separation_directions, len(self.theta))
+        # Centring changes only the intercept, so each slope is an entry of theta.
+        is_separated = np.array([directions.any(axis=1) for directions in by_equation])
+        is_separated[:, 0] = [_changes_along(self.uncentring[:1], directions)[0] for directions in by_equation]
+        is_separated[:, self.aliased] = False
+        return is_separated
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the estimates and standard errors for [1, X], in the shape of theta. Both are NaN where aliased."""

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from islay.linalg import line_search, triangular
 from islay.linalg.line_search import Evaluate, Iterate, Line
@@ -35,7 +36,7 @@ class NewtonOptions:
     make a last pass of its own can turn off `ends_with_hessian`. One whose Hessian has a structure to exploit, and
     is never reused, can `invert` it in its own way, into anything that multiplies a vector. `searches_lines` replaces
     step halving by `line_search.search`, which suits a loss like the logistic. A result under `target_loss` may lack
-    its Hessian.
+    its Hessian. The first `n_bfgs_steps` ask for no Hessian, however slow they are.
     """
 
     scale: float
@@ -47,6 +48,7 @@ class NewtonOptions:
     ends_with_hessian: bool = True
     invert: Callable[[Any], Any] | None = None
     searches_lines: bool = False
+    n_bfgs_steps: int = 0
 
 
 class NewtonResult(NamedTuple):
@@ -80,6 +82,7 @@ def minimise(
             n_steps += 1
             continue
         is_slow = not options.patience or decrement > options.patience * last_decrement
+        is_slow &= n_steps >= options.n_bfgs_steps
         is_last = options.ends_with_hessian and decrement <= 10 * tolerance
         uses_hessian = not options.is_rough or decrement > 1
         wants_hessian = (is_slow or is_last) and (uses_hessian or options.ends_with_hessian)
@@ -97,7 +100,7 @@ def minimise(
         if following.hessian is not None and uses_hessian:
             inverse = _inverse(following.hessian, options)
         else:
-            inverse = _bfgs_update(inverse, following.at - point.at, point.score - following.score)
+            inverse = inverse.updated(following.at - point.at, point.score - following.score)
         point = following
         last_decrement = decrement
         n_steps += 1
@@ -106,22 +109,35 @@ def minimise(
     return NewtonResult(point, n_steps, converged)
 
 
-def _inverse(hessian: np.ndarray | None, options: NewtonOptions) -> np.ndarray:
+class _InverseHessian(NamedTuple):
+    """The inverse of R'R, plus BFGS updates. The inverse itself would cost twice as much again as R does.
+
+    An update is s u' + u s', for a step s. `left` has the rows s and u of each, and `right` has u and s.
+    """
+
+    r_factor: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        product = linalg.blas.dtrsv(self.r_factor, linalg.blas.dtrsv(self.r_factor, vector, trans=1))
+        return product + (self.right @ vector) @ self.left if len(self.left) else product
+
+    def updated(self, step: np.ndarray, gradient_change: np.ndarray) -> "_InverseHessian":
+        curvature = step @ gradient_change
+        if not curvature > 0:
+            return self
+        predicted_step = self @ gradient_change
+        u = (step * (1 + gradient_change @ predicted_step / curvature) / 2 - predicted_step) / curvature
+        left, right = np.concatenate([self.left, [step, u]]), np.concatenate([self.right, [u, step]])
+        return _InverseHessian(self.r_factor, left, right)
+
+
+def _inverse(hessian: np.ndarray | None, options: NewtonOptions) -> _InverseHessian:
     """Invert the Hessian with a ridge just above rounding error, so that a direction of separation stays finite."""
     assert hessian is not None
     if options.invert is not None:
         return options.invert(hessian)
     size = max(hessian.diagonal().max(), _MIN_HESSIAN * options.scale)
-    inverse_factor = triangular.inverse(triangular.ridged_cholesky(hessian.copy(), size))
-    return inverse_factor @ inverse_factor.T
-
-
-def _bfgs_update(inverse: np.ndarray, step: np.ndarray, gradient_change: np.ndarray) -> np.ndarray:
-    """Return the updated inverse Hessian. The update is written as s u' + u s', which takes one matrix product."""
-    curvature = step @ gradient_change
-    if not curvature > 0:
-        return inverse
-    predicted_step = inverse @ gradient_change
-    u = (step * (1 + gradient_change @ predicted_step / curvature) / 2 - predicted_step) / curvature
-    pair = np.array([step, u])
-    return inverse + pair.T @ np.ascontiguousarray(pair[::-1])
+    no_updates = np.empty((0, len(hessian)))
+    return _InverseHessian(triangular.ridged_cholesky(hessian.copy(), size), no_updates, no_updates)

@@ -99,6 +99,9 @@ def centred(X: Matrix, center: np.ndarray) -> Matrix:
     if isinstance(X, np.ndarray):
         return X - center
     indices, n_samples = np.flatnonzero(center), X.shape[0]
+    shifts = center.take(X.indices)
+    if np.count_nonzero(shifts) == len(indices) * n_samples:  # every row stores those columns, as encoded rows do
+        return sparse.csr_array((X.data - shifts, X.indices, X.indptr), X.shape)
     parts = np.tile(center[indices], n_samples), np.tile(indices, n_samples), len(indices) * np.arange(n_samples + 1)
     return X - sparse.csr_array(parts, X.shape)
 
@@ -120,10 +123,9 @@ def overflow_error() -> DataError:
 
 def center_for(sample: np.ndarray) -> np.ndarray:
     """Return the medians if some column lies far from 0, and otherwise zeros, which spares a copy of every block."""
-    if not np.isfinite(sample).all():
+    low, middle, high = np.sort(sample, axis=0)[[0, len(sample) // 2, -1]]
+    if not np.isfinite([low, high]).all():
         raise overflow_error()
-    low, high = sample.min(axis=0), sample.max(axis=0)
-    middle = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2]
     # A column that a sample shows as a small constant is most often a rare level's.
     spread = np.where(high > low, (high - low) / 4, _SPREAD_OF_A_CONSTANT)
     return middle if (np.abs(middle) > 4 * spread).any() else np.zeros_like(middle)
@@ -180,8 +182,8 @@ def ridged_cholesky(gram: np.ndarray, size: float) -> np.ndarray:
     The ridge is left in `gram`.
     """
     diagonal = gram.diagonal().copy()
-    for ridge in 10.0 ** np.arange(-15, 1):
-        np.fill_diagonal(gram, diagonal + ridge * size)
+    for exponent in range(-15, 1):
+        np.fill_diagonal(gram, diagonal + 10.0**exponent * size)
         R, failed = linalg.lapack.dpotrf(gram)
         if not failed:
             break
@@ -206,6 +208,9 @@ def merge_factors(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def column_norms(matrix: np.ndarray) -> np.ndarray:
     """Return the Euclidean norms, computed so that the squares can neither overflow nor underflow."""
+    norms = np.sqrt(np.einsum("i...,i...->...", matrix, matrix))
+    if norms.min(initial=1) > _MIN_NORM and norms.max(initial=1) < 1 / _MIN_NORM:
+        return norms
     size = np.maximum(np.abs(matrix).max(axis=0, initial=0), np.finfo(float).tiny)
     return size * np.sqrt(np.square(matrix / size).sum(axis=0))
 
