@@ -71,7 +71,7 @@ def checks_that_cannot_apply(estimator):
     """Return their names, and the reason."""
     if isinstance(estimator, islay.MaximalMarginClassifier):
         return CHECKS_WITH_OVERLAPPING_CLASSES, "A maximal margin exists only for separable classes."
-    if isinstance(estimator, islay.LDA | islay.QDA) and estimator.shrinkage is None:
+    if isinstance(estimator, islay.QDA) and estimator.shrinkage is None:
         return CHECKS_WITH_SINGULAR_COVARIANCES, "The check has more columns than rows, or dependent ones."
     if isinstance(estimator, islay.Loess):
         return CHECKS_WITH_MANY_PREDICTORS, "The check has more than four predictors."
@@ -88,6 +88,7 @@ def checks_that_cannot_apply(estimator):
     return [], ""
 
 
+@pytest.mark.filterwarnings("ignore:Within the classes", "ignore:Some columns are constant within")  # LDA's
 @pytest.mark.filterwarnings("ignore:The interpolated surface")  # one check has fewer rows than loess has terms
 @pytest.mark.parametrize("estimator", [estimator_class(name)() for name in ESTIMATORS] + VARIANTS, ids=repr)
 def test_scikit_learns_checks(estimator):

@@ -142,7 +142,7 @@ def test_whole_weights(model, case, rng):
 @pytest.mark.parametrize("extra", [0.0, 0.1, 1e9, lambda table: table.a], ids=["0", "0.1", "1e9", "copy"])
 def test_a_constant_or_duplicated_column(model, case, extra):
     (X, y, new), weights = case, without_chance(model)
-    if isinstance(model, islay.LDA | islay.QDA):
+    if isinstance(model, islay.QDA):
         with pytest.raises(islay.DataError, match=r"singular.*'c'"):
             model.fit(X.assign(c=extra), y)
         return
@@ -202,12 +202,13 @@ def awkward(kind, rng):
 
 
 REFUSALS = {
-    "wide": {"LDA": "singular", "QDA": "singular", "GAMRegressor": "no degrees of freedom", "Loess": "at most 4"},
+    "wide": {"QDA": "singular", "GAMRegressor": "no degrees of freedom", "Loess": "at most 4"},
     "lone class": {"QDA": "class '2' is singular"},
     "equal rows": {"LDA": "singular", "QDA": "singular", "MaximalMarginClassifier": "not separable"},
 }
 
 
+@pytest.mark.filterwarnings("ignore:Within the classes")  # LDA's, on the wide table
 @pytest.mark.parametrize("kind", REFUSALS)
 def test_awkward_tables_get_a_sound_model_or_a_reason(model, kind, rng):
     X, y = awkward(kind, rng)

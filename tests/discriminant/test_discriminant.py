@@ -108,8 +108,8 @@ def test_a_near_tie_is_not_random():
 )
 def test_a_column_that_is_constant_within_classes(X):
     y = np.arange(len(X)) >= len(X) / 2
-    with pytest.raises(islay.DataError, match=r"within classes is singular.*constant there: 'x0'.*shrinkage"):
-        islay.LDA().fit(X, y)
+    with pytest.warns(islay.IslayWarning, match="tell classes apart without error: 'x0'"):
+        assert islay.LDA().fit(X, y).score(X, y) == 1
     assert islay.LDA(shrinkage="auto").fit(X, y).score(X, y) == 1
 
 
@@ -119,9 +119,42 @@ def test_a_singular_covariance_names_the_class_and_columns(iris):
     ):
         islay.QDA("type ~ .").fit(Case("lda_fgl").table)
     with pytest.raises(islay.DataError, match="explained by earlier columns: 'total'"):
-        islay.LDA("species ~ .").fit(iris.assign(total=iris.petal_width + iris.sepal_width))
+        islay.QDA("species ~ .").fit(iris.assign(total=iris.petal_width + iris.sepal_width))
     with pytest.raises(islay.DataError, match=r"class 'virginica' is singular. It has 1 of"):
         islay.QDA("species ~ .").fit(iris[:101])
+
+
+def test_collinear_columns_against_mass(iris, tmp_path):
+    """MASS 7.3-66: `predict(lda(Species ~ ., table), new)`. The new rows' totals are not their sums."""
+    table = iris.assign(total=iris.petal_width + iris.sepal_width)
+    islay.LDA("species ~ .").fit(table).save(tmp_path / "lda.islay")
+    model, new = islay.load(tmp_path / "lda.islay"), table.assign(total=table.total + 0.5).iloc[[70, 133]]
+    assert_allclose(model.predict_proba(new)[:, 1], [0.201930524816, 0.667903235740], rtol=1e-9)
+    assert_allclose(np.abs(model.scalings_[-1]), [0.156208189868, 0.970285979839], rtol=1e-9)
+    assert "'total'" in str(model.summary())
+    without_total = islay.LDA("species ~ .").fit(iris)
+    assert_allclose(model.leave_one_out_proba(table), without_total.leave_one_out_proba(iris), atol=1e-9)
+
+
+def test_more_columns_than_rows_take_the_pseudo_inverse(rng):
+    X, y = rng.normal(size=(12, 20)) * np.geomspace(0.01, 100, 20), np.arange(12) % 2
+    with pytest.warns(islay.IslayWarning, match="ignores directions in which the classes differ"):
+        model = islay.LDA().fit(X, y)
+    means = np.array([X[y == k].mean(axis=0) for k in (0, 1)])
+    covariance = np.cov(X - means[y], rowvar=False, ddof=2)
+    std = np.sqrt(covariance.diagonal())
+    inverse = np.linalg.pinv(covariance / std / std[:, None], rcond=1e-10)
+    assert_allclose(model.coef_[0], inverse @ ((means[1] - means[0]) / std) / std, rtol=1e-8)
+
+
+@BOTH
+def test_nearly_collinear_columns_keep_their_digits(rng, estimator):
+    """Posteriors do not change if the columns are replaced by combinations of them."""
+    y = np.arange(600) % 3
+    X = rng.normal(size=(600, 5)) + y[:, None]
+    mixed = np.c_[X[:, 0], X[:, 0] + 1e-6 * X[:, 1], X[:, 2:]]
+    expected = estimator().fit(X, y).predict_proba(X)
+    assert_allclose(estimator().fit(mixed, y).predict_proba(mixed), expected, atol=1e-7)
 
 
 @BOTH

@@ -37,7 +37,7 @@ def fit_gaussians(
 
     `is_missing_indicator` marks the columns that imputation added. The user did not choose those, and a class often has
     no missing value. So where they make a covariance singular, the target of shrinkage is added to their variances.
-    So it is for a column that is constant within each of LDA's classes and tells them apart.
+    The same is done for a column that is constant within each of LDA's classes and tells them apart.
     """
     is_pooled = len(moments.scatter_factors) == 1
     dfs = covariance_dfs(class_totals, is_pooled)
@@ -50,8 +50,11 @@ def fit_gaussians(
     magnitudes = np.abs(moments.means).max(axis=0) * np.sqrt(class_totals.sum())
     n_features = len(magnitudes)
     target_std = _shrinkage_targets(moments, dfs, magnitudes)
+    is_separating = _separating_columns(moments, magnitudes) & (is_pooled and shrinkage == 0)
+    _warn_of_separating_columns(np.flatnonzero(is_separating & ~is_missing_indicator), column_names)
+    is_widened = is_missing_indicator | is_separating
     factors, shrinkages = [], []
-    collinear: list[int] = []
+    collinear: tuple[int, ...] = ()
     for group, (scatter_factor, df) in enumerate(zip(moments.scatter_factors, dfs, strict=True)):
         factor = scatter_factor / np.sqrt(df) if df > 0 else np.zeros_like(scatter_factor)
         amount = _oas_shrinkage(factor / target_std[group], df) if shrinkage is None else shrinkage
@@ -60,31 +63,19 @@ def fit_gaussians(
             factor = triangular.merge_factors(np.sqrt(1 - amount) * factor, target_factor)
         else:
             independent = triangular.drop_aliased(scatter_factor, magnitudes)[0] if df > 0 else np.empty(0, int)
-            is_widened = is_missing_indicator
-            if len(independent) < n_features and is_pooled:
-                is_separating = _separating_columns(moments, magnitudes)
-                _warn_of_separating_columns(np.flatnonzero(is_separating & ~is_missing_indicator), column_names)
-                is_widened = is_widened | is_separating
             if len(independent) < n_features and df > 0 and is_widened.any():
                 factor = triangular.merge_factors(factor, np.diag(is_widened * target_std[group]))
                 scatter_factor = factor * np.sqrt(df)
                 independent = triangular.drop_aliased(scatter_factor, magnitudes)[0]
             if is_pooled and len(independent):
-                collinear = np.delete(np.arange(n_features), independent).tolist()
+                collinear = tuple(np.delete(np.arange(n_features), independent).tolist())
             elif len(independent) < n_features:
                 causes = _describe_dependent_columns(scatter_factor, magnitudes, independent, column_names)
                 raise _singular_error(None if is_pooled else group, class_totals, class_names, n_features, causes)
         factors.append(factor)
         shrinkages.append(amount)
-    fit = GaussianClasses(
-        class_totals,
-        priors,
-        moments.means,
-        np.array(factors),
-        np.array(shrinkages, float),
-        target_std,
-        tuple(collinear),
-    )
+    estimates = moments.means, np.array(factors), np.array(shrinkages, float), target_std, collinear
+    fit = GaussianClasses(class_totals, priors, *estimates)
     if fit.ignores_differences:
         warnings.warn(collinearity_note(fit, column_names), IslayWarning, stacklevel=_STACK_LEVEL_OF_FIT)
     return fit
