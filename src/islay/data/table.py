@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -113,6 +113,8 @@ class FrameTable(InputTable):
         self.has_names = keys != list(range(len(keys)))
         self.names = [str(key) for key in keys] if self.has_names else PositionalNames(len(keys))
         self._keys = dict(zip(self.names, keys, strict=True))
+        if len(self._keys) < len(keys):
+            raise _repeated_names_error(self.names)
         self._vectors: dict[Any, Vector] = {}
 
     @abstractmethod
@@ -225,7 +227,7 @@ class PandasTable(FrameTable):
     @cached_property
     def _cells(self) -> np.ndarray | None:
         try:
-            return self._frame.to_numpy()
+            return self._frame.to_numpy(object)  # left to choose, pandas casts a blank among integer categories to int
         except (NotImplementedError, OverflowError):  # pandas converts only some of the Arrow types that it can hold
             return None
 
@@ -266,8 +268,7 @@ def as_table(X: Any) -> InputTable:
     try:
         frame = nw.from_native(X, pass_through=True)
     except nw.exceptions.DuplicateError:
-        repeated = [name for name, count in Counter(getattr(X, "column_names", X)).items() if count > 1]
-        raise DataError(f"More than one column is called {listing(repeated)}. Rename them.") from None
+        raise _repeated_names_error(getattr(X, "column_names", X)) from None
     if isinstance(frame, nw.LazyFrame):
         raise InputTypeError(
             "This needs a table in memory, and this one is lazy. Collect or compute it, or a sample of it."
@@ -279,6 +280,11 @@ def as_table(X: Any) -> InputTable:
     if len(frame) == 0:
         raise DataError("The table has no rows.")
     return NarwhalsTable(frame)
+
+
+def _repeated_names_error(names: Iterable[Any]) -> DataError:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    return DataError(f"More than one column is called {listing(repeated)}. Rename them.")
 
 
 def _as_matrix(X: Any) -> Matrix:
