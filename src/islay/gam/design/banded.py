@@ -56,6 +56,8 @@ class BandedDesign:
     ----------
     size : int
         The number of columns of Z.
+    n_bands : int
+        The number of bands in a row.
     first_smooth_column : int
         The number of parametric columns, with their padding.
     starts : list of int
@@ -100,6 +102,7 @@ class BandedDesign:
                 shifts = [0] if len(smooth.margins) == 1 else [0, stride, 2 * stride, 3 * stride]
                 origins += [start + shift for shift in shifts]
                 n_cells += [(smooth.n_levels * smooth.n_columns - shifts[-1]) // 2 - 1] * len(shifts)
+        self.n_bands = len(origins)
         dense = [(smooth, start) for smooth, start in placed if isinstance(smooth, DenseSmooth)]
         self._dense = DenseColumns(dense, first_column) if dense else None
         self._layout = (

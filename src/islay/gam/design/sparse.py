@@ -2,12 +2,14 @@
 
 The fit works with parametric columns that are centred and whitened, which would fill in those zeros. So the sums over
 rows are taken on the columns as they are, in a design S, and are transformed afterwards by the matrix M with Z = S M.
-Here Z is the design with a column of ones, the whitened columns, and the smooths' columns.
+Here Z is the design with a column of ones, the whitened columns, and the smooths' columns. The two designs have the
+same smooths' columns, so only the parametric block of M is not the identity.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from islay.data.columns import Matrix
 from islay.gam.design.banded import BandedDesign, ParametricEntries
@@ -22,7 +24,7 @@ _MAX_COLUMN_NORM = 1e100
 
 @dataclass(frozen=True, eq=False)
 class SparseDesign:
-    """`banded` is S and `matrix` is M. Each row has `n_entries` stored values among its parametric columns.
+    """`banded` is S, and `matrix` the parametric block of M. A row has at most `n_entries` parametric non-zeros.
 
     The offsets of `structure` are indices among the covariates that `read` returns.
     """
@@ -50,24 +52,42 @@ class SparseDesign:
         if not _MIN_COLUMN_NORM < norms[parametric.kept].min() <= norms.max() < _MAX_COLUMN_NORM:
             return None
         design = BandedDesign(terms.smooths, 1 + n_parametric, 1 + n_entries, n_parametric)
-        matrix = np.zeros((design.size, whitened.size))
+        matrix = np.zeros((design.first_smooth_column, whitened.first_smooth_column))
         # Both designs start with a column of ones, even if the model has no intercept.
         matrix[0, 0] = 1
         first = 0 if parametric.has_intercept else 1
         matrix[first : 1 + n_parametric, first : first + len(parametric.kept)] = to_whitened
-        n_smooth_columns = whitened.size - whitened.first_smooth_column
-        matrix[design.first_smooth_column :, whitened.first_smooth_column :] = np.eye(n_smooth_columns)
         offsets = tuple(column - n_parametric for column in terms.offsets)
         return cls(design, replace(terms, offsets=offsets), matrix, n_entries)
 
-    def read(self, X: Matrix) -> tuple[np.ndarray, ParametricEntries]:
-        """Split sparse encoded rows into their covariates and their parametric entries, of which the first is a 1.
+    def whitened(self, sums: np.ndarray) -> np.ndarray:
+        """Return `sums` times M, which takes sums over the rows of S to those over the rows of Z."""
+        return _times_leading(sums, self.matrix)
 
-        Every row of X stores the same number of values: its parametric entries, and then all its covariates.
+    def unwhitened(self, coef: np.ndarray) -> np.ndarray:
+        """Return `coef` times M', which takes coefficients of Z to those of S."""
+        return _times_leading(coef, self.matrix.T)
+
+    def read(self, X: Matrix) -> tuple[np.ndarray, ParametricEntries]:
+        """Split encoded rows into their covariates and their parametric entries, of which the first is a 1.
+
+        If X is sparse, every row stores the same number of values: its parametric entries, and then all its covariates.
         """
+        shape = (1 + self.n_entries, X.shape[0])
+        entries = ParametricEntries(np.zeros(shape), np.zeros(shape, np.int32))
+        entries.values[0] = 1
+        if not sparse.issparse(X):
+            n_parametric = self.structure.n_parametric
+            rows, columns = np.divmod(np.flatnonzero(X[:, :n_parametric] != 0), n_parametric)
+            places = 1 + np.arange(len(rows)) - np.searchsorted(rows, np.arange(len(X)))[rows]  # within the row
+            entries.values[places, rows], entries.indices[places, rows] = X[rows, columns], columns + 1
+            return X[:, n_parametric:], entries
         values, indices = (part.reshape(X.shape[0], -1) for part in (X.data, X.indices))
-        shape = (1 + self.n_entries, len(values))
-        entries = ParametricEntries(np.ones(shape), np.zeros(shape, np.int32))
         entries.values[1:] = values.T[: self.n_entries]
         entries.indices[1:] = indices.T[: self.n_entries] + 1
         return values[:, self.n_entries :], entries
+
+
+def _times_leading(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Multiply the first columns of `stack` by `matrix`, and keep the others as they are."""
+    return np.concatenate([stack[..., : len(matrix)] @ matrix, stack[..., len(matrix) :]], axis=-1)

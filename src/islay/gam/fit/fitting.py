@@ -218,18 +218,18 @@ class _AdditiveFitter:
         """Return the fit and its criterion, whose family has any estimated parameter."""
         has_ridge = False
 
-        def separation_ridge() -> np.ndarray | None:
+        def new_separation() -> Separation | None:
             nonlocal has_ridge
             self._seek_separation()
             if self.separation is None or has_ridge:
                 return None
             has_ridge = True
-            return self.separation.ridge(self.null_model.information)
+            return self.separation
 
         stopping_loss = -np.inf
         if self.family.is_categorical:
             stopping_loss = _STOPPING_LOSS * complete_separation_loss(self.objective.source.rows)
-        iteration = RemlIteration(self.reml, self.null_model, separation_ridge, stopping_loss)
+        iteration = RemlIteration(self.reml, self.null_model, new_separation, stopping_loss)
         with np.errstate(over="ignore", invalid="ignore"):  # a step may overflow, and is then halved
             model, rho = self._warm_start(rho) or (self.null_model, rho)
             if not (self.options.estimates_parameter or isinstance(self.family, Tweedie)):
@@ -245,7 +245,8 @@ class _AdditiveFitter:
         """
         rows, penalties, null_model = self.objective.source.rows, self.reml.penalties, self.null_model
         n_rows = irls.sample_size(rows, max(_SAMPLE_ROWS_PER_COEFFICIENT * len(null_model.beta), _MIN_SAMPLE_ROWS))
-        if n_rows > rows.count / _MIN_SAMPLING_INTERVAL or self.objective.source.sparse is not None:
+        is_read_as_sparse = rows.has_sparse_blocks and self.objective.source.sparse is not None
+        if n_rows > rows.count / _MIN_SAMPLING_INTERVAL or is_read_as_sparse:
             return None
 
         def fit_sample(sample: Subsample) -> tuple[np.ndarray, np.ndarray]:

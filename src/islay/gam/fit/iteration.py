@@ -31,6 +31,7 @@ from islay.gam.fit import scan
 from islay.gam.fit.objective import GamObjective, add_ridge
 from islay.gam.fit.penalties import PenalisedFit, Penalties, squared_length
 from islay.gam.fit.reml import RemlCriterion, RemlMinimum, RemlScore
+from islay.gam.fit.separation import Separation, lengthened_step
 from islay.glm.irls import WorkingModel
 from islay.linalg import newton
 
@@ -81,8 +82,8 @@ class RemlIteration:
     """The settings of one fit.
 
     `null_model` is the working model of the constant fit. Under complete separation the loss falls for ever, so the fit
-    stops once it is below `stopping_loss`. `separation_ridge` is called once, if the information in some unpenalised
-    direction all but vanishes. It returns a small ridge on the separated directions, or None if there are none.
+    stops once it is below `stopping_loss`. `new_separation` is called once, if the information in some unpenalised
+    direction all but vanishes. It returns the separated directions, or None if there are none that lack their ridge.
 
     With `is_approximate`, only starting values are wanted: the rounds are few, the tolerance is wide, and g is 0. With
     `is_warm`, the starting rho comes from a fit much like this one.
@@ -90,7 +91,7 @@ class RemlIteration:
 
     reml: RemlCriterion
     null_model: WorkingModel
-    separation_ridge: Callable[[], np.ndarray | None] = lambda: None
+    new_separation: Callable[[], Separation | None] = lambda: None
     stopping_loss: float = -np.inf
     is_approximate: bool = False
     is_warm: bool = False
@@ -110,7 +111,7 @@ class RemlIteration:
         if first.model.loss < self.stopping_loss:
             return first
         objective = first.objective  # which already has any ridge for separation
-        later = replace(self, separation_ridge=lambda: None)  # restarts do not search for separation
+        later = replace(self, new_separation=lambda: None)  # restarts do not search for separation
 
         def restart(model: WorkingModel, rho: np.ndarray) -> tuple[WorkingModel, RemlMinimum]:
             result = later.rounds(objective, self._converged_model(objective, model, rho)[0], rho, lag=0.0)
@@ -135,13 +136,15 @@ class RemlIteration:
         base_tolerance = _APPROXIMATE_TOLERANCE * self.null_model.loss if self.is_approximate else self.tolerance
         n_early_rounds = _N_EARLY_ROUNDS if lag is None else 0
         score = reml.evaluate(model, rho)
-        has_sought_separation = False
+        has_sought_separation, expected_criterion = False, np.inf
         for n_rounds in range(_MAX_APPROXIMATE_ROUNDS if self.is_approximate else _MAX_ROUNDS):
             reml.job.report(0 if self.is_approximate else 1 - _PROGRESS_RATIO**n_rounds)
             if not has_sought_separation and penalties.has_weak_direction(model, self.null_model):
                 has_sought_separation = True
-                if (ridge := self.separation_ridge()) is not None:
-                    objective, model = objective.with_ridge(ridge), add_ridge(model, ridge)
+                if (separation := self.new_separation()) is not None:
+                    ridge = separation.ridge(self.null_model.information)
+                    objective = replace(objective.with_ridge(ridge), separated=separation.in_beta)
+                    model = add_ridge(model, ridge)
                     score = reml.evaluate(model, score.fit.rho)
             if not penalties.is_free.all():  # the rho that gives a fixed df moves with the IRLS weights
                 score = reml.evaluate(model, penalties.with_fixed_df(score.fit.rho, model, objective.basis))
@@ -154,6 +157,10 @@ class RemlIteration:
             minimum = reml.descend(model, score, max_rho, max(tolerance, min(error_from_beta / 10, 1)))
             error_from_rho = abs(score.criterion - minimum.best.criterion)
             error_from_lag = 0 if self.is_approximate else _error_from_lag(model, score.fit, lag)
+            if objective.separated is not None:
+                # H^-1 is huge along those directions, and so is that estimate. But a wrong g shows in the criterion.
+                error_from_lag = min(error_from_lag, (score.criterion - expected_criterion) ** 2)
+                expected_criterion = minimum.best.criterion
             if error_from_beta + error_from_rho + error_from_lag < tolerance or model.loss < self.stopping_loss:
                 return SmoothingResult(objective, model, minimum, True)
             last_model = model
@@ -164,6 +171,10 @@ class RemlIteration:
 
     def _step(self, objective: GamObjective, model: WorkingModel, fit: PenalisedFit, is_early: bool) -> _Round:
         """Make a pass at `fit`, the penalised fit of `model`. If that step falls short or overshoots, IRLS goes on."""
+        if (further := lengthened_step(objective, model, fit.beta)) is not None:
+            model = objective.at(further)
+            return _Round(model, self.reml.evaluate(model, fit.rho), None)
+
         # Under some links the observed information is not positive definite.
         length = abs(squared_length(model, fit.beta - model.beta)) / self._loss_scale
         if self.is_approximate or (is_early and length > _NEAR):
@@ -249,13 +260,19 @@ def _run_irls(
     Returns the last working model, and whether it converged.
     """
 
-    def evaluate(step: np.ndarray, _: bool) -> newton.Iterate:
-        model = objective.at(start.beta + step, covariance) if step.any() else start
-        return newton.Iterate(step, penalised_loss(model, fit), model.score - fit.penalty * model.beta, model)
+    def evaluate(step: np.ndarray, with_information: bool) -> newton.Iterate:
+        beta, model = start.beta + step, None
+        if with_information:
+            model = objective.at(beta, covariance) if step.any() else start
+        loss, score = objective.loss_and_score(beta) if model is None else (model.loss, model.score)
+        return newton.Iterate(step, loss + (fit.penalty * beta) @ beta / 2, score - fit.penalty * beta, model)
 
-    loss_scale = start.loss + 1
+    loss_scale, family = start.loss + 1, objective.source.family
     options = newton.NewtonOptions(
-        loss_scale, tolerance=tolerance / loss_scale, invert=lambda model: penalties.solve(model, fit.rho).covariance
+        loss_scale,
+        tolerance=tolerance / loss_scale,
+        invert=lambda model: penalties.solve(model, fit.rho).covariance,
+        searches_lines=family.can_separate and family.has_canonical_link,
     )
     last, _, converged = newton.minimise(evaluate, np.zeros(len(start.beta)), options)
     return last.hessian, bool(converged)

@@ -12,7 +12,7 @@ made orthonormal. Three sets of coordinates meet here.
   few non-zeros, so sums over rows are cheap. With T = `basis.matrix`, the fitted columns are B T. So an equation's
   `banded_coef` is T beta, its score is T' B' u, and its information T' B' W B T (compare Wood, Goude and Shaw 2015).
 - Whitening would fill in parametric columns that are mostly 0. Then the pass uses a sparse design A that leaves them as
-  they are, with B = A M for M = `sparse.matrix`, and converts its sums to those of B.
+  they are, with B = A M, and converts its sums to those of B.
 
 REML also needs the gradient of log det H in beta, where H is the penalised information, with the inverse V. This is
 the sum over rows of z (dW / d eta) z' V z, for the fitted row z. The leverage z' V z is b' (T V T') b for the banded
@@ -107,9 +107,15 @@ class BandedRows:
         return ParametricEntries(values)
 
     def sums(
-        self, coef: BandedCoefficients, forms: LeverageForms | None = None, is_first_pass: bool = False
+        self,
+        coef: BandedCoefficients,
+        forms: LeverageForms | None = None,
+        is_first_pass: bool = False,
+        with_information: bool = True,
     ) -> BandedSums:
         """Make a pass. With `forms`, it also sums the gradient of log det H.
+
+        The information is most of a pass's time. Without it, there are no `half_grams`.
 
         In the first pass the curves are not yet defined, so `coef` covers the parametric columns only. That pass also
         sums B's columns, whose means will centre the curves.
@@ -118,8 +124,9 @@ class BandedRows:
         design, structure = self._design_in_use
         banded_coef = self._coef_in_use(coef.banded)
         if sparse is not None and forms is not None:
-            cross = None if forms.cross is None else forms.cross @ sparse.matrix.T
-            forms = LeverageForms(sparse.matrix @ forms.banded @ sparse.matrix.T, cross, forms.blocks)
+            cross = None if forms.cross is None else sparse.unwhitened(forms.cross)
+            symmetric = np.ascontiguousarray(sparse.unwhitened(sparse.unwhitened(forms.banded).mT))
+            forms = LeverageForms(symmetric, cross, forms.blocks)
 
         def block_sums(block: Block) -> BandedSums:
             X, entries, grouped = self._read(block)
@@ -144,7 +151,7 @@ class BandedRows:
                     extra = ones / block.weighted(ones) if self.has_precisions else ones
                 vectors = block.weighted(terms.score if extra is None else np.concatenate([terms.score, extra]))
                 weights = block.weighted(terms.irls_weight)
-                sums = design.accumulate(X, entries, vectors, weights)
+                sums = design.accumulate(X, entries, vectors, weights if with_information else weights[:0])
                 by_group: tuple[np.ndarray, ...] = ()
                 if grouped is not None:
                     weighted = weights * grouped.values
@@ -154,9 +161,9 @@ class BandedRows:
 
         if sparse is not None:
             sums = BandedSums(*self.rows.as_sparse().fold(block_sums, add_each))
-            M = sparse.matrix
-            cross = sums.group_cross @ M if structure.absorbed else _EMPTY
-            return sums._replace(vectors=sums.vectors @ M, half_grams=M.T @ sums.half_grams @ M, group_cross=cross)
+            cross = sparse.whitened(sums.group_cross) if sums.group_cross.size else _EMPTY
+            half_grams = sparse.whitened(sparse.whitened(sums.half_grams).mT)  # A transposed half is a half too.
+            return sums._replace(vectors=sparse.whitened(sums.vectors), half_grams=half_grams, group_cross=cross)
         is_large = design.size > _MAX_COLUMNS_FOR_SHORT_BLOCKS or (
             structure.absorbed and structure.absorbed[0].n_coefficients > _MAX_COLUMNS_FOR_SHORT_BLOCKS
         )
@@ -188,7 +195,9 @@ class BandedRows:
         return (self.banded, self.structure) if self.sparse is None else (self.sparse.banded, self.sparse.structure)
 
     def _coef_in_use(self, banded_coef: np.ndarray) -> np.ndarray:
-        return banded_coef if self.sparse is None else banded_coef @ self.sparse.matrix.T[: banded_coef.shape[1]]
+        if self.sparse is None:
+            return banded_coef
+        return self.sparse.unwhitened(np.pad(banded_coef, [(0, 0), (0, self.banded.size - banded_coef.shape[1])]))
 
     def _read(self, block: Block) -> tuple[np.ndarray, ParametricEntries, GroupedDesign | None]:
         """Return a matrix that holds the smooths' covariates, the parametric entries and the absorbed effects'."""
@@ -205,16 +214,27 @@ class GamObjective:
 
     `ridge` is a fixed matrix R that keeps the information invertible in the directions that aliasing or separation
     leaves undetermined. beta' R beta / 2 counts as part of the loss, so the choice of smoothing need not know of it.
+    The columns of `separated` span the directions of separation, if any have been found.
     """
 
     source: BandedRows
     basis: Reparameterisation
     ridge: np.ndarray | None = None
+    separated: np.ndarray | None = None
 
     def at(self, beta: np.ndarray, covariance: Covariance | None = None) -> WorkingModel:
         """Return the working model at beta. Its gradient of log det H needs V as `covariance`, and is 0 without it."""
         forms = None if covariance is None else self.leverage_forms(covariance)
         return self.from_sums(beta, self.source.sums(self.banded_coef(beta), forms))
+
+    def loss_and_score(self, beta: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return those parts of the working model at beta, from a much quicker pass."""
+        sums = self.source.sums(self.banded_coef(beta), with_information=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            score = np.append(sums.vectors @ self.basis.matrix, sums.group_vectors)
+            if self.ridge is not None:
+                score[: self._n_dense] -= self.ridge @ beta[: self._n_dense]
+            return float(sums.loss) + self.ridge_loss(beta), score
 
     def from_sums(self, beta: np.ndarray, sums: BandedSums) -> WorkingModel:
         """Convert a pass's sums to the fitted coordinates, and add the ridge."""

@@ -18,12 +18,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from islay.design.design import Design
-from islay.design.rows import Block, Rows
+from islay.design.rows import Block, Rows, RowsInMemory
 from islay.gam.fit.objective import GamObjective
 from islay.glm.causes import find_causes, outcome_names, separation_note, separation_remedy
 from islay.glm.fitting import fit_logistic
+from islay.glm.irls import WorkingModel
 from islay.glm.predictor import LinearPredictor
 from islay.glm.separation import as_classes, totals_of_classes
 
@@ -32,6 +34,8 @@ BY_SMOOTHS = (
     "or tests, and its probabilities are too sure. Give the smooths a df, or fewer knots."
 )
 _RIDGE = 1e-10  # relative to the null model's information
+_N_UNLENGTHENED_STEPS = 5  # a step that went beyond the ridge's minimum would be followed by one far back
+_MAX_KEPT_VALUES = 1 << 22  # a linear part up to this size is computed once, and kept for every pass
 
 
 class Separation(NamedTuple):
@@ -46,6 +50,29 @@ class Separation(NamedTuple):
         """Return a small multiple of the information along those directions, too weak to move the other rows' fit."""
         projected = information @ self.in_beta
         return _RIDGE * projected @ np.linalg.solve(self.in_beta.T @ projected, projected.T)
+
+
+def lengthened_step(objective: GamObjective, model: WorkingModel, beta: np.ndarray) -> np.ndarray | None:
+    """Go on from `beta`, the end of a Newton step from `model`, along the directions of separation.
+
+    The loss falls there as exp(-t), so each step adds only 1 to t, and divides the information by e, until the ridge
+    takes over. So the number of steps to come is about minus the logarithm of the ridge's share of the information.
+    Returns None if they are few, or if taking them at once does not lower the loss.
+    """
+    directions, ridge = objective.separated, objective.ridge
+    if directions is None or ridge is None:
+        return None
+    try:
+        shares, axes = linalg.eigh(directions.T @ ridge @ directions, directions.T @ model.information @ directions)
+    except ValueError:  # Rounding has left the information indefinite, or a step has overflowed.
+        return None
+    n_steps = np.maximum(-np.log(np.maximum(shares, _RIDGE)) - _N_UNLENGTHENED_STEPS, 0)
+    if n_steps.max() < 2:
+        return None
+    axes, further = directions @ axes, beta.copy()
+    further[: len(axes)] += axes @ (n_steps * (model.score[: len(axes)] @ axes))
+    loss = objective.loss_and_score(further)[0]
+    return further if loss < model.loss and loss < objective.loss_and_score(beta)[0] else None
 
 
 def find_separation(
@@ -65,6 +92,8 @@ def find_separation(
         return block._replace(X=np.hstack([block.X[:, :n_parametric], lines.T]))
 
     linear_rows = source.rows.mapped(linear_part, n_parametric + len(null_indices))
+    if isinstance(linear_rows, RowsInMemory) and linear_rows.count * linear_rows.width <= _MAX_KEPT_VALUES:
+        linear_rows = RowsInMemory.of_block(linear_rows.read(slice(None)), linear_rows.job)
     class_rows = linear_rows.mapped(partial(as_classes, source.family)) if class_names is None else linear_rows
     classes = class_names or outcome_names(source.family, design.response)
     class_totals = totals_of_classes(class_rows, len(classes))

@@ -31,6 +31,7 @@ from islay.linalg import newton, triangular
 from islay.runtime.job import Job
 
 _MIN_LOSS_SCALE = 1e-300  # IRLS's tolerance is relative to the starting loss, which may be 0
+_MAX_SPARSE_BAND_FRACTION = 0.75  # of the dense design's bands, for many passes to repay finding the non-zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +105,13 @@ def _banded_rows(
     whitening = learn_whitening(rows, structure.n_parametric, training.design.has_intercept, total_weight)
     banded = BandedDesign(structure.smooths, 1 + len(whitening.kept) - whitening.has_intercept)
     sparse = None
-    if rows.has_sparse_blocks and encoding is not None:
-        n_parametric_nonzeros = encoding.nonzeros_per_row - (encoding.width - structure.n_parametric)
-        sparse = SparseDesign.of(structure, whitening, banded, n_parametric_nonzeros)
+    if encoding is not None:
+        n_nonzeros = encoding.nonzeros_per_row - (encoding.width - structure.n_parametric)  # in the parametric columns
+        # A pass takes time for each pair of bands. A band holds four dense columns, or one sparse entry.
+        n_sparse_bands = banded.n_bands - banded.first_smooth_column // 4 + 1 + n_nonzeros
+        has_few_bands = n_sparse_bands < _MAX_SPARSE_BAND_FRACTION * banded.n_bands
+        if rows.has_sparse_blocks or (has_few_bands and not family.is_least_squares):
+            sparse = SparseDesign.of(structure, whitening, banded, n_nonzeros)
     if not family.is_least_squares:
         (banded if sparse is None else sparse.banded).keep_dense_columns()
     has_precisions = not (counts.has_frequencies or counts.needs_sandwich)
