@@ -20,22 +20,20 @@ USES_PRIVATE_NUMBA = (
 """Whether `private_numba` is imported. It shortens the wait for the first fit, and changes only rounding."""
 
 
-def _has_avx512() -> bool:
-    """Return whether Numba compiles for AVX-512, which depends on the processor and on Numba's environment variables.
-
-    A wrong answer costs only speed, since LLVM splits a vector that is too wide for the processor.
-    """
+def _has_avx(extension: str) -> bool:
+    """Return whether Numba compiles for an extension of AVX, given the processor and Numba's environment variables."""
     if (features := os.environ.get("NUMBA_CPU_FEATURES")) is not None:
-        return "+avx512f" in features
+        return f"+{extension}" in features.split(",")
     if os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic" or os.environ.get("NUMBA_ENABLE_AVX") == "0":
         return False
     try:
-        return bool(binding.get_host_cpu_features().get("avx512f"))
+        return bool(binding.get_host_cpu_features().get(extension))
     except RuntimeError:  # LLVM cannot list the features of every processor
         return False
 
 
-HAS_AVX512 = _has_avx512()
+HAS_AVX2 = _has_avx("avx2")
+HAS_AVX512 = _has_avx("avx512bw")  # which comes with the foundation, and adds the operations on 16-bit integers
 
 CACHE_TAG = ("private" if USES_PRIVATE_NUMBA else "public") + ("_avx512" if HAS_AVX512 else "")
 """Numba's cache knows nothing of the choices above, so this goes into the name of each cached function."""

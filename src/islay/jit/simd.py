@@ -10,6 +10,7 @@ Type       Lanes                                    Operators
 ``f64xN``  `SIMD_WIDTH` float64                     + - *
 ``f32xN``  2 * `SIMD_WIDTH` float32
 ``i32x8``  8 integers of 32 bits, read as unsigned  + - * >>
+``i32xN``  2 * `SIMD_WIDTH` int32
 =========  =======================================  ===========
 
 The function with a type's name puts one number into every lane. Loads and stores need no alignment, and check no
@@ -28,11 +29,13 @@ from numba.extending import intrinsic
 
 from islay.jit.codegen import INT32, INT64, Context, Definition, array_data, call_by_name
 from islay.jit.decorators import helper
+from islay.jit.options import HAS_AVX2, HAS_AVX512
 from islay.jit.simd_types import (
     F32XN,
     F64X4,
     F64XN,
     I32X8,
+    I32XN,
     VectorType,
     emit_broadcast,
     emit_load,
@@ -61,6 +64,7 @@ _F64X2 = ir.VectorType(ir.DoubleType(), 2)
 f64x4 = operation(F64X4, types.float64)(partial(emit_broadcast, n_lanes=F64X4.n_lanes))
 f64xN = operation(F64XN, types.float64)(partial(emit_broadcast, n_lanes=F64XN.n_lanes))
 f32xN = operation(F32XN, types.float32)(partial(emit_broadcast, n_lanes=F32XN.n_lanes))
+i32xN = operation(I32XN, types.int32)(partial(emit_broadcast, n_lanes=I32XN.n_lanes))
 
 
 @operation(I32X8, types.int64)
@@ -135,6 +139,7 @@ def _array_loader(vector_type: VectorType) -> Any:
 load_f64x4 = _array_loader(F64X4)
 load_f64xN = _array_loader(F64XN)
 load_f32xN = _array_loader(F32XN)
+load_i32xN = _array_loader(I32XN)
 
 
 @intrinsic
@@ -166,6 +171,26 @@ def multiply_add(builder: IRBuilder, a: Value, b: Value, c: Value) -> Value:
     return call_by_name(builder, f"llvm.fmuladd.v{a.type.count}{element}", a.type, [a, b, c])
 
 
+@operation(I32XN, I32XN, I32XN, I32XN)
+def multiply_add_pairs(builder: IRBuilder, a: Value, b: Value, c: Value) -> Value:
+    """Read each lane of `a` and of `b` as two int16, and add the inner product of those pairs to the lane of `c`.
+
+    On x86 the inner products take one instruction, which does twice the multiplications of one on float32. It has to be
+    named, since LLVM does not recognise it in the portable code.
+    """
+    n_halves = 2 * I32XN.n_lanes
+    a, b = (builder.bitcast(vector, ir.VectorType(ir.IntType(16), n_halves)) for vector in (a, b))
+    if HAS_AVX512 or HAS_AVX2:
+        name = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
+        return builder.add(call_by_name(builder, name, I32XN.llvm, [a, b]), c)
+
+    def products(first: int) -> Value:
+        halves = (emit_shuffle(builder, vector, list(range(first, n_halves, 2))) for vector in (a, b))
+        return builder.mul(*(builder.sext(half, I32XN.llvm) for half in halves))
+
+    return builder.add(builder.add(products(0), products(1)), c)
+
+
 # Reductions of one vector to a number.
 
 sum_of_lanes = operation(types.float64, None)(partial(emit_reduction, combine=IRBuilder.fadd))
@@ -182,11 +207,10 @@ def mask_at_least(builder: IRBuilder, values: Value, bounds: Value) -> Value:
     return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", values, bounds), ir.IntType(F64X4.n_lanes)), INT64)
 
 
-@operation(types.uint64, F32XN, F32XN)
-def mask_not_above(builder: IRBuilder, values: Value, bounds: Value) -> Value:
-    """Return the mask of the lanes where ``values <= bounds``, or where either is NaN."""
-    flags = builder.fcmp_unordered("<=", values, bounds)
-    return builder.zext(builder.bitcast(flags, ir.IntType(F32XN.n_lanes)), INT64)
+@operation(types.uint64, I32XN, I32XN)
+def mask_above(builder: IRBuilder, values: Value, bounds: Value) -> Value:
+    """Return the mask of the lanes where ``values > bounds``."""
+    return builder.zext(builder.bitcast(builder.icmp_signed(">", values, bounds), ir.IntType(I32XN.n_lanes)), INT64)
 
 
 @operation(F64X4, F64X4, F64X4, F64X4)

@@ -38,6 +38,7 @@ F64X4 = VectorType("f64x4", ir.DoubleType(), 4)
 F64XN = VectorType("f64xN", ir.DoubleType(), 8 if HAS_AVX512 else 4)
 F32XN = VectorType("f32xN", ir.FloatType(), 2 * F64XN.n_lanes)
 I32X8 = VectorType("i32x8", INT32, 8)
+I32XN = VectorType("i32xN", INT32, F32XN.n_lanes)
 
 
 def operation(return_type: types.Type | None, *operand_types: types.Type | None) -> Callable[[Emitter], Any]:
