@@ -1,7 +1,6 @@
 """An assessment: the confusion matrix, ROC and calibration of some predictions, or their residuals."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,24 +14,23 @@ from islay.errors import OptionError
 from islay.evaluation.curves import calibration_curve, roc_curve
 from islay.evaluation.metrics import METRIC_LABELS, Metric, classification_metrics
 from islay.evaluation.predictions import Predictions
+from islay.model_selection.assessment_charts import assessment_charts
+from islay.model_selection.assessment_tables import confusion_tables, imbalance_note, threshold_tables
 from islay.model_selection.descriptions import fill_selection_docstring
 from islay.model_selection.evaluation.scoring import reported_metrics
 from islay.model_selection.evaluation.thresholds import ThresholdAnalysis
-from islay.reporting.charts import Chart, ChartLine, ChartRow, LineChart, ScatterChart
+from islay.reporting.charts import ChartRow
 from islay.reporting.frames import ReportFrame
-from islay.reporting.summary import Reported, Summary, SummaryTable, number
+from islay.reporting.summary import Reported, Summary, number
 from islay.reporting.text import Cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAX_MINORITY_PROPORTION = 0.2  # the classes are imbalanced if all but the largest have at most this much of the weight
-_MAX_CURVES = 10
 _MAX_BINS = 10_000
 # Repeated folds divide each row's weight among its tests, so sums that should be whole have rounding errors.
 _COUNT_ATOL = 1e-9
 _TOTAL_DECIMALS = 9
-_COUNT_DECIMALS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -288,14 +286,14 @@ class Assessment(Reported):
         facts |= {name: number(value) for name, value in metrics.items()}
         facts["threshold"] = threshold
 
-        notes = [self._imbalance_note("this model", threshold, positive)]
+        notes = [imbalance_note(self, "this model", threshold, positive)]
         if threshold is not None:
             score = "probability" if self._predictions.has_probabilities else "score"
             notes.append(
                 f"In the confusion matrix and the rates, a row counts as {positive_name!r} where its {score} of "
                 f"{positive_name!r} is above {threshold:g}. The figures above them are those of predict."
             )
-        tables = (*self._confusion_tables(threshold, positive), *self._threshold_tables(threshold, positive))
+        tables = (*confusion_tables(self, threshold, positive), *threshold_tables(self, threshold, positive))
         return Summary("Assessment", facts, tables, tuple(filter(None, notes)), labels=METRIC_LABELS)
 
     @fill_selection_docstring
@@ -315,107 +313,6 @@ class Assessment(Reported):
         """
         from islay.plots import draw
 
-        return draw(ChartRow(self._response_name, tuple(self._charts("" if label is None else str(label)))), ax)
-
-    # The summaries of cross-validations and comparisons, and the HTML report, are made from the pieces below too.
-
-    @property
-    def _is_imbalanced(self) -> bool:
-        totals = np.bincount(self._y, self._weights)
-        return bool(0 < 1 - totals.max() / totals.sum() <= _MAX_MINORITY_PROPORTION)
-
-    def _best_round_threshold(self) -> "pd.Series | None":
-        """Return the row of `thresholds` with the best F1, or None if none finds a row of the positive class."""
-        if self._predictions.scores is None or not ((rates := self.thresholds())["f1"] > 0).any():
-            return None
-        return rates.loc[rates["f1"].idxmax()]
-
-    def _imbalance_note(self, model_name: str, threshold: float | None = None, positive: Any = None) -> str | None:
-        """Return a caution if one class has nearly all the rows, since a low error rate then means little."""
-        if self._classes is None or not self._is_imbalanced:
-            return None
-        names = self._classes.names
-        rates = self.rates(threshold, positive)
-        proportions = rates["rows"].to_numpy() / rates["rows"].sum()
-        majority_error = 1 - proportions.max()
-        rarest = int(np.where(proportions > 0, proportions, np.inf).argmin())
-        error = 1 - np.nansum(proportions * rates["sensitivity"])
-        note = (
-            f"{names[rarest]!r} is rare, at {proportions[rarest]:.1%} of the rows. "
-            f"Always answering {names[proportions.argmax()]!r} is wrong only {majority_error:.1%} of the time, against "
-            f"{error:.1%} for {model_name}, which finds {rates['sensitivity'].iloc[rarest]:.0%} of {names[rarest]!r}. "
-            "Judge by log loss or the AUCs, and choose a threshold."
+        return draw(
+            ChartRow(self._response_name, tuple(assessment_charts(self, "" if label is None else str(label)))), ax
         )
-        if not self._has_positive(positive) or self._positive_index(positive) != rarest:
-            note += f" For its rates, give positive={names[rarest]!r} (--positive)."
-        return note
-
-    def _confusion_tables(self, threshold: float | None = None, positive: Any = None) -> tuple[SummaryTable, ...]:
-        """Return the confusion matrix and the classes' rates, or nothing for a regression."""
-        if self._classes is None:
-            return ()
-        names = self._classes.names
-        confusion, rates = self.confusion(threshold, positive), self.rates(threshold, positive)
-
-        def rows_of(frame: pd.DataFrame) -> list[tuple[Cell, ...]]:
-            return [(name, *_cells(row)) for name, row in zip(names, frame.to_numpy().tolist(), strict=True)]
-
-        columns = ("true_class", *(f"predicted {name}" for name in names))
-        return (
-            SummaryTable(
-                "confusion", columns, rows_of(confusion), names_from=1, labels={"confusion": "Confusion matrix"}
-            ),
-            SummaryTable("rates", ("class", *rates.columns), rows_of(rates)),
-        )
-
-    def _threshold_tables(self, threshold: float | None = None, positive: Any = None) -> tuple[SummaryTable, ...]:
-        """Return the rates at the default thresholds and the given one, or nothing if there can be no threshold."""
-        if self._predictions.scores is None or not self._has_positive(positive):
-            return ()
-        analysis = self._threshold_analysis(positive)
-        rates = analysis.rates_at(np.union1d(analysis.default_thresholds(), [] if threshold is None else [threshold]))
-        rates = rates.round(dict.fromkeys(("false_positives", "false_negatives"), _COUNT_DECIMALS))
-        rows = [(row[0], *_cells(row[1:])) for row in rates.to_numpy().tolist()]
-        return (SummaryTable("thresholds", tuple(rates.columns), rows, digits=3),)
-
-    def _roc_line(self, label: str, index: int) -> ChartLine:
-        _, false_positive_rates, true_positive_rates = roc_curve(*self._one_versus_rest(index))
-        return ChartLine(label, false_positive_rates, true_positive_rates)
-
-    @property
-    def _drawn_classes(self) -> list[int]:
-        """The indices of the classes that get a curve."""
-        classes = self._require_classes()
-        if len(classes) == 2:
-            return [self._positive_index()]
-        return [index for index in classes.display_order if (self._y == index).any()][:_MAX_CURVES]
-
-    def _calibration_chart(self, names: Sequence[str]) -> LineChart:
-        """`names` has a label for each class."""
-        lines = []
-        for index in self._drawn_classes:
-            curve = self.calibration(self._require_classes().labels[index])
-            lines.append(ChartLine(names[index], curve["predicted"].to_numpy(), curve["observed"].to_numpy(), True))
-        return LineChart("Calibration", "predicted probability", "observed proportion", lines)
-
-    def _charts(self, label: str = "") -> list[Chart]:
-        """Return a regression's predictions and residuals, or the ROC curves and then any calibration curves."""
-        if self._classes is None:
-            predicted = self._predictions.values
-            return [
-                ScatterChart("", "predicted", self._response_name, predicted, self._y, slope=1, label=label),
-                ScatterChart("", "predicted", "residual", predicted, self._y - predicted, slope=0, label=label),
-            ]
-        names = self._classes.names
-        if label:
-            names = [label if len(names) == 2 else f"{label}: {name}" for name in names]
-        curves = [self._roc_line(names[index], index) for index in self._drawn_classes]
-        curves = [replace(curve, label=f"{curve.label} ({np.trapezoid(curve.y, curve.x):.3f})") for curve in curves]
-        charts: list[Chart] = [LineChart("ROC curve (AUC)", "false positive rate", "true positive rate", curves)]
-        if self._predictions.has_probabilities:
-            charts.append(self._calibration_chart(names))
-        return charts
-
-
-def _cells(values: list[float]) -> list[Cell]:
-    return [number(value, whole=True) for value in values]

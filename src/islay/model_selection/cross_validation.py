@@ -13,6 +13,7 @@ from islay.base.protocols import SupervisedEstimator
 from islay.evaluation.metrics import METRIC_LABELS
 from islay.evaluation.predictions import Predictions
 from islay.model_selection.assessment import Assessment
+from islay.model_selection.assessment_tables import confusion_tables, imbalance_note
 from islay.model_selection.descriptions import fill_selection_docstring
 from islay.model_selection.evaluation.scoring import reported_metrics, require_defined
 from islay.model_selection.experiment import Experiment
@@ -215,8 +216,8 @@ class CrossValidation(Reported):
             "standard_error": number(self.standard_error),
             **{name: number(value) for name, value in self.metrics.items()},
         }
-        notes = tuple(filter(None, [self.assessment._imbalance_note("this model"), *self.notes]))
-        return Summary("Cross-validation", facts, self.assessment._confusion_tables(), notes, labels=METRIC_LABELS)
+        notes = tuple(filter(None, [imbalance_note(self.assessment, "this model"), *self.notes]))
+        return Summary("Cross-validation", facts, confusion_tables(self.assessment), notes, labels=METRIC_LABELS)
 
     @fill_selection_docstring
     def plot(self, *, ax: Any = None, label: str | None = None) -> "Figure":

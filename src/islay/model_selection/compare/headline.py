@@ -6,6 +6,7 @@ import pandas as pd
 
 from islay.base.dependence.figures import quantity_name
 from islay.errors import counted
+from islay.model_selection.assessment_tables import best_round_threshold, find_imbalance
 from islay.model_selection.compare.candidates import BASELINE
 from islay.model_selection.compare.directions import direction
 from islay.model_selection.compare.explanation import Explanation
@@ -103,7 +104,7 @@ def _classification_performance(ranking: Ranking) -> str:
         name, rates = repr(dataset.classes.names[positive]), assessment.rates().iloc[positive]
         found = _found(name, rates) if rates["sensitivity"] > 0 else f"finds none of the {name} rows."
         sentences.append(f"It {found}")
-        best = assessment._best_round_threshold() if assessment._is_imbalanced else None
+        best = best_round_threshold(assessment) if find_imbalance(assessment) else None
         if best is not None and best["f1"] > metrics["f1"] + _MIN_GAIN_IN_F1:
             threshold = formatted("threshold", best["threshold"], DIGITS)
             sentences.append(f"With a threshold of {threshold}, it {_found(name, best)}")
@@ -117,15 +118,13 @@ def _found(name: str, rates: pd.Series) -> str:
 
 def _imbalance_cautions(ranking: Ranking) -> list[str]:
     assessment, classes = ranking.chosen.validation.assessment, ranking.experiment.dataset.classes
-    if classes is None or not assessment._is_imbalanced:
+    if classes is None or (imbalance := find_imbalance(assessment)) is None:
         return []
-    rates = assessment.rates().assign(name=classes.names).query("rows > 0")
-    rarest = rates.iloc[rates["rows"].argmin()]
-    proportion = percent(rarest["rows"] / rates["rows"].sum(), 2)
-    caution = f"{rarest['name']!r} is rare, at {proportion} of the rows, so a high accuracy means little."
-    positive = ranking.experiment.metric.positive
-    if positive is None or classes.names[positive] != rarest["name"]:  # whose rates have been given already
-        caution += f" The model finds {percent(rarest['sensitivity'], DIGITS)} of those rows."
+    rarest = imbalance.rarest
+    proportion = percent(imbalance.proportions[rarest], 2)
+    caution = f"{classes.names[rarest]!r} is rare, at {proportion} of the rows, so a high accuracy means little."
+    if ranking.experiment.metric.positive != rarest:  # whose rates have been given already
+        caution += f" The model finds {percent(assessment.rates()['sensitivity'].iloc[rarest], DIGITS)} of those rows."
     return [caution]
 
 

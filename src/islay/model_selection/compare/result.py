@@ -14,6 +14,7 @@ from islay.catalog import LINEAR
 from islay.errors import OptionError, suggestion
 from islay.evaluation.metrics import METRIC_LABELS
 from islay.model_selection.assessment import Assessment
+from islay.model_selection.assessment_tables import imbalance_note, threshold_tables
 from islay.model_selection.compare.candidates import BASELINE
 from islay.model_selection.compare.explanation import Explanation, explain_choice
 from islay.model_selection.compare.headline import DIGITS, Headline, make_headline
@@ -178,7 +179,7 @@ class Comparison(Reported):
         """Any caution about a rare class. It describes the chosen model or, in place of the baseline, the next best."""
         names = (name for name in (self.best_name, *self.validations) if name != BASELINE)
         name = next(names, None)
-        return None if name is None else self.assessment(name)._imbalance_note(name)
+        return None if name is None else imbalance_note(self.assessment(name), name)
 
     def _ranking_table(self, others: Iterable[str]) -> SummaryTable:
         """Return the errors and their differences, and then those of the other columns that `table` has."""
@@ -233,12 +234,12 @@ class Comparison(Reported):
             "threshold": threshold,
         }
         tables = [self._ranking_table([*_SUMMARY_METRICS, "seconds", "settings"])]
-        imbalance_note = self._imbalance_note
+        caution = self._imbalance_note
         if threshold is not None:
             self.assessment().thresholds(threshold)  # this refuses a regression, or many classes with no positive one
-        if threshold is not None or (imbalance_note and self.best_name != BASELINE):
-            tables += self.assessment()._threshold_tables(threshold)
-        notes = [*self._leak_notes, f"{self._ranking.choice_note} {self.verdict}", imbalance_note, *self._other_notes]
+        if threshold is not None or (caution and self.best_name != BASELINE):
+            tables += threshold_tables(self.assessment(), threshold)
+        notes = [*self._leak_notes, f"{self._ranking.choice_note} {self.verdict}", caution, *self._other_notes]
         return Summary(
             "Comparison", facts, tuple(tables), tuple(filter(None, notes)), headline=self._headline.paragraphs
         )

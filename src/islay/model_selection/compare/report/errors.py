@@ -6,6 +6,8 @@ import numpy as np
 
 from islay.base.dependence.figures import quantity_name
 from islay.model_selection.assessment import Assessment
+from islay.model_selection.assessment_charts import assessment_charts, calibration_chart, drawn_classes, roc_line
+from islay.model_selection.assessment_tables import best_round_threshold, confusion_tables, threshold_tables
 from islay.model_selection.compare.headline import DIGITS
 from islay.model_selection.compare.ranking import Ranking
 from islay.model_selection.compare.report import definitions
@@ -28,7 +30,7 @@ def threshold_blocks(ranking: Ranking) -> list[Block]:
     positive = ranking.experiment.metric.positive
     if classes is None or positive is None or ranking.chosen.candidate.is_baseline:
         return []
-    if not (tables := assessment._threshold_tables()):
+    if not (tables := threshold_tables(assessment)):
         return []
     text = (
         f"A row is flagged as {classes.names[positive]!r} if its probability of that class is above the threshold. A "
@@ -36,7 +38,7 @@ def threshold_blocks(ranking: Ranking) -> list[Block]:
         f"{'uses 0.5' if len(classes) == 2 else 'predicts the likeliest class'}."
     )
     marked = None
-    if (best := assessment._best_round_threshold()) is not None:
+    if (best := best_round_threshold(assessment)) is not None:
         marked = [row[0] for row in tables[0].rows].index(best["threshold"])
         text += f" The marked threshold, {formatted('threshold', best['threshold'], DIGITS)}, has the best F1 of these."
     table = Table.of(replace(tables[0], key=""), definitions.RATES, marked=marked)
@@ -49,7 +51,7 @@ def _model_curves(ranking: Ranking, positive: int) -> list[ChartLine]:
         for model in dict.fromkeys([ranking.chosen, *ranking.models])
         if not model.candidate.is_baseline and model.validation.assessment._predictions.scores is not None
     ]
-    return [model.validation.assessment._roc_line(model.name, positive) for model in models[:_MAX_ROC_CURVES]]
+    return [roc_line(model.validation.assessment, model.name, positive) for model in models[:_MAX_ROC_CURVES]]
 
 
 def _roc_image(lines: list[ChartLine]) -> Image:
@@ -61,7 +63,7 @@ def error_blocks(ranking: Ranking) -> list[Block]:
     assessment, dataset = ranking.chosen.validation.assessment, ranking.experiment.dataset
     if (classes := dataset.classes) is None:
         return _regression_blocks(replace(assessment, _response_name=quantity_name(dataset.training.design.response)))
-    confusion, rates = (replace(table, digits=DIGITS) for table in assessment._confusion_tables())
+    confusion, rates = (replace(table, digits=DIGITS) for table in confusion_tables(assessment))
     is_in_full = len(classes) <= _MAX_CLASSES_IN_FULL
     blocks: list[Block] = [
         Paragraph("Each row was predicted by a fit that had not seen it, and was given its likeliest class."),
@@ -70,11 +72,11 @@ def error_blocks(ranking: Ranking) -> list[Block]:
     ]
     if not is_in_full or not assessment._predictions.has_probabilities or ranking.chosen.candidate.is_baseline:
         return blocks
-    calibration = assessment._calibration_chart(classes.names)
+    calibration = calibration_chart(assessment, classes.names)
     caption = "If the probabilities can be taken at their word, the points lie near the dotted line."
     images = [Image.of(compact_chart(replace(calibration, title="")), "Calibration", caption)]
     if ranking.experiment.metric.positive is None:
-        images.append(_roc_image([assessment._roc_line(classes.names[k], k) for k in assessment._drawn_classes]))
+        images.append(_roc_image([roc_line(assessment, classes.names[k], k) for k in drawn_classes(assessment)]))
     return [*blocks, Images(images)]
 
 
@@ -101,7 +103,7 @@ def _regression_blocks(assessment: Assessment) -> list[Block]:
         "Residuals": "A residual is the response less its prediction. A funnel shows where the misses are larger.",
     }
     images = []
-    for chart, (title, caption) in zip(assessment._charts(), captions.items(), strict=True):
+    for chart, (title, caption) in zip(assessment_charts(assessment), captions.items(), strict=True):
         assert isinstance(chart, ScatterChart)
         images.append(Image.of(compact_chart(replace(chart, x=chart.x[rows], y=chart.y[rows])), title, caption))
     return [Paragraph(text), Images(images)]
