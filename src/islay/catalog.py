@@ -32,7 +32,9 @@ class ModelKind:
     relative_cost: int = 1  # roughly its share of the time, for the progress bar
     min_cells_for_threads: int = 100_000  # on a table with fewer cells, running its folds in parallel gains nothing
     is_tuned: bool = True
-    is_optional: bool = False  # it runs after the others, and may be dropped early if it is far behind
+    is_optional: bool = False  # it runs after the others, and so is the first to go without time
+    is_screened: bool = False  # it is slow, so it may be dropped early if it is far behind
+    tunes_on_sample: bool = False  # its cost grows with the square of the rows, and its best options hardly change
     max_dummies: int = 100  # about how many levels its large factors keep in total
     max_wide_columns: float = math.inf  # on a wide table with more columns, it runs only if the user lists it
     takes_any_levels: bool = False  # it pools or encodes rare levels itself
@@ -95,7 +97,7 @@ MODELS = {
     ),
     "qda": ModelKind(
         "islay.discriminant.estimators", "QDA", None, CURVED,
-        complexity_rank=6, run_order=4, is_optional=True, max_wide_columns=0,
+        complexity_rank=6, run_order=4, is_optional=True, is_screened=True, max_wide_columns=0,
     ),
     "naive_bayes": ModelKind(
         "islay.discriminant.naive_bayes.estimator", "NaiveBayes", None, CURVED,
@@ -108,7 +110,7 @@ MODELS = {
     "knn": ModelKind(
         "islay.neighbors.estimators", "KNNClassifier", "KNNRegressor", COMPLICATED,
         complexity_rank=9, run_order=9, relative_cost=3, min_cells_for_threads=10_000, is_optional=True,
-        max_wide_columns=1000, averages_responses=True,
+        is_screened=True, max_wide_columns=1000, averages_responses=True,
     ),
     "gam": ModelKind(
         "islay.gam.estimators", "GAMClassifier", "GAMRegressor", CURVED,
@@ -123,11 +125,12 @@ MODELS = {
     "bagging": ModelKind(
         "islay.trees.forest.estimators", "BaggingClassifier", "BaggingRegressor", COMPLICATED,
         complexity_rank=11, run_order=11, relative_cost=10, min_cells_for_threads=0, max_wide_columns=200,
-        is_tuned=False, is_optional=True, takes_any_levels=True, averages_trees=True, averages_responses=True,
+        is_tuned=False, is_optional=True, is_screened=True, takes_any_levels=True, averages_trees=True,
+        averages_responses=True,
     ),
     "forest": ModelKind(
         "islay.trees.forest.estimators", "RandomForestClassifier", "RandomForestRegressor", COMPLICATED,
-        complexity_rank=12, run_order=8, relative_cost=15, min_cells_for_threads=0,
+        complexity_rank=12, run_order=8, relative_cost=15, min_cells_for_threads=0, is_screened=True,
         takes_any_levels=True, averages_trees=True, averages_responses=True,
     ),
     "boosting": ModelKind(
@@ -143,11 +146,13 @@ MODELS = {
     ),
     "svc": ModelKind(
         "islay.svm.margin_classifiers", "SupportVectorClassifier", None, LINEAR,
-        complexity_rank=6, run_order=10, relative_cost=10, min_cells_for_threads=2000, is_optional=True,
+        complexity_rank=6, run_order=10, relative_cost=10, min_cells_for_threads=2000,
+        is_optional=True, is_screened=True, tunes_on_sample=True,
     ),
     "svm": ModelKind(
         "islay.svm.kernel_machines", "SVMClassifier", "SVMRegressor", COMPLICATED,
-        complexity_rank=10, run_order=12, relative_cost=30, min_cells_for_threads=2000, is_optional=True,
+        complexity_rank=10, run_order=12, relative_cost=30, min_cells_for_threads=2000,
+        is_optional=True, is_screened=True, tunes_on_sample=True,
     ),
 }  # fmt: skip
 

@@ -6,23 +6,36 @@ from scipy import sparse
 
 import islay
 from islay.cli.terminal import say, waiting
+from islay.jit.background import compiling_in_background
+from islay.runtime.cores import borrow_cores
 
 
 def warm_up() -> None:
+    """Compile everything. The trees are about half of it, so they come last, and a second core starts on them."""
+    tables = _tables()
+    with borrow_cores(None) as threads, compiling_in_background(threads, warm_trees):
+        for name, compile_family in [
+            ("linear models and GAMs", _warm_glms),
+            ("naive Bayes and loess", _warm_bayes_and_loess),
+            ("KNN", _warm_knn),
+            ("SVMs", _warm_svms),
+            ("trees", _warm_trees),
+        ]:
+            with waiting(f"Compiling {name}"):
+                compile_family(*tables)
+            say(f"Ready: {name}.")
+
+
+def warm_trees() -> None:
+    _warm_trees(*_tables())
+
+
+def _tables() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a long table, a wide one that has its first rows, and the response."""
     generator = np.random.default_rng(0)
     X = generator.normal(size=(70_000, 2))
     y = np.sin(2 * X[:, 0]) + X[:, 1] + generator.normal(size=len(X))
-    wide = np.c_[X[:3000], generator.normal(size=(3000, 48))]
-    for name, compile_family in [
-        ("linear models and GAMs", _warm_glms),
-        ("naive Bayes and loess", _warm_bayes_and_loess),
-        ("KNN", _warm_knn),
-        ("trees", _warm_trees),
-        ("SVMs", _warm_svms),
-    ]:
-        with waiting(f"Compiling {name}"):
-            compile_family(X, wide, y)
-        say(f"Ready: {name}.")
+    return X, np.c_[X[:3000], generator.normal(size=(3000, 48))], y
 
 
 def _warm_glms(X: np.ndarray, wide: np.ndarray, y: np.ndarray) -> None:

@@ -1,9 +1,11 @@
 """The decorators with which islay compiles a hot loop: `compiled` for its entry point, and `helper` for the rest."""
 
+import gc
 import inspect
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
@@ -16,8 +18,8 @@ from numba import types
 from numba.core import event  # documented, as Numba's "Event API"
 from numba.extending import overload
 
-from islay.jit.options import CACHE_TAG, JIT_OPTIONS, USES_PRIVATE_NUMBA
-from islay.runtime import clock
+from islay.jit.options import JIT_OPTIONS, TARGET, USES_PRIVATE_NUMBA
+from islay.runtime import clock, progress
 from islay.runtime.locks import fork_safe_lock
 
 if USES_PRIVATE_NUMBA:
@@ -32,6 +34,7 @@ Decorator = Callable[[Callable[..., Any]], Any]
 
 _DAMAGED_CACHE_ERRORS = (UnpicklingError, EOFError)
 _UNWRITABLE_CACHE_ERRORS = (RuntimeError, OSError)
+_OBJECTS_PER_COLLECTION = 500_000
 _compiling = fork_safe_lock()
 
 
@@ -53,8 +56,7 @@ class compiled:
     """Decorate a function of arrays and numbers, which is compiled at its first call, cached, and run without the GIL.
 
     There is one version for each dtype of the first argument, and that dtype must fix the types of the other
-    arguments. Each version has a cache file of its own, because two processes that add different signatures to one
-    file can corrupt it.
+    arguments.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -69,9 +71,10 @@ class compiled:
     def __call__(self, *arguments: Any) -> Any:
         dtype = arguments[0].dtype
         if dtype not in self._versions:
-            with _compiling, clock.paused(), event.install_listener("numba:compile", _Announcer()):
+            with _compiling, clock.paused(), _announced(), _fewer_collections():
                 if dtype not in self._versions:
-                    self._versions[dtype] = _compile(self._renamed_for(dtype), self._signature(arguments))
+                    signature = self._signature(arguments)
+                    self._versions[dtype] = _compile(self._renamed_for(signature), signature)
         return self._versions[dtype](*arguments)
 
     def _signature(self, arguments: tuple[Any, ...]) -> tuple[types.Type, ...]:
@@ -79,14 +82,16 @@ class compiled:
         pairs = zip(map(numba.typeof, arguments), annotations, strict=True)
         return tuple(_generalised(numba_type, annotation) for numba_type, annotation in pairs)
 
-    def _renamed_for(self, dtype: np.dtype) -> Callable[..., Any]:
+    def _renamed_for(self, signature: tuple[types.Type, ...]) -> Callable[..., Any]:
         """Return a copy of the function under a name that says all that its machine code depends on.
 
-        Numba names a cache file after the function, and notices edits only to the function's own source file.
+        Numba names a cache file after the function, and notices edits only to the function's own source file. It
+        also numbers a function's versions without a lock, so two processes can give one number to different code. With
+        a name for each version, they can only replace a file by an equivalent one, which Numba does atomically.
         """
-        digest = _source_digest(_package_of(self._function))
+        digest = zlib.crc32(f"{signature} {TARGET}".encode(), _source_digest(_package_of(self._function)))
         copy = FunctionType(self._function.__code__, self._function.__globals__)
-        copy.__qualname__ = f"{self._function.__qualname__}_{dtype.name}_{CACHE_TAG}_{digest:08x}"
+        copy.__qualname__ = f"{self._function.__qualname__}_{digest:08x}"
         return copy
 
 
@@ -128,11 +133,32 @@ def _source_digest(package: Path) -> int:
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Numba makes millions of objects that live long, and searching them for cycles takes an eighth of its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
+def _announced() -> Iterator[None]:
+    try:
+        with event.install_listener("numba:compile", _Announcer()):
+            yield
+    finally:
+        progress.COMPILING.clear()
+
+
 class _Announcer(event.Listener):
     """Tells the user why a call is slow. Numba sends no event when it loads a function from the cache."""
 
     def on_start(self, _: event.Event) -> None:
         _announce_once()
+        progress.COMPILING.set()
 
     def on_end(self, _: event.Event) -> None:
         pass
@@ -140,4 +166,8 @@ class _Announcer(event.Listener):
 
 @cache
 def _announce_once() -> None:
-    print("islay: compiling for this machine. Each kind of model takes up to about 12 seconds, once.", file=sys.stderr)
+    print(
+        "islay: compiling for this machine, once. One kind of model takes up to about 12 seconds, and a comparison of "
+        "them all up to about half a minute.",
+        file=sys.stderr,
+    )

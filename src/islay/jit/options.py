@@ -20,22 +20,24 @@ USES_PRIVATE_NUMBA = (
 """Whether `private_numba` is imported. It shortens the wait for the first fit, and changes only rounding."""
 
 
-def _has_avx512() -> bool:
-    """Return whether Numba compiles for AVX-512, which depends on the processor and on Numba's environment variables.
-
-    A wrong answer costs only speed, since LLVM splits a vector that is too wide for the processor.
-    """
+def _processor_features() -> str:
+    """Return the features that Numba compiles for, which depend on the processor and on its environment variables."""
     if (features := os.environ.get("NUMBA_CPU_FEATURES")) is not None:
-        return "+avx512f" in features
-    if os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic" or os.environ.get("NUMBA_ENABLE_AVX") == "0":
-        return False
+        return features
+    if os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic":
+        return ""
     try:
-        return bool(binding.get_host_cpu_features().get("avx512f"))
+        features = binding.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot list the features of every processor
-        return False
+        return ""
+    return features.replace("+avx", "-avx") if os.environ.get("NUMBA_ENABLE_AVX") == "0" else features
 
 
-HAS_AVX512 = _has_avx512()
+_PROCESSOR = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+_FEATURES = _processor_features()
 
-CACHE_TAG = ("private" if USES_PRIVATE_NUMBA else "public") + ("_avx512" if HAS_AVX512 else "")
-"""Numba's cache knows nothing of the choices above, so this goes into the name of each cached function."""
+HAS_AVX512 = "+avx512f" in _FEATURES
+"""A wrong answer costs only speed, since LLVM splits a vector that is too wide for the processor."""
+
+TARGET = f"{numba.__version__} {USES_PRIVATE_NUMBA} {_PROCESSOR} {_FEATURES}"
+"""All that a function's machine code depends on, besides its source and its signature."""

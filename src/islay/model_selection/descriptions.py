@@ -25,7 +25,7 @@ fill_selection_docstring = fill_docstring(
     folds="""
         cv : int, "loo", splitter or iterable of pairs, default=None
             The number of folds, "loo" for leave-one-out, a scikit-learn splitter, or pairs of training and test
-            positions. By default there are 10 folds.
+            positions. By default there are 10 folds, or in `compare` 5 if there are 5,000 rows or groups or more.
         repeats : int, default=1
             How many times to draw the folds.
         stratify : bool, default=True

@@ -30,11 +30,16 @@ from islay.runtime.warning_capture import recorded_warnings
 
 N_INNER_FOLDS = 5
 _DEFAULT_N_FOLDS = 10
+_MIN_UNITS_FOR_FEWER_FOLDS = 5000
 _MAX_REPEATS = 1000
 _N_TIME_BLOCKS = 64
 # Tuning uses only as many inner folds as it needs to test this many rows, and this many outside the largest class.
 _ENOUGH_TEST_ROWS = 3000
 _ENOUGH_MINORITY_ROWS = 300
+# A thinned split keeps one in this many training rows at least, and this many in all and outside the largest class.
+_MAX_THINNING = 3
+_MIN_THINNED_ROWS = 1500
+_MIN_THINNED_MINORITY_ROWS = 100
 _MAX_SPLITS_TO_MEASURE = 50  # leave-one-out has as many splits as rows, and all are about the same size
 
 IndexPairs = list[tuple[np.ndarray, np.ndarray]]  # each split's training rows and test rows
@@ -112,11 +117,30 @@ class FoldSplitter:
         tests = np.split(rows[np.argsort(fold_of_row, kind="stable")], np.bincount(fold_of_row).cumsum()[:-1])
         return [TrainTestSplit(rows, test) for test in tests]
 
+    def parts(self, rows: np.ndarray, n_parts: int) -> list[np.ndarray]:
+        """Cut those rows into parts as they would be cut into folds, but with every row in one. Times stay in order."""
+        if n_parts < 2:
+            return [rows]
+        splits = self.splits(rows, n_parts - 1 if self.is_ordered else n_parts)
+        return [*([splits[0].pool] if self.is_ordered else []), *(split.test for split in splits)]
+
+    def thinned(self, split: TrainTestSplit) -> TrainTestSplit:
+        """Return a split with the same test rows, and a half or a third of the training rows if they are many."""
+        train = split.train
+        n_parts = min(_MAX_THINNING, len(train) // _MIN_THINNED_ROWS, len(np.unique(self.units[train])))
+        if n_minority := self._n_minority(train):
+            n_parts = min(n_parts, n_minority // _MIN_THINNED_MINORITY_ROWS)
+        return TrainTestSplit(self.parts(train, n_parts)[-1], split.test)
+
+    def _n_minority(self, rows: np.ndarray) -> int:
+        """Count the rows outside the largest class."""
+        return len(rows) - int(np.bincount(self.strata[rows]).max())
+
     def inner_splits(self, rows: np.ndarray) -> list[TrainTestSplit]:
         """Split a fold's training rows for tuning. A long table gets only some splits: in time order, the latest."""
         splits = self.splits(rows, N_INNER_FOLDS)
         fraction_needed = _ENOUGH_TEST_ROWS / len(rows)
-        if n_minority := len(rows) - np.bincount(self.strata[rows]).max():
+        if n_minority := self._n_minority(rows):
             fraction_needed = max(fraction_needed, _ENOUGH_MINORITY_ROWS / n_minority)
         return splits[-math.ceil(fraction_needed * len(splits)) :]
 
@@ -154,6 +178,7 @@ class FoldOptions:
     groups: Any
     ordered: Any
     random_state: Seed
+    n_folds_if_long: int = _DEFAULT_N_FOLDS  # the default for a table of many units
 
     @property
     def keys(self) -> list[Any]:
@@ -214,7 +239,8 @@ class FoldOptions:
             unit, adjective = "row", "stratified " if splitter.strata.any() else ""
         max_folds = n_units - 1 if splitter.is_ordered else n_units  # the first time is never tested
         if cv is None:
-            n_folds = min(_DEFAULT_N_FOLDS, max_folds)
+            n_folds = self.n_folds_if_long if n_units >= _MIN_UNITS_FOR_FEWER_FOLDS else _DEFAULT_N_FOLDS
+            n_folds = min(n_folds, max_folds)
         elif cv == "loo":
             n_folds = max_folds
         else:

@@ -5,6 +5,15 @@ from time import monotonic
 from typing import Any
 
 SECONDS_BEFORE_SHOWING = 1.0
+COMPILING = threading.Event()
+"""Set while a loop compiles, so that a bar can say why it stands still."""
+
+
+class _CompilingLabel:
+    """Rich asks for this text at each refresh, on a thread of its own, while the work cannot report."""
+
+    def __rich__(self) -> str:
+        return "(compiling)" if COMPILING.is_set() else ""
 
 
 class Progress:
@@ -40,6 +49,7 @@ class Progress:
         bar = progress.Progress(
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description}", markup=False),
+            progress.RenderableColumn(_CompilingLabel()),
             progress.BarColumn(),
             progress.TaskProgressColumn(),
             progress.TimeElapsedColumn(),

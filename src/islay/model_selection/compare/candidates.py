@@ -70,6 +70,10 @@ class Candidate:
         return self.learner.kind is not None and self.learner.kind.is_optional
 
     @property
+    def is_screened(self) -> bool:
+        return self.learner.kind is not None and self.learner.kind.is_screened
+
+    @property
     def shape(self) -> str | None:
         """The shape that the model can fit, or None for the baseline and for another library's model."""
         model, kind = self.learner.model, self.learner.kind

@@ -1,5 +1,6 @@
 """`compare`: every model on the same folds, with its tuning nested inside them."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,7 @@ from islay.model_selection.compare.family import (
 )
 from islay.model_selection.compare.family_notes import family_notes, overdispersion_caution
 from islay.model_selection.compare.leaks import leak_notes
+from islay.model_selection.compare.precompiling import precompiling
 from islay.model_selection.compare.ranking import rank_candidates
 from islay.model_selection.compare.result import Comparison
 from islay.model_selection.compare.scheduling import Scheduler
@@ -40,11 +42,14 @@ from islay.model_selection.folds import CVOption, FoldOptions, Seed
 from islay.model_selection.formulas import offsets_of
 from islay.model_selection.learners.base import Learner, Params
 from islay.model_selection.learners.native import NativeLearner
+from islay.reporting.text import printable
 from islay.runtime import clock
 from islay.runtime.job import start_job
 from islay.runtime.warning_capture import recorded_warnings
 
 _FINAL_FIT_SHARE = 0.05  # of the progress bar
+# On a long table five folds test as many rows as ten, for under half the work, and their fits are hardly worse.
+_N_FOLDS_IF_LONG = 5
 
 _NameOrEstimator = str | SupervisedEstimator
 
@@ -157,7 +162,7 @@ def compare(
     weight_type = shared_weight_type(weight_type, [learner.model for learner in user_learners])
     are_all_external = requested is not None and len(user_learners) == len(requested) and not native
 
-    fold_options = FoldOptions(cv, repeats, stratify, groups, ordered, random_state)
+    fold_options = FoldOptions(cv, repeats, stratify, groups, ordered, random_state, _N_FOLDS_IF_LONG)
     with (
         start_job("Comparing", n_jobs) as job,
         gathered(
@@ -218,9 +223,11 @@ def compare(
         notes = [*experiment.notes, *table_notes(experiment, candidates)]
 
         scheduler = Scheduler(experiment, start, time_limit, drops_early=models is None)
-        ranking = rank_candidates(scheduler.run(candidates, job.part(1 - _FINAL_FIT_SHARE)), experiment, unsuited)
-        with job.part(_FINAL_FIT_SHARE).hosting():
-            chosen = ranking.chosen
+        with precompiling(candidates, task, job):
+            progresses = scheduler.run(candidates, job.part(1 - _FINAL_FIT_SHARE))
+        ranking = rank_candidates(progresses, experiment, unsuited)
+        chosen = ranking.chosen
+        with job.part(_FINAL_FIT_SHARE).within(math.inf, f"Fitting {printable(chosen.name)} to all rows").hosting():
             best = chosen.candidate.learner.with_params(chosen.params).fit_to_all(experiment.dataset)
         if taken is None:
             return Comparison(formula, ranking, best, leaks, notes, None)

@@ -1,7 +1,8 @@
 """Which predictors the chosen model needs, and how its predictions change with each.
 
-`best` has seen every row, so it cannot say what matters on new ones. The importances come from refits with the same
-settings, each tested on the rows that it left out. The partial dependence needs no response, and is that of `best`.
+`best` has seen every row, so it cannot say what matters on new ones. The importances come from fits with the same
+settings, each tested on the rows that it left out. Those of the comparison's own folds serve if they were kept. The
+partial dependence needs no response, and is that of `best`.
 """
 
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from islay.base.dependence.partial import Dependence, grid_axis, partial_depende
 from islay.base.dependence.sample import Sample, fixed_sample
 from islay.base.estimator import Estimator
 from islay.base.marginal.predictors import variables_reading
+from islay.base.protocols import NativeEstimator
 from islay.base.shapley.sampling import systematic_draws
 from islay.design.terms.smooth_terms import covariate_term, covariates, is_offset, is_special
 from islay.errors import IslayError
@@ -67,7 +69,7 @@ def explain_choice(ranking: Ranking, best: object) -> Explanation:
     try:
         # The comparison has already noted what such fits warn of.
         with start_job("Explaining", learner.n_jobs) as job, recorded_warnings():
-            importances = _held_out_importances(learner, experiment, job.part(0.8))
+            importances = _held_out_importances(learner, experiment, chosen.fold_models, job.part(0.8))
             names = importances.index[(importances > 0) & (importances >= _MIN_RELATIVE_IMPORTANCE * importances.max())]
             effects = _effects(best, experiment.dataset, list(names[:MAX_EFFECTS]), job.part(0.2))
     except IslayError as error:
@@ -77,26 +79,38 @@ def explain_choice(ranking: Ranking, best: object) -> Explanation:
     )
 
 
-def _held_out_importances(learner: NativeLearner, experiment: Experiment, job: Job) -> pd.Series:
+def _held_out_importances(
+    learner: NativeLearner, experiment: Experiment, fold_models: list[NativeEstimator | None], job: Job
+) -> pd.Series:
     """Average over folds like those of tuning. The comparison's own may have too few rows to shuffle, or only one."""
     dataset = experiment.dataset
     splits = experiment.folds.splitter.inner_splits(np.arange(len(dataset)))
 
-    def of_split(split: TrainTestSplit, part: Job) -> pd.Series:
-        return _fold_importances(learner, experiment, split, part)
+    def kept_model(split: TrainTestSplit) -> NativeEstimator | None:
+        pairs = zip(fold_models, experiment.folds.splits, strict=True)
+        return next(
+            (model for model, own in pairs if model is not None and np.array_equal(own.train, split.train)), None
+        )
 
-    by_fold = pd.DataFrame(map_fits(job, of_split, splits, learner.max_threads(dataset)))
+    def of_split(task: tuple[TrainTestSplit, NativeEstimator | None], part: Job) -> pd.Series:
+        return _fold_importances(learner, experiment, *task, part)
+
+    tasks = [(split, kept_model(split)) for split in splits]
+    by_fold = pd.DataFrame(map_fits(job, of_split, tasks, learner.max_threads(dataset)))
     return by_fold.mean().dropna().sort_values(ascending=False, kind="stable")
 
 
-def _fold_importances(learner: NativeLearner, experiment: Experiment, split: TrainTestSplit, job: Job) -> pd.Series:
+def _fold_importances(
+    learner: NativeLearner, experiment: Experiment, split: TrainTestSplit, model: NativeEstimator | None, job: Job
+) -> pd.Series:
     dataset = experiment.dataset
     n_rows = _SHUFFLED_ROWS // max(len(dataset.training.design.inputs.all_names), 1)
     test = fixed_sample(split.test, max(n_rows, _MIN_TEST_ROWS))
     fold = FoldData(dataset, TrainTestSplit(split.train, test), needs_scores=True)
     if fold.has_one_class:
         return pd.Series(dtype=float)
-    model, scorer = learner.fit_fold(fold, {}), experiment.scorer_for([test])
+    model = learner.fit_fold(fold, {}) if model is None else model
+    scorer = experiment.scorer_for([test])
     assert isinstance(model, Estimator)
 
     def error_of(outputs: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from islay.base.protocols import NativeEstimator
 from islay.catalog import SHAPES
 from islay.errors import DataError
 from islay.model_selection.compare.candidates import BASELINE, Candidate
@@ -33,6 +34,7 @@ class RankedModel:
     tuning: Tuning | None
     seconds: float
     warning_notes: list[str]  # those of the validation's notes that quote a warning of its fits
+    fold_models: list[NativeEstimator | None]  # those that were kept, all of which have the `params`
 
     @property
     def name(self) -> str:
@@ -45,6 +47,7 @@ class LeftOutModel:
     reason: str
     is_dropped: bool  # it was stopped for being far behind, so the verdict can count it as beaten
     seconds: float
+    shape: str | None = None
     is_unsuited: bool = False  # it does not suit the formula or the table, so it never started
 
     @property
@@ -106,7 +109,8 @@ class Ranking:
 
     @property
     def _shapes_run(self) -> set[str | None]:
-        return {model.candidate.shape for model in self.models}
+        dropped = {model.shape for model in self.left_out if model.is_dropped}
+        return dropped | {model.candidate.shape for model in self.models}
 
     def _conclusion(self, shape: str | None) -> str:
         chosen, subject = self.chosen, self._subject
@@ -172,7 +176,10 @@ def rank_candidates(
             except DataError as error:  # the metric is undefined in every fold
                 reason = str(error)
         if reason:
-            left_out.append(LeftOutModel(progress.candidate.name, reason, progress.is_dropped, progress.seconds))
+            candidate = progress.candidate
+            left_out.append(
+                LeftOutModel(candidate.name, reason, progress.is_dropped, progress.seconds, candidate.shape)
+            )
     left_out += [LeftOutModel(name, reason, False, 0.0, is_unsuited=True) for name, reason in unsuited.items()]
     if all(model.candidate.is_baseline for model in ranked) and not any(model.is_dropped for model in left_out):
         raise DataError(f"No model could be run. {left_out[0].name}: {left_out[0].reason}")
@@ -194,7 +201,8 @@ def _ranked_model(progress: CandidateProgress, experiment: Experiment) -> Ranked
         notes.append(f"There {'were too few rows' if run.is_tuned else 'was no time'} for tuning.")
     params = tuning.best_params if tuning else run.grid.middle
     validation = CrossValidation(name, experiment, run.predictions(folds), notes)
-    return RankedModel(progress.candidate, validation, params, tuning, progress.seconds, warnings)
+    fold_models = [run.results[fold].model for fold in folds]
+    return RankedModel(progress.candidate, validation, params, tuning, progress.seconds, warnings, fold_models)
 
 
 def _simplest(models: list[RankedModel]) -> RankedModel:

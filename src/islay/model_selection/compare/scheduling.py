@@ -1,12 +1,14 @@
 """Sharing a comparison's time limit among its candidates.
 
-1. Every model gets a *pilot*: one fold, with the middle setting of its grid. That shows what a fit costs. A slow model
+1. Every main model gets a *pilot*: one fold, with the middle setting of its grid. That shows what a fit costs. A slow model
    that has nothing to tune, and does far worse there than the baseline does on any fold, is dropped.
 2. The main models then run, the cheapest first. Each leaves the time that the later ones need untuned, and is tuned
    only if its share of the rest pays for that. Time is kept for the final fit too.
 3. If time is left, those that had to go untuned are run again with tuning, the best first.
-4. The optional models, which the catalog marks, go through steps 2 and 3. One that is far behind after a few folds is
-   dropped.
+4. The optional models, which the catalog marks, then go through the same steps.
+
+The forest and the optional models are *screened*: each is dropped as soon as screening.py finds it far behind the
+best of the other main models. So the forest runs after those.
 
 A model is ranked only if it has run on every fold in the same way. An error from fewer folds would not be comparable
 with the others, and would be too high where those very folds caused the model to be dropped.
@@ -25,7 +27,7 @@ import numpy as np
 from islay.errors import IslayError
 from islay.model_selection.compare.candidates import Candidate
 from islay.model_selection.compare.nested import NestedRun
-from islay.model_selection.compare.paired import paired_difference
+from islay.model_selection.compare.screening import reason_to_drop
 from islay.model_selection.experiment import Experiment
 from islay.reporting.text import printable
 from islay.runtime import clock
@@ -42,10 +44,9 @@ _EXTERNAL_RELATIVE_COST = 10  # for the progress bar, since the catalog does not
 _SLOW_SECONDS = 30  # for all the folds
 _MAX_RATIO_TO_BASELINE = 2
 
-# Dropping an optional model after a few folds.
+# Dropping a model after one of its first folds.
 _N_SCREENING_FOLDS = 3
-_MAX_STANDARD_ERRORS_BEHIND = 2
-_MIN_ROWS_TO_SCREEN = 2000  # on fewer, every model is quick and three folds say little
+_MIN_ROWS_TO_SCREEN = 2000  # on fewer, every model is quick and a few folds say little
 
 
 @dataclass(eq=False)
@@ -54,6 +55,7 @@ class CandidateProgress:
 
     candidate: Candidate
     job: Job  # its part of the progress bar
+    share_left: float = 1.0  # of that part
     run: NestedRun | None = None  # None until it has finished a fold
     pilot_seconds: float = 0.0  # the time of one untuned fold, or of as much of it as ran
     pilot_timed_out: bool = False
@@ -64,6 +66,12 @@ class CandidateProgress:
     @property
     def is_tunable(self) -> bool:
         return self.candidate.grid is not None and len(self.candidate.grid.settings) > 1
+
+    def progress_part(self, share: float) -> Job:
+        """Return a job for that share of the model's part of the progress bar, or for as much as is left of it."""
+        share = min(share, self.share_left)
+        self.share_left -= share
+        return self.job.part(share)
 
     def drop(self, reason: str) -> None:
         self.reason_left_out = reason
@@ -106,28 +114,31 @@ class Scheduler:
         baseline.run.run_folds(self._folds, baseline.job)
         self._finished.append(baseline)
 
-        self._run_pilots(models)
-        self._run_group([model for model in models if not model.candidate.is_optional])
-        self._run_group([model for model in models if model.candidate.is_optional])
+        main = [model for model in models if not model.candidate.is_optional]
+        optional = [model for model in models if model.candidate.is_optional]
+        for group, share in ((main, 1.0), (optional, _OPTIONAL_PILOT_SHARE if main else 1.0)):
+            self._run_pilots(group, share)
+            self._run_group(group)
         return [baseline, *models]
 
-    def _run_pilots(self, models: Sequence[CandidateProgress]) -> None:
-        has_main_model = not all(model.candidate.is_optional for model in models)
+    def _run_pilots(self, models: Sequence[CandidateProgress], share: float) -> None:
         for index, model in enumerate(models):
             with model.running():
                 job = self._job(model, self._seconds_left)
                 job.report()
                 model.candidate = model.candidate.prepared(self._experiment, job)
-                share = _OPTIONAL_PILOT_SHARE if model.candidate.is_optional and has_main_model else 1
                 self._run_pilot(model, share * self._pilot_allowance(n_waiting=len(models) - index))
+            if model.reason_left_out:
+                model.progress_part(1).report(1)
 
     def _run_group(self, models: Sequence[CandidateProgress]) -> None:
         """Take steps 2 and 3 for the main models, or for the optional ones."""
         queue = [model for model in models if not model.reason_left_out]
-        queue.sort(key=lambda model: (model.pilot_timed_out, model.pilot_seconds))
+        queue.sort(key=lambda model: (self._stage(model), model.pilot_timed_out, model.pilot_seconds))
         for index, model in enumerate(queue):
             with model.running():
                 self._run_in_full(model, later=queue[index + 1 :])
+            model.progress_part(1).report(1)
         for model in sorted((model for model in queue if not model.reason_left_out), key=self._error):
             with model.running():
                 self._rerun_with_tuning(model)
@@ -145,7 +156,7 @@ class Scheduler:
     def _job(self, model: CandidateProgress, seconds: float, n_folds: int = 0) -> Job:
         """Return a job that stops after that time, and moves the progress bar by that many folds."""
         description = f"Comparing: {printable(model.candidate.name)}"
-        return model.job.part(n_folds / len(self._folds)).within(seconds, description)
+        return model.progress_part(n_folds / len(self._folds)).within(seconds, description)
 
     def _pilot_allowance(self, n_waiting: int) -> float:
         """Return the time for one pilot. A model that needs more could not finish, or would leave others no time."""
@@ -201,15 +212,32 @@ class Scheduler:
         run = model.run = tuned_run or model.run or self._new_run(model, is_tuned=False)
 
         is_short_of_time = needed + sum(needed_later) > seconds_left / 2
-        is_always_screened = self._drops_early and len(self._experiment.dataset) >= _MIN_ROWS_TO_SCREEN
-        may_drop = model.candidate.is_optional and (is_always_screened or is_short_of_time)
-        if may_drop and len(self._folds) > _N_SCREENING_FOLDS + 1:
-            self._run_folds(model, run, self._folds[:_N_SCREENING_FOLDS], deadline)
-            if reason := self._reason_to_drop(run):
-                model.drop(reason)
-                return
+        may_drop = self._is_always_screened(model) or (model.candidate.is_optional and is_short_of_time)
+        if may_drop and (reason := self._screen(model, run, deadline)):
+            model.drop(reason)
+            return
         self._run_folds(model, run, self._folds, deadline)
         self._finished.append(model)
+
+    def _is_always_screened(self, model: CandidateProgress) -> bool:
+        is_long = len(self._experiment.dataset) >= _MIN_ROWS_TO_SCREEN
+        return self._drops_early and is_long and model.candidate.is_screened
+
+    def _screen(self, model: CandidateProgress, run: NestedRun, deadline: float) -> str | None:
+        """Run the first folds one at a time, and return a reason as soon as the model is far behind."""
+        # The order within a group depends on the clock, so the rival is among the models that finish first in any case.
+        earlier = [other for other in self._finished if self._stage(other) < self._stage(model)]
+        rival = min(earlier, key=lambda other: (self._error(other), other.candidate.complexity))
+        assert rival.run is not None
+        for fold in self._folds[: min(_N_SCREENING_FOLDS, len(self._folds) - 1)]:
+            self._run_folds(model, run, [fold], deadline)
+            if reason := reason_to_drop(run, rival.run, rival.candidate.name):
+                return reason
+        return None
+
+    def _stage(self, model: CandidateProgress) -> tuple[bool, bool]:
+        """Return a key that puts the optional models last, and before them the others that may be dropped."""
+        return model.candidate.is_optional, self._is_always_screened(model)
 
     def _rerun_with_tuning(self, model: CandidateProgress) -> None:
         """Replace an untuned run by a tuned one if that finishes. Keeping the better of the two would be biased."""
@@ -252,18 +280,3 @@ class Scheduler:
         baseline_losses = [scorer.fold_loss(fold, result.predictions) for fold, result in baseline.results.items()]
         max_ratio = _MAX_RATIO_TO_BASELINE**2 if scorer.metric.is_root else _MAX_RATIO_TO_BASELINE
         return bool(pilot_loss > max_ratio * np.fmax.reduce(baseline_losses))
-
-    def _reason_to_drop(self, run: NestedRun) -> str | None:
-        """Return a reason if a partial run is far behind the finished model that is best on the same folds."""
-        all_folds, folds = self._experiment.folds, list(run.results)
-        scorer = self._experiment.scorer_for([all_folds.tests[fold] for fold in folds])
-        finished = {
-            model.candidate.name: scorer.losses(model.run.predictions(folds)) for model in self._finished if model.run
-        }
-        leader = min(finished, key=lambda name: float(scorer.mean(finished[name])))
-        losses = scorer.losses(run.predictions(folds))
-        difference = paired_difference(losses, finished[leader], scorer, all_folds.test_to_train_ratio)
-        if difference.mean > _MAX_STANDARD_ERRORS_BEHIND * difference.standard_error:
-            behind = f"{difference.mean:.3g} above that of {leader}"
-            return f"After {len(folds)} folds its error was {behind}, so it was dropped."
-        return None
