@@ -1,7 +1,7 @@
 """Sharing a comparison's time limit among its candidates.
 
-1. Every main model gets a *pilot*: one fold, with the middle setting of its grid. That shows what a fit costs. A slow model
-   that has nothing to tune, and does far worse there than the baseline does on any fold, is dropped.
+1. Every main model gets a *pilot*: one fold, with the middle setting of its grid. That shows what a fit costs. A slow
+   model that has nothing to tune, and does far worse there than the baseline does on any fold, is dropped.
 2. The main models then run, the cheapest first. Each leaves the time that the later ones need untuned, and is tuned
    only if its share of the rest pays for that. Time is kept for the final fit too.
 3. If time is left, those that had to go untuned are run again with tuning, the best first.
