@@ -21,7 +21,7 @@ TermColumns = Sequence[tuple[str, slice, tuple[str, ...] | None]]
 
 
 def _separated_terms(terms: TermColumns, predictor: LinearPredictor) -> TermColumns:
-    is_separated = predictor.is_separated.any(axis=0)[predictor.has_intercept :].tolist()
+    is_separated = predictor.is_separated[:, predictor.has_intercept :].any(axis=0).tolist()
     return [term for term in terms if any(is_separated[term[1]])]
 
 

@@ -197,7 +197,7 @@ def is_well_conditioned(R: np.ndarray) -> bool:
 
 def qr_factor(matrix: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Return R, padded with zeros so that it is square however few the rows are."""
-    R = np.linalg.qr(matrix if weights is None else matrix * np.sqrt(weights)[:, None], mode="r")
+    R = np.asarray(np.linalg.qr(matrix if weights is None else matrix * np.sqrt(weights)[:, None], mode="r"))
     n_missing = matrix.shape[1] - len(R)
     return np.vstack([R, np.zeros((n_missing, matrix.shape[1]))]) if n_missing else R
 

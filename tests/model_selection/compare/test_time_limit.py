@@ -75,8 +75,8 @@ def test_a_hopeless_model_is_dropped_without_changing_any_error(rng, fit_times):
     options["grids"] = {"knn": {}, "bagging": {"n_estimators": [5]}}
     fit_times.update(knn=1, bagging=1)
     hurried = islay.compare(None, X, y, time_limit=30, **options)
-    assert "After 3 folds" in hurried.left_out["knn"]
-    assert fit_times.n_fits["knn"] == 3
+    assert "After 1 fold" in hurried.left_out["knn"]
+    assert fit_times.n_fits["knn"] == 1
     assert np.isnan(hurried.table.set_index("model").error["knn"])
     whole = islay.compare(None, X, y, time_limit=None, **options)
     assert whole.left_out == {}
