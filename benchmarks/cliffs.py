@@ -24,7 +24,7 @@ from benchmarks.in_r import RPeer
 from benchmarks.workload import Workload
 
 TIE_SECONDS = 0.002
-SECONDS_OF_REPEATS, MOST_REPEATS = 0.02, 4
+SECONDS_OF_REPEATS, MOST_REPEATS = 0.02, 20
 HOPELESS = 2  # a call that first takes this many times the time to beat is not repeated
 N_WORST = 25
 STEPS = ("fit", "predict")

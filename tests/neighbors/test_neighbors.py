@@ -77,11 +77,28 @@ def test_predictions_equal_the_slow_ones(rng, shape, columns, weights):
 
 @pytest.mark.parametrize("search", [KDTree, BruteForce])
 @pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
-def test_neighbours_are_exact_where_float32_cannot_tell_them_apart(rng, search, unit):
+def test_neighbours_are_exact_where_rounding_cannot_tell_them_apart(rng, search, unit):
     X = unit * (rng.choice([-1, 1], (3000, 1)) + 1e-6 * rng.normal(size=(3000, 8)))
     new = np.r_[X[:200] + 1e-7 * unit, np.full((1, 8), 1e40 * unit)]
     distances, _ = find_neighbors(search(X), new, 11)
     assert_allclose(distances, np.sort(cdist(new, X, "sqeuclidean"), axis=1)[:, :11], rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 7, 64, 301])
+@pytest.mark.parametrize("kind", ["standard_normal", "standard_cauchy", "mostly zero", "constant"])
+def test_brute_force_is_exact_whatever_the_spread_of_the_rows(rng, n_features, kind):
+    shape = 500, n_features
+    if kind == "constant":
+        X = np.full(shape, 3.0)
+    else:
+        X = (
+            rng.normal(size=shape) * (rng.random((500, 1)) < 0.02)
+            if kind == "mostly zero"
+            else getattr(rng, kind)(shape)
+        )
+    new = np.r_[X[:50] + rng.normal(size=(50, n_features)) / 100, -1000 * X[:13]]
+    distances, _ = find_neighbors(BruteForce(X), new, 5)
+    assert_allclose(distances, np.sort(cdist(new, X, "sqeuclidean"), axis=1)[:, :5], rtol=1e-12)
 
 
 def test_kneighbors_gives_positions_in_the_table(rng):

@@ -21,8 +21,8 @@ TermColumns = Sequence[tuple[str, slice, tuple[str, ...] | None]]
 
 
 def _separated_terms(terms: TermColumns, predictor: LinearPredictor) -> TermColumns:
-    is_separated = predictor.is_separated[:, predictor.has_intercept :].any(axis=0).tolist()
-    return [term for term in terms if any(is_separated[term[1]])]
+    is_separated = predictor.is_separated[:, predictor.has_intercept :]
+    return [term for term in terms if is_separated[:, term[1]].any()]
 
 
 def outcome_names(family: Family, response: Response) -> Sequence[str]:
