@@ -78,7 +78,7 @@ _lock = fork_safe_lock(in_child=_forget_other_threads)
 
 
 @cache
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return joblib.cpu_count()
 
 
@@ -87,7 +87,7 @@ def _thread_count(n_jobs: int | None, blas_threads: list[int]) -> int:
         return n_jobs
     # joblib gives each worker process its share through this variable and through BLAS.
     share = os.environ.get("OMP_NUM_THREADS", "")
-    budget = min([_usable_cores(), *blas_threads, *([int(share)] if share.isdigit() else [])])
+    budget = min([usable_cores(), *blas_threads, *([int(share)] if share.isdigit() else [])])
     return max(1, budget + 1 + (n_jobs or -1))
 
 

@@ -125,7 +125,8 @@ def test_separable_and_rare_classes_stay_finite(rng):
 
 
 @pytest.mark.parametrize("classes", [0, 3])
-def test_any_number_of_threads_gives_one_model(classes):
+def test_any_number_of_threads_gives_one_model(classes, monkeypatch):
+    monkeypatch.setattr("islay.trees.boosting.preparation.usable_cores", lambda: 5)
     X, y, weights = awkward_table(0, rows=12_000, levels=40, classes=classes)
     model = (islay.BoostingClassifier if classes else islay.BoostingRegressor)(n_estimators=8, subsample=0.6)
     fits = [clone(model).set_params(n_jobs=count, max_leaf_nodes=9).fit(X, y, weights) for count in (1, 2, 5)]

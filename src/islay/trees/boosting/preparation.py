@@ -26,6 +26,7 @@ import numpy as np
 
 from islay.errors import OptionError
 from islay.jit.pointers import UIntBuffer
+from islay.runtime.cores import usable_cores
 from islay.runtime.job import Job
 from islay.trees.boosting.barrier_loops import PADDING
 from islay.trees.boosting.histogram_loops import MAX_GROUP_COLUMNS, PREFETCH_ROWS
@@ -102,7 +103,8 @@ def prepare_inputs(
     # are padded too, because the loop that fills histograms reads `MAX_GROUP_COLUMNS` of them for any group.
     padded_n_bins = -(-binned.n_bins // CUTS_AT_ONCE) * CUTS_AT_ONCE
     bin_offsets = np.cumsum([0, *padded_n_bins, *[0] * MAX_GROUP_COLUMNS])
-    n_threads = int(min(max_threads, 1 + n_samples * n_features // _VALUES_PER_THREAD, _MAX_THREADS))
+    # The threads poll while they wait, so more of them than cores would only take time from those that have work.
+    n_threads = int(min(max_threads, usable_cores(), 1 + n_samples * n_features // _VALUES_PER_THREAD, _MAX_THREADS))
     layout = _lay_out_columns(binned.bin_indices, bin_offsets, n_threads, job)
 
     max_depth = min(options.max_depth or n_samples, n_samples)
