@@ -97,7 +97,8 @@ def row_losses(model, X, y):
 def reference_losses(training, new, response, classifies):
     """Return the held-out rows' losses under a constant, and under scikit-learn's boosting of the usable columns."""
     both = pd.concat([training, new]).drop(columns=[response, "rownames"])
-    X = both.select_dtypes("number").join(both.select_dtypes("str").astype("category").apply(lambda own: own.cat.codes))
+    text = both.select_dtypes(["object", "string"])
+    X = both.select_dtypes("number").join(text.astype("category").apply(lambda own: own.cat.codes))
     X, y = X.loc[:, X[: len(training)].nunique() > 1], training[response]
     boosting = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
     reference = boosting(max_depth=3, learning_rate=0.05, min_samples_leaf=5, random_state=0).fit(X[: len(y)], y)

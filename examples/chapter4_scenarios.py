@@ -74,6 +74,6 @@ if __name__ == "__main__":
     figure = Figure(figsize=(12, 6.5), layout="constrained")
     for index, (scenario, own) in enumerate(errors.items()):
         axes = figure.add_subplot(2, 4, index + 1, title=scenario, ylabel="test error")
-        axes.boxplot(own, tick_labels=own.columns)
-        axes.tick_params("x", labelrotation=45, labelrotation_mode="xtick")
+        axes.boxplot(own)
+        axes.set_xticklabels(own.columns, rotation=45, ha="right", rotation_mode="anchor")
     figure.savefig("scenarios.png", dpi=80)

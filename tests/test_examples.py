@@ -9,7 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SCENARIOS = ROOT / "examples/chapter4_scenarios.py"
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+# Matplotlib 3.9 calls pyparsing by names that are deprecated.
+pytestmark = STRICT_WARNINGS = pytest.mark.filterwarnings("error::UserWarning", "ignore:'.* deprecated.* use '")
 
 
 def run_lab(script, folder):

@@ -3,12 +3,11 @@
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 
-from tests.test_examples import ROOT, run_lab
+from tests.test_examples import ROOT, STRICT_WARNINGS, run_lab
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = STRICT_WARNINGS
 
 
 def lab_of(chapter, folder):

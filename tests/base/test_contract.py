@@ -51,7 +51,8 @@ VARIANTS = [
 
 EQUIVALENCE_CHECKS = ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"]
 CHECKS_WITH_SINGULAR_COVARIANCES = [
-    *EQUIVALENCE_CHECKS, "check_sample_weights_not_overwritten", "check_sample_weights_shape"
+    *EQUIVALENCE_CHECKS, "check_sample_weights_not_overwritten", "check_sample_weights_shape",
+    "check_dtype_object", "check_n_features_in_after_fitting",  # These two have fewer rows in scikit-learn 1.6.
 ]  # fmt: skip
 CHECKS_WITH_OVERLAPPING_CLASSES = [
     "check_classifier_data_not_an_array", "check_classifiers_train", "check_dtype_object",
@@ -105,7 +106,9 @@ def test_scikit_learns_checks(estimator):
 
 
 def test_the_formula_is_a_transformer(mixed):
-    results = check_estimator(islay.FormulaTransformer(), on_fail=None, on_skip=None)
+    # scikit-learn 1.6 runs this check even where the tags say that sparse input is refused.
+    refused = {"check_sample_weight_equivalence_on_sparse_data": "A formula takes no sparse input."}
+    results = check_estimator(islay.FormulaTransformer(), expected_failed_checks=refused, on_fail=None, on_skip=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
     formula = "z ~ ns(a, df=3) * flag + step(b, bins=3)"
     pipeline = make_pipeline(islay.FormulaTransformer(formula).set_output(transform="pandas"), LinearRegression())

@@ -17,7 +17,8 @@ import sys
 from islay.cli.commands import app
 app(["fit", "t.csv", "y ~ a + g", "-m", "logistic", "-o", "m.islay"], standalone_mode=False)
 app(["predict", "m.islay", "t.csv", "-o", "p.csv"], standalone_mode=False)
-print({UNNEEDED} & set(sys.modules))
+unavoidable = {{"scipy.optimize"}} if sys.modules["sklearn"].__version__.startswith("1.6.") else set()
+print({UNNEEDED} & set(sys.modules) - unavoidable)
 import scipy, sklearn.metrics
 assert scipy.stats.norm.cdf(0) == sklearn.metrics.roc_auc_score([0, 1], [1, 1])
 """

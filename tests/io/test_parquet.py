@@ -44,7 +44,7 @@ def test_levels_keep_their_order(path):
     columns = {"g": pl.Series(["high", "low"], dtype=pl.Enum(levels)), "h": pl.Series(["b", "a"], dtype=pl.Categorical)}
     pl.DataFrame(columns).write_parquet(path)
     assert islay.read_table(path).g.cat.categories.tolist() == levels
-    assert islay.read_table(path).h.dtype == "str"
+    assert islay.read_table(path).h.dtype == pd.Series(["text"]).dtype
 
 
 def test_a_categorical_gives_the_baseline_that_it_has_in_memory(run, mixed):

@@ -55,9 +55,8 @@ def test_errors_and_metrics_are_scikit_learns(mixed, rng):
     assert result.metrics["log_loss"] == pytest.approx(
         metrics.log_loss(held.truth, probabilities, sample_weight=weights)
     )
-    assert result.metrics["brier"] == pytest.approx(
-        metrics.brier_score_loss(held.truth, probabilities, sample_weight=weights)
-    )
+    squares = np.square(np.asarray(probabilities) - pd.get_dummies(held.truth).to_numpy(float)).sum(axis=1)
+    assert result.metrics["brier"] == pytest.approx(np.average(squares, weights=weights))
     area = metrics.roc_auc_score(held.truth, probabilities, multi_class="ovr", sample_weight=weights)
     assert result.assessment.metrics["auc"] == pytest.approx(area)
 

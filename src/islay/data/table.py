@@ -228,7 +228,7 @@ class PandasTable(FrameTable):
     def _cells(self) -> np.ndarray | None:
         try:
             return self._frame.to_numpy(object)  # left to choose, pandas casts a blank among integer categories to int
-        except (NotImplementedError, OverflowError):  # pandas converts only some of the Arrow types that it can hold
+        except (NotImplementedError, OverflowError, TypeError):  # pandas converts only some of its Arrow types
             return None
 
 

@@ -12,12 +12,9 @@ from scipy import special
 
 
 def chi_squared_p_value(statistic: ArrayLike, df: ArrayLike) -> Any:
-    return special.chdtrc(_positive(df), np.maximum(statistic, 0))
+    return np.where(np.greater(df, 0), special.chdtrc(df, np.maximum(statistic, 0)), np.nan)[()]
 
 
 def f_p_value(statistic: ArrayLike, df: ArrayLike, df_residual: ArrayLike) -> Any:
-    return special.fdtrc(_positive(df), _positive(df_residual), np.maximum(statistic, 0))
-
-
-def _positive(df: ArrayLike) -> np.ndarray:
-    return np.where(np.greater(df, 0), df, np.nan)
+    has_df = np.minimum(df, df_residual) > 0
+    return np.where(has_df, special.fdtrc(df, df_residual, np.maximum(statistic, 0)), np.nan)[()]

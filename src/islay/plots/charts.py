@@ -1,11 +1,13 @@
 """Error curves, heat maps, box plots, ROC curves and residuals."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as TickAxis
+from matplotlib.cbook import boxplot_stats
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -27,6 +29,7 @@ from islay.reporting.charts import (
 _MAX_ANNOTATED_CELLS = 48
 _MIN_CELL_FONT_SIZE = 6.7  # smaller labels could not be read on a phone, and the colour bar then stands alone
 _UNTRIED = "#BBBBBB"  # since white is the colour of the highest error
+_BOX_HEIGHT = 0.55
 _PALE_BLUE, _PALE_ORANGE = "#CCE3F0", "#F2BF99"
 
 
@@ -157,19 +160,24 @@ def _draw_heat_map(axes: Axes, chart: HeatMap) -> None:
     axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=canvas.ORANGE, linewidth=2.5, clip_on=False))
 
 
+def _draw_box(axes: Axes, statistics: dict[str, Any], position: int, colour: str) -> Rectangle:
+    """Matplotlib's own `boxplot` has no option for a horizontal box that all of its supported releases take."""
+    low, q1, median, q3, high, outliers = itemgetter("whislo", "q1", "med", "q3", "whishi", "fliers")(statistics)
+    bottom = position - _BOX_HEIGHT / 2
+    box = Rectangle((q1, bottom), q3 - q1, _BOX_HEIGHT, facecolor=colour, edgecolor=canvas.INK, zorder=2)
+    axes.plot([low, high], [position] * 2, marker="|", color=canvas.INK, linewidth=1, zorder=1)
+    axes.add_patch(box)
+    axes.plot([median] * 2, [bottom, bottom + _BOX_HEIGHT], color=canvas.INK, linewidth=1)
+    axes.plot(outliers, [position] * len(outliers), "o", color=canvas.INK, fillstyle="none")
+    return box
+
+
 def _draw_boxes(axes: Axes, chart: BoxChart) -> layout.LegendEntries:
     positions = np.arange(len(chart.names))
-    drawn = axes.boxplot(
-        chart.errors,
-        positions=positions,
-        orientation="horizontal",
-        widths=0.55,
-        patch_artist=True,
-        medianprops={"color": canvas.INK},
-        manage_ticks=False,
-    )
-    for index, box in enumerate(drawn["boxes"]):
-        box.set_facecolor(_PALE_ORANGE if index == chart.chosen else _PALE_BLUE)
+    boxes = [
+        _draw_box(axes, statistics, index, _PALE_ORANGE if index == chart.chosen else _PALE_BLUE)
+        for index, statistics in enumerate(boxplot_stats(chart.errors))
+    ]
     (means,) = axes.plot(chart.means, positions, "D", color=canvas.INK, markersize=4, zorder=3)
     # A box may have no width, so the chosen row is shaded too.
     axes.axhspan(chart.chosen - 0.42, chart.chosen + 0.42, color=_PALE_ORANGE, alpha=0.35, linewidth=0, zorder=0)
@@ -178,7 +186,7 @@ def _draw_boxes(axes: Axes, chart: BoxChart) -> layout.LegendEntries:
     canvas.space_ticks(axes, chart.means)
     canvas.label_axis(axes.yaxis, "", chart.names)
     axes.set_ylim(len(positions) - 0.5, -0.5)
-    return [("chosen", drawn["boxes"][chart.chosen]), ("mean", means), ("lowest error", minimum_line)]
+    return [("chosen", boxes[chart.chosen]), ("mean", means), ("lowest error", minimum_line)]
 
 
 _DRAWERS: dict[type, Callable[[Axes, Any], layout.LegendEntries | None]] = {

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import metrics
@@ -30,6 +31,8 @@ PIPELINE = make_pipeline(
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
 def test_a_pipeline_gets_the_tables_own_columns(mixed, convert, tmp_path):
+    if convert is not pd.DataFrame and sklearn.__version__.startswith("1.6."):
+        pytest.skip("This release of scikit-learn cannot pick the columns of a Polars 2 table by name.")
     expected = cross_val_predict(PIPELINE, mixed, mixed.y, cv=FOLDS, method="predict_proba")
     alone = islay.cross_validate(PIPELINE, convert(mixed[["a", "b", "g"]]), mixed.y, cv=FOLDS)
     assert_allclose(alone.predictions.filter(like="probability"), expected)
