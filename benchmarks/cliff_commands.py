@@ -20,7 +20,6 @@ from benchmarks.cliff_tables import TABLES, complete_rows
 from benchmarks.cliffs import HEADING, STEPS, Result, report
 
 MAX_ROWS = 10_000
-REPEATS = 2
 FIT_SCRIPT = """
 import joblib, pandas as pd
 from sklearn import compose, pipeline, preprocessing, {module}
@@ -73,14 +72,10 @@ COMMANDS = [
 
 
 def seconds(folder, *arguments):
-    """Return the least time of a few runs of Python, or infinity if it refuses the table."""
-    times = []
-    for _ in range(REPEATS):
-        start = perf_counter()
-        if subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, check=False).returncode:
-            return np.inf
-        times.append(perf_counter() - start)
-    return min(times)
+    """Return the time of one run of Python, or infinity if it refuses the table."""
+    start = perf_counter()
+    result = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, check=False)
+    return np.inf if result.returncode else perf_counter() - start
 
 
 def survey(command, name, frame, y, folder):
