@@ -6,6 +6,7 @@ NumPy would take a pass for each of the three, which would add half to the time 
 import numpy as np
 
 from islay.jit.decorators import AnyLayout, ReadOnly, compiled, helper
+from islay.jit.pointers import as_pointers, prefetch, ptr_add
 from islay.jit.simd import SIMD_WIDTH, f64xN, lanewise_max, lanewise_min, load_f64xN, multiply_add, store_at
 
 _CHUNK_ROWS = 16  # of a row-major matrix, which stay in the first-level cache while their columns take turns
@@ -41,6 +42,7 @@ def add_ranges_and_sums(X: AnyLayout, weights: ReadOnly, low: np.ndarray, high: 
             least, greatest, total = load_f64xN(low, j), load_f64xN(high, j), load_f64xN(sums, j)
             for i in range(start, stop):
                 values = load_f64xN(X, i * row_step + j)
+                prefetch(ptr_add(as_pointers(X), (i + _CHUNK_ROWS) * row_step + j))
                 least, greatest = lanewise_min(least, values), lanewise_max(greatest, values)
                 total = multiply_add(f64xN(weights[np.uint64(i)]), values, total)
             store_at(low, j, least)

@@ -4,15 +4,18 @@ BLAS needs a centred and weighted copy of the rows first, and reaches a third of
 dense function works as a BLAS does inside (Goto and van de Geijn 2008). It packs a chunk of rows, centred and
 multiplied by the roots of their weights, into panels that are two SIMD vectors wide. It then multiplies the panels a
 tile at a time, with the tile's sums in registers. Only the tiles on and below the diagonal are computed.
+Before each tile a few rows of the next chunk are prefetched, so that reading the memory overlaps with multiplying.
 """
 
 import numpy as np
 
 from islay.jit.decorators import AnyLayout, ReadOnly, compiled, helper
+from islay.jit.pointers import as_pointers, prefetch, ptr_add
 from islay.jit.simd import SIMD_WIDTH, empty_aligned, f64xN, load_f64xN, multiply_add, store_at
 
 _PANEL = 2 * SIMD_WIDTH  # the columns of a panel
 _CHUNK_ROWS = 96
+_CACHE_LINE_VALUES = 8
 
 
 @compiled
@@ -31,6 +34,8 @@ def gram(
     for k in range(n_features):
         origin[k] = center[k]
     n_vector_columns = n_features // SIMD_WIDTH * SIMD_WIDTH if X.strides[1] == 8 and X.strides[0] % 8 == 0 else 0
+    n_tiles = size * (n_panels + 1) // 8  # roughly
+    rows_per_tile = _CHUNK_ROWS // max(n_tiles, 1) + 1
     for start in range(0, n_samples, _CHUNK_ROWS):
         n_rows = _CHUNK_ROWS if start + _CHUNK_ROWS < n_samples else n_samples - start
         for i in range(n_rows):
@@ -50,13 +55,26 @@ def gram(
             else:
                 for i in range(n_rows):
                     column[i] = root_weights[i] if has_ones and k == n_features else y[indices[i]] * root_weights[i]
+        next_row, next_stop = start + n_rows, min(start + 2 * _CHUNK_ROWS, n_samples)
         for panel in range(n_panels):
             for j in range(panel * _PANEL, size, 4):
+                if n_vector_columns:
+                    _prefetch_rows(X, rows, next_row, min(next_row + rows_per_tile, next_stop))
+                    next_row += rows_per_tile
                 _add_tile(Z, j, panel, n_rows, sums)
     for j in range(size):
         for k in range(j + 1):
             a, b = _result_index(j, n_features, has_ones), _result_index(k, n_features, has_ones)
             out[a, b] = out[b, a] = sums[j, k]
+
+
+@helper
+def _prefetch_rows(X: np.ndarray, rows: np.ndarray, start: int, stop: int) -> None:
+    """Prefetch ``X[rows[start:stop]]`` of a row-major matrix. An empty `rows` is all."""
+    for i in range(start, stop):
+        first = (rows[i] if len(rows) else i) * (X.strides[0] >> 3)
+        for k in range(0, X.shape[1], _CACHE_LINE_VALUES):
+            prefetch(ptr_add(as_pointers(X), first + k))
 
 
 @helper
