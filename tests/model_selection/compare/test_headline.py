@@ -55,6 +55,30 @@ def test_the_sizes_and_directions_are_true(table):
     assert highest - lowest == pytest.approx(2, abs=0.15)
 
 
+def test_predictors_that_nearly_determine_each_other_get_no_direction(table, rng):
+    table["total"] = table.u + table.v + rng.normal(0, 0.05, len(table))
+    table["y"] = 3 * table.u + 3 * table.v - 2 * table.total + table.e
+    text = islay.compare("y ~ u + v + total", table, models=["linear"], cv=3).headline
+    assert "are so closely related to other predictors that their effects and importances may mislead." in text
+    assert "goes from" not in text
+
+
+def test_no_direction_has_values_far_beyond_the_real_predictions(table, rng):
+    """The correlation is 0.97, so the variance inflation factor is only about 20."""
+    table["twin"] = table.u + rng.uniform(-0.23, 0.23, len(table))
+    table["y"] = 20 * (table.twin - table.u) + 3 * table.w + table.e
+    text = islay.compare("y ~ u + twin + w", table, models=["linear"], cv=3).headline
+    assert re.search("(u and twin|twin and u) are so closely related", text)
+    assert re.findall(r"As (\w+) goes from", text) == ["w"]
+
+
+def test_a_weekly_cycle_is_not_called_a_trend(table):
+    table["day"] = pd.date_range("2020-01-01", periods=len(table))
+    table["y"] = 15 - 10 * (table.day.dt.day_of_week > 4) + table.e
+    text = islay.compare("y ~ .", table[["day", "y"]], models=["linear"], cv=3).headline
+    assert numbers_in(text, r"the predicted y moves up and down between # and #\.") == pytest.approx([5, 15], abs=0.4)
+
+
 def test_an_interaction_that_cancels_is_not_given_a_direction(table):
     table["y"] = 5 * table.u * table.v + table.e
     text = islay.compare("y ~ u * v", table, models=["linear"], cv=3).headline

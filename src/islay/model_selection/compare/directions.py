@@ -16,13 +16,14 @@ _MIN_CENTRAL_CHANGE = 0.5  # of the whole curve's range; with less, the whole cu
 # A level that has neither this proportion of the rows nor this many is not named as the lowest or the highest.
 _MIN_LEVEL_PROPORTION, _MIN_LEVEL_ROWS = 0.02, 20
 _MIN_NET_CHANGE = 0.7  # of the curve's range, for it to count as rising or falling throughout
+_MAX_TOTAL_VARIATION = 4  # in ranges of the curve; with more, its ends say nothing of a trend
 _MIN_MEAN_CHANGE = 0.25  # of the single rows' changes, below which they count as cancelling
 
 
 def direction(dependence: Dependence, positive: int | None) -> str:
     """Describe the mean response, the positive class's probability, or that of the class which changes most."""
     (axis,), response = dependence.axes, dependence.design.response
-    described = _common_levels(axis) if axis.levels else _central_points(axis, dependence.means)
+    described = described_points(dependence)
     output = int(np.ptp(dependence.means[described], axis=0).argmax()) if positive is None else positive
     curve = dependence.means[described, output]
     if response.classes is None:
@@ -46,7 +47,15 @@ def direction(dependence: Dependence, positive: int | None) -> str:
     return f"As {axis.label} goes from {points[0]} to {points[-1]}, {subject} {_course(curve, values, points)}."
 
 
+def described_points(dependence: Dependence) -> np.ndarray:
+    """Return the positions in the grid that the sentence covers."""
+    (axis,) = dependence.axes
+    return _common_levels(axis) if axis.levels else _central_points(axis, dependence.means)
+
+
 def _course(curve: np.ndarray, values: Sequence[str], points: Sequence[str]) -> str:
+    if np.abs(np.diff(curve)).sum() > _MAX_TOTAL_VARIATION * np.ptp(curve):
+        return f"moves up and down between {values[int(curve.argmin())]} and {values[int(curve.argmax())]}"
     first, last = curve[0], curve[-1]
     if abs(last - first) >= _MIN_NET_CHANGE * np.ptp(curve):
         return f"{'rises' if last > first else 'falls'} from {values[0]} to {values[-1]}"

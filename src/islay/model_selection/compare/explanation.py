@@ -21,6 +21,7 @@ from islay.design.terms.smooth_terms import covariate_term, covariates, is_offse
 from islay.errors import IslayError
 from islay.formula.grammar import parse_formula
 from islay.formula.syntax import Node
+from islay.model_selection.compare.collinearity import collinear_predictors
 from islay.model_selection.compare.ranking import Ranking
 from islay.model_selection.dataset import Dataset
 from islay.model_selection.experiment import Experiment
@@ -50,11 +51,15 @@ _CONFIDENCE_LEVEL = 0.95
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """`importances` decrease, and `effects` are those of the first few. `reason` says why there are no effects."""
+    """`importances` decrease, and `effects` are those of the first few. `reason` says why there are no effects.
+
+    `collinear` has the labels of the effects that cannot be told apart from those of other predictors.
+    """
 
     importances: pd.Series = field(default_factory=lambda: pd.Series(dtype=float))
     effects: list[Dependence] = field(default_factory=list)
     reason: str = ""
+    collinear: set[str] = field(default_factory=set)
 
 
 def explain_choice(ranking: Ranking, best: object) -> Explanation:
@@ -71,12 +76,11 @@ def explain_choice(ranking: Ranking, best: object) -> Explanation:
         with start_job("Explaining", learner.n_jobs) as job, recorded_warnings():
             importances = _held_out_importances(learner, experiment, chosen.fold_models, job.part(0.8))
             names = importances.index[(importances > 0) & (importances >= _MIN_RELATIVE_IMPORTANCE * importances.max())]
-            effects = _effects(best, experiment.dataset, list(names[:MAX_EFFECTS]), job.part(0.2))
+            effects, collinear = _effects(best, experiment.dataset, list(names[:MAX_EFFECTS]), job.part(0.2))
     except IslayError as error:
         return Explanation(reason=f"Its predictors could not be ranked. {error}")
-    return Explanation(
-        importances, effects, "" if effects else "No single predictor improves its held-out predictions."
-    )
+    reason = "" if effects else "No single predictor improves its held-out predictions."
+    return Explanation(importances, effects, reason, collinear)
 
 
 def _held_out_importances(
@@ -140,16 +144,18 @@ def _predictor_names(model: Estimator) -> list[str]:
     return [name for name in design.inputs.all_names if name not in left_out]
 
 
-def _effects(model: Estimator, dataset: Dataset, names: list[str], job: Job) -> list[Dependence]:
+def _effects(model: Estimator, dataset: Dataset, names: list[str], job: Job) -> tuple[list[Dependence], set[str]]:
+    """Return the partial dependence on each predictor, and the labels of those that are collinear."""
     X, _, weights = dataset.subset(fixed_sample(np.arange(len(dataset)), _MAX_GRID_ROWS))
     sample, effects = Sample.without_response(model, X, weights, job), []
-    by_prediction = np.argsort(model._variations(sample.rows, job).outputs[:, -1], kind="stable")
+    predictions = model._variations(sample.rows, job).outputs
+    by_prediction = np.argsort(predictions[:, -1], kind="stable")
     for name in names:
         axis = _without_tails(grid_axis(model._fitted.design, sample.rows, name, _GRID_POINTS))
         n_rows = max(_DEPENDENCE_ROWS // max(len(axis.grid), _GRID_POINTS), _MIN_AVERAGED_ROWS)
         rows = _evenly_drawn(sample, by_prediction, n_rows)
         effects.append(partial_dependence(model, rows, [axis], job.part(1 / len(names)), _CONFIDENCE_LEVEL, True))
-    return effects
+    return effects, collinear_predictors(effects, predictions)
 
 
 def _evenly_drawn(sample: Sample, order: np.ndarray, n_rows: int) -> Sample:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from islay.base.dependence.figures import quantity_name
+from islay.base.dependence.partial import Dependence
 from islay.errors import counted
 from islay.model_selection.assessment_tables import best_round_threshold, find_imbalance
 from islay.model_selection.compare.candidates import BASELINE
@@ -45,8 +46,17 @@ def make_headline(ranking: Ranking, explanation: Explanation, cautions: list[str
         _regression_performance(ranking) if is_regression else _classification_performance(ranking),
         [*cautions, *_ranking_cautions(ranking)],
         f"The {subject} {joined(names)}." if names else explanation.reason,
-        [direction(effect, ranking.experiment.metric.positive) for effect in effects],
+        _directions(effects, explanation.collinear, ranking.experiment.metric.positive),
     )
+
+
+def _directions(effects: list[Dependence], collinear: set[str], positive: int | None) -> list[str]:
+    sentences = [direction(effect, positive) for effect in effects if effect.axes[0].label not in collinear]
+    names = [effect.axes[0].label for effect in effects if effect.axes[0].label in collinear]
+    if not names:
+        return sentences
+    verb, whose = ("are", "their effects and importances") if len(names) > 1 else ("is", "its effect and importance")
+    return [*sentences, f"{joined(names)} {verb} so closely related to other predictors that {whose} may mislead."]
 
 
 def _choice(ranking: Ranking) -> str:
