@@ -12,6 +12,9 @@ import pytest
 import islay
 from islay.cli import main
 
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture
 def rng():
