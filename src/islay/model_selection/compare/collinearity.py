@@ -12,7 +12,7 @@ from islay.model_selection.compare.directions import described_points
 
 _MAX_VARIANCE_INFLATION = 100
 _MAX_EXTRAPOLATION = 0.1  # beyond the real rows' predictions, as a proportion of their range
-_MIN_ROWS_PER_PREDICTOR = 5  # with fewer, a high correlation may be chance
+_MIN_RESIDUAL_DF = 3  # with fewer, a close fit of one predictor by the others may be chance
 _RIDGE = 1e-8  # lets exactly collinear predictors' correlations be inverted
 
 
@@ -23,7 +23,11 @@ def collinear_predictors(effects: list[Dependence], predictions: np.ndarray) -> 
 
 
 def _leaves_range(effect: Dependence, predictions: np.ndarray) -> bool:
-    curves, low, high = effect.means[described_points(effect)], predictions.min(axis=0), predictions.max(axis=0)
+    """Look only at values that some row has, since a curve may well turn in a gap between them."""
+    (axis,), described = effect.axes, described_points(effect)
+    assert axis.points is not None
+    curves = effect.means[described[np.isin(axis.grid[described], axis.points)]]
+    low, high = predictions.min(axis=0), predictions.max(axis=0)
     margin = _MAX_EXTRAPOLATION * (high - low).max()
     return bool(((curves < low - margin) | (curves > high + margin)).any())
 
@@ -36,10 +40,12 @@ def _inflated(effects: list[Dependence]) -> set[str]:
         return set()
     values = np.column_stack(list(numbers.values()))
     values = values[np.isfinite(values).all(axis=1)]
-    if len(values) < _MIN_ROWS_PER_PREDICTOR * len(numbers):
+    residual_df = len(values) - len(numbers)
+    if residual_df < _MIN_RESIDUAL_DF:
         return set()
     centred = values - values.mean(axis=0)
     norms = np.linalg.norm(centred, axis=0)
     units = centred / np.where(np.ptp(values, axis=0) > 0, norms, np.inf)
     inflation = np.linalg.inv(units.T @ units + _RIDGE * np.eye(len(numbers))).diagonal() * units.any(axis=0)
+    inflation *= residual_df / (len(values) - 1)  # as from the adjusted R squared
     return {label for label, factor in zip(numbers, inflation, strict=True) if factor > _MAX_VARIANCE_INFLATION}
