@@ -238,6 +238,7 @@ def _with_final_messages(pieces: Iterator[PredictedPiece], may_hide_rare_classes
 
 def _with_flags_if_needed(pieces: Iterator[PredictedPiece]) -> Iterator[pd.DataFrame]:
     """Add the flags only if some row has one. The header depends on that, so pieces are buffered until it is known."""
+    # Pickle is safe here, unlike in a model file: the buffer has no name, and only this process writes and reads it.
     with SpooledTemporaryFile(_MAX_BUFFERED_BYTES) as buffer:
         n_buffered = 0
         has_flags = False

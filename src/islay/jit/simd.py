@@ -55,7 +55,8 @@ ROUNDING_OFFSET_BITS = 0x4338 << 48
 """A float, and its bits as an integer. Floats within 2**51 of it are exactly 1 apart, so that adding an integer to its
 bits adds the same to its value. That converts between integers and floats by addition, which vectorises everywhere."""
 
-_CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES = 64
+
 _I64X4 = ir.VectorType(INT64, 4)
 _F64X2 = ir.VectorType(ir.DoubleType(), 2)
 
@@ -153,8 +154,8 @@ def store_at(_: Context, array: types.Type, index: types.Type, vector: types.Typ
 @helper
 def empty_aligned(size: int) -> np.ndarray:
     """Return ``np.empty(size)`` at the start of a cache line. A vector that straddles two lines loads half as fast."""
-    padded = np.empty(size + _CACHE_LINE_BYTES // 8)
-    first = -np.int64(padded.ctypes.data) % _CACHE_LINE_BYTES // 8
+    padded = np.empty(size + CACHE_LINE_BYTES // 8)
+    first = -np.int64(padded.ctypes.data) % CACHE_LINE_BYTES // 8
     return padded[first : first + size]
 
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from islay.jit.decorators import AnyLayout, ReadOnly, compiled, helper
 from islay.jit.pointers import as_pointers, prefetch, ptr_add
-from islay.jit.simd import SIMD_WIDTH, empty_aligned, f64xN, load_f64xN, multiply_add, store_at
+from islay.jit.simd import CACHE_LINE_BYTES, SIMD_WIDTH, empty_aligned, f64xN, load_f64xN, multiply_add, store_at
 
 _PANEL = 2 * SIMD_WIDTH  # the columns of a panel
 _CHUNK_ROWS = 96
-_CACHE_LINE_VALUES = 8
 
 
 @compiled
@@ -34,7 +33,7 @@ def gram(
     for k in range(n_features):
         origin[k] = center[k]
     n_vector_columns = n_features // SIMD_WIDTH * SIMD_WIDTH if X.strides[1] == 8 and X.strides[0] % 8 == 0 else 0
-    n_tiles = size * (n_panels + 1) // 8  # roughly
+    n_tiles = size * (n_panels + 1) // 8  # about size / 4 rows of tiles, with (n_panels + 1) / 2 in each
     rows_per_tile = _CHUNK_ROWS // max(n_tiles, 1) + 1
     for start in range(0, n_samples, _CHUNK_ROWS):
         n_rows = _CHUNK_ROWS if start + _CHUNK_ROWS < n_samples else n_samples - start
@@ -73,7 +72,7 @@ def _prefetch_rows(X: np.ndarray, rows: np.ndarray, start: int, stop: int) -> No
     """Prefetch ``X[rows[start:stop]]`` of a row-major matrix. An empty `rows` is all."""
     for i in range(start, stop):
         first = (rows[i] if len(rows) else i) * (X.strides[0] >> 3)
-        for k in range(0, X.shape[1], _CACHE_LINE_VALUES):
+        for k in range(0, X.shape[1], CACHE_LINE_BYTES // 8):
             prefetch(ptr_add(as_pointers(X), first + k))
 
 

@@ -18,12 +18,11 @@ import numpy as np
 
 from islay.jit.bits import lowest_bit
 from islay.jit.decorators import compiled, helper
-from islay.jit.simd import SIMD_WIDTH, i32xN, load_i32xN, mask_above, multiply_add_pairs
+from islay.jit.simd import CACHE_LINE_BYTES, SIMD_WIDTH, i32xN, load_i32xN, mask_above, multiply_add_pairs
 from islay.neighbors.heap import replace_farthest, sort_heap
 
 _VECTOR_SIZE = 2 * SIMD_WIDTH  # int32 values in a SIMD vector
 _PANEL_SIZE = 2 * _VECTOR_SIZE  # points that are scored together
-_CACHE_LINE_BYTES = 64
 
 _RADIUS = 32_000.0  # Coordinates fit in int16, and scores, which are at least -1.5 times its square, in int32.
 _LOWEST_SCORE, _HIGHEST_SCORE = -(2**31), 2**31 - 1
@@ -73,8 +72,8 @@ def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """Return int32 zeros that start on a cache line, so that no SIMD load straddles two lines."""
     size = math.prod(shape)
     item_bytes = np.dtype(np.int32).itemsize
-    buffer = np.zeros(size + _CACHE_LINE_BYTES // item_bytes, np.int32)
-    start = -buffer.ctypes.data % _CACHE_LINE_BYTES // item_bytes
+    buffer = np.zeros(size + CACHE_LINE_BYTES // item_bytes, np.int32)
+    start = -buffer.ctypes.data % CACHE_LINE_BYTES // item_bytes
     return buffer[start : start + size].reshape(shape)
 
 

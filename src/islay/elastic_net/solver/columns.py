@@ -9,10 +9,10 @@ from islay.data.columns import Matrix
 from islay.elastic_net.solver import product_loops
 from islay.elastic_net.solver.product_loops import LANES, PANEL, TILE
 from islay.elastic_net.solver.quadratic_loops import DENSE, SPARSE, Quadratic
+from islay.jit.simd import CACHE_LINE_BYTES
 from islay.runtime.job import Job, slices
 
 _BLOCK_VALUES = 750_000
-_CACHE_LINE_BYTES = 64
 
 
 class ColumnTable:
@@ -41,7 +41,7 @@ class ColumnTable:
         """Return space for one thread's products, with each row's lanes in one cache line."""
         size = LANES * (self.n_samples + 1) if self.is_sparse else 0
         padded = np.empty(size + LANES)
-        return padded[-padded.ctypes.data % _CACHE_LINE_BYTES // 8 :][:size] if size else padded
+        return padded[-padded.ctypes.data % CACHE_LINE_BYTES // 8 :][:size] if size else padded
 
     def predict(self, coefs: np.ndarray, columns: np.ndarray, offset: np.ndarray, scratch: np.ndarray) -> np.ndarray:
         eta = np.empty((len(coefs), self.n_samples))

@@ -8,6 +8,7 @@ Mentch and Zhou 2021, "Unrestricted permutation forces extrapolation").
 import numpy as np
 
 from islay.base.dependence.partial import Dependence
+from islay.linalg.triangular import column_norms
 from islay.model_selection.compare.directions import described_points
 
 _MAX_VARIANCE_INFLATION = 100
@@ -44,8 +45,8 @@ def _inflated(effects: list[Dependence]) -> set[str]:
     if residual_df < _MIN_RESIDUAL_DF:
         return set()
     centred = values - values.mean(axis=0)
-    norms = np.linalg.norm(centred, axis=0)
-    units = centred / np.where(np.ptp(values, axis=0) > 0, norms, np.inf)
-    inflation = np.linalg.inv(units.T @ units + _RIDGE * np.eye(len(numbers))).diagonal() * units.any(axis=0)
+    varies = np.ptp(values, axis=0) > 0
+    units = centred / np.where(varies, column_norms(centred), np.inf)
+    inflation = np.linalg.inv(units.T @ units + _RIDGE * np.eye(len(numbers))).diagonal() * varies
     inflation *= residual_df / (len(values) - 1)  # as from the adjusted R squared
     return {label for label, factor in zip(numbers, inflation, strict=True) if factor > _MAX_VARIANCE_INFLATION}
